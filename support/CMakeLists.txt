@@ -1,0 +1,1 @@
+warpwright_component(support support fmt::fmt)
