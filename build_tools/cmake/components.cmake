@@ -15,6 +15,7 @@ function(warpwright_component name folder)
   add_library(ww_${name} STATIC ${sources})
   warpwright_use_project_settings(ww_${name})
   target_link_libraries(ww_${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY WARPWRIGHT_COMPONENTS ww_${name})
 
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp)
   if(tests)

@@ -1,0 +1,13 @@
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+
+# Verbs register themselves, so they are compiled into the program: a linker would drop them from
+# an archive.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(warpwright_command ${sources})
+set_target_properties(warpwright_command PROPERTIES OUTPUT_NAME warpwright EXPORT_NAME command)
+warpwright_use_project_settings(warpwright_command)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WW_VERSION="${PROJECT_VERSION}")
+
+get_property(components GLOBAL PROPERTY WARPWRIGHT_COMPONENTS)
+target_link_libraries(warpwright_command PRIVATE ${components} Boost::program_options)
