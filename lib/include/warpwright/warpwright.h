@@ -1,0 +1,318 @@
+/* Warpwright: fast matrix products on NVIDIA GPUs. Valid C99; needs no CUDA header.
+ *
+ *   ww_handle* handle;
+ *   ww_gemm_desc desc = ww_gemm_desc_of(WW_TYPE_F16, m, n, k);
+ *   ww_gemm_args args = ww_gemm_args_of(a, b, d);
+ *   if (ww_create(&handle) || ww_gemm(handle, &desc, &args, stream)) puts(ww_last_error());
+ *
+ * A struct that begins with `size` may gain fields at its end. Set `size` to its sizeof and zero
+ * the rest: zero is every field's default, unless its comment says otherwise.
+ *
+ * Handles and plans may be used from any number of threads at once. Work goes to the calling
+ * thread's current context; a thread without one is given a primary context.
+ */
+#ifndef WARPWRIGHT_WARPWRIGHT_H
+#define WARPWRIGHT_WARPWRIGHT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define WW_VERSION_MAJOR 0
+#define WW_VERSION_MINOR 1
+#define WW_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define WW_API __attribute__((visibility("default")))
+#else
+#define WW_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Statuses ---- */
+
+typedef enum ww_status {
+  WW_SUCCESS = 0,
+  WW_ERROR_INVALID_ARGUMENT = 1,
+  WW_ERROR_UNSUPPORTED = 2, /* A valid problem that no variant in the catalogs computes. */
+  WW_ERROR_NO_DRIVER = 3,
+  WW_ERROR_NO_DEVICE = 4,
+  WW_ERROR_OLD_DRIVER = 5,
+  WW_ERROR_UNSUPPORTED_DEVICE = 6,
+  WW_ERROR_OUT_OF_MEMORY = 7,
+  WW_ERROR_DRIVER = 8,   /* Any other failure of a driver call. */
+  WW_ERROR_BAD_FILE = 9, /* A catalog or tuning file that cannot be used. */
+  WW_ERROR_INTERNAL = 10
+} ww_status;
+
+/* "major.minor.patch" of the library that is linked. */
+WW_API const char* ww_version(void);
+WW_API const char* ww_status_name(ww_status status);
+/* Why this thread's latest failed call failed. Valid until its next failure. */
+WW_API const char* ww_last_error(void);
+
+/* ---- Handles ---- */
+
+typedef struct ww_handle ww_handle;
+typedef struct CUstream_st* ww_stream; /* The same type as CUstream and cudaStream_t. */
+
+/* The bytes of a generated library's .wwcat file, aligned to 8. They are read in place, and must
+ * outlive the handle and its plans. A library called <name> exports <name>_catalog(). */
+typedef struct ww_catalog {
+  const void* data;
+  size_t bytes;
+} ww_catalog;
+
+/* Receives what is worth knowing but is no failure, such as an ignored tuning entry. */
+typedef void (*ww_notice_callback)(const char* message, void* user_data);
+
+typedef struct ww_options {
+  size_t size;
+  const ww_catalog* const*
+      catalogs; /* At least one. Of two variants of a name, the first counts. */
+  size_t catalog_count;
+  const char* device;        /* "gpu" or "emulator"; by default WARPWRIGHT_DEVICE, else "gpu". */
+  ww_notice_callback notice; /* By default, notices go to stderr. */
+  void* notice_data;
+  int32_t ignore_tuning;      /* Use no tuned entries, only the cost model. */
+  int32_t ignore_environment; /* Read neither WARPWRIGHT_TUNING nor WARPWRIGHT_RECORD. */
+} ww_options;
+
+/* These two are in libwarpwright, but not in libwarpwright_core, which has no kernels. */
+WW_API const ww_catalog* ww_default_catalog(void);
+WW_API ww_status ww_create(ww_handle** handle);
+
+/* Creating a handle needs no GPU: the driver is opened on first use. */
+WW_API ww_status ww_create_from(const ww_options* options, ww_handle** handle);
+/* Kernels are unloaded once the handle and its plans are gone, so keep either for as long as a
+ * graph that captured them may be launched. Null is allowed. */
+WW_API void ww_destroy(ww_handle* handle);
+/* Adds a file from `warpwright tune`; later files win. On failure the handle is as it was. */
+WW_API ww_status ww_load_tuning(ww_handle* handle, const char* path);
+
+/* ---- Devices ---- */
+
+typedef struct ww_device_info {
+  size_t size;
+  char name[128];
+  int32_t compute_capability; /* 90 for 9.0. */
+  int32_t sm_count;
+  int64_t shared_bytes; /* The most that one block may have. */
+  int64_t l2_bytes;
+} ww_device_info;
+
+/* The calling thread's device. */
+WW_API ww_status ww_current_device(ww_handle* handle, ww_device_info* info);
+/* A well-known model, such as "h100", whether or not it is present. */
+WW_API ww_status ww_known_device(const char* model, ww_device_info* info);
+
+/* For programs that use no other CUDA API, and for the emulator. Memory from cudaMalloc or
+ * cuMemAlloc serves as well. The copies wait for the default stream. */
+WW_API ww_status ww_allocate(ww_handle* handle, size_t bytes, void** pointer);
+WW_API ww_status ww_free(ww_handle* handle, void* pointer);
+WW_API ww_status ww_copy_to_device(ww_handle* handle, void* to, const void* from, size_t bytes);
+WW_API ww_status ww_copy_to_host(ww_handle* handle, void* to, const void* from, size_t bytes);
+WW_API ww_status ww_synchronize(ww_handle* handle, ww_stream stream);
+
+/* ---- Describing a product ---- */
+
+typedef enum ww_type {
+  WW_TYPE_DEFAULT = 0,
+  WW_TYPE_F32 = 1,
+  WW_TYPE_F16 = 2,
+  WW_TYPE_BF16 = 3,
+  WW_TYPE_E4M3 = 4,
+  WW_TYPE_E5M2 = 5,
+  WW_TYPE_I8 = 6,
+  WW_TYPE_I32 = 7,
+  WW_TYPE_TF32 = 8,     /* Arithmetic only: f32 operands, cut to 10 bits of mantissa. */
+  WW_TYPE_F32_SPLIT = 9 /* Arithmetic only: f32 operands, split for the tensor cores. */
+} ww_type;
+
+typedef enum ww_activation {
+  WW_ACTIVATION_NONE = 0,
+  WW_ACTIVATION_RELU = 1,
+  WW_ACTIVATION_GELU = 2, /* 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) */
+  WW_ACTIVATION_SILU = 3  /* x / (1 + exp(-x)) */
+} ww_activation;
+
+typedef enum ww_bias_axis {
+  WW_BIAS_NONE = 0,
+  WW_BIAS_PER_COLUMN = 1, /* n values: bias[j] is added to D[i][j]. */
+  WW_BIAS_PER_ROW = 2     /* m values: bias[i] is added to D[i][j]. */
+} ww_bias_axis;
+
+typedef enum ww_scale_mode {
+  WW_SCALE_NONE = 0,
+  WW_SCALE_PER_TENSOR = 1, /* One f32. */
+  WW_SCALE_PER_ROW = 2     /* An f32 for each row of op(A), or for each column of op(B). */
+} ww_scale_mode;
+
+/* D = activation(alpha * scale_a * scale_b * op(A) op(B) + beta * C + bias), all row-major.
+ * op(A) is m by k, op(B) is k by n, C and D are m by n. A batch shares its bias and scales. */
+typedef struct ww_gemm_desc {
+  size_t size;
+  int64_t m, n, k;
+  int64_t batch;              /* Set it to 1 for one product: 0 is an empty batch. */
+  int64_t lda, ldb, ldc, ldd; /* Elements between stored rows. By default dense; ldc is ldd. */
+  int64_t stride_a, stride_b, stride_c, stride_d; /* Elements between matrices; 0 shares one. */
+  int32_t transpose_a;                            /* A is stored k by m. */
+  int32_t transpose_b;                            /* B is stored n by k. */
+  int32_t type_a;                                 /* A ww_type, like the next five. Required. */
+  int32_t type_b;                                 /* By default type_a. */
+  int32_t type_c;                                 /* By default type_d. */
+  int32_t type_d;             /* By default type_a; but bf16 for 8-bit floats, and i32 for i8. */
+  int32_t type_bias;          /* By default type_d. */
+  int32_t type_compute;       /* f32, tf32, f32_split or i32. By default f32; i32 for i8. */
+  int32_t bias_axis;          /* A ww_bias_axis. */
+  int32_t activation;         /* A ww_activation. */
+  int32_t c_after_activation; /* D = activation(... + bias) + beta * C. */
+  int32_t sum_batch;          /* The batch's products are added up; there is one C and one D. */
+  int32_t scale_mode_a, scale_mode_b; /* Each a ww_scale_mode. */
+  int32_t batch_invariant;            /* A row's bits depend on neither m, batch nor tuning. */
+  int32_t fast_accumulation;          /* 8-bit floats may be summed at less than f32 precision. */
+  /* What the pointers will be multiples of, in bytes. By default 16; more gains nothing. ww_gemm()
+   * ignores these and looks at the pointers. */
+  int32_t align_a, align_b, align_c, align_d, align_bias;
+  int32_t reserved; /* Zero. */
+} ww_gemm_desc;
+
+/* What may change from run to run. All pointers are to device memory. */
+typedef struct ww_gemm_args {
+  size_t size;
+  const void* a;
+  const void* b;
+  const void* c; /* May be d. Not read, and may be null, when beta is 0. */
+  void* d;
+  const void* bias;
+  const float* scale_a;
+  const float* scale_b;
+  float alpha; /* Set it to 1 for a plain product. When it is 0, A and B do not reach D. */
+  float beta;
+  const float* alpha_pointer; /* When not null, read on the device in place of alpha. */
+  const float* beta_pointer;  /* Likewise. */
+  void* workspace;            /* Aligned to 256 bytes. It may hold anything. */
+  size_t workspace_bytes;
+} ww_gemm_args;
+
+/* One dense product of untransposed matrices. `type` may be WW_TYPE_TF32 or WW_TYPE_F32_SPLIT. */
+static inline ww_gemm_desc ww_gemm_desc_of(ww_type type, int64_t m, int64_t n, int64_t k) {
+  const int arithmetic = type == WW_TYPE_TF32 || type == WW_TYPE_F32_SPLIT;
+  ww_gemm_desc desc;
+  memset(&desc, 0, sizeof desc);
+  desc.size = sizeof desc;
+  desc.m = m;
+  desc.n = n;
+  desc.k = k;
+  desc.batch = 1;
+  desc.type_a = arithmetic ? WW_TYPE_F32 : type;
+  desc.type_compute = arithmetic ? type : WW_TYPE_DEFAULT;
+  return desc;
+}
+
+/* D = op(A) op(B). */
+static inline ww_gemm_args ww_gemm_args_of(const void* a, const void* b, void* d) {
+  ww_gemm_args args;
+  memset(&args, 0, sizeof args);
+  args.size = sizeof args;
+  args.a = a;
+  args.b = b;
+  args.d = d;
+  args.alpha = 1.0f;
+  return args;
+}
+
+/* ---- Running it ---- */
+
+/* Plans, or finds the plan of an earlier call, and runs. A given workspace limits the choice;
+ * without one, what is needed is allocated and freed in stream order. Safe under capture. */
+WW_API ww_status ww_gemm(ww_handle* handle, const ww_gemm_desc* desc, const ww_gemm_args* args,
+                         ww_stream stream);
+
+typedef struct ww_plan ww_plan;
+
+typedef struct ww_plan_options {
+  size_t size;
+  const char* variant;    /* Consider only this variant. */
+  const char* knobs;      /* Fix some or all of its launch parameters: "split=4,order=1". */
+  size_t workspace_limit; /* In bytes. Counts only with limit_workspace, so that it can be 0. */
+  int32_t limit_workspace;
+  int32_t ignore_tuning; /* Choose by the cost model, even if there is a tuned entry. */
+} ww_plan_options;
+
+/* Why a candidate is the one that runs. */
+typedef enum ww_choice {
+  WW_NOT_CHOSEN = 0,
+  WW_CHOSEN_BY_MODEL = 1,
+  WW_CHOSEN_BY_TUNING = 2,
+  WW_CHOSEN_BY_CALLER = 3
+} ww_choice;
+
+/* A variant with a value for each of its knobs. The library owns it, and its strings. */
+typedef struct ww_candidate {
+  size_t size;
+  const char* variant;
+  const char* family;
+  const char* hash;   /* Changes whenever the variant's code or launch does. */
+  const char* knobs;  /* As in ww_plan_options. */
+  const char* reason; /* Why it cannot run this problem; null if it can. */
+  int64_t tile[3];    /* m, n and k. */
+  size_t workspace_bytes;
+  double predicted_us;
+  int32_t launches;
+  int32_t choice; /* A ww_choice. */
+} ww_candidate;
+
+/* Chooses a variant for the calling thread's device, and loads its kernels. `options` may be
+ * null. The plan may outlive the handle. */
+WW_API ww_status ww_gemm_plan(ww_handle* handle, const ww_gemm_desc* desc,
+                              const ww_plan_options* options, ww_plan** plan);
+/* Only launches: it never allocates, loads or waits, so a graph can capture it. */
+WW_API ww_status ww_gemm_run(const ww_plan* plan, const ww_gemm_args* args, ww_stream stream);
+WW_API size_t ww_plan_workspace_bytes(const ww_plan* plan);
+/* What the plan runs. For an empty product, the names are empty. */
+WW_API const ww_candidate* ww_plan_candidate(const ww_plan* plan);
+WW_API void ww_plan_destroy(ww_plan* plan);
+
+/* `candidate` is valid during the call. */
+typedef void (*ww_candidate_callback)(const ww_candidate* candidate, void* user_data);
+
+/* Reports the legal candidates, fastest predicted first, and then each variant that has none, with
+ * the reason. `options` may be null. With a `device` it needs no GPU; null is the current one. */
+WW_API ww_status ww_gemm_candidates(ww_handle* handle, const ww_gemm_desc* desc,
+                                    const ww_plan_options* options, const ww_device_info* device,
+                                    ww_candidate_callback callback, void* user_data);
+
+/* ---- With cuBLAS's arguments ----
+ *
+ * Column-major, in the order of the cuBLAS function of the like name, and taking the values of its
+ * enumerations (CUBLAS_OP_T, CUDA_R_16F, CUBLAS_COMPUTE_32F). `algorithm` is ignored. As in cuBLAS,
+ * the stream and the pointer mode belong to the handle; only these functions use them. */
+
+WW_API ww_status ww_set_stream(ww_handle* handle, ww_stream stream);
+/* 0: alpha and beta point to host memory. 1: to device memory. */
+WW_API ww_status ww_set_pointer_mode(ww_handle* handle, int mode);
+
+WW_API ww_status ww_sgemm(ww_handle* handle, int transa, int transb, int64_t m, int64_t n,
+                          int64_t k, const float* alpha, const float* a, int64_t lda,
+                          const float* b, int64_t ldb, const float* beta, float* c, int64_t ldc);
+WW_API ww_status ww_gemm_ex(ww_handle* handle, int transa, int transb, int64_t m, int64_t n,
+                            int64_t k, const void* alpha, const void* a, int a_type, int64_t lda,
+                            const void* b, int b_type, int64_t ldb, const void* beta, void* c,
+                            int c_type, int64_t ldc, int compute_type, int algorithm);
+WW_API ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, int64_t m,
+                                            int64_t n, int64_t k, const void* alpha, const void* a,
+                                            int a_type, int64_t lda, int64_t stride_a,
+                                            const void* b, int b_type, int64_t ldb,
+                                            int64_t stride_b, const void* beta, void* c, int c_type,
+                                            int64_t ldc, int64_t stride_c, int64_t batch,
+                                            int compute_type, int algorithm);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* WARPWRIGHT_WARPWRIGHT_H */
