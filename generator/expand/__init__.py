@@ -1,0 +1,29 @@
+"""Expands a spec into kernel sources and a catalog. Families import what they need from here."""
+
+from . import gemm
+from .arguments import Argument, f32, i32, i64, ptr, tensor_map, u32, u64
+from .expression import (
+    Expr,
+    Knob,
+    Value,
+    Workspace,
+    all_of,
+    any_of,
+    ceil_div,
+    ceil_log2,
+    define,
+    maximum,
+    minimum,
+    one_of,
+    round_up,
+    select,
+    size_of,
+)
+from .family import Family, IllegalCombination, Kernel, Step, Variant, reject_unless
+
+__all__ = [
+    "Argument", "Expr", "Family", "IllegalCombination", "Kernel", "Knob", "Step", "Value",
+    "Variant", "Workspace", "all_of", "any_of", "ceil_div", "ceil_log2", "define", "f32", "gemm",
+    "i32", "i64", "maximum", "minimum", "one_of", "ptr", "reject_unless", "round_up", "select",
+    "size_of", "tensor_map", "u32", "u64",
+]  # fmt: skip

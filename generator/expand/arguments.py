@@ -1,0 +1,69 @@
+"""A kernel's arguments: each has a type, for the template, and a value, for the catalog."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from .expression import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    type: str
+    value: Value | Mapping[str, Value | Sequence[Value]]
+
+
+def u32(value: Value) -> Argument:
+    return Argument("u32", value)
+
+
+def i32(value: Value) -> Argument:
+    return Argument("i32", value)
+
+
+def u64(value: Value) -> Argument:
+    return Argument("u64", value)
+
+
+def i64(value: Value) -> Argument:
+    return Argument("i64", value)
+
+
+def f32(value: Value) -> Argument:
+    """Alpha, beta or an integer."""
+    return Argument("f32", value)
+
+
+def ptr(pointer: Value, offset: Value = 0) -> Argument:
+    """An operand or a workspace slice, plus an offset in bytes. Null stays null."""
+    return Argument("ptr", {"pointer": pointer, "offset": offset})
+
+
+def tensor_map(
+    pointer: Value,
+    *,
+    element: Value,
+    extents: Sequence[Value],
+    strides: Sequence[Value],
+    box: Sequence[Value],
+    offset: Value = 0,
+    swizzle: Value = 0,
+    l2_promotion: Value = 128,
+    when: Value = 1,
+) -> Argument:
+    """A TMA descriptor. Dimensions run from the innermost; strides are in bytes and omit it."""
+    if not 1 <= len(extents) <= 5 or len(box) != len(extents) or len(strides) != len(extents) - 1:
+        raise ValueError("a tensor map has 1 to 5 extents, as many box sides and one stride fewer")
+    return Argument(
+        "tensor_map",
+        {
+            "pointer": pointer,
+            "offset": offset,
+            "element": element,
+            "extents": extents,
+            "strides": strides,
+            "box": box,
+            "swizzle": swizzle,
+            "l2_promotion": l2_promotion,
+            "when": when,
+        },
+    )
