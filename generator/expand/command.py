@@ -1,0 +1,84 @@
+"""The expand stage as a program. `warpwright generate` runs it and reads its JSON summary."""
+
+import argparse
+import json
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .errors import InputError, suggest
+from .library import Library
+from .loader import Listed, Loader
+from .render import Renderer
+from .spec import Spec, is_c_name, read_spec
+from .targets import Architectures
+
+BAD_INPUT = 2
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Write a spec's kernel sources and catalog.json.")
+    parser.add_argument("spec", type=Path)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--name")
+    parser.add_argument("--arch", action="append", default=[])
+    parser.add_argument("--only", action="append", default=[])
+    parser.add_argument("--families", action="append", default=[], type=Path)
+    options = parser.parse_args()
+    try:
+        spec = read_spec(options.spec)
+        _apply_options(spec, options)
+        print(json.dumps(expand(spec, options.only, options.output)))
+    except InputError as error:
+        print(error.report(), file=sys.stderr)
+        return BAD_INPUT
+    return 0
+
+
+def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]]:
+    loader = Loader(spec.family_folders)
+    renderer = Renderer(loader.folders)
+    library = Library(spec.name, spec.architectures, renderer)
+    for listed in _matching(loader.variants(spec.groups), patterns):
+        library.add(listed)
+    if not library.variants:
+        raise InputError(
+            str(spec.files[0]),
+            "none of the variants runs on the chosen architectures",
+            "add an architecture such as sm_90a, or a portable family",
+        )
+    library.write(output)
+    inputs = [*spec.files, *loader.python_files(), *renderer.templates.files_read]
+    return {
+        "inputs": sorted({str(path.resolve()) for path in inputs}),
+        "tuning": [str(path) for path in spec.tuning],
+        "dropped": loader.dropped,
+    }
+
+
+def _apply_options(spec: Spec, options: argparse.Namespace) -> None:
+    if options.name is not None:
+        if not is_c_name(options.name):
+            raise InputError("", f"the name '{options.name}' is not a C identifier")
+        spec.name = options.name
+    if options.arch:
+        try:
+            spec.architectures = Architectures.parse(",".join(options.arch).split(","))
+        except ValueError as error:
+            raise InputError("", f"--arch: {error}") from error
+    for folder in options.families:
+        if not folder.is_dir():
+            raise InputError("", f"--families: '{folder}' is not a folder")
+    spec.family_folders[:0] = [folder.resolve() for folder in options.families]
+
+
+def _matching(variants: list[Listed], patterns: list[str]) -> list[Listed]:
+    def matches(listed: Listed, pattern: str) -> bool:
+        return listed.family == pattern or fnmatchcase(listed.variant.name, pattern)
+
+    for pattern in patterns:
+        if not any(matches(listed, pattern) for listed in variants):
+            names = (listed.variant.name for listed in variants)
+            message = f"--only: no variant or family matches '{pattern}'"
+            raise InputError("", message, suggest(pattern, names, "variants"))
+    return [v for v in variants if not patterns or any(matches(v, p) for p in patterns)]

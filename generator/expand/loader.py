@@ -1,0 +1,104 @@
+"""Finds families in their folders and makes the variants that a spec lists."""
+
+import dataclasses
+import importlib
+import sys
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .combinations import combinations, describe
+from .errors import InputError, blame_family, suggest
+from .family import Family, IllegalCombination, Variant
+from .spec import Table
+
+BUILT_IN_FAMILIES = (Path(__file__).parents[2] / "sass_templates").resolve()
+_PACKAGE = "sass_templates"
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A variant, and where it came from."""
+
+    family: str
+    parameters: Family
+    variant: Variant
+    place: str
+
+
+class Loader:
+    def __init__(self, own_folders: Sequence[Path]) -> None:
+        self.folders = list(dict.fromkeys([*own_folders, BUILT_IN_FAMILIES]))
+        self.dropped: list[str] = []  # Illegal combinations, each with its reason.
+        # One package spans all the folders, so a user's family can import from ..common.
+        package = types.ModuleType(_PACKAGE)
+        package.__path__ = [str(folder) for folder in self.folders]
+        sys.modules[_PACKAGE] = package
+
+    def variants(self, groups: Sequence[Table]) -> list[Listed]:
+        """In the spec's order. A combination that is listed twice counts once."""
+        by_name: dict[str, Listed] = {}
+        for group in groups:
+            for listed in self._variants_of(group):
+                first = by_name.setdefault(listed.variant.name, listed)
+                if first.parameters != listed.parameters:
+                    raise InputError(
+                        listed.place,
+                        f"two different variants are named {listed.variant.name}",
+                        f"one is {first.parameters}, from {first.place}",
+                        f"the other is {listed.parameters}",
+                        "list only one, or make the family put the difference in the name",
+                    )
+        return list(by_name.values())
+
+    def python_files(self) -> list[Path]:
+        """The code that has been imported, ours and the families'."""
+        ours = (f"{_PACKAGE}.", f"{__package__}.")
+        modules = [module for name, module in sys.modules.items() if name.startswith(ours)]
+        return [Path(module.__file__) for module in modules if module.__file__]
+
+    def _variants_of(self, group: Table) -> list[Listed]:
+        name = group.values.get("family")
+        known = {file.parent.name for f in self.folders for file in f.glob("*/family.py")}
+        if not isinstance(name, str):
+            raise group.error("family", "a [[variants]] table must name one 'family'")
+        if name not in known:
+            raise group.error(
+                "family",
+                f"there is no family '{name}'",
+                suggest(name, known, "families"),
+                "a family of your own needs its parent folder in 'family_folders'",
+            )
+        family = self._load(name)
+        variants, reasons = [], []
+        for fields in combinations(group, family):
+            try:
+                parameters = family(**fields)
+                variants.append(Listed(name, parameters, parameters.variant(), group.place()))
+            except IllegalCombination as reason:
+                reasons.append(f"{name} with {describe(fields)}: {reason}")
+            except Exception as error:
+                note = f"for {describe(fields)}, from {group.place()}"
+                raise blame_family(error, self.folders, note) from error
+        if not variants:
+            raise group.error("", "every combination in this table is illegal", *reasons[:5])
+        self.dropped += reasons
+        return variants
+
+    def _load(self, name: str) -> type[Family]:
+        try:
+            module = importlib.import_module(f"{_PACKAGE}.{name}.family")
+        except Exception as error:
+            raise blame_family(error, self.folders) from error
+        classes = [
+            value
+            for value in vars(module).values()
+            if isinstance(value, type)
+            and issubclass(value, Family)
+            and value.__module__ == module.__name__
+        ]
+        if len(classes) != 1 or not dataclasses.is_dataclass(classes[0]):
+            message = "this file must define exactly one dataclass that derives from Family"
+            raise InputError(f"{name}/family.py", message)
+        return classes[0]

@@ -1,0 +1,151 @@
+"""Renders templates so that each line of the result knows the template line that wrote it."""
+
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import jinja2
+from jinja2.bccache import Bucket
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+
+from .errors import InputError, blame_family, short_name
+from .family import Kernel
+from .signature import Signature
+
+# Ends each line of a template's own text, so it travels through macros, includes and filters.
+_MARK = re.compile("\0([^\0]*):([0-9]+)\0")
+
+
+class _MarkLines(Extension):
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            if token.type == "data":
+                *whole_lines, rest = token.value.split("\n")
+                numbered = enumerate(whole_lines, token.lineno)
+                marked = "".join(f"{text}\0{stream.name}:{line}\0\n" for line, text in numbered)
+                token = Token(token.lineno, token.type, marked + rest)
+            yield token
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    def __init__(self) -> None:
+        self._code: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        if bucket.key in self._code:
+            bucket.bytecode_from_string(self._code[bucket.key])
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key] = bucket.bytecode_to_string()
+
+
+class _Templates(jinja2.FileSystemLoader):
+    def __init__(self, folders: Sequence[Path]) -> None:
+        super().__init__(folders, encoding="utf-8-sig")
+        self.files_read: set[Path] = set()
+
+    def get_source(
+        self, environment: jinja2.Environment, template: str
+    ) -> tuple[str, str, Callable[[], bool]]:
+        text, file, is_current = super().get_source(environment, template)
+        self.files_read.add(Path(file))
+        return text if text.endswith("\n") else text + "\n", file, is_current
+
+
+def _fail(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _log2(value: int) -> int:
+    if value <= 0 or value & (value - 1):
+        raise ValueError(f"{value} is not a power of two")
+    return value.bit_length() - 1
+
+
+def _float_bits(value: float) -> str:
+    """An fp32 literal with exact bits, as both languages write it."""
+    return "0F" + struct.pack(">f", value).hex().upper()
+
+
+_FUNCTIONS = {f.__name__: f for f in (zip, enumerate, min, max, divmod)} | {"fail": _fail}
+_FILTERS = {"hex": hex, "log2": _log2, "float_bits": _float_bits}
+
+
+class Renderer:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
+        self._compiled = _CompiledTemplates()
+        self.templates = _Templates(folders)
+
+    def render(self, kernel: Kernel, signature: Signature, variant: str) -> str:
+        # An environment for each kernel lets imported macros see the kernel's variables too.
+        environment = jinja2.Environment(
+            loader=self.templates,
+            bytecode_cache=self._compiled,
+            auto_reload=False,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", _MarkLines],
+        )
+        environment.globals.update({**_FUNCTIONS, **kernel.context, "kernel": signature})
+        environment.filters.update(_FILTERS)
+        note = f"in variant {variant}"
+        try:
+            marked = environment.get_template(kernel.template).render()
+        except jinja2.TemplateSyntaxError as error:
+            file = short_name(error.filename or "", self._folders)
+            raise InputError(f"{file}:{error.lineno}", error.message or "", note) from error
+        except jinja2.TemplateNotFound as error:
+            missing = ValueError(f"there is no template '{error.name}'")
+            hint = "name a template by its folder and file, as in 'common/epilogue.ptx.j2'"
+            missing.with_traceback(error.__traceback__)
+            raise blame_family(missing, self._folders, hint, note) from error
+        except Exception as error:
+            raise blame_family(error, self._folders, note) from error
+        write = _sass_lines if signature.language == "sass" else _ptx_lines
+        return "".join(f"{line}\n" for line in write(_placed_lines(marked, kernel.template)))
+
+
+_Line = tuple[str, str, str]  # Text, file and line number.
+
+
+def _placed_lines(marked: str, template: str) -> list[_Line]:
+    """The lines of a value that spans several take the place of the mark that ends the last."""
+    lines: list[_Line] = []
+    file, number = template, "1"
+    for line in reversed(marked.split("\n")):
+        if mark := _MARK.search(line):
+            file, number = mark.groups()
+        text = _MARK.sub("", line).rstrip()
+        if text or (lines and lines[-1][0]):
+            lines.append((text, file, number))
+    return lines[::-1]
+
+
+def _sass_lines(lines: list[_Line]) -> Iterator[str]:
+    current = None
+    for text, file, number in lines:
+        if _is_code(text) and (file, number) != current:
+            current = (file, number)
+            yield f'.line "{file}" {number}'
+        yield text
+
+
+def _ptx_lines(lines: list[_Line]) -> Iterator[str]:
+    for text, file, number in lines:
+        yield f"{text:<80} // @{file}:{number}" if _is_code(text) else text
+
+
+def _is_code(text: str) -> bool:
+    return bool(text) and not text.lstrip().startswith("//")
+
+
+def code_only(source: str) -> str:
+    """A rendered source without what cannot change the machine code: comments, places, spacing."""
+    lines = (line.partition("//")[0].split() for line in source.split("\n"))
+    return "\n".join(" ".join(words) for words in lines if words and words[0] != ".line")

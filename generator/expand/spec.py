@@ -1,0 +1,132 @@
+"""Reads a spec, and those it includes, into the combinations of values that it asks for."""
+
+import glob
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import InputError, suggest
+from .targets import DEFAULT_ARCHITECTURES, Architectures
+
+VERSION = 1
+_KEYS = ("version", "name", "architectures", "include", "family_folders", "tuning", "variants")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A TOML table that knows where its keys are, which tomllib does not record."""
+
+    file: Path
+    values: dict[str, object]
+    lines: list[str]
+    first_line: int = 1
+
+    def place(self, key: str = "") -> str:
+        assignment = re.compile(rf"""^[^#]*?(?<!\w)["']?{re.escape(key)}["']?\s*[=\]]""")
+        offsets = (index for index, line in enumerate(self.lines) if assignment.match(line))
+        return f"{self.file}:{self.first_line + (next(offsets, 0) if key else 0)}"
+
+    def error(self, key: str, message: str, *notes: str) -> InputError:
+        return InputError(self.place(key), message, *notes)
+
+    def strings(self, key: str) -> list[str]:
+        value = self.values.get(key, [])
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(item, str) for item in values):
+            raise self.error(key, f"'{key}' is {value!r}, but must be a list of strings")
+        return [str(item) for item in values]
+
+    def paths(self, key: str) -> list[Path]:
+        """Paths relative to the file. A pattern may match nothing; a plain path must exist."""
+        paths = []
+        for pattern in self.strings(key):
+            matches = sorted(glob.glob(pattern, root_dir=self.file.parent))
+            if not matches and glob.escape(pattern) == pattern:
+                raise self.error(key, f"'{self.file.parent / pattern}' does not exist")
+            paths += [self.file.parent / match for match in matches]
+        return paths
+
+
+@dataclass
+class Spec:
+    name: str
+    architectures: Architectures
+    files: list[Path] = field(default_factory=list)
+    family_folders: list[Path] = field(default_factory=list)
+    tuning: list[Path] = field(default_factory=list)
+    groups: list[Table] = field(default_factory=list)  # The [[variants]] tables.
+
+
+def read_spec(file: Path) -> Spec:
+    """The name and architectures are the outermost file's; all else adds up across includes."""
+    top = _read_table(file)
+    name = top.values.get("name", re.sub(r"\W|^(?=\d)", "_", file.stem, flags=re.ASCII))
+    if not isinstance(name, str) or not is_c_name(name):
+        raise top.error("name", f"the name {name!r} is not a C identifier, such as 'mykernels'")
+    try:
+        architectures = Architectures.parse(top.strings("architectures") or DEFAULT_ARCHITECTURES)
+    except ValueError as error:
+        raise top.error("architectures", str(error)) from error
+
+    spec = Spec(name, architectures)
+    _gather(top, spec)
+    if not spec.groups:
+        raise top.error("", "the spec lists no variants", "add a [[variants]] table with a family")
+    return spec
+
+
+def is_c_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier()
+
+
+def _gather(top: Table, spec: Spec) -> None:
+    spec.files.append(top.file.resolve())
+    spec.family_folders += [folder.resolve() for folder in top.paths("family_folders")]
+    spec.tuning += top.paths("tuning")
+    for file in top.paths("include"):
+        if file.resolve() not in spec.files:
+            _gather(_read_table(Path(os.path.normpath(file))), spec)
+    spec.groups += _groups(top)
+
+
+def _groups(top: Table) -> list[Table]:
+    tables = top.values.get("variants", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise top.error("variants", "'variants' must be written as [[variants]] tables")
+    header = re.compile(r"\s*\[\[\s*variants\s*\]\]")
+    starts = [index for index, line in enumerate(top.lines) if header.match(line)]
+    if len(starts) != len(tables):  # Written inline, so the whole file is searched for a key.
+        return [Table(top.file, table, top.lines) for table in tables]
+    ends = [*starts[1:], len(top.lines)]
+    return [
+        Table(top.file, table, top.lines[start:end], start + 1)
+        for table, start, end in zip(tables, starts, ends, strict=False)
+    ]
+
+
+def _read_table(file: Path) -> Table:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        top = Table(file, tomllib.loads(text), text.split("\n"))
+    except OSError as error:
+        raise InputError("", f"cannot read '{file}': {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(str(file), "this is not UTF-8 text") from error
+    except tomllib.TOMLDecodeError as error:
+        message, _, where = str(error).rpartition(" (at ")
+        numbers = re.findall(r"\d+", where) or [str(len(text.splitlines()))]
+        raise InputError(":".join([str(file), *numbers]), f"not TOML: {message}") from error
+
+    version = top.values.get("version")
+    if version is None:
+        raise top.error("", "the spec has no version", f"start it with 'version = {VERSION}'")
+    if version != VERSION or isinstance(version, bool):
+        raise top.error(
+            "version", f"the spec has version {version!r}, but this release reads {VERSION} only"
+        )
+    for key in top.values:
+        if key not in _KEYS:
+            raise top.error(key, f"'{key}' is not a key of a spec", suggest(key, _KEYS, "keys"))
+    return top
