@@ -1,4 +1,9 @@
 warpwright_component(isa asm/isa ww_support)
 warpwright_component(syntax asm/syntax ww_isa)
-warpwright_component(cubin asm/cubin ww_isa)
+
+# Static, so that the command runs on a machine without them.
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
+warpwright_component(cubin asm/cubin ww_isa ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+
 warpwright_component(passes asm/passes ww_syntax)

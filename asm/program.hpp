@@ -57,6 +57,7 @@ struct Variable {
   int count = 1;
   std::optional<int> pin;  // The register of element 0; the others follow it.
   Place place;
+  size_t declared_at = 0;     // The statement that followed its declaration in the source.
   std::vector<int> assigned;  // The allocator's choice for each element, or -1 if it is unused.
 };
 

@@ -1,6 +1,7 @@
 // Little-endian access to untrusted bytes.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -9,6 +10,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "support/error.hpp"
 
 namespace warpwright::sass {
 
@@ -21,6 +24,15 @@ using ByteView = std::span<const uint8_t>;
 struct Damaged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+template <class Read>
+auto reporting_damage(const std::string& name, Read read) {
+  try {
+    return read();
+  } catch (const Damaged& damage) {
+    throw Error(SourceLocation{name}, std::string("the file is damaged: ") + damage.what());
+  }
+}
 
 inline ByteView slice(ByteView bytes, uint64_t offset, uint64_t size) {
   if (offset > bytes.size() || size > bytes.size() - offset) {
@@ -63,6 +75,17 @@ inline void append_bytes(Bytes& bytes, ByteView more) {
 inline void append_string(Bytes& bytes, std::string_view text) {
   bytes.insert(bytes.end(), text.begin(), text.end());
   bytes.push_back(0);
+}
+
+// FNV-1a, a word at a time. It notices edits; it is no defence against forgery.
+inline uint64_t checksum(ByteView bytes) {
+  uint64_t sum = 0xcbf29ce484222325 ^ bytes.size();
+  for (size_t offset = 0; offset < bytes.size(); offset += 4) {
+    uint32_t word = 0;
+    std::memcpy(&word, bytes.data() + offset, std::min<size_t>(4, bytes.size() - offset));
+    sum = (sum ^ word) * 0x100000001b3;
+  }
+  return sum;
 }
 
 constexpr uint64_t round_up(uint64_t value, uint64_t step) {

@@ -38,7 +38,9 @@ struct DebugTable {
   SourceLocation location(uint64_t code_offset) const;
 };
 
-Bytes write_debug_table(const DebugTable& table);
-DebugTable read_debug_table(ByteView section);  // Empty for a version that we do not know.
+Bytes write_debug_table(const DebugTable& table, ByteView code);
+
+// Empty for a version that we do not know, or if the code has been edited since. Throws Damaged.
+DebugTable read_debug_table(ByteView section, ByteView code);
 
 }  // namespace warpwright::sass

@@ -31,9 +31,12 @@ struct Section {
   Bytes data;
   uint64_t reserved = 0;  // The size of a section that has no bytes in the file.
   uint64_t address = 0;
+  uint64_t gap = 0;    // Zeros before it in the file, beyond those that its alignment needs.
+  uint32_t alias = 0;  // An earlier section whose bytes in the file it shares, in place of `data`.
 
   bool has_bytes() const;
   bool is_code() const { return type == section_type::progbits && (flags & section_flag::execute); }
+  bool is_relocations() const { return type == section_type::rel || type == section_type::rela; }
   uint64_t size() const { return has_bytes() ? data.size() : reserved; }
 };
 
@@ -66,16 +69,20 @@ struct Segment {
   uint32_t flags = 0;
   uint32_t first_section = 0;
   uint32_t last_section = 0;
+  int64_t extra_file_bytes = 0;  // Beyond what those sections take.
+  int64_t extra_memory_bytes = 0;
+  uint64_t alignment = 8;
 };
 
-// Sections and symbols are in file order, the null entry of each included. The contents of the
-// string tables and of .symtab are not kept: writing derives them from the names and `symbols`.
+// Sections and symbols are in file order, the null entry of each included. Writing fills .symtab
+// from `symbols`, and adds to the string tables the names that they lack.
 struct Elf {
   uint16_t type = 2;
   uint8_t os_abi = 0x41;
   uint8_t abi_version = 8;
   uint32_t version = 1;
   uint32_t flags = 0;
+  uint16_t section_names = 1;  // The string table that holds them.
   std::vector<Section> sections;
   std::vector<ElfSymbol> symbols;
   std::vector<Segment> segments;
@@ -83,11 +90,14 @@ struct Elf {
   const Section* find_section(std::string_view name) const;  // Null when there is none.
 };
 
+// The bytes of a section of any 64-bit ELF file, or none. Throws Damaged.
+ByteView find_host_section(ByteView file, std::string_view name);
+
 bool is_cubin(ByteView file);
 
 // `name` stands for the file in errors.
 Elf read_elf(ByteView file, const std::string& name);
-Bytes write_elf(const Elf& elf);
+Bytes write_elf(Elf elf);  // Throws Damaged if its parts do not fit together.
 
 // The entries of a section of type rel or rela.
 std::vector<Relocation> read_relocations(const Section& section);
