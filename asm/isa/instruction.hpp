@@ -67,7 +67,7 @@ struct Operand {
   bool hexadecimal = false;  // An integer written in hex, which is refused where a float belongs.
   uint8_t bank = 0;
   int32_t label = -1;  // For the assembler, which sets a target's value from it before encoding.
-  std::optional<Register> base;  // In an address, absent means RZ; decoding leaves RZ out.
+  std::optional<Register> base;  // In an address, absent means RZ.
   std::optional<Register> uniform;
   std::optional<Register> descriptor;
   Symbol name;

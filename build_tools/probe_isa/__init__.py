@@ -1,0 +1,1 @@
+"""Derives the assembler's instruction tables by flipping bits through nvdisasm."""

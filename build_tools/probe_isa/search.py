@@ -1,0 +1,88 @@
+"""Finds all forms: those of compiled code first, then their neighbours, then all other opcodes."""
+
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+
+from .discover import Lead, discover
+from .evidence import Evidence
+from .form import Form, as_probe, deposit
+from .oracle import Oracle
+from .text import Shape, Text, is_invalid
+
+# More than this means that some field is being listed value by value.
+MOST_FORMS_OF_A_SHAPE = 24
+
+
+class Search:
+    def __init__(self, oracle: Oracle) -> None:
+        self.forms: list[Form] = []  # Of two that express a text, the earlier one encodes it.
+        self._oracle = oracle
+        self._uniform_size = 6 if int(oracle.target.strip("sma_")) < 100 else 8
+        self._by_shape: dict[Shape, list[Form]] = defaultdict(list)
+
+    def _is_new(self, text: Text) -> bool:
+        return not any(form.expresses(text) for form in self._by_shape[text.shape])
+
+    def _leads(self, words: list[int], fillers: Iterable[int]) -> list[Lead]:
+        return [
+            Lead(word, text, filler)
+            for word, text, filler in zip(words, self._oracle.texts(words), fillers, strict=True)
+            if text and not any(map(is_invalid, text.marks))
+        ]
+
+    def _follow(self, leads: list[Lead]) -> tuple[list[Lead], list[Lead]]:
+        """Probes one new lead of each shape. Returns the leads left over, and those met."""
+        chosen: dict[tuple[Shape, int], Lead] = {}
+        waiting = []
+        for lead in leads:
+            key = lead.text.shape, lead.word & 0x1FF
+            if self._is_new(lead.text) and chosen.setdefault(key, lead) is not lead:
+                waiting.append(lead)
+        met = []
+        experiments = [discover(lead, self._uniform_size) for lead in chosen.values()]
+        for lead, (form, neighbours) in zip(
+            chosen.values(), self._oracle.run(experiments), strict=True
+        ):
+            if form and form.expresses(lead.text) and self._is_new(lead.text):
+                self.forms.append(form)
+                self._by_shape[form.shape].append(form)
+                met += neighbours
+                if len(self._by_shape[form.shape]) > MOST_FORMS_OF_A_SHAPE:
+                    (line,) = self._oracle.lines([lead.word])
+                    raise SystemExit(f"error: the fields of '{line}' are not understood")
+        print(f"{self._oracle.target}: {len(self.forms)} forms", file=sys.stderr)
+        return waiting, met
+
+    def _exhaust(self, leads: list[Lead]) -> None:
+        while leads:
+            waiting, met = self._follow(leads)
+            leads = waiting + met
+
+    def _compiled_forms(self, evidence: Evidence) -> list[Lead]:
+        neighbours = []
+        words = [as_probe(word) for word in evidence.representatives()]
+        leads = self._leads(words, words)
+        while leads:
+            leads, met = self._follow(leads)
+            neighbours += met
+        return neighbours
+
+    def _all_opcodes(self) -> list[Lead]:
+        generator = random.Random(1)
+        words = []
+        for attempt in range(6):
+            for opcode in range(1, 1 << 13):
+                # Few opcodes are illegal with all fields zero; sparse noise finds those too.
+                noise = generator.getrandbits(19) & generator.getrandbits(19) if attempt else 0
+                words.append(as_probe(deposit(noise << 72, (*range(12), 91), opcode)))
+        return self._leads(words, [0] * len(words))
+
+    def run(self, evidence: Evidence) -> list[Form]:
+        neighbours = self._compiled_forms(evidence)
+        evidence.settle(self.forms)
+        self._exhaust(neighbours)
+        self._exhaust(self._all_opcodes())
+        evidence.settle(self.forms)
+        return self.forms
