@@ -1,4 +1,5 @@
 warpwright_component(isa asm/isa ww_support)
+include(isa/isa.cmake)
 warpwright_component(syntax asm/syntax ww_isa)
 
 # Static, so that the command runs on a machine without them.
