@@ -1,6 +1,7 @@
 // A SASS source as data: what the parser builds, the passes rewrite and the encoder reads.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,10 @@ struct Place {
   int32_t file = 0;  // In Kernel::files.
   int32_t line = 0;  // 0 for what a pass added.
   int32_t column = 0;
+
+  // For decoded code, which has no text.
+  static constexpr int32_t no_file = -1;
+  static constexpr Place at_offset(int32_t offset) { return {no_file, 0, offset}; }
 };
 
 // The control fields that the author set. Passes compute the others, and check these.
@@ -29,6 +34,12 @@ struct Pins {
 
   static constexpr Pins all() { return {true, true, true, true, true, true}; }
   bool operator==(const Pins&) const = default;
+};
+
+// The register that an element of a variable occupies at one instruction.
+struct Binding {
+  Register name;
+  int number = 0;
 };
 
 struct Statement {
@@ -46,6 +57,7 @@ struct Statement {
   // Unlike a label it moves with the instruction, and nothing jumps to it.
   int32_t tag = -1;
   Place place;
+  std::vector<Binding> bindings;  // From the allocator: each element that the instruction touches.
 
   bool is_label() const { return kind == Kind::label; }
 };
@@ -98,6 +110,11 @@ struct Kernel {
   int declared_registers = 0;  // What the cubin of foreign code says it needs.
 
   SourceLocation locate(const Place& where) const {
+    if (where.file == Place::no_file) {
+      char digits[8];
+      return {files.front() + "+0x" +
+              std::string(digits, std::to_chars(digits, digits + 8, where.column, 16).ptr)};
+    }
     if (where.line == 0) return {files.empty() ? name : files.front()};
     return {files[where.file], where.line, where.column};
   }
