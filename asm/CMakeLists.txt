@@ -8,3 +8,7 @@ find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
 warpwright_component(cubin asm/cubin ww_isa ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
 
 warpwright_component(passes asm/passes ww_syntax)
+
+# The front door, which needs all of the above.
+warpwright_component(asm asm/listing ww_syntax ww_cubin)
+target_sources(ww_asm PRIVATE assemble.cpp encode.cpp lower.cpp)
