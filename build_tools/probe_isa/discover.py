@@ -1,5 +1,6 @@
 """Derives the whole form of one instruction by flipping its bits."""
 
+import random
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ Group = frozenset[int]
 # F2F.F32.F64 is not F2F.F64.F32, so all of a form's types must be spelled by one choice.
 TYPE = re.compile(r"\.(B?F|TF|S|U)\d+|\.E\dM\d")
 PROBED_BITS = tuple(range(16, 105))
+OPERAND_KIND_BITS = (9, 10, 11, 91)  # Which operands are constants, immediates or uniform.
+MOST_RELATIVES = 128
 LARGEST_GROUP = 12  # Bits; each value of a group costs a probe.
 LARGEST_LEGALITY_GROUP = 9  # The limit for joining fields only since some combinations are illegal.
 
@@ -134,7 +137,8 @@ class _Prober:
                 break
             merged = _joined(groups, clash[0].bits + clash[1].bits, LARGEST_GROUP)
             if merged is groups:
-                merged = self.give_up_one(groups, clash[1])
+                # Too large to list: its other values become forms of their own.
+                merged = [group for group in groups if group != frozenset(clash[1].bits)]
             groups = merged
         owned = set().union(*(choice.owned for choice in choices))
         return [Choice((), {0: tuple(m for m in self.text.marks if m not in owned)}), *choices]
@@ -153,9 +157,17 @@ class _Prober:
             groups += [frozenset([*choice.bits, bit]) for bit in shown]
         return groups
 
-    def give_up_one(self, groups: list[Group], choice: Choice) -> list[Group]:
-        print("GIVE UP", self.text.shape.opcode, choice.bits)
-        return [group for group in groups if group != frozenset(choice.bits)]
+
+def _relatives(word: int, stubborn: list[int]) -> list[int]:
+    """Words of related forms that no single flip reaches.
+
+    A stubborn bit cannot be flipped alone: FRND needs its two type fields to change together.
+    """
+    count = 1 << len(stubborn)
+    settings = random.Random(0).sample(range(count), min(count, MOST_RELATIVES))
+    return [deposit(word, OPERAND_KIND_BITS, kinds) for kinds in range(16)] + [
+        deposit(word, stubborn, setting) for setting in settings
+    ]
 
 
 def discover(lead: Lead, uniform_size: int) -> Experiment[tuple[Form | None, list[Lead]]]:
@@ -188,8 +200,8 @@ def discover(lead: Lead, uniform_size: int) -> Experiment[tuple[Form | None, lis
     form = Form(prober.text.shape, prober.word, numbers, choices, unseen, prober.sequences)
     form.sequences.add(prober.text.marks)
 
-    # Bits 9 to 11 and 91 say which operands are constants, immediates or uniform registers.
-    yield from prober.marks_of([deposit(form.word, (9, 10, 11, 91), kinds) for kinds in range(16)])
+    stubborn = [bit for bit in others if flips[bit] is None and not form.variable >> bit & 1]
+    yield from prober.marks_of(_relatives(form.word, stubborn))
     neutral = form.neutral()
     nearest = sorted(prober.strangers, key=lambda w: ((w ^ form.word).bit_count(), w ^ form.word))
     return form, [

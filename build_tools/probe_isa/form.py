@@ -131,9 +131,8 @@ class Form:
         return remaining == 0 and all(map(Number.holds, self.numbers, text.numbers))
 
     def neutral(self) -> int:
-        """The instance with RZ, PT and 0 as operands, which is how compilers fill unused fields."""
+        """The instance with PT and zeros as operands, which is how compilers fill unused fields."""
         word = self.word
         for number in self.numbers:
-            unused = number.is_register and number.part != "B"
-            word = number.with_value(word, ZERO if unused else number.bias)
+            word = number.with_value(word, ZERO if number.part in ("P", "UP") else number.bias)
         return word

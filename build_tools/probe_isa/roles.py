@@ -9,9 +9,9 @@ from .liveness import Liveness, Usage
 # The chart follows control flow, so these cannot stand in a straight line of probes.
 TRANSFERS = {
     *("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "RET", "RTT", "EXIT", "KILL", "BPT"),
-    *("BSSY", "BSYNC", "BREAK", "WARPSYNC", "ENDCOLLECTIVE", "LEPC", "NANOTRAP", "YIELD"),
+    *("BSSY", "BSYNC", "BREAK", "WARPSYNC", "ENDCOLLECTIVE", "LEPC", "ULEPC", "NANOTRAP", "YIELD"),
 }
-HOLD_CODE_ADDRESSES = {"BRX", "BRXU", "JMX", "JMXU", "CALL", "RET", "LEPC"}
+HOLD_CODE_ADDRESSES = {"BRX", "BRXU", "JMX", "JMXU", "CALL", "RET", "LEPC", "ULEPC"}
 
 Widths = tuple[tuple[int, int], ...]  # Registers read and written, for each register field.
 Dimension = tuple[tuple[int, ...], list[int]]  # Some bits, and their legal values.
@@ -112,10 +112,25 @@ def _assign_by_rule(form: Form) -> None:
         pair = opcode in HOLD_CODE_ADDRESSES and number.part in ("R", "UR")
         in_address = form.shape.operands[number.operand].kind != "reg"
         width = Lookup((), {0: 2 if pair and not in_address else 1})
-        if number.operand == 0 and opcode in ("LEPC", "BSSY", "BMOV"):
+        if number.operand == 0 and opcode in ("LEPC", "ULEPC", "BSSY", "BMOV"):
             number.writes = width
         else:
             number.reads = width
+
+
+def _correct(form: Form) -> None:
+    """Where the chart overstates. Compiled code shows that these operands are narrower."""
+    for number in form.numbers:
+        operand = number.operand
+        for choice in form.choices:
+            if number.part == "P" and f"{operand}~" in choice.owned:
+                number.writes = None
+            elif number.part == "R" and f"{operand}.U32" in choice.owned:
+                widths = {raw: 1 if f"{operand}.U32" in m else 2 for raw, m in choice.marks.items()}
+                number.reads = Lookup(choice.bits, widths)
+            elif (form.shape.opcode, operand, number.part) == ("UBLKCP", 1, "UR") and ".S" in choice.owned:
+                widths = {raw: 1 if m[-1] == ".S" else 2 for raw, m in choice.marks.items()}
+                number.reads = Lookup(choice.bits, widths)
 
 
 def _find_relevant_dimensions(layouts: list[_Layout], liveness: Liveness) -> None:
@@ -136,7 +151,6 @@ def assign_roles(forms: list[Form], liveness: Liveness) -> None:
     layouts = [_Layout(form) for form in forms if form.shape.opcode not in TRANSFERS]
     layouts = [layout for layout in layouts if layout.fields]
     _find_relevant_dimensions(layouts, liveness)
-    print(sorted((sum(len(l.grid(c)) for c in l.relevant),l.form.shape.opcode) for l in layouts)[-40:])
     liveness.usage([w for layout in layouts for chosen in layout.relevant for w in layout.grid(chosen)])
     for layout in layouts:
         for field, (number, chosen) in enumerate(zip(layout.fields, layout.relevant, strict=True)):
@@ -148,3 +162,4 @@ def assign_roles(forms: list[Form], liveness: Liveness) -> None:
                 print("NOROLE", layout.form.shape.opcode, hex(layout.word), number.operand, number.part, len(widths))
     for form in forms:
         _assign_by_rule(form)
+        _correct(form)

@@ -69,20 +69,22 @@ class Search:
             neighbours += met
         return neighbours
 
-    def _all_opcodes(self) -> list[Lead]:
+    def _other_opcodes(self) -> list[Lead]:
+        """Most opcodes are legal with all fields zero. Noise in the modifiers finds the others."""
         generator = random.Random(1)
-        words = []
-        for attempt in range(6):
-            for opcode in range(1, 1 << 13):
-                # Few opcodes are illegal with all fields zero; sparse noise finds those too.
-                noise = generator.getrandbits(19) & generator.getrandbits(19) if attempt else 0
-                words.append(as_probe(deposit(noise << 72, (*range(12), 91), opcode)))
-        return self._leads(words, [0] * len(words))
+        known = {form.word & 0x1FF for form in self.forms}
+        words = [deposit(0, (*range(12), 91), opcode) for opcode in range(1 << 13)]
+        words += [
+            generator.getrandbits(20) << 72 | opcode
+            for opcode in range(1 << 12)
+            for _ in range(4 if opcode & 0x1FF in known else 48)
+        ]
+        return self._leads([as_probe(word) for word in words], [0] * len(words))
 
     def run(self, evidence: Evidence) -> list[Form]:
         neighbours = self._compiled_forms(evidence)
         evidence.settle(self.forms)
         self._exhaust(neighbours)
-        self._exhaust(self._all_opcodes())
+        self._exhaust(self._other_opcodes())
         evidence.settle(self.forms)
         return self.forms

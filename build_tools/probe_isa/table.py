@@ -49,8 +49,8 @@ def _choice(choice: Choice, definitions: _Definitions) -> Iterable[str]:
 
 
 def _width(lookup: Lookup, definitions: _Definitions) -> str:
-    if not lookup.bits:
-        return str(lookup.values[0])
+    if len(set(lookup.values.values())) == 1:
+        return str(max(lookup.values.values()))
     usual = Counter(sorted(lookup.values.values())).most_common(1)[0][0]
     others = " ".join(f"{raw}:{n}" for raw, n in sorted(lookup.values.items()) if n != usual)
     return definitions.name("width", "width", f"{_ranges(lookup.bits)} {usual} {others}")
