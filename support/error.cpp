@@ -26,4 +26,10 @@ Error::Error(const SourceLocation& where, const std::string& message,
              const std::vector<std::string>& notes)
     : std::runtime_error(report(to_string(where), message, notes)), failure_(Failure::bad_input) {}
 
+Error Error::with_note(const std::string& note) const {
+  return verbatim(failure_, what() + ("\nnote: " + note));
+}
+
+Error Error::verbatim(Failure failure, const std::string& report) { return {report, failure}; }
+
 }  // namespace warpwright

@@ -28,7 +28,16 @@ class Error : public std::runtime_error {
 
   Failure failure() const { return failure_; }
 
+  // The same error with one more note, for a caller that knows more of the context.
+  Error with_note(const std::string& note) const;
+
+  // An error whose report was written elsewhere, such as by another program.
+  static Error verbatim(Failure failure, const std::string& report);
+
  private:
+  Error(const std::string& report, Failure failure)
+      : std::runtime_error(report), failure_(failure) {}
+
   Failure failure_;
 };
 

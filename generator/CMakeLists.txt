@@ -1,0 +1,21 @@
+add_subdirectory(pack)
+
+# Cached SASS kernels are valid for as long as the assembler's sources and tables stay the same.
+file(GLOB_RECURSE assembler_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/asm/*)
+set(fingerprint_script ${PROJECT_SOURCE_DIR}/build_tools/cmake/fingerprint.cmake)
+add_custom_command(
+  OUTPUT assembler_fingerprint.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/asm -DOUTPUT=assembler_fingerprint.cpp
+          -P ${fingerprint_script}
+  DEPENDS ${assembler_files} ${fingerprint_script}
+  VERBATIM)
+
+warpwright_component(stages generator/stages ww_asm ww_pack ww_support)
+target_sources(ww_stages PRIVATE assembler_fingerprint.cpp)
+
+# The command finds these beside itself, in the build folder as in an install prefix.
+set(data_folder ${PROJECT_BINARY_DIR}/share/warpwright)
+file(MAKE_DIRECTORY ${data_folder}/generator)
+foreach(folder generator/expand sass_templates)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${data_folder}/${folder} SYMBOLIC)
+endforeach()

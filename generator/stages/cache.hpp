@@ -1,0 +1,33 @@
+// Compiled kernels, stored under a hash of everything that decides their bytes.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace warpwright::generator {
+
+struct Compiled {
+  std::string cubin;
+  std::string messages;  // The compiler's warnings, so that a cached build repeats them.
+};
+
+// Any number of threads and processes may share a folder. A cache that is damaged, full or
+// read-only costs time but never changes a result.
+class Cache {
+ public:
+  // With an empty `folder` it holds nothing.
+  explicit Cache(std::string folder) : folder_(std::move(folder)) {}
+
+  // $WARPWRIGHT_CACHE, else warpwright/kernels in the user's cache folder.
+  static std::string default_folder();
+
+  std::optional<Compiled> find(const std::string& key) const;
+  void store(const std::string& key, const Compiled& compiled) const;
+
+ private:
+  std::string path(const std::string& key) const;
+
+  std::string folder_;
+};
+
+}  // namespace warpwright::generator

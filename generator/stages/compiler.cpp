@@ -1,0 +1,126 @@
+#include "generator/stages/compiler.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "asm/assemble.hpp"
+#include "generator/stages/ptx_source.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/hash.hpp"
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::generator {
+namespace {
+
+std::string toolkit_program(const std::string& name) {
+  if (auto path = find_program(name)) return *path;
+  throw Error(
+      Failure::missing,
+      "generating kernels needs '" + name + "' from the CUDA Toolkit, which was not found",
+      {"looked in $PATH, $CUDA_HOME/bin, $CUDA_PATH/bin and /usr/local/cuda/bin",
+       "install CUDA Toolkit 12.8 or later, or set CUDA_HOME to where it is; no GPU is needed",
+       "'--stop-after expand' works without it"});
+}
+
+struct Ptxas {
+  std::string path = toolkit_program("ptxas");
+  std::string version = run_process({path, "--version"}).output;
+};
+
+const Ptxas& ptxas() {
+  static const Ptxas found;
+  return found;
+}
+
+std::string as_string(const std::vector<std::uint8_t>& bytes) {
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+bool is_ptx_image(const std::string& image) { return image.starts_with("compute_"); }
+
+Compiler::Outcome Compiler::compile(const KernelPlan& kernel, const std::string& image) const {
+  const std::string note = fmt::format("in variant {}, for {}", kernel.variant, image);
+  try {
+    Outcome outcome = kernel.source.ends_with(".sass") ? assemble_sass(kernel, image)
+                                                       : compile_ptx(kernel, image);
+    if (!outcome.warnings.empty()) outcome.warnings += "\nnote: " + note;
+    return outcome;
+  } catch (const Error& error) {
+    if (error.failure() == Failure::missing) throw;
+    throw Error::verbatim(Failure::bad_input, error.what()).with_note(note);
+  }
+}
+
+Compiler::Outcome Compiler::assemble_sass(const KernelPlan& kernel,
+                                          const std::string& image) const {
+  // The whole text is in the key, as the cubin records each instruction's line.
+  const std::string text = read_text(folder_ + "/" + kernel.source);
+  const std::string key = content_hash({assembler_fingerprint, kernel.source, text});
+  const std::optional<Compiled> cached = cache_.find(key);
+  const Compiled compiled =
+      cached ? *cached : Compiled{as_string(sass::assemble(text, kernel.source)), ""};
+  if (!cached) cache_.store(key, compiled);
+  write_file(image_path(kernel, image), compiled.cubin);
+  return {cached.has_value(), ""};
+}
+
+Compiler::Outcome Compiler::compile_ptx(const KernelPlan& kernel, const std::string& image) const {
+  const PtxSource source(read_text(folder_ + "/" + kernel.source), kernel.source);
+  std::string architecture = image;
+  if (is_ptx_image(image)) {
+    // The driver compiles this one, on a user's machine. Compiling it here too finds its errors.
+    architecture = "sm_" + split(image, '_').back();
+  }
+  std::vector<std::string> command = {ptxas().path, "--gpu-name=" + architecture,
+                                      "--warn-on-spills"};
+  const std::string key = content_hash(
+      {ptxas().version, join({command.begin() + 1, command.end()}, " "), source.code()});
+  std::optional<Compiled> compiled = cache_.find(key);
+  const bool was_cached = compiled.has_value();
+  if (!compiled) {
+    const TemporaryFolder scratch;
+    write_file(scratch / "kernel.ptx", source.code());
+    command.insert(command.end(), {scratch / "kernel.ptx", "-o", scratch / "kernel.cubin"});
+    const ProcessResult result = run_process(command);
+    if (result.status != 0) {
+      const std::string report = source.translate(result.errors + result.output);
+      throw Error::verbatim(Failure::bad_input,
+                            report.empty()
+                                ? fmt::format("error: ptxas ended with status {}", result.status)
+                                : report);
+    }
+    compiled = {as_string(read_bytes(scratch / "kernel.cubin")), result.errors + result.output};
+    cache_.store(key, *compiled);
+  }
+  write_file(image_path(kernel, image), is_ptx_image(image) ? source.code() : compiled->cubin);
+  return {was_cached, source.translate(compiled->messages)};
+}
+
+void Compiler::make_fatbin(const KernelPlan& kernel) const {
+  const std::string path = folder_ + "/" + kernel.fatbin;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path());
+  std::vector<std::string> command = {toolkit_program("fatbinary"), "--64", "--compress-all",
+                                      "--create=" + path};
+  for (const std::string& image : kernel.images) {
+    command.push_back(fmt::format("--image3=kind={},sm={},file={}",
+                                  is_ptx_image(image) ? "ptx" : "elf", split(image, '_').back(),
+                                  image_path(kernel, image)));
+  }
+  const ProcessResult result = run_process(command);
+  if (result.status != 0) {
+    throw Error(Failure::bad_input, "fatbinary could not pack the kernel " + kernel.name,
+                {std::string(trim(result.errors + result.output))});
+  }
+}
+
+std::string Compiler::image_path(const KernelPlan& kernel, const std::string& image) const {
+  return fmt::format("{}/cubins/{}.{}.{}", folder_, kernel.name, image,
+                     is_ptx_image(image) ? "ptx" : "cubin");
+}
+
+}  // namespace warpwright::generator

@@ -1,0 +1,37 @@
+// The expand stage, which is a Python program, and what it leaves for the later stages.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "generator/stages/generate.hpp"
+
+namespace warpwright::generator {
+
+// Paths are relative to the library's folder.
+struct KernelPlan {
+  std::string name;
+  std::string source;
+  std::string fatbin;
+  std::string variant;              // One that uses the kernel.
+  std::vector<std::string> images;  // Such as sm_90a, or compute_80 for PTX.
+};
+
+struct LibraryPlan {
+  std::string name;
+  size_t variants = 0;
+  std::vector<KernelPlan> kernels;
+};
+
+struct Expansion {
+  std::vector<std::string> inputs;
+  std::vector<std::string> tuning_files;
+  std::vector<std::string> dropped;
+};
+
+// Writes sources/ and catalog.json into `folder`.
+Expansion expand(const ExpandOptions& options, const std::string& folder);
+
+LibraryPlan read_plan(const std::string& folder);
+
+}  // namespace warpwright::generator

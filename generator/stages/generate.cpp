@@ -1,0 +1,93 @@
+#include "generator/stages/generate.hpp"
+
+#include <filesystem>
+#include <mutex>
+
+#include "generator/pack/pack.hpp"
+#include "generator/stages/compiler.hpp"
+#include "generator/stages/expansion.hpp"
+#include "generator/stages/output_folder.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/parallel.hpp"
+
+namespace warpwright::generator {
+namespace {
+
+// Takes up the sources of an earlier run, which the user may have edited since.
+Expansion resume(const ExpandOptions& options, const std::string& folder) {
+  if (!options.name.empty() || !options.architectures.empty() || !options.only.empty() ||
+      !options.family_folders.empty()) {
+    throw Error(Failure::bad_input, "'" + options.spec + "' is already expanded",
+                {"--name, --arch, --only and --families apply to a spec"});
+  }
+  Expansion expansion;
+  const auto copy = [&](const std::string& file) {
+    expansion.inputs.push_back(options.spec + "/" + file);
+    write_file(folder + "/" + file, read_text(expansion.inputs.back()));
+  };
+  for (const KernelPlan& kernel : read_plan(options.spec).kernels) copy(kernel.source);
+  copy("catalog.json");
+  return expansion;
+}
+
+void compile_all(const LibraryPlan& plan, const Compiler& compiler, int jobs,
+                 const Observer& observer, GenerateSummary& summary) {
+  std::vector<std::pair<const KernelPlan*, std::string>> tasks;
+  for (const KernelPlan& kernel : plan.kernels) {
+    for (const std::string& image : kernel.images) tasks.emplace_back(&kernel, image);
+  }
+  std::mutex mutex;
+  size_t done = 0;
+  parallel_for(tasks.size(), jobs, [&](size_t index) {
+    const auto& [kernel, image] = tasks[index];
+    const Compiler::Outcome outcome = compiler.compile(*kernel, image);
+    const std::lock_guard lock(mutex);
+    if (!is_ptx_image(image)) {
+      ++summary.cubins;
+      if (outcome.was_cached) ++summary.cached_cubins;
+    }
+    if (!outcome.warnings.empty()) observer.warning(outcome.warnings);
+    observer.compiled(++done, tasks.size(), kernel->name + " for " + image);
+  });
+}
+
+}  // namespace
+
+GenerateSummary generate(const GenerateOptions& options, const Observer& observer) {
+  const TemporaryFolder work;
+  const Expansion expansion = std::filesystem::is_directory(options.input.spec)
+                                  ? resume(options.input, work.path())
+                                  : expand(options.input, work.path());
+  const LibraryPlan plan = read_plan(work.path());
+  check_output_folder(options.output, plan.name);
+  GenerateSummary summary{.name = plan.name,
+                          .variants = plan.variants,
+                          .kernels = plan.kernels.size(),
+                          .dropped = expansion.dropped,
+                          .inputs = expansion.inputs,
+                          .last_file = "catalog.json"};
+
+  const Compiler compiler(work.path(), Cache(options.cache_folder));
+  if (options.last_stage >= Stage::compile) {
+    compile_all(plan, compiler, options.jobs, observer, summary);
+  }
+  if (options.last_stage >= Stage::fatbin) {
+    parallel_for(plan.kernels.size(), options.jobs,
+                 [&](size_t index) { compiler.make_fatbin(plan.kernels[index]); });
+  }
+  if (options.last_stage >= Stage::pack) {
+    pack::PackOptions packing;
+    packing.only_winners = options.only_winners;
+    for (const auto* files : {&expansion.tuning_files, &options.tuning_files}) {
+      packing.tuning_files.insert(packing.tuning_files.end(), files->begin(), files->end());
+      summary.inputs.insert(summary.inputs.end(), files->begin(), files->end());
+    }
+    pack::pack_library(work.path(), packing);
+    summary.last_file = plan.name + ".wwcat";
+  }
+  publish(work.path(), options.output);
+  return summary;
+}
+
+}  // namespace warpwright::generator
