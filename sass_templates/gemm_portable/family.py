@@ -1,0 +1,105 @@
+"""The catch-all: any floating-point GEMM, of any size, by FFMA on sm_80 and later."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import (
+    Argument,
+    Expr,
+    Family,
+    Kernel,
+    Step,
+    Variant,
+    all_of,
+    ceil_div,
+    gemm,
+    maximum,
+    one_of,
+    ptr,
+    reject_unless,
+    select,
+    u32,
+    u64,
+)
+
+from ..common import portable
+
+THREADS = 256
+# Estimates for one SM, by the shorter side of the tile; calibration corrects them.
+_FFMA_PER_NANOSECOND = {64: 90, 128: 130}
+_STEP_LATENCY_NANOSECONDS = 700
+
+
+@dataclass(frozen=True)
+class GemmPortable(Family):
+    tile: tuple[int, int, int] = (64, 64, 16)
+    # "any" converts A and B from whichever floating-point types the problem has.
+    inputs: Literal["f32", "any"] = "f32"
+
+    def __post_init__(self) -> None:
+        tile_m, tile_n, tile_k = self.tile
+        reject_unless({tile_m, tile_n} <= {64, 128}, "the tile's m and n must each be 64 or 128")
+        reject_unless(tile_k in (8, 16), "the tile's k must be 8 or 16")
+
+    @property
+    def input_types(self) -> tuple[str, ...]:
+        return ("f32",) if self.inputs == "f32" else (*portable.WIDE_FLOATS, "e4m3", "e5m2")
+
+    def variant(self) -> Variant:
+        name = f"gemm_portable_{self.inputs}_{'x'.join(map(str, self.tile))}"
+        context = {"family": self, "threads": THREADS, "codes": portable.CODES}
+        step = Step(
+            kernel=Kernel(name, "gemm_portable/gemm.ptx.j2", "sm_80", context),
+            grid=portable.grid(*self.tile[:2]),
+            block=[THREADS],
+            arguments={
+                **portable.shape_arguments(),
+                **_operand("a", gemm.a, gemm.lda, gemm.stride_a, gemm.type_a, ~gemm.transpose_a),
+                **_operand("b", gemm.b, gemm.ldb, gemm.stride_b, gemm.type_b, gemm.transpose_b),
+                **portable.epilogue_arguments(),
+            },
+        )
+        inputs = (one_of(kind, *self.input_types) for kind in (gemm.type_a, gemm.type_b))
+        outputs = (gemm.type_c, gemm.type_d, gemm.type_bias)
+        return Variant(
+            name=name,
+            tile=self.tile,
+            requires=[
+                (all_of(*inputs), f"A and B must be {', '.join(self.input_types)}"),
+                (gemm.type_compute != "i32", "the arithmetic must be floating-point"),
+                (
+                    all_of(*(one_of(kind, *portable.WIDE_FLOATS) for kind in outputs)),
+                    "C, D and the bias must be f32, f16 or bf16",
+                ),
+            ],
+            cost=self._cost(),
+            steps=[step],
+        )
+
+    def _cost(self) -> dict[str, Expr | int]:
+        tile_m, tile_n, tile_k = self.tile
+        tiles_m, tiles_n = portable.tile_counts(tile_m, tile_n)
+        waves = ceil_div(tiles_m * tiles_n * portable.outputs(), gemm.sm_count)
+        step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[min(tile_m, tile_n)]
+        if self.inputs == "any":
+            step *= 2
+        steps = portable.terms() * ceil_div(gemm.k, tile_k)
+        return {
+            "launch": 4000,
+            "main_loop": steps * maximum(waves * step, _STEP_LATENCY_NANOSECONDS),
+            "epilogue": waves * (tile_m * tile_n // 2),
+        }
+
+
+def _operand(
+    name: str, pointer: Expr, leading: Expr, stride: Expr, kind: Expr, is_k_major: Expr
+) -> dict[str, Argument]:
+    """An operand as the kernel sees it: rows along m or n, and k, each with a stride."""
+    return {
+        name: ptr(pointer),
+        f"{name}_row_stride": u64(select(is_k_major, leading, 1)),
+        f"{name}_k_stride": u64(select(is_k_major, 1, leading)),
+        f"{name}_batch_stride": u64(stride),
+        f"{name}_type": u32(kind),
+        f"{name}_is_k_major": u32(is_k_major),
+    }
