@@ -1,0 +1,124 @@
+"""fp32 GEMM on the FFMA pipes of sm_90a, in SASS."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import (
+    Expr,
+    Family,
+    Kernel,
+    Step,
+    Variant,
+    all_of,
+    gemm,
+    i64,
+    maximum,
+    ptr,
+    select,
+    u32,
+)
+
+from .cost import cost
+from .epilogue import WIDE_OUTPUT, epilogue_arguments, in_quads, reduction_steps
+from .partition import Partition, divisor
+from .tile import WORD, Tile
+from .timetable import reads, timetable
+
+
+@dataclass(frozen=True)
+class GemmFfma(Family):
+    layout: Literal["nn", "nt", "tn", "tt"]
+    tile: tuple[int, int, int]
+    thread_tile: tuple[int, int] = (8, 8)
+    slices: int = 1
+    stages: int = 3
+    # Copy 16 bytes at a time, which the operands' addresses must allow.
+    aligned: bool = True
+
+    def variant(self) -> Variant:
+        m, n, k = self.tile
+        rows, columns = self.thread_tile
+        tile = Tile(
+            m=m,
+            n=n,
+            k=k,
+            rows=rows,
+            columns=columns,
+            slices=self.slices,
+            stages=self.stages,
+            transpose_a=self.layout[0] == "t",
+            transpose_b=self.layout[1] == "t",
+            aligned=self.aligned,
+        )
+        name = (
+            f"gemm_ffma_f32_{self.layout}_{m}x{n}x{k}_{rows}x{columns}x{self.slices}"
+            f"_s{self.stages}_a{16 if self.aligned else 4}"
+        )
+        partition = Partition(tile)
+        return Variant(
+            name=name,
+            tile=self.tile,
+            requires=[*self._requirements(tile), *partition.requires],
+            cost=cost(tile, partition),
+            steps=[_product_step(name, tile, partition), *reduction_steps(tile, partition)],
+        )
+
+    def _requirements(self, tile: Tile) -> list[tuple[Expr, str]]:
+        types = (gemm.type_a, gemm.type_b, gemm.type_c, gemm.type_d, gemm.type_bias)
+        longest_line = 2**31 // WORD // max(self.tile)
+        requirements = [
+            (
+                all_of(gemm.type_compute == "f32", *(each == "f32" for each in types)),
+                "every type must be f32",
+            ),
+            (
+                (gemm.transpose_a == tile.transpose_a) & (gemm.transpose_b == tile.transpose_b),
+                f"the layout must be {self.layout}",
+            ),
+            (
+                (gemm.scale_mode_a == "none") & (gemm.scale_mode_b == "none"),
+                "it does not scale its operands",
+            ),
+            (maximum(gemm.m, gemm.n, gemm.k) < 2**30, "m, n and k must be under 2^30"),
+            (
+                maximum(gemm.lda, gemm.ldb, gemm.ldc, gemm.ldd) < longest_line,
+                f"offsets in a tile have 32 bits: leading dimensions must be under {longest_line}",
+            ),
+        ]
+        if tile.a.width > 1:
+            run = gemm.m if tile.transpose_a else gemm.k
+            fits = in_quads(gemm.align_a, gemm.lda, gemm.stride_a, run)
+            requirements.append((fits, "each row of A must start and end on 16 bytes"))
+        if tile.b.width > 1:
+            fits = in_quads(gemm.align_b, gemm.ldb, gemm.stride_b, gemm.n)
+            requirements.append((fits, "each row of B must start and end on 16 bytes"))
+        if tile.slices > 1:
+            requirements.append((~gemm.batch_invariant, "slices change the order of a sum"))
+        return requirements
+
+
+def _product_step(name: str, tile: Tile, partition: Partition) -> Step:
+    context = {"tile": tile, "timetable": timetable(tile), "first_reads": reads(tile, 0)}
+    return Step(
+        kernel=Kernel(name, "gemm_ffma/gemm.sass.j2", "sm_90a", context),
+        grid=[partition.whole + partition.tail_blocks],
+        block=[tile.threads],
+        shared_bytes=tile.shared_bytes,
+        dependent=1,
+        arguments={
+            "a": ptr(gemm.a),
+            "b": ptr(gemm.b),
+            "a_stride": i64(gemm.stride_a * WORD),
+            "b_stride": i64(gemm.stride_b * WORD),
+            "a_pitch": u32(gemm.lda * WORD),
+            "b_pitch": u32(gemm.ldb * WORD),
+            "k_padding": u32(partition.k_tiles * tile.k - gemm.k),
+            "share": u32(partition.share),
+            "last_tile": u32(select(partition.streams, partition.tiles - 1, 0)),
+            "wide_output": u32(WIDE_OUTPUT),
+            **divisor("span", partition.span),
+            **divisor("k_tiles", partition.k_tiles),
+            **partition.arguments(),
+            **epilogue_arguments(),
+        },
+    )
