@@ -16,6 +16,8 @@
 namespace warpwright::sass {
 namespace {
 
+constexpr int fewest_registers = 4;  // What ptxas declares for an empty kernel.
+
 DebugTable debug_table(const Kernel& kernel) {
   DebugTable table{.files = kernel.files};
   std::map<std::array<int, 3>, size_t> known;  // By variable, element and register.
@@ -56,7 +58,7 @@ int registers_at_launch(const Kernel& kernel, const Resources& needs) {
                             needs.registers, most),
                 {"lower .max_registers, or raise .launch_registers"});
   }
-  const int registers = most != 0 ? kernel.declared_registers : needs.registers;
+  const int registers = most != 0 ? kernel.declared_registers : std::max(needs.registers, fewest_registers);
   require_registers_fit(kernel, registers, kernel.threads);
   return registers;
 }

@@ -138,16 +138,6 @@ bool Scanner::next_statement() {
   return true;
 }
 
-Place Scanner::adjacent_place() const {
-  return {origin_file_, origin_line_ > 0 ? origin_line_ : at_.line,
-          static_cast<int32_t>(at_.offset - at_.line_start + 1)};
-}
-
-Place Scanner::place() {
-  peek();
-  return adjacent_place();
-}
-
 void Scanner::set_origin(const std::string& file, int line) {
   const auto known = std::find(files_.begin(), files_.end(), file);
   origin_file_ = static_cast<int32_t>(known - files_.begin());

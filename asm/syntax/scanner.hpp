@@ -65,7 +65,10 @@ class Scanner {
   Position position() const { return at_; }
   void rewind(const Position& position) { at_ = position; }
 
-  Place place();
+  Place place() {
+    peek();
+    return adjacent_place();
+  }
   void set_origin(const std::string& file, int line);  // Of all that follows: see .line.
   const std::vector<std::string>& files() const { return files_; }
 
@@ -79,7 +82,10 @@ class Scanner {
   }
   void skip_blanks();
   void skip_comment(std::string_view closing);
-  Place adjacent_place() const;
+  Place adjacent_place() const {
+    return {origin_file_, origin_line_ > 0 ? origin_line_ : at_.line,
+            static_cast<int32_t>(at_.offset - at_.line_start + 1)};
+  }
   template <class Test>
   std::string_view take_while(Test test);
 
