@@ -58,7 +58,8 @@ int registers_at_launch(const Kernel& kernel, const Resources& needs) {
                             needs.registers, most),
                 {"lower .max_registers, or raise .launch_registers"});
   }
-  const int registers = most != 0 ? kernel.declared_registers : std::max(needs.registers, fewest_registers);
+  const int registers =
+      most != 0 ? kernel.declared_registers : std::max(needs.registers, fewest_registers);
   require_registers_fit(kernel, registers, kernel.threads);
   return registers;
 }

@@ -131,41 +131,48 @@ class Decoder {
     return matches ? &source : nullptr;
   }
 
-  std::optional<Register> return_register(const Instruction& call) const {
-    if (call.operands.back().after_space) {
-      return Register::physical(RegisterFile::general, return_register_of_the_abi);
-    }
-    const auto next = std::ranges::lower_bound(
-        returns_, static_cast<size_t>(call.operands.back().value / instruction_bytes));
-    if (next == returns_.end()) return std::nullopt;
-    for (const Operand& operand : statements_[*next].instruction.operands) {
-      if (operand.base && operand.base->file == RegisterFile::general) return operand.base;
-    }
-    return std::nullopt;
+  // The first RET of the function that `call` goes to, or the call itself if that is unknown.
+  size_t end_of_callee(size_t call) const {
+    const Operand& target = statements_[call].instruction.operands.back();
+    const auto next =
+        std::ranges::lower_bound(returns_, static_cast<size_t>(target.value / instruction_bytes));
+    return target.after_space || next == returns_.end() ? call : *next;
   }
 
-  // The caller leaves the return address in a register, as a plain number.
+  Register return_register(size_t ret) const {
+    const Instruction& instruction = statements_[ret].instruction;
+    for (const Operand& operand : instruction.operands) {
+      const bool general = operand.base && operand.base->file == RegisterFile::general;
+      if (general && instruction.opcode == is_.ret) return *operand.base;
+    }
+    return Register::physical(RegisterFile::general, return_register_of_the_abi);
+  }
+
+  // The return address is a plain number that the caller moves into a register. A function with
+  // only one caller may do so itself.
   void follow_call(size_t call) {
-    const Instruction& instruction = statements_[call].instruction;
-    const Operand& target = instruction.operands.back();
+    const Operand& target = statements_[call].instruction.operands.back();
     calls_through_register_ |= target.after_space;
     called_.insert(target.value);
 
-    const std::optional<Register> link = return_register(instruction);
-    Operand* only = nullptr;
-    int candidates = 0;
-    for (size_t index = call; index-- > call - std::min(call, farthest_return_setup);) {
-      Operand* value = moved_value(index, address_of(call + 1));
-      if (value == nullptr) continue;
-      if (statements_[index].instruction.operands[0].base == link) {
-        return refer_to_return(*value, call);
+    const size_t ret = end_of_callee(call);
+    std::vector<Operand*> into_link;
+    std::vector<Operand*> into_others;  // The callee may copy it.
+    const auto search_before = [&](size_t end) {
+      for (size_t index = end - std::min(end, farthest_return_setup); index < end; ++index) {
+        Operand* value = moved_value(index, address_of(call + 1));
+        if (value == nullptr) continue;
+        const bool linked = statements_[index].instruction.operands[0].base == return_register(ret);
+        (linked ? into_link : into_others).push_back(value);
       }
-      only = value;
-      ++candidates;
-    }
-    // ptxas also uses CALL as a plain jump, to a place that is not a function.
-    if (!target.after_space && !code_.functions.contains(target.value)) return;
-    if (candidates == 1) return refer_to_return(*only, call);  // The callee copies it.
+    };
+    search_before(call);
+    const bool to_function = target.after_space || code_.functions.contains(target.value);
+    if (into_link.empty() && !to_function) return;  // ptxas also uses CALL as a plain jump.
+    if (into_link.empty() && into_others.empty()) search_before(ret);
+
+    const std::vector<Operand*>& found = into_link.empty() ? into_others : into_link;
+    if (found.size() == 1) return refer_to_return(*found.front(), call);
     freeze(call, "has a return address that could not be found");
   }
 

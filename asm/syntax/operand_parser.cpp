@@ -91,6 +91,7 @@ bool OperandParser::two_brackets_follow() {
     if (c == '\n' || ahead > 200) return false;
     depth += static_cast<int>(c == '[') - static_cast<int>(c == ']');
   }
+  if (scanner_.adjacent(ahead) == ' ') ++ahead;
   return scanner_.adjacent(ahead) == '[';
 }
 
@@ -143,7 +144,7 @@ bool OperandParser::accept_bracketed(Operand& operand, std::string_view name) {
   } else if (name == "cx" || (name == "desc" && two_brackets_follow())) {
     operand.kind = name == "cx" ? OperandKind::constant : OperandKind::memory;
     operand.descriptor = read_descriptor();
-  } else if (name.ends_with("desc") || name == "tmem") {
+  } else if (name.ends_with("desc") || name == "tmem" || name == "a") {
     operand.kind = OperandKind::memory;
     operand.name = Symbol(name);
   } else {
@@ -238,7 +239,8 @@ bool OperandParser::accept_float(Operand& operand) {
   if (text == "INF") bits = infinity_bits;
   if (text == "QNAN") bits = quiet_nan_bits;
   if (!bits && !text.empty() && is_digit(text[0]) && !text.starts_with("0x") &&
-      !text.starts_with("0X") && text.find_first_of(".eE") != std::string_view::npos) {
+      !text.starts_with("0X") &&
+      (text.find_first_of(".eE") != std::string_view::npos || scanner_.adjacent() == '.')) {
     double real = 0;
     const auto read = std::from_chars(text.data(), text.data() + text.size(), real);
     if (read.ec != std::errc() || read.ptr != text.data() + text.size()) {
@@ -252,6 +254,8 @@ bool OperandParser::accept_float(Operand& operand) {
   }
   operand.kind = OperandKind::floating;
   operand.value = negative ? *bits ^ sign_bit : *bits;
+  scanner_.peek();  // nvdisasm puts a space after INF and QNAN.
+  read_suffixes(operand);
   return true;
 }
 

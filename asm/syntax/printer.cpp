@@ -178,9 +178,12 @@ class Printer {
       }
       address(operand);
     }
+    const bool suffixes_last = operand.kind == OperandKind::reg && operand.base &&
+                               operand.base->file == RegisterFile::general;
+    if (!suffixes_last) suffixes(operand);
     if (operand.absolute) out_ += '|';
     if (operand.reuse) out_ += ".reuse";
-    suffixes(operand);
+    if (suffixes_last) suffixes(operand);
   }
 
   void operand(const Operand& operand) {
@@ -193,7 +196,8 @@ class Printer {
       case OperandKind::target:
         return hex(operand.value);
       case OperandKind::floating:
-        return real(operand);
+        real(operand);
+        return suffixes(operand);
       case OperandKind::memory:
         if (operand.descriptor) descriptor("desc", *operand.descriptor);
         out_ += operand.name.text();

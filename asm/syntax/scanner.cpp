@@ -89,12 +89,21 @@ std::string_view Scanner::dotted_word() {
 }
 
 std::string_view Scanner::number() {
-  const std::string_view start = dotted_word();
-  const bool has_exponent = (start.ends_with('e') || start.ends_with('E')) &&
-                            start.find_first_not_of("0123456789.") == start.size() - 1;
-  if (!has_exponent || (adjacent() != '+' && adjacent() != '-')) return start;
-  ++at_.offset;
-  return {start.data(), start.size() + 1 + take_while(is_digit).size()};
+  peek();
+  const size_t start = at_.offset;
+  const auto so_far = [&] { return text_.substr(start, at_.offset - start); };
+  take_while(in_name);
+  if (adjacent() == '.' && !starts_name(adjacent(1))) {
+    ++at_.offset;
+    take_while(in_name);
+  }
+  const bool has_exponent = (so_far().ends_with('e') || so_far().ends_with('E')) &&
+                            so_far().find_first_not_of("0123456789.") == so_far().size() - 1;
+  if (has_exponent && (adjacent() == '+' || adjacent() == '-')) {
+    ++at_.offset;
+    take_while(is_digit);
+  }
+  return so_far();
 }
 
 std::string_view Scanner::suffix() {

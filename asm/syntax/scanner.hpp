@@ -54,7 +54,7 @@ class Scanner {
   // Each is empty when the text holds none.
   std::string_view word();         // Letters, digits, '_' and '$'.
   std::string_view dotted_word();  // Dots too: a label, a mnemonic or a directive.
-  std::string_view number();       // A dotted word, and the sign of its exponent.
+  std::string_view number();       // A word, with a fraction and an exponent.
   std::string_view suffix();       // The word after an adjacent dot.
   std::string quoted();            // Knows \\, \" and \xHH.
 
