@@ -16,6 +16,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CHECK_FAILED, BAD_INPUT, MISSING_TOOL = 1, 2, 3
 
+# Pinned, since each release formats differently and finds other things.
+CLANG_FORMAT = "clang-format-14"
+CLANG_TIDY = "clang-tidy-16"
+
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -98,8 +102,8 @@ def tidy_passes(files: list[Path], build: Path, jobs: int) -> bool:
     """A unit that passed leaves an empty file, named by its fingerprint, in the cache."""
     if not files:
         return True
-    require("clang-tidy")
-    version = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    require(CLANG_TIDY)
+    version = subprocess.check_output([CLANG_TIDY, "--version"], text=True)
     configurations = (file for file in project_files() if file.name == ".clang-tidy")
     settings = "".join([*re.findall("version.*", version), *map(Path.read_text, configurations)])
     folder = cache_folder()
@@ -109,7 +113,7 @@ def tidy_passes(files: list[Path], build: Path, jobs: int) -> bool:
     print(f"clang-tidy: {len(pending)} to check, {len(stamps) - len(pending)} cached", flush=True)
 
     def check(unit: Unit) -> bool:
-        command = ["clang-tidy", "--quiet", "-p", str(build), str(unit.source)]
+        command = [CLANG_TIDY, "--quiet", "-p", str(build), str(unit.source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamps[unit].touch()
@@ -139,7 +143,7 @@ def main() -> int:
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     tidied = [] if options.no_tidy else native
     results = {
-        "clang-format": passes(["clang-format", "--dry-run", "-Werror"], native),
+        "clang-format": passes([CLANG_FORMAT, "--dry-run", "-Werror"], native),
         "ruff format": passes(["ruff", "format", "--quiet", "--diff"], python),
         "ruff check": passes(["ruff", "check", "--quiet"], python),
         "mypy": passes(["mypy", "--strict", "--no-error-summary"], typed),

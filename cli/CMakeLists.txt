@@ -6,6 +6,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(warpwright_command ${sources})
 set_target_properties(warpwright_command PROPERTIES OUTPUT_NAME warpwright EXPORT_NAME command)
+add_executable(warpwright::command ALIAS warpwright_command)
 warpwright_use_project_settings(warpwright_command)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WW_VERSION="${PROJECT_VERSION}")
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -59,20 +60,21 @@ std::vector<std::uint8_t> read_bytes(const std::string& path) {
 }
 
 std::string read_text(const std::string& path) {
-  const std::string content = read_all(path);
-  if (content.find('\0') != std::string::npos) {
+  std::string text = read_all(path);
+  if (text.find('\0') != std::string::npos) {
     throw Error(SourceLocation{path}, "this is not UTF-8 text",
                 {"check the file's name, or save it as UTF-8"});
   }
-  std::string text;
-  text.reserve(content.size());
-  for (size_t i = content.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < content.size(); ++i) {
-    if (content[i] != '\r') {
-      text += content[i];
-    } else if (content[i + 1] != '\n') {
-      text += '\n';
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  size_t kept = std::min(text.find('\r'), text.size());
+  for (size_t i = kept; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      text[kept++] = text[i];
+    } else if (text[i + 1] != '\n') {
+      text[kept++] = '\n';
     }
   }
+  text.resize(kept);
   return text;
 }
 

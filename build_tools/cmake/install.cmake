@@ -1,0 +1,42 @@
+# cmake --install. Every path in the prefix is relative, so it can be moved.
+
+include(CMakePackageConfigHelpers)
+
+set_target_properties(warpwright_static PROPERTIES EXPORT_NAME static)
+set_target_properties(warpwright_core PROPERTIES EXPORT_NAME core)
+set_target_properties(warpwright_core_static PROPERTIES EXPORT_NAME core_static)
+
+# The same names as find_package gives, for projects that add this one as a subdirectory.
+add_library(warpwright::warpwright ALIAS warpwright)
+add_library(warpwright::static ALIAS warpwright_static)
+add_library(warpwright::core ALIAS warpwright_core)
+add_library(warpwright::core_static ALIAS warpwright_core_static)
+
+install(TARGETS warpwright warpwright_static warpwright_core warpwright_core_static
+                warpwright_command
+        EXPORT warpwright
+        RUNTIME DESTINATION bin
+        LIBRARY DESTINATION lib
+        ARCHIVE DESTINATION lib
+        INCLUDES DESTINATION include)
+install(TARGETS warpwright_emulator LIBRARY DESTINATION lib)
+install(DIRECTORY lib/include/ DESTINATION include)
+install(DIRECTORY generator/expand DESTINATION share/warpwright/generator PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY sass_templates DESTINATION share/warpwright PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY tuning DESTINATION share/warpwright OPTIONAL)
+install(FILES LICENSE DESTINATION share/doc/warpwright)
+
+set(package lib/cmake/warpwright)
+install(EXPORT warpwright NAMESPACE warpwright:: FILE warpwright-targets.cmake DESTINATION ${package})
+write_basic_package_version_file(warpwright-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES build_tools/cmake/warpwright-config.cmake
+              build_tools/cmake/warpwright_add_library.cmake
+              ${PROJECT_BINARY_DIR}/warpwright-config-version.cmake
+        DESTINATION ${package})
+
+function(warpwright_install_pkg_config name library description)
+  configure_file(build_tools/cmake/warpwright.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
+endfunction()
+warpwright_install_pkg_config(warpwright warpwright "Fast matrix products on NVIDIA GPUs")
+warpwright_install_pkg_config(warpwright-core warpwright_core "Warpwright's runtime, without kernels")
