@@ -1,0 +1,138 @@
+// The state of a running kernel: a grid of clusters, of blocks, of warps.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "emulator/core/launch.hpp"
+#include "emulator/core/paths.hpp"
+#include "emulator/core/registers.hpp"
+#include "emulator/core/scoreboard.hpp"
+#include "emulator/memory/global_memory.hpp"
+#include "emulator/memory/race_detector.hpp"
+
+namespace warpwright::emulator {
+
+struct Block;
+struct Cluster;
+
+// The upper words of generic addresses that lead elsewhere than to global memory.
+namespace window {
+inline constexpr uint32_t shared = 0x7f01, local = 0x7f02, parameters = 0x7f03;
+}
+
+// Bits 24 and up of a shared address select a block of the cluster.
+inline constexpr int block_rank_shift = 24;
+inline constexpr uint32_t reserved_shared_bytes = 1024;
+
+struct Grid {
+  Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings);
+
+  // Throws a Fault when the bank is too short.
+  Place constant(int bank, uint32_t offset, uint32_t bytes) const;
+
+  Kernel& kernel;
+  const Launch& launch;
+  GlobalMemory& memory;
+  const Settings& settings;
+  Extent clusters;
+  uint32_t shared_bytes;
+  Storage bank_zero;
+  uint64_t executed = 0;  // Instructions, which also serve as the time.
+  uint64_t events = 0;    // Changes that another warp could be waiting for.
+};
+
+// Warps that wait for each other: one of a block's 16 barriers, or the cluster's.
+struct Barrier {
+  struct Outcome {
+    Clock clock;
+    uint32_t votes = 0;  // For BAR.RED.
+    uint32_t voters = 0;
+  };
+
+  // The outcome goes to `ticket`, unless that is null, when the barrier opens.
+  void arrive(Warp& warp, std::optional<Outcome>* ticket);
+  void open();
+
+  uint32_t arrived = 0;   // Warps.
+  uint32_t expected = 0;  // 0 stands for all that have not exited.
+  Outcome outcome;
+  std::vector<std::optional<Outcome>*> tickets;
+};
+
+// An mbarrier. Its state is kept here and not in its eight bytes, whose layout is not documented.
+struct TransactionBarrier {
+  int64_t expected = 0;
+  int64_t pending = 0;  // Arrivals.
+  int64_t bytes = 0;    // Announced, less those delivered.
+  uint32_t phase = 0;
+  Agent transfers = 0;
+  Clock arrivals;
+  Clock completed;
+};
+
+struct Warp {
+  Warp(Block& block, int index, LaneMask lanes);
+
+  Extent thread(int lane) const;
+  // Hands what the warp has done so far to a barrier's clock.
+  void release(Clock& into);
+  void start_epoch();
+
+  Block& block;
+  int index;
+  Registers registers;
+  Paths paths;
+  Scoreboard scoreboard;
+  int register_limit;
+  Storage local;  // Lane after lane.
+
+  Clock clock;
+  Moment now;              // Of its own accesses.
+  Moment copies;           // Of the cp.async group that it is filling.
+  Moment bulk_stores;      // Likewise for TMA stores,
+  Moment multiplications;  // and for wgmma, where a warpgroup's warps share the agent.
+
+  bool at_barrier = false;
+  std::optional<Barrier::Outcome> block_barrier;  // Set when the barrier opens.
+  std::optional<Barrier::Outcome> cluster_barrier;
+  uint32_t barrier_result = 0;  // Of the last BAR.RED.
+  const char* stalled_on = nullptr;
+};
+
+struct Block {
+  Block(Cluster& cluster, int rank, const Extent& index);
+
+  void open_if_complete(Barrier& barrier);
+  void retire(Warp& warp);
+
+  Cluster& cluster;
+  int rank;
+  Extent index;
+  Storage shared;
+  RaceDetector races;
+  std::deque<Warp> warps;
+  uint32_t live_warps = 0;
+  int free_registers = 0;  // Per lane, summed over the warps that gave them up.
+  std::array<Barrier, 16> barriers;
+  std::map<uint32_t, TransactionBarrier> transaction_barriers;  // By address.
+  Clock retired;  // An exited warp counts as having arrived at every barrier.
+};
+
+struct Cluster {
+  Cluster(Grid& grid, uint64_t number);
+
+  Moment new_agent() { return {++agents, 1}; }
+  void open_if_complete();
+
+  Grid& grid;
+  uint64_t number;
+  Agent agents = previous_kernel.agent;
+  uint32_t live_warps = 0;
+  Barrier barrier;
+  std::deque<Block> blocks;
+};
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,137 @@
+// Devices and their contexts.
+#include <cstdio>
+
+#include "emulator/core/launch_rules.hpp"
+#include "emulator/driver/system.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+// Those of an H100 SXM.
+int attribute(const Device& device, CUdevice_attribute which) {
+  switch (which) {
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return device.sm_count;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return 9;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return 0;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+      return warp_size;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return limit::threads_per_block;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+      return limit::threads_per_sm;
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
+      return limit::registers_per_sm;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
+      return limit::shared_without_opt_in;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return limit::shared_per_block;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+      return limit::shared_per_sm;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+      return 50 << 20;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+      return 1'980'000;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+      return 2'619'000;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return 5120;
+    case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+      return 1;
+    default:
+      throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the emulator lacks this device attribute"};
+  }
+}
+
+Device* owner(CUcontext context) {
+  for (Device& device : the_system().devices) {
+    if (device.context == context) return &device;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+uintptr_t next_handle() {
+  static uintptr_t last = 0x1000;
+  return last += 0x10;
+}
+
+ThreadState& this_thread() {
+  thread_local ThreadState state;
+  return state;
+}
+
+System::System(Configuration wanted) : configuration(std::move(wanted)) {
+  for (const int sm_count : configuration.sm_counts) {
+    const auto ordinal = static_cast<int>(devices.size());
+    devices.push_back(
+        {ordinal, sm_count, reinterpret_cast<CUcontext>(next_handle()), GlobalMemory(ordinal)});
+  }
+}
+
+Device& System::device(CUdevice ordinal) {
+  require(ordinal >= 0 && ordinal < std::ssize(devices), "there is no such device",
+          CUDA_ERROR_INVALID_DEVICE);
+  return devices[ordinal];
+}
+
+Device& System::current_device() {
+  Device* device = owner(this_thread().context);
+  require(device != nullptr, "the thread has no current context", CUDA_ERROR_INVALID_CONTEXT);
+  return *device;
+}
+
+void provide_devices(runtime::Driver& table) {
+  table.init = [](unsigned) {
+    require(!the_system().devices.empty(), "there is no device", CUDA_ERROR_NO_DEVICE);
+    return CUDA_SUCCESS;
+  };
+  table.driver_get_version = [](int* version) { return give(version, CUDA_VERSION); };
+  table.device_get_count = [](int* count) { return give(count, the_system().devices.size()); };
+  table.device_get = [](CUdevice* device, int ordinal) {
+    return give(device, the_system().device(ordinal).ordinal);
+  };
+  table.device_get_name = [](char* name, int length, CUdevice device) {
+    the_system().device(device);
+    std::snprintf(name, length, "Warpwright emulator");
+    return CUDA_SUCCESS;
+  };
+  table.device_get_attribute = [](int* value, CUdevice_attribute which, CUdevice device) {
+    return give(value, attribute(the_system().device(device), which));
+  };
+  table.device_total_memory = [](size_t* bytes, CUdevice device) {
+    the_system().device(device);
+    return give(bytes, the_system().configuration.memory_bytes);
+  };
+  table.primary_context_retain = [](CUcontext* context, CUdevice device) {
+    return give(context, the_system().device(device).context);
+  };
+  table.primary_context_release = [](CUdevice device) {
+    the_system().device(device);
+    return CUDA_SUCCESS;
+  };
+  table.context_get_current = [](CUcontext* context) {
+    return give(context, owner(this_thread().context) != nullptr ? this_thread().context : nullptr);
+  };
+  table.context_set_current = [](CUcontext context) {
+    require(context == nullptr || owner(context) != nullptr, "there is no such context",
+            CUDA_ERROR_INVALID_CONTEXT);
+    return give(&this_thread().context, context);
+  };
+  table.context_get_device = [](CUdevice* device) {
+    return give(device, the_system().current_device().ordinal);
+  };
+  table.context_synchronize = [] {
+    const Device& device = the_system().current_device();
+    the_system().forbid_during_capture(
+        [&](const Stream& stream) { return stream.device == &device; },
+        "a context cannot be synchronized while one of its streams is capturing");
+    return CUDA_SUCCESS;
+  };
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,72 @@
+#include "emulator/driver/environment.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+class Variable {
+ public:
+  Variable(const char* name, const char* rule) : name_(name), rule_(rule) {
+    if (const char* value = std::getenv(name)) text_ = value;
+  }
+
+  const std::string& text() const { return text_; }
+
+  template <typename Number>
+  Number number(const std::string& part, Number least) const {
+    Number value{};
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), value);
+    if (error != std::errc() || end != part.data() + part.size() || value < least) refuse();
+    return value;
+  }
+
+  [[noreturn]] void refuse() const {
+    throw Error(Failure::bad_input, fmt::format("{} is '{}', and must be {}", name_, text_, rule_));
+  }
+
+ private:
+  const char* name_;
+  const char* rule_;
+  std::string text_;
+};
+
+}  // namespace
+
+Configuration configuration_from_environment() {
+  Configuration configuration;
+  const Variable sms("WARPWRIGHT_EMULATOR_SMS", "an SM count for each device, such as 132,114");
+  if (!sms.text().empty()) configuration.sm_counts.clear();
+  for (const std::string& count : split(sms.text(), ',')) {
+    configuration.sm_counts.push_back(sms.number(count, 1));
+  }
+  const Variable seed("WARPWRIGHT_EMULATOR_SEED", "a whole number");
+  if (!seed.text().empty()) configuration.seed = seed.number<uint64_t>(seed.text(), 0);
+  const Variable patience("WARPWRIGHT_EMULATOR_PATIENCE", "a positive number of instructions");
+  if (!patience.text().empty()) {
+    configuration.patience = patience.number<uint64_t>(patience.text(), 1);
+  }
+  return configuration;
+}
+
+std::vector<InjectedFailure> failures_from_environment() {
+  const Variable list("WARPWRIGHT_EMULATOR_FAIL",
+                      "a list of FUNCTION:CALL:RESULT, such as cuMemAlloc:3:2");
+  std::vector<InjectedFailure> failures;
+  for (const std::string& entry : split(list.text(), ',')) {
+    const std::vector<std::string> parts = split(entry, ':');
+    if (parts.size() != 3) list.refuse();
+    failures.push_back({.function = parts[0],
+                        .result = static_cast<CUresult>(list.number(parts[2], 1)),
+                        .after = list.number(parts[1], 1) - 1});
+  }
+  return failures;
+}
+
+}  // namespace warpwright::emulator

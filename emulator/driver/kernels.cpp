@@ -1,0 +1,168 @@
+// Loading and launching kernels.
+#include <fmt/core.h>
+
+#include "asm/cubin/fatbin.hpp"
+#include "emulator/core/kernel.hpp"
+#include "emulator/core/launch_rules.hpp"
+#include "emulator/driver/system.hpp"
+
+namespace warpwright::emulator {
+
+struct Library {
+  sass::Cubin cubin;
+  std::map<int, Module> modules;  // By device, made on first use.
+  std::map<std::string, CUkernel> kernels;
+};
+
+namespace {
+
+// A kernel's handle also serves as its function's.
+KernelHandle& handle_of(CUfunction function) {
+  return the_system().kernels[reinterpret_cast<CUkernel>(function)];
+}
+
+Kernel& load(CUfunction function, Device& device) {
+  const KernelHandle& handle = handle_of(function);
+  Library& library = *the_system().libraries[handle.library];
+  return library.modules.try_emplace(device.ordinal, library.cubin, device.memory)
+      .first->second.kernel(handle.name);
+}
+
+CUresult load_library(CUlibrary* handle, const void* image, CUjit_option*, void**, unsigned,
+                      CUlibraryOption*, void**, unsigned) {
+  const std::string name = "the image";
+  const sass::ByteView bytes(static_cast<const uint8_t*>(image),
+                             image != nullptr ? sass::image_size(image) : 0);
+  require(!bytes.empty(), "the emulator runs cubins and fatbins, and cannot compile PTX",
+          CUDA_ERROR_INVALID_IMAGE);
+  auto library = std::make_shared<Library>();
+  CUresult stage = CUDA_ERROR_NO_BINARY_FOR_GPU;
+  try {
+    const sass::Bytes cubin = sass::select_cubin(bytes, "sm_90a", name);
+    stage = CUDA_ERROR_INVALID_IMAGE;
+    library->cubin = sass::read_cubin(cubin, name);
+  } catch (const Error& error) {
+    throw Refusal{stage, error.what()};
+  }
+  return give(handle, the_system().libraries.add(library));
+}
+
+CUresult unload_library(CUlibrary handle) {
+  for (const auto& [name, kernel] : the_system().libraries[handle]->kernels) {
+    the_system().kernels.remove(kernel);
+  }
+  return the_system().libraries.remove(handle);
+}
+
+CUresult get_kernel(CUkernel* kernel, CUlibrary handle, const char* name) {
+  Library& library = *the_system().libraries[handle];
+  if (library.cubin.find_kernel(name) == nullptr) {
+    throw Refusal{CUDA_ERROR_NOT_FOUND, fmt::format("there is no kernel named '{}'", name)};
+  }
+  CUkernel& known = library.kernels[name];
+  if (known == nullptr) known = the_system().kernels.add({handle, name});
+  return give(kernel, known);
+}
+
+int own_shared_bytes(const Kernel& kernel) {
+  return static_cast<int>(kernel.static_shared_end() - reserved_shared_bytes);
+}
+
+CUresult set_attribute(CUfunction_attribute attribute, int value, CUkernel kernel,
+                       CUdevice device) {
+  const Kernel& loaded = load(reinterpret_cast<CUfunction>(kernel), the_system().device(device));
+  KernelHandle::Attributes& attributes = the_system().kernels[kernel].attributes[device];
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+    require(value >= 0 && value <= int{limit::shared_per_block} - own_shared_bytes(loaded),
+            "a block cannot have that much shared memory");
+    attributes.dynamic_shared_limit = value;
+  } else if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    attributes.large_clusters = value != 0;
+  } else {
+    require(attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+            "the emulator lacks this kernel attribute", CUDA_ERROR_NOT_SUPPORTED);
+  }
+  return CUDA_SUCCESS;
+}
+
+Launch describe(const CUlaunchConfig& config, CUfunction function, Device& device) {
+  const Kernel& kernel = load(function, device);
+  Launch launch{.grid = {config.gridDimX, config.gridDimY, config.gridDimZ},
+                .block = {config.blockDimX, config.blockDimY, config.blockDimZ},
+                .dynamic_shared_bytes = config.sharedMemBytes,
+                .parameters = std::vector<uint8_t>(kernel.image().parameter_bytes)};
+  if (volume(kernel.image().required_cluster) != 0)
+    launch.cluster = kernel.image().required_cluster;
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+      const auto& [x, y, z] = attribute.value.clusterDim;
+      launch.cluster = {x, y, z};
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      launch.dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
+    }
+  }
+  const KernelHandle::Attributes& attributes = handle_of(function).attributes[device.ordinal];
+  const int64_t shared_limit = attributes.dynamic_shared_limit.value_or(
+      int{limit::shared_without_opt_in} - own_shared_bytes(kernel));
+  if (config.sharedMemBytes > std::max<int64_t>(shared_limit, 0)) {
+    throw Refusal{CUDA_ERROR_INVALID_VALUE,
+                  fmt::format("{} bytes of dynamic shared memory are over the kernel's limit of {}",
+                              config.sharedMemBytes, shared_limit)};
+  }
+  require(volume(launch.cluster) <= limit::portable_cluster || attributes.large_clusters,
+          "a cluster of more than 8 blocks needs the kernel's opt-in",
+          CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  check_launch(kernel, launch);
+  return launch;
+}
+
+CUresult launch_kernel(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                       void** extra) {
+  require(extra == nullptr, "the emulator takes arguments only one by one",
+          CUDA_ERROR_NOT_SUPPORTED);
+  Device& device = the_system().device_of(config->hStream);
+  Launch launch = describe(*config, function, device);
+  const auto& slots = load(function, device).image().parameters;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    require(arguments != nullptr && arguments[i] != nullptr, "an argument is missing");
+    require(uint64_t{slots[i].offset} + slots[i].size <= launch.parameters.size(),
+            "a parameter lies outside the kernel's parameters", CUDA_ERROR_INVALID_IMAGE);
+    std::memcpy(&launch.parameters[slots[i].offset], arguments[i], slots[i].size);
+  }
+  return the_system().submit(config->hStream, [=, &device] {
+    System& system = the_system();
+    const Configuration& wanted = system.configuration;
+    ++system.statistics.launches;
+    system.statistics.instructions +=
+        run(load(function, device), launch, device.memory,
+            {device.sm_count, wanted.seed, wanted.patience, wanted.observer});
+  });
+}
+
+// A cluster stays within a GPC. These have 16 SMs, and the last takes what is left.
+CUresult active_clusters(int* count, CUfunction function, const CUlaunchConfig* config) {
+  constexpr int gpc = 16;
+  Device& device = the_system().current_device();
+  const Launch launch = describe(*config, function, device);
+  const int per_sm =
+      blocks_per_sm(load(function, device), volume(launch.block), launch.dynamic_shared_bytes);
+  const auto in = [&](int sms) { return sms * per_sm / volume(launch.cluster); };
+  return give(count, device.sm_count / gpc * in(gpc) + in(device.sm_count % gpc));
+}
+
+}  // namespace
+
+void provide_kernels(runtime::Driver& table) {
+  table.library_load_data = load_library;
+  table.library_unload = unload_library;
+  table.library_get_kernel = get_kernel;
+  table.kernel_get_function = [](CUfunction* function, CUkernel kernel) {
+    load(reinterpret_cast<CUfunction>(kernel), the_system().current_device());
+    return give(function, reinterpret_cast<CUfunction>(kernel));
+  };
+  table.kernel_set_attribute = set_attribute;
+  table.launch_kernel = launch_kernel;
+  table.occupancy_max_active_clusters = active_clusters;
+}
+
+}  // namespace warpwright::emulator

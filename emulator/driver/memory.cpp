@@ -1,0 +1,121 @@
+// Allocation and copies.
+#include "emulator/driver/system.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+// What the host sees of bytes that nothing has written: a NaN in every float format.
+constexpr uint8_t poison = 0xff;
+
+uint64_t free_bytes(const Device& device) {
+  const uint64_t total = the_system().configuration.memory_bytes;
+  return total - std::min(total, device.memory.allocated_bytes());
+}
+
+CUdeviceptr allocate(Device& device, size_t bytes) {
+  require(bytes > 0, "an allocation cannot be empty");
+  require(bytes <= free_bytes(device), "the device is out of memory", CUDA_ERROR_OUT_OF_MEMORY);
+  return device.memory.allocate(bytes);
+}
+
+// The host may name any device's memory, as with unified addressing.
+Device& owner(CUdeviceptr address) {
+  for (Device& device : the_system().devices) {
+    if (device.memory.find(address, 0)) return device;
+  }
+  return the_system().current_device();
+}
+
+Place place(CUdeviceptr address, size_t bytes) { return owner(address).memory.at(address, bytes); }
+
+void release(CUdeviceptr address) {
+  require(address == 0 || owner(address).memory.release(address),
+          "no allocation starts at that address");
+}
+
+void forbid_unsafe_call() {
+  const ThreadState& thread = this_thread();
+  the_system().forbid_during_capture(
+      [&](const Stream& stream) {
+        if (!stream.capture || thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
+        const CUstreamCaptureMode mode = stream.capture->mode;
+        if (stream.capture->thread == &thread) return mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+        return mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread.capture_mode == mode;
+      },
+      "this call is not allowed during a stream capture");
+}
+
+// Memory that a graph allocates keeps its address while the graph lives, but not its contents.
+CUresult allocate_in_order(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream) {
+  Device& device = *the_system().pools[pool];
+  const bool captured = the_system().capture_of(stream) != nullptr;
+  const CUdeviceptr start = allocate(device, bytes);
+  const std::shared_ptr<Device> lease(&device, [=](Device* lender) {
+    if (captured) lender->memory.release(start);
+  });
+  the_system().submit(stream,
+                      [=] { std::memset(lease->memory.at(start, bytes).defined, 0, bytes); });
+  return give(address, start);
+}
+
+CUresult copy_to_host(void* to, CUdeviceptr from, size_t bytes) {
+  return the_system().submit(nullptr, [=] {
+    if (bytes == 0) return;
+    const Place source = place(from, bytes);
+    for (size_t i = 0; i < bytes; ++i) {
+      static_cast<uint8_t*>(to)[i] = source.defined[i] != 0 ? source.data[i] : poison;
+    }
+  });
+}
+
+}  // namespace
+
+void provide_memory(runtime::Driver& table) {
+  table.memory_get_info = [](size_t* free, size_t* total) {
+    give(free, free_bytes(the_system().current_device()));
+    return give(total, the_system().configuration.memory_bytes);
+  };
+  table.memory_allocate = [](CUdeviceptr* address, size_t bytes) {
+    forbid_unsafe_call();
+    return give(address, allocate(the_system().current_device(), bytes));
+  };
+  table.memory_free = [](CUdeviceptr address) {
+    forbid_unsafe_call();
+    release(address);
+    return CUDA_SUCCESS;
+  };
+
+  table.memory_pool_create = [](CUmemoryPool* pool, const CUmemPoolProps* properties) {
+    forbid_unsafe_call();
+    return give(pool, the_system().pools.add(&the_system().device(properties->location.id)));
+  };
+  table.memory_pool_destroy = [](CUmemoryPool pool) { return the_system().pools.remove(pool); };
+  table.memory_pool_set_attribute = [](CUmemoryPool pool, CUmemPool_attribute, void*) {
+    the_system().pools[pool];
+    return CUDA_SUCCESS;
+  };
+  table.memory_allocate_from_pool_async = allocate_in_order;
+  table.memory_free_async = [](CUdeviceptr address, CUstream stream) {
+    if (the_system().capture_of(stream) != nullptr) return CUDA_SUCCESS;  // The graph owns it.
+    return the_system().submit(stream, [=] { release(address); });
+  };
+
+  table.copy_to_device = [](CUdeviceptr to, const void* from, size_t bytes) {
+    return the_system().submit(nullptr, [=] {
+      if (bytes != 0) place(to, bytes).assign(from, bytes);
+    });
+  };
+  table.copy_to_host = copy_to_host;
+  table.copy_on_device_async = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    return the_system().submit(stream, [=] {
+      if (bytes != 0) place(to, bytes).copy_from(place(from, bytes), bytes);
+    });
+  };
+  table.set_bytes_async = [](CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+    return the_system().submit(stream, [=] {
+      if (bytes != 0) place(to, bytes).fill(value, bytes);
+    });
+  };
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,139 @@
+// Everything behind the driver table: devices, and the objects that its handles stand for.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "emulator/emulator.hpp"
+#include "emulator/memory/global_memory.hpp"
+
+namespace warpwright::emulator {
+
+// Ends a call to the driver with this result.
+struct Refusal {
+  CUresult result;
+  std::string reason;
+};
+
+inline void require(bool condition, const char* rule, CUresult result = CUDA_ERROR_INVALID_VALUE) {
+  if (!condition) throw Refusal{result, rule};
+}
+
+// Ends a call that has one output.
+template <typename Output, typename Value>
+CUresult give(Output* output, Value value) {
+  require(output != nullptr, "an output pointer is null");
+  *output = static_cast<Output>(value);
+  return CUDA_SUCCESS;
+}
+
+// Handles are numbers that are never used twice, so a stale one is an error and not a crash.
+uintptr_t next_handle();
+
+template <typename Handle, typename Object>
+class Handles {
+ public:
+  Handle add(Object object) {
+    const auto handle = reinterpret_cast<Handle>(next_handle());
+    objects_.emplace(handle, std::move(object));
+    return handle;
+  }
+  Object& operator[](Handle handle) {
+    const auto found = objects_.find(handle);
+    require(found != objects_.end(), "no such handle, or it was destroyed",
+            CUDA_ERROR_INVALID_HANDLE);
+    return found->second;
+  }
+  CUresult remove(Handle handle) {
+    (*this)[handle];
+    objects_.erase(handle);
+    return CUDA_SUCCESS;
+  }
+  std::map<Handle, Object>& all() { return objects_; }
+
+ private:
+  std::map<Handle, Object> objects_;
+};
+
+struct Device {
+  int ordinal;
+  int sm_count;
+  CUcontext context;  // The primary one; there are no others.
+  GlobalMemory memory;
+};
+
+using Work = std::function<void()>;
+using Graph = std::vector<Work>;
+
+struct Stream {
+  struct Capture {
+    Graph graph;
+    CUstreamCaptureMode mode;
+    const void* thread;
+    bool invalidated = false;
+  };
+
+  Device* device;
+  bool blocking;  // It synchronizes with the legacy stream.
+  std::optional<Capture> capture;
+};
+
+struct Library;
+
+struct KernelHandle {
+  struct Attributes {
+    std::optional<int> dynamic_shared_limit;
+    bool large_clusters = false;
+  };
+
+  CUlibrary library;
+  std::string name;
+  std::map<int, Attributes> attributes;  // By device.
+};
+
+struct System {
+  explicit System(Configuration wanted);
+
+  Device& device(CUdevice ordinal);
+  Device& current_device();
+  Device& device_of(CUstream stream);
+
+  Stream::Capture* capture_of(CUstream stream);  // Null unless the stream is capturing.
+  // Runs the work now, or adds it to the graph that the stream is capturing.
+  CUresult submit(CUstream stream, Work work);
+  // For calls that a capture forbids: they fail, and invalidate each capture that `affects` picks.
+  void forbid_during_capture(const std::function<bool(const Stream&)>& affects, const char* rule);
+
+  Configuration configuration;
+  std::deque<Device> devices;
+  Handles<CUlibrary, std::shared_ptr<Library>> libraries;
+  Handles<CUkernel, KernelHandle> kernels;
+  Handles<CUstream, Stream> streams;
+  Handles<CUevent, std::optional<double>> events;  // When each was recorded, in milliseconds.
+  Handles<CUgraph, Graph> graphs;
+  Handles<CUgraphExec, Graph> executable_graphs;
+  Handles<CUmemoryPool, Device*> pools;
+  std::vector<InjectedFailure> failures;
+  Statistics statistics;
+};
+
+struct ThreadState {
+  CUcontext context = nullptr;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+};
+
+// Only for use within a call to the driver, which holds the lock.
+System& the_system();
+ThreadState& this_thread();
+
+// Each fills its part of a table whose functions throw Refusal, Fault or Error on failure.
+void provide_devices(runtime::Driver& table);
+void provide_kernels(runtime::Driver& table);
+void provide_memory(runtime::Driver& table);
+void provide_streams(runtime::Driver& table);
+void provide_tensor_maps(runtime::Driver& table);
+
+}  // namespace warpwright::emulator

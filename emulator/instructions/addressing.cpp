@@ -1,0 +1,148 @@
+#include "emulator/instructions/addressing.hpp"
+
+#include <fmt/core.h>
+
+namespace warpwright::emulator {
+
+Accessor::Accessor(Step& step, bool write, Route route, Moment moment)
+    : step_(step), access_{moment,
+                           step.offset,
+                           static_cast<uint8_t>(step.block().rank),
+                           static_cast<uint8_t>(step.warp.index),
+                           route,
+                           write} {
+  if (write) ++step.grid().events;
+}
+
+bool Accessor::is_global(Space space, uint64_t address) {
+  const uint64_t upper = address >> 32;
+  return space == Space::global || (space == Space::generic && upper != window::shared &&
+                                    upper != window::local && upper != window::parameters);
+}
+
+Place Accessor::at(Space space, uint64_t address, uint32_t bytes) {
+  require_aligned(address, bytes);
+  const auto low = static_cast<uint32_t>(address);
+  if (space == Space::shared) return shared(in_block(low), bytes);
+  if (space == Space::local || (space == Space::generic && address >> 32 == window::local)) {
+    return local(low, bytes);
+  }
+  if (space == Space::generic && address >> 32 == window::shared) {
+    return shared(in_cluster(low), bytes);
+  }
+  return global(address, bytes);
+}
+
+Place Accessor::global(uint64_t address, uint64_t bytes) {
+  if (address >> 32 == window::parameters && !access_.write) {
+    return step_.grid().constant(0, static_cast<uint32_t>(address), bytes);
+  }
+  if (!step_.warp.clock.has_seen(previous_kernel)) {
+    throw Fault{"global memory is accessed while the previous kernel may still be running",
+                {{"this launch is a programmatic dependent: put griddepcontrol.wait (ACQBULK) "
+                  "before the first access"}}};
+  }
+  return step_.grid().memory.at(address, bytes);
+}
+
+SharedAddress Accessor::in_block(uint32_t address) const {
+  return {&step_.block(), address % (1U << block_rank_shift)};
+}
+
+SharedAddress Accessor::in_cluster(uint32_t address) const {
+  auto& blocks = step_.cluster().blocks;
+  const uint32_t rank = address >> block_rank_shift;
+  if (rank >= blocks.size()) {
+    throw Fault{fmt::format("shared address {:#x} is in block {} of a cluster of {}", address, rank,
+                            blocks.size())};
+  }
+  return {&blocks[rank], in_block(address).offset};
+}
+
+Place Accessor::shared(SharedAddress address, uint32_t bytes) {
+  Block& block = *address.block;
+  if (address.offset < reserved_shared_bytes || !block.shared.holds(address.offset, bytes)) {
+    throw Fault{
+        fmt::format("{} bytes at shared address {:#x} are out of bounds", bytes, address.offset),
+        {{fmt::format("the block's shared memory is {:#x} to {:#x}", reserved_shared_bytes,
+                      block.shared.size())}}};
+  }
+  if (block.live_warps == 0) {
+    throw Fault{fmt::format("the shared memory of the cluster's block {} is accessed after that "
+                            "block has exited",
+                            block.rank),
+                {{"pass the cluster's barrier before any block exits"}}};
+  }
+  block.races.record(access_, step_.warp.clock, address.offset, bytes);
+  return block.shared.at(address.offset);
+}
+
+Place Accessor::local(uint32_t address, uint32_t bytes) {
+  const uint64_t size = step_.warp.local.size() / warp_size;
+  if (uint64_t{address} + bytes > size) {
+    throw Fault{fmt::format("{} bytes at local address {:#x} are out of bounds: a thread has {:#x}",
+                            bytes, address, size)};
+  }
+  return step_.warp.local.at(step_.lane * size + address);
+}
+
+void require_aligned(uint64_t address, uint32_t alignment) {
+  if ((address & (alignment - 1)) == 0) return;
+  throw Fault{
+      fmt::format("address {:#x} is misaligned: it must be a multiple of {}", address, alignment)};
+}
+
+void ignore_memory_hints(Form& form) {
+  form.ignore({"E", "EF", "EL", "EU", "LU", "NA", "CONSTANT", "STRONG", "MMIO", "PRIVATE", "CTA",
+               "SM", "GPU", "SYS", "LTC64B", "LTC128B", "LTC256B", "BYPASS"});
+}
+
+Words::Words(Step& step, Slot first, uint32_t bytes) {
+  for (int word = 0; 4U * word < bytes; ++word) {
+    values[word] = step.warp.registers.value(first + word);
+    taints[word] = step.warp.registers.taint(first + word);
+  }
+}
+
+void Words::load(int lane, Place from, uint32_t bytes, int first_word) {
+  constexpr uint32_t all_defined = 0x01010101;
+  if (bytes < 4) {
+    std::memcpy(&values[first_word][lane], from.data, bytes);
+    if (from.is_defined(bytes)) return;
+  } else {
+    uint32_t defined = all_defined;
+    for (uint32_t word = 0; word < bytes / 4; ++word) {
+      uint32_t flags = 0;
+      std::memcpy(&values[first_word + word][lane], from.data + 4 * word, 4);
+      std::memcpy(&flags, from.defined + 4 * word, 4);
+      defined &= flags;
+    }
+    if (defined == all_defined) return;
+  }
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    if (from.defined[byte] == 0) taints[first_word + byte / 4].bytes[byte % 4] |= lane_bit(lane);
+  }
+}
+
+void Words::store(int lane, Place to, uint32_t bytes, int first_word) const {
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    const uint32_t word = first_word + byte / 4;
+    to.data[byte] = values[word][lane] >> (8 * (byte % 4));
+    to.defined[byte] = has_lane(taints[word].bytes[byte % 4], lane) ? 0 : 1;
+  }
+}
+
+void Words::write(Step& step, Slot first, uint32_t bytes) {
+  for (int word = 0; 4U * word < bytes; ++word) {
+    taints[word].origin = step.offset;
+    step.write(first + word, values[word], taints[word]);
+  }
+}
+
+Taint Words::taint(uint32_t bytes) const {
+  Taint all = taints[0].field(0, static_cast<int>(bytes));
+  for (uint32_t word = 1; word < bytes / 4; ++word) all = all | taints[word];
+  return all;
+}
+
+}  // namespace warpwright::emulator

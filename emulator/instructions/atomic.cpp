@@ -1,0 +1,142 @@
+// Atomic operations and reductions, on global and shared memory.
+#include "emulator/instructions/addressing.hpp"
+#include "emulator/instructions/number.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+class Update {
+ public:
+  explicit Update(Form& form)
+      : counts_(form.take("POPC")),
+        operation_(static_cast<Operation>(form.require(
+            {"ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS", "CAST"}))),
+        type_(form.choose({"32", "S32", "64", "S64", "F32", "F64", "F16x2", "BF16x2"}, 0)),
+        flushed_(form.take("FTZ")) {
+    form.ignore({"RN", "SPIN"});
+    if (type_ >= first_real && operation_ != add) form.refuse("with that operation on floats");
+  }
+
+  uint32_t bytes() const { return type_ == 2 || type_ == 3 || type_ == 5 ? 8 : 4; }
+  int operand_count() const { return counts_ ? 0 : operation_ >= swap ? 2 : 1; }
+  bool reads() const { return operation_ != exchange; }
+
+  uint64_t result(uint64_t old, uint64_t a) const {
+    return operation_ == swap_and_tell ? static_cast<uint64_t>(old == a) : old;
+  }
+
+  uint64_t next(uint64_t old, uint64_t a, uint64_t b) const {
+    if (counts_) return old + 1;
+    if (type_ >= first_real) return add_reals(old, a);
+    const uint64_t bias = type_ % 2 == 1 ? uint64_t{1} << (8 * bytes() - 1) : 0;
+    const bool less = (a ^ bias) < (old ^ bias);
+    switch (operation_) {
+      case add:
+        return old + a;
+      case minimum:
+        return less ? a : old;
+      case maximum:
+        return less ? old : a;
+      case increment:
+        return old >= a ? 0 : old + 1;
+      case decrement:
+        return old == 0 || old > a ? a : old - 1;
+      case both:
+        return old & a;
+      case either:
+        return old | a;
+      case differ:
+        return old ^ a;
+      case exchange:
+        return a;
+      default:
+        return old == a ? b : old;
+    }
+  }
+
+ private:
+  enum Operation : uint8_t {
+    add,
+    minimum,
+    maximum,
+    increment,
+    decrement,
+    both,
+    either,
+    differ,
+    exchange,
+    swap,
+    swap_and_tell
+  };
+  static constexpr int first_real = 4;
+
+  uint64_t add_reals(uint64_t old, uint64_t a) const {
+    const Format format = std::array{f32, f64, f16, bf16}[type_ - first_real];
+    if (format == f64) return bits_of(as_double(old) + as_double(a));
+    const auto tidy = [&](uint64_t bits) { return flushed_ ? flush(bits, format) : bits; };
+    uint64_t sums = 0;
+    for (int shift = 0; shift < 32; shift += format.bits()) {
+      const double sum =
+          fused(decode(tidy(old >> shift), format), 1, decode(tidy(a >> shift), format));
+      sums |= tidy(encode(sum, format)) << shift;
+    }
+    return sums;
+  }
+
+  bool counts_;  // .POPC.INC adds 1 for each lane.
+  Operation operation_;
+  int type_;
+  bool flushed_;
+};
+
+// ATOM [performed], old, [address], a, [b]. A reduction has no results.
+Handler atomic(Form& form) {
+  const char letter = form.opcode().back();
+  const Space space = letter == 'G'   ? Space::global
+                      : letter == 'S' ? Space::shared
+                                      : Space::generic;
+  const Update update(form);
+  ignore_memory_hints(form);
+  const Slot performed = form.optional_predicate_destination();
+  const Slot d = form.at(sass::OperandKind::memory) ? Slot() : form.destination();
+  const Address address = form.address(space != Space::shared);
+  const Source a = update.operand_count() > 0 ? form.integer() : Source();
+  const Source b = update.operand_count() > 1 ? form.integer() : Source();
+  const uint32_t bytes = update.bytes();
+  return [=](Step& step) {
+    const auto read = [&](const Source& source) {
+      if (bytes == 8) return step.read_wide(source);
+      return each_lane<WideLanes>(std::identity(), step.read(source));
+    };
+    const WideLanes addresses = step.addresses(address), first = read(a), second = read(b);
+    step.require_defined(step.collected, "is the operand of an atomic operation");
+    Accessor accessor(step, false);
+    WideLanes results{};
+    for (const int lane : LanesOf(step.lanes)) {
+      step.lane = lane;
+      const Place place = accessor.at(space, addresses[lane], bytes);
+      if (!place.is_defined(bytes)) {
+        if (update.reads()) throw Fault{"an atomic operation updates uninitialized memory"};
+        step.collected = step.collected | Taint::whole(lane_bit(lane), step.offset);
+      }
+      uint64_t old = 0;
+      std::memcpy(&old, place.data, bytes);
+      const uint64_t next = update.next(old, first[lane], second[lane]);
+      place.assign(&next, bytes);
+      if (next != old) ++step.grid().events;
+      results[lane] = update.result(old, first[lane]);
+    }
+    step.set(performed, all_lanes, Taint());
+    if (bytes == 8) return step.write_wide(d, results);
+    step.write(d, each_lane([](uint64_t old) { return static_cast<uint32_t>(old); }, results));
+  };
+}
+
+}  // namespace
+
+Opcodes atomic_opcodes() {
+  return {
+      {"ATOM", atomic}, {"ATOMG", atomic}, {"ATOMS", atomic}, {"RED", atomic}, {"REDG", atomic}};
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,163 @@
+// Branches, calls, convergence and waiting on scoreboards.
+#include "asm/isa/isa.hpp"
+#include "emulator/instructions/form.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+using sass::OperandKind;
+
+LaneMask lanes_taking(Step& step, const Predicate& condition) {
+  step.require_defined(step.taint_of(condition), "decides a branch");
+  return step.lanes & step.test(condition);
+}
+
+void send(Step& step, LaneMask lanes, uint32_t target) {
+  Paths& paths = step.warp.paths;
+  if (lanes == paths.lanes()) {
+    paths.jump(target);
+  } else if (lanes != 0) {
+    paths.split(lanes, target);
+  }
+}
+
+// The lanes whose guard is false go on, and the others wait for `members`.
+void wait_for(Step& step, int meeting, LaneMask members) {
+  Paths& paths = step.warp.paths;
+  if (step.lanes != paths.lanes()) paths.split(paths.lanes() & ~step.lanes, paths.offset());
+  if (!paths.meet(meeting, members)) step.stall("other lanes of its warp");
+}
+
+// BRA.DIV and BRA.CONV ask whether the lanes of a mask are all on this path.
+Handler branch_on_convergence(Form& form, bool when_converged) {
+  const Predicate condition = form.optional_predicate();
+  const Source mask = form.at(OperandKind::reg) ? form.integer() : Source{.flip = all_lanes};
+  const uint32_t target = form.target();
+  return [=](Step& step) {
+    const Paths& paths = step.warp.paths;
+    const bool converged = (step.scalar(mask) & paths.live()) == paths.lanes();
+    if (converged == when_converged) send(step, lanes_taking(step, condition), target);
+  };
+}
+
+Handler branch(Form& form) {
+  if (const int test = form.choose({"DIV", "CONV"}); test != Form::absent) {
+    return branch_on_convergence(form, test == 1);
+  }
+  const bool together = form.take("U"), any = form.take("ANY");
+  form.ignore({"REL", "NOINC"});  // A call is a branch: the caller has saved the return address.
+  const Predicate condition = form.optional_predicate();
+  const uint32_t target = form.target();
+  return [=](Step& step) {
+    LaneMask taken = lanes_taking(step, condition);
+    const LaneMask path = step.warp.paths.lanes();
+    if (together) taken = (any ? taken != 0 : taken == path) ? path : 0;
+    send(step, taken, target);
+  };
+}
+
+// RET and BRX go to a register plus a distance from the next instruction.
+Handler branch_indirectly(Form& form) {
+  form.ignore({"REL", "NODEC"});
+  const Predicate condition = form.optional_predicate();
+  const Source place = form.integer();
+  const bool relative = form.at(OperandKind::integer);
+  const uint32_t base = relative ? form.immediate() : form.target();
+  return [=](Step& step) {
+    step.require_defined(step.taint_of(place), "is used as a branch target");
+    const Lanes places = step.read(place);
+    const uint32_t origin = relative ? base + step.offset + sass::instruction_bytes : base;
+    for (LaneMask rest = lanes_taking(step, condition); rest != 0;) {
+      const uint32_t first = places[first_lane(rest)];
+      const LaneMask alike = rest & lanes_where(std::equal_to(), places, broadcast(first));
+      send(step, alike, origin + first);
+      rest &= ~alike;
+    }
+  };
+}
+
+Handler exit(Form& form) {
+  const Predicate condition = form.optional_predicate();
+  return [=](Step& step) { step.warp.paths.exit(lanes_taking(step, condition)); };
+}
+
+int convergence_barrier(Form& form) {
+  const auto& barrier = form.operand(OperandKind::reg).base;
+  if (!barrier || barrier->file != sass::RegisterFile::barrier) form.refuse("without a barrier");
+  return barrier->index;
+}
+
+Handler open_region(Form& form) {
+  const int barrier = convergence_barrier(form);
+  form.target();
+  return [=](Step& step) { step.warp.paths.members(barrier) = step.lanes; };
+}
+
+Handler close_region(Form& form) {
+  const int barrier = convergence_barrier(form);
+  return [=](Step& step) { wait_for(step, barrier, step.warp.paths.members(barrier)); };
+}
+
+Handler leave_region(Form& form) {
+  const Predicate condition = form.optional_predicate();
+  const int barrier = convergence_barrier(form);
+  return [=](Step& step) { step.warp.paths.members(barrier) &= ~lanes_taking(step, condition); };
+}
+
+Handler synchronize_warp(Form& form) {
+  const bool collective = form.take("COLLECTIVE");
+  const Source mask = form.take("ALL") ? Source{.flip = all_lanes} : form.integer();
+  if (collective) form.target();
+  return [=](Step& step) { wait_for(step, Paths::warp_sync, step.scalar(mask)); };
+}
+
+Handler yield(Form& form) {
+  if (form.opcode() == "NANOSLEEP") form.integer();
+  return [](Step& step) { step.warp.paths.yield(); };
+}
+
+// DEPBAR.LE SBn, count, {others}
+Handler wait_for_scoreboard(Form& form) {
+  const bool counted = form.take("LE");
+  const int scoreboard = counted ? form.keyword().back() - '0' : 0;
+  const uint32_t outstanding = counted ? form.immediate() : 0;
+  const uint32_t others = form.at(OperandKind::set) ? form.operand(OperandKind::set).value : 0;
+  return [=](Step& step) {
+    Warp& warp = step.warp;
+    if (counted) warp.scoreboard.wait(scoreboard, outstanding, warp.clock);
+    for (const int other : LanesOf(others)) warp.scoreboard.wait(other, 0, warp.clock);
+  };
+}
+
+Handler trap(Form& form) {
+  form.require({"TRAP"});
+  if (form.operands_left() > 0) form.immediate();
+  return [](Step&) { throw Fault{"the kernel executed a trap"}; };
+}
+
+Handler nothing(Form& /*form*/) {
+  return [](Step&) {};
+}
+
+}  // namespace
+
+Opcodes control_opcodes() {
+  return {{"BRA", branch},
+          {"CALL", branch},
+          {"RET", branch_indirectly},
+          {"BRX", branch_indirectly},
+          {"BRXU", branch_indirectly},
+          {"EXIT", exit},
+          {"BSSY", open_region},
+          {"BSYNC", close_region},
+          {"BREAK", leave_region},
+          {"WARPSYNC", synchronize_warp},
+          {"ENDCOLLECTIVE", nothing},
+          {"YIELD", yield},
+          {"NANOSLEEP", yield},
+          {"DEPBAR", wait_for_scoreboard},
+          {"BPT", trap},
+          {"NOP", nothing}};
+}
+
+}  // namespace warpwright::emulator

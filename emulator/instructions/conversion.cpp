@@ -1,0 +1,187 @@
+// Conversions between number formats.
+#include "emulator/instructions/number.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+struct IntegerType {
+  int bits;
+  bool is_signed;
+};
+
+IntegerType take_integer_type(Form& form) {
+  const int type = form.choose({"U8", "S8", "U16", "S16", "U32", "S32", "U64", "S64"}, 5);
+  return {8 << (type / 2), type % 2 == 1};
+}
+
+Format take_format(Form& form) {
+  return std::array{f32, f64, f16, bf16}[form.choose({"F32", "F64", "F16", "BF16"}, 0)];
+}
+
+// A source of 8 to 64 bits; a narrow one may be any part of its register.
+class Field {
+ public:
+  Field(Form& form, int bits, std::optional<Format> format)
+      : bytes_(bits / 8),
+        first_byte_(form.choose_suffix({"B0", "B1", "B2", "B3"}, form.take_suffix("H1") ? 2 : 0)),
+        source_(format ? form.real(format->immediate()) : form.integer()) {}
+
+  WideLanes read(Step& step) const {
+    if (bytes_ == 8) return step.read_wide(source_);
+    const Lanes words = step.read(source_);
+    step.collected = step.taint_of(source_).field(first_byte_, bytes_);
+    const uint64_t mask = (uint64_t{1} << (8 * bytes_)) - 1;
+    return each_lane<WideLanes>([&](uint32_t word) { return word >> (8 * first_byte_) & mask; },
+                                words);
+  }
+
+ private:
+  int bytes_;
+  int first_byte_;
+  Source source_;
+};
+
+// `d, a`, where `function` converts one lane's bits.
+Handler convert(Form& form, int result_bits, int source_bits, std::optional<Format> source_format,
+                const std::function<uint64_t(uint64_t)>& function) {
+  const Slot d = form.destination();
+  const Field a(form, source_bits, source_format);
+  return [=](Step& step) {
+    const auto results = each_lane<WideLanes>(function, a.read(step));
+    if (result_bits == 64) return step.write_wide(d, results);
+    step.write(d, each_lane([](uint64_t bits) { return static_cast<uint32_t>(bits); }, results));
+  };
+}
+
+Handler integer_to_float(Form& form) {
+  const Format format = take_format(form);
+  const IntegerType type = take_integer_type(form);
+  const Rounding rounding = take_rounding(form);
+  return convert(form, format.bits(), type.bits, std::nullopt, [=](uint64_t bits) {
+    const uint64_t sign = uint64_t{1} << (type.bits - 1);
+    const bool negative = type.is_signed && (bits & sign) != 0;
+    return encode(negative, negative ? 2 * sign - bits : bits, 0, format, rounding);
+  });
+}
+
+// Decodes and rounds to a whole number, as F2I's and FRND's modifiers say.
+struct WholeNumber {
+  explicit WholeNumber(Form& form)
+      : format(take_format(form)),
+        flushed(form.take("FTZ")),
+        direction(form.choose({"ROUND", "FLOOR", "CEIL", "TRUNC"}, 0)) {}
+
+  double operator()(uint64_t bits) const {
+    const double value = decode(flushed ? flush(bits, format) : bits, format);
+    return std::array{std::nearbyint(value), std::floor(value), std::ceil(value),
+                      std::trunc(value)}[direction];
+  }
+
+  Format format;
+  bool flushed;
+  int direction;
+};
+
+Handler float_to_integer(Form& form) {
+  const WholeNumber whole(form);
+  const IntegerType type = take_integer_type(form);
+  const uint64_t sign = uint64_t{1} << (type.bits - 1);
+  const uint64_t for_nan = form.take("NTZ") ? 0 : sign;
+  const uint64_t highest = type.is_signed ? sign - 1 : 2 * sign - 1;
+  const double limit = std::ldexp(1, type.bits - (type.is_signed ? 1 : 0));
+  return convert(form, type.bits, whole.format.bits(), whole.format, [=](uint64_t bits) {
+    const double value = whole(bits);
+    if (std::isnan(value)) return for_nan;
+    if (value >= limit) return highest;
+    if (value >= 0) return static_cast<uint64_t>(value);
+    return type.is_signed ? static_cast<uint64_t>(static_cast<int64_t>(std::max(value, -limit)))
+                          : 0;
+  });
+}
+
+// A NaN keeps its sign and the top of its payload when either side is a double.
+uint64_t recode(double value, uint64_t bits, Format from, Format to, Rounding rounding) {
+  if (!std::isnan(value) || (from != f64 && to != f64)) return encode(value, to, rounding);
+  const uint64_t payload = bits << (64 - from.fraction_bits) | uint64_t{1} << 63;
+  return (std::signbit(value) ? to.sign() : 0) | to.infinity() | payload >> (64 - to.fraction_bits);
+}
+
+Handler round_to_whole(Form& form) {
+  const WholeNumber whole(form);
+  const Format format = whole.format;
+  return convert(form, format.bits(), format.bits(), format, [=](uint64_t bits) {
+    return recode(whole(bits), bits, format, format, Rounding::nearest);
+  });
+}
+
+Handler float_to_float(Form& form) {
+  const Format to = take_format(form), from = take_format(form);
+  const Rounding rounding = take_rounding(form);
+  const bool flushed = form.take("FTZ");
+  return convert(form, to.bits(), from.bits(), from, [=](uint64_t bits) {
+    if (flushed && from == f32) bits = flush(bits, f32);
+    bits = recode(decode(bits, from), bits, from, to, rounding);
+    return flushed && to == f32 ? flush(bits, f32) : bits;
+  });
+}
+
+// F2FP converts two numbers and packs them. Its name says where they come from: a and b (PACK_AB),
+// or the two narrow parts of b (UNPACK_B). MERGE_C fills the upper half with c's lower one.
+Handler convert_pair(Form& form) {
+  const auto format = [&] {
+    return std::array{f32, f16, bf16, tf32, e4m3, e5m2}[form.require(
+        {"F32", "F16", "BF16", "TF32", "E4M3", "E5M2"})];
+  };
+  const Format to = format(), from = format();
+  const int layout =
+      form.require({"PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C", "PACK_B"});
+  const bool finite = form.take("SATFINITE"), relu = form.take("RELU");
+  const Rounding rounding = take_rounding(form);
+  const Slot d = form.destination();
+
+  struct Part {
+    Source source;
+    int from_byte, bytes, to_byte;
+  };
+  std::vector<Part> parts;
+  const int from_bytes = from.bits() / 8, to_bytes = to == tf32 ? 4 : to.bits() / 8;
+  if (layout < 2) parts.push_back({form.real(), 0, from_bytes, to_bytes});
+  const int first_byte = form.take_suffix("H1") ? 2 : 0;
+  const Source b = from == f32 ? form.real() : form.integer();
+  parts.push_back({b, first_byte, from_bytes, 0});
+  if (layout == 2 || layout == 3)
+    parts.push_back({b, first_byte + from_bytes, from_bytes, to_bytes});
+  const Source c = layout % 2 == 1 ? form.integer() : Source();
+
+  const auto narrow = [=](uint32_t bits) {
+    double value = decode(bits, from);
+    if (relu) value = extremum(value, 0, false, true);
+    const double most = decode(to.largest(), to);
+    if (finite && std::abs(value) > most) value = std::copysign(most, value);
+    return encode(value, to, rounding) << (8 * to_bytes - to.bits());
+  };
+  return [=](Step& step) {
+    Lanes packed = each_lane([](uint32_t c) { return c << 16; }, step.read(c));
+    const Taint& merged = step.taint_of(c);
+    Taint taint{{0, 0, merged.bytes[0], merged.bytes[1]}};
+    for (const Part& part : parts) {
+      const Lanes words = step.read(part.source);
+      for (int lane = 0; lane < warp_size; ++lane) {
+        packed[lane] |= narrow(words[lane] >> (8 * part.from_byte)) << (8 * part.to_byte);
+      }
+      std::fill_n(&taint.bytes[part.to_byte], to_bytes,
+                  step.taint_of(part.source).field(part.from_byte, part.bytes).lanes());
+    }
+    taint.origin = step.collected.origin;
+    step.write(d, packed, taint);
+  };
+}
+
+}  // namespace
+
+Opcodes conversion_opcodes() {
+  return {{"I2F", integer_to_float}, {"I2FP", integer_to_float}, {"F2I", float_to_integer},
+          {"FRND", round_to_whole},  {"F2F", float_to_float},    {"F2FP", convert_pair}};
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,34 @@
+#include <fmt/core.h>
+
+#include "emulator/instructions/form.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+Opcodes all_opcodes() {
+  Opcodes all;
+  for (const auto family :
+       {atomic_opcodes, barrier_opcodes, bit_opcodes, control_opcodes, conversion_opcodes,
+        floating_opcodes, half_opcodes, integer_opcodes, load_store_opcodes, move_opcodes,
+        predicate_opcodes, warp_wide_opcodes}) {
+    for (const Opcode& opcode : family()) all.push_back(opcode);
+  }
+  return all;
+}
+
+}  // namespace
+
+Handler bind(const sass::Instruction& instruction, Dependencies& dependencies) {
+  static const Opcodes opcodes = all_opcodes();
+  Form form(instruction, dependencies);
+  const auto opcode = std::ranges::find(opcodes, form.opcode(), &Opcode::name);
+  if (opcode == opcodes.end()) {
+    throw Fault{fmt::format("the emulator does not know the instruction {}", form.opcode()),
+                {{"docs/emulator.md lists those it knows, and says how to add one"}}};
+  }
+  Handler handler = opcode->bind(form);
+  form.finish();
+  return handler;
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,220 @@
+// Single and double precision.
+#include <cfenv>
+
+#include "emulator/instructions/logic.hpp"
+#include "emulator/instructions/number.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+// Nearly all of a GEMM's instructions come here.
+WW_VECTORIZED void multiply_add_lanes(Lanes& __restrict d, const Lanes& a, const Lanes& b,
+                                      const Lanes& c) {
+  for (int lane = 0; lane < warp_size; ++lane) {
+    const float sum = __builtin_fmaf(as_float(a[lane]), as_float(b[lane]), as_float(c[lane]));
+    d[lane] = sum == sum ? bits_of(sum) : static_cast<uint32_t>(f32.nan());
+  }
+}
+
+double single(uint32_t bits, bool flushed) { return as_float(flushed ? flush(bits, f32) : bits); }
+
+// The operands of a * b + c. Adding is multiplying by 1; multiplying adds the zero that leaves
+// either zero as it is.
+struct Terms {
+  Terms(Form& form, Format format, Rounding rounding) : a(form.real(format.immediate())) {
+    const std::string_view kind = form.opcode().substr(1);
+    const auto number = [&](double value) {
+      return Source{.kind = Source::Kind::immediate, .value = encode(value, format)};
+    };
+    b = kind == "ADD" ? number(1) : form.real(format.immediate());
+    c = kind == "MUL" ? number(rounding == Rounding::down ? 0.0 : -0.0)
+                      : form.real(format.immediate());
+  }
+
+  Source a, b, c;
+};
+
+Handler single_arithmetic(Form& form) {
+  const Rounding rounding = take_rounding(form);
+  const bool flushed = form.take("FTZ"), saturated = form.take("SAT");
+  const int scale = form.choose({"D8", "D4", "D2", "M1", "M2", "M4", "M8"}, 3) - 3;
+  const Slot d = form.destination();
+  const Terms terms(form, f32, rounding);
+  if (rounding == Rounding::nearest && !flushed && !saturated && scale == 0) {
+    return [=](Step& step) {
+      Lanes result;
+      multiply_add_lanes(result, step.read(terms.a), step.read(terms.b), step.read(terms.c));
+      step.write(d, result);
+    };
+  }
+  const auto compute = [=](uint32_t a, uint32_t b, uint32_t c) {
+    const double sum = fused(std::ldexp(single(a, flushed), scale), single(b, flushed),
+                             single(c, flushed), rounding);
+    const uint64_t bits = encode(saturated ? saturate(sum) : sum, f32, rounding);
+    return flushed ? flush(bits, f32) : bits;
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(compute, step.read(terms.a), step.read(terms.b), step.read(terms.c)));
+  };
+}
+
+Handler single_extremum(Form& form) {
+  const bool flushed = form.take("FTZ"), propagate_nan = form.take("NAN");
+  const Slot d = form.destination();
+  const Source a = form.real(), b = form.real();
+  const Predicate minimum = form.predicate();
+  const auto choose = [=](uint32_t a, uint32_t b, uint32_t minimum) {
+    return encode(extremum(single(a, flushed), single(b, flushed), minimum, propagate_nan), f32);
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(choose, step.read(a), step.read(b), ones_in(step.test(minimum))));
+  };
+}
+
+LaneMask compare_singles(const Lanes& a, const Lanes& b, int relations, bool flushed) {
+  return lanes_where(
+      [&](uint32_t a, uint32_t b) {
+        return (relation_of(single(a, flushed), single(b, flushed)) & relations) != 0;
+      },
+      a, b);
+}
+
+Handler single_compare(Form& form) {
+  const int relations = take_relations(form);
+  const bool flushed = form.take("FTZ");
+  const Comparison comparison(form);
+  const Source a = form.real(), b = form.real();
+  const Predicate other = form.predicate();
+  return [=](Step& step) {
+    const LaneMask outcome = compare_singles(step.read(a), step.read(b), relations, flushed);
+    comparison.finish(step, outcome, ~outcome, other);
+  };
+}
+
+// FSET.BF gives 1.0 or 0.0.
+Handler single_set(Form& form) {
+  form.require({"BF"});
+  form.require({"AND"});
+  const int relations = take_relations(form);
+  const bool flushed = form.take("FTZ");
+  const Slot d = form.destination();
+  const Source a = form.real(), b = form.real();
+  const Predicate other = form.predicate();
+  return [=](Step& step) {
+    const LaneMask outcome =
+        compare_singles(step.read(a), step.read(b), relations, flushed) & step.test(other);
+    step.write(d, each_lane([](uint32_t one) { return one * bits_of(1.0F); }, ones_in(outcome)));
+  };
+}
+
+// FCHK asks whether a division needs its slow path. That path is right for all inputs, so this may
+// choose it more often than silicon does.
+Handler check_division(Form& form) {
+  const Slot slow = form.predicate().slot;
+  const Source a = form.real(), b = form.real();
+  const auto extreme = [](uint32_t bits) {
+    const float magnitude = std::abs(as_float(bits));
+    return !(magnitude > 0x1p-60F && magnitude < 0x1p60F);
+  };
+  return [=](Step& step) {
+    step.set(slow, lanes_where(extreme, step.read(a)) | lanes_where(extreme, step.read(b)));
+  };
+}
+
+// MUFU. Silicon approximates these; here they are rounded from double precision.
+Handler special_function(Form& form) {
+  using Function = double (*)(double);
+  const Function reciprocal = [](double x) { return 1 / x; };
+  const Function reciprocal_root = [](double x) { return 1 / std::sqrt(x); };
+  const int which =
+      form.require({"RCP64H", "RSQ64H", "TANH", "RCP", "RSQ", "SQRT", "EX2", "LG2", "SIN", "COS"});
+  constexpr double turn = 2 * M_PI;
+  const Function function = std::array<Function, 10>{
+      reciprocal,
+      reciprocal_root,
+      [](double x) { return std::tanh(x); },
+      reciprocal,
+      reciprocal_root,
+      [](double x) { return std::sqrt(x); },
+      [](double x) { return std::exp2(x); },
+      [](double x) { return std::log2(x); },
+      [](double turns) { return std::sin(std::fmod(turns, 1) * turn); },
+      [](double turns) { return std::cos(std::fmod(turns, 1) * turn); }}[which];
+  const Format format = which < 2 ? Format{f64.exponent_bits, 20} : f32;  // A double's upper word.
+  const bool flushed = which != 2;
+  const Slot d = form.destination();
+  Source a = form.real(format.immediate());
+  if (which < 2 && a.kind == Source::Kind::immediate) a.value >>= 32;
+  if (which < 2) a = {a.kind, a.slot, a.value, a.bank, a.keep >> 32, a.flip >> 32};
+  const auto compute = [=](uint64_t bits) {
+    if (flushed) bits = flush(bits, format);
+    bits = encode(function(which < 2 ? as_double(bits << 32) : as_float(bits)), format);
+    return flushed ? flush(bits, format) : bits;
+  };
+  return [=](Step& step) { step.write(d, each_lane(compute, step.read(a))); };
+}
+
+// The host has no wider type to round from, so its own rounding mode is switched.
+double fused_double(double a, double b, double c, Rounding rounding) {
+  if (rounding == Rounding::nearest) return std::fma(a, b, c);
+  constexpr std::array modes{FE_TONEAREST, FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO};
+  std::fesetround(modes[static_cast<int>(rounding)]);
+  const volatile double factor = a;  // Volatile keeps the arithmetic between the two calls.
+  const volatile double sum = std::fma(factor, b, c);
+  std::fesetround(FE_TONEAREST);
+  return sum;
+}
+
+Handler double_arithmetic(Form& form) {
+  const Rounding rounding = take_rounding(form);
+  const Slot d = form.destination();
+  const Terms terms(form, f64, rounding);
+  const auto compute = [=](uint64_t a, uint64_t b, uint64_t c) {
+    constexpr uint64_t quiet = uint64_t{1} << 51;
+    const double sum = fused_double(as_double(a), as_double(b), as_double(c), rounding);
+    if (!std::isnan(sum)) return bits_of(sum);
+    for (const uint64_t input : {b, c, a}) {
+      if (std::isnan(as_double(input))) return input | quiet;
+    }
+    return f64.sign() | f64.infinity() | quiet;
+  };
+  return [=](Step& step) {
+    step.write_wide(d, each_lane<WideLanes>(compute, step.read_wide(terms.a),
+                                            step.read_wide(terms.b), step.read_wide(terms.c)));
+  };
+}
+
+// With .MIN or .MAX the first result says that a is the one, and the second that both are NaN.
+Handler double_compare(Form& form) {
+  const int extreme = form.choose({"MIN", "MAX"});
+  const int relations = extreme == Form::absent ? take_relations(form) : 0;
+  const Comparison comparison(form);
+  const Source a = form.real(sass::float64_high), b = form.real(sass::float64_high);
+  const Predicate other = form.predicate();
+  return [=](Step& step) {
+    using Doubles = std::array<double, warp_size>;
+    const auto x = each_lane<Doubles>(as_double, step.read_wide(a));
+    const auto y = each_lane<Doubles>(as_double, step.read_wide(b));
+    if (extreme == Form::absent) {
+      const LaneMask outcome = lanes_where(
+          [&](double x, double y) { return (relation_of(x, y) & relations) != 0; }, x, y);
+      return comparison.finish(step, outcome, ~outcome, other);
+    }
+    const auto first_wins = [&](double x, double y) {
+      return !std::isnan(x) && bits_of(extremum(x, y, extreme == 0, false)) == bits_of(x);
+    };
+    const auto neither = [](double x, double y) { return std::isnan(x) && std::isnan(y); };
+    comparison.finish(step, lanes_where(first_wins, x, y), lanes_where(neither, x, y), other);
+  };
+}
+
+}  // namespace
+
+Opcodes floating_opcodes() {
+  return {{"FFMA", single_arithmetic}, {"FADD", single_arithmetic}, {"FMUL", single_arithmetic},
+          {"FMNMX", single_extremum},  {"FSETP", single_compare},   {"FSET", single_set},
+          {"FCHK", check_division},    {"MUFU", special_function},  {"DFMA", double_arithmetic},
+          {"DADD", double_arithmetic}, {"DMUL", double_arithmetic}, {"DSETP", double_compare}};
+}
+
+}  // namespace warpwright::emulator

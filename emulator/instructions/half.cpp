@@ -1,0 +1,134 @@
+// Pairs of f16 or bf16 values.
+#include "emulator/instructions/logic.hpp"
+#include "emulator/instructions/number.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+using Doubles = std::array<double, warp_size>;
+
+// What an instruction's modifiers say about its numbers.
+struct HalfMode {
+  explicit HalfMode(Form& form)
+      : format(form.take("BF16_V2") ? bf16 : f16), flushed(form.take("FTZ")) {}
+
+  Format format;
+  bool flushed;
+};
+
+class Pair {
+ public:
+  Pair(Form& form, const HalfMode& mode)
+      : mode_(mode),
+        swizzle_(form.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)),
+        source_(form.real(mode.format.immediate())) {}
+  Pair(double both, const HalfMode& mode)
+      : mode_(mode),
+        swizzle_(0),
+        source_{.kind = Source::Kind::immediate, .value = encode(both, mode.format)} {}
+
+  // Collects the taint of that half alone.
+  Doubles read(Step& step, int half) const {
+    const int from = swizzle_ >> half & 1;
+    const Taint before = step.collected;
+    const Lanes words = step.read(source_);
+    step.collected = before | step.taint_of(source_).field(2 * from, 2);
+    return each_lane<Doubles>(
+        [&](uint32_t word) {
+          const uint64_t bits = word >> (16 * from) & 0xffff;
+          return decode(mode_.flushed ? flush(bits, mode_.format) : bits, mode_.format);
+        },
+        words);
+  }
+
+ private:
+  HalfMode mode_;
+  int swizzle_;  // Bit i says which half of the register is half i of the operand.
+  Source source_;
+};
+
+// Writes compute(0) and compute(1), each with its own taint.
+template <typename Compute>
+void write_halves(Step& step, Slot d, const HalfMode& mode, Compute compute) {
+  Lanes packed{};
+  Taint taint;
+  for (int half = 0; half < 2; ++half) {
+    step.collected = {};
+    const Doubles values = compute(half);
+    for (int lane = 0; lane < warp_size; ++lane) {
+      const uint64_t bits = encode(values[lane], mode.format);
+      packed[lane] |= (mode.flushed ? flush(bits, mode.format) : bits) << (16 * half);
+    }
+    Taint own{.origin = step.collected.origin};
+    own.bytes[2 * half] = own.bytes[2 * half + 1] = step.collected.lanes();
+    taint = taint | own;
+  }
+  step.write(d, packed, taint);
+}
+
+Handler arithmetic(Form& form) {
+  const HalfMode mode(form);
+  const bool to_single = form.take("F32"), saturated = form.take("SAT"), relu = form.take("RELU");
+  form.ignore({"MMA"});  // Only the pipe differs.
+  const Slot d = form.destination();
+  const Pair a(form, mode);
+  const Pair b = form.opcode() == "HADD2" ? Pair(1.0, mode) : Pair(form, mode);
+  const Pair c = form.opcode() == "HMUL2" ? Pair(-0.0, mode) : Pair(form, mode);
+  const auto compute = [=](double a, double b, double c) {
+    const double sum = fused(a, b, c);
+    if (relu) return extremum(sum, 0, false, true);
+    return saturated ? saturate(sum) : sum;
+  };
+  return [=](Step& step) {
+    const auto sums = [&](int half) {
+      return each_lane<Doubles>(compute, a.read(step, half), b.read(step, half),
+                                c.read(step, half));
+    };
+    if (!to_single) return write_halves(step, d, mode, sums);
+    step.write(d, each_lane([](double sum) { return encode(sum, f32); }, sums(0)));
+  };
+}
+
+Handler half_extremum(Form& form) {
+  const HalfMode mode(form);
+  const bool propagate_nan = form.take("NAN");
+  const Slot d = form.destination();
+  const Pair a(form, mode), b(form, mode);
+  const Predicate minimum = form.predicate();
+  const auto choose = [=](double a, double b, uint32_t minimum) {
+    return extremum(a, b, minimum != 0, propagate_nan);
+  };
+  return [=](Step& step) {
+    write_halves(step, d, mode, [&](int half) {
+      return each_lane<Doubles>(choose, a.read(step, half), b.read(step, half),
+                                ones_in(step.test(minimum)));
+    });
+  };
+}
+
+// HSETP2 has a result for each half.
+Handler compare(Form& form) {
+  const HalfMode mode(form);
+  const int relations = take_relations(form);
+  const Comparison comparison(form);
+  const Pair a(form, mode), b(form, mode);
+  const Predicate other = form.predicate();
+  const auto holds = [=](double a, double b) { return (relation_of(a, b) & relations) != 0; };
+  return [=](Step& step) {
+    const LaneMask low = lanes_where(holds, a.read(step, 0), b.read(step, 0));
+    const LaneMask high = lanes_where(holds, a.read(step, 1), b.read(step, 1));
+    comparison.finish(step, low, high, other);
+  };
+}
+
+}  // namespace
+
+Opcodes half_opcodes() {
+  return {{"HFMA2", arithmetic},
+          {"HADD2", arithmetic},
+          {"HMUL2", arithmetic},
+          {"HMNMX2", half_extremum},
+          {"HSETP2", compare}};
+}
+
+}  // namespace warpwright::emulator

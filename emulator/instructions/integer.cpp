@@ -1,0 +1,177 @@
+// Integer arithmetic.
+#include "emulator/instructions/form.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+int64_t extend(uint32_t value, bool is_signed) {
+  return is_signed ? int64_t{static_cast<int32_t>(value)} : int64_t{value};
+}
+
+// The adder negates by inverting and carrying 1 in, and that 1 counts toward its carry out.
+Source before_increment(Source source) {
+  source.increment = 0;
+  return source;
+}
+
+Lanes low_words(const WideLanes& values) {
+  return each_lane([](uint64_t value) { return static_cast<uint32_t>(value); }, values);
+}
+
+LaneMask carried(const WideLanes& sums, uint64_t count = 1) {
+  return lanes_where([&](uint64_t sum) { return sum >> 32 >= count; }, sums);
+}
+
+// IADD3 d, [carry, [second carry]], a, b, c, [carry in, carry in]
+Handler add_three(Form& form) {
+  form.take("X");
+  const Slot d = form.destination();
+  const Slot carry = form.optional_predicate_destination();
+  const Slot second_carry = form.optional_predicate_destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  const Predicate in = form.optional_predicate(false), second_in = form.optional_predicate(false);
+  const uint64_t increments = a.increment + b.increment + c.increment;
+  return [=](Step& step) {
+    const auto sums = each_lane<WideLanes>(
+        [&](auto... terms) { return (increments + ... + terms); }, step.read(before_increment(a)),
+        step.read(before_increment(b)), step.read(before_increment(c)), ones_in(step.test(in)),
+        ones_in(step.test(second_in)));
+    step.write(d, low_words(sums));
+    if (!carry.is_fixed()) step.set(carry, carried(sums));
+    if (!second_carry.is_fixed()) step.set(second_carry, carried(sums, 2));
+  };
+}
+
+Handler add(Form& form) {
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer();
+  return [=](Step& step) { step.write(d, each_lane(std::plus(), step.read(a), step.read(b))); };
+}
+
+// IMAD.WIDE and IMAD.HI add a 64-bit c, and may carry out of that sum.
+Handler multiply_add_wide(Form& form, bool high, bool is_signed) {
+  const Slot d = form.destination();
+  const Slot carry = form.optional_predicate_destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  const Predicate carry_in = form.optional_predicate(false);
+  return [=](Step& step) {
+    const Lanes left = step.read(a), right = step.read(b), in = ones_in(step.test(carry_in));
+    WideLanes sums = step.read_wide(before_increment(c));
+    LaneMask carries = 0;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      const uint64_t product = static_cast<uint64_t>(extend(left[lane], is_signed)) *
+                               static_cast<uint64_t>(extend(right[lane], is_signed));
+      bool overflow = __builtin_add_overflow(sums[lane], product, &sums[lane]);
+      overflow |= __builtin_add_overflow(sums[lane], c.increment + in[lane], &sums[lane]);
+      if (overflow) carries |= lane_bit(lane);
+    }
+    if (high) {
+      step.write(d, each_lane([](uint64_t sum) { return sum >> 32; }, sums));
+    } else {
+      step.write_wide(d, sums);
+    }
+    step.set(carry, carries);
+  };
+}
+
+Handler multiply_add(Form& form) {
+  const bool is_signed = !form.take("U32");
+  const bool is_move = form.take("MOV");
+  form.ignore({"SHL", "IADD", "X"});  // The operands say as much.
+  if (const int part = form.choose({"WIDE", "HI"}); part != Form::absent) {
+    return multiply_add_wide(form, part == 1, is_signed);
+  }
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  const Predicate carry_in = form.optional_predicate(false);
+  if (is_move && a.slot.is_fixed() && c.is_plain()) {
+    return [=](Step& step) { step.write(d, step.read(c), step.taint_of(c)); };
+  }
+  return [=](Step& step) {
+    step.write(d,
+               each_lane([](auto a, auto b, auto c, auto carry) { return a * b + c + carry; },
+                         step.read(a), step.read(b), step.read(c), ones_in(step.test(carry_in))));
+  };
+}
+
+// LEA d, [carry], a, b, [a's upper word], shift, [carry in]: b plus one word of a << shift.
+Handler shift_add(Form& form) {
+  const bool high = form.take("HI"), sign_extend = form.take("SX32");
+  form.take("X");
+  const Slot d = form.destination();
+  const Slot carry = form.optional_predicate_destination();
+  const Source a = form.integer(), b = form.integer();
+  const Source upper = high && !sign_extend ? form.integer() : Source();
+  const uint32_t shift = form.immediate();
+  const Predicate carry_in = form.optional_predicate(false);
+  return [=](Step& step) {
+    const auto sums = each_lane<WideLanes>(
+        [&](uint32_t low, uint64_t above, uint64_t addend, uint32_t in) {
+          const uint64_t shifted = (above << 32 | extend(low, sign_extend)) << shift;
+          const uint32_t word = (high ? shifted >> 32 : shifted) ^ a.flip;
+          return addend + word + in + a.increment + b.increment;
+        },
+        step.read(Source::of(a.slot)), step.read(upper), step.read(before_increment(b)),
+        ones_in(step.test(carry_in)));
+    step.write(d, low_words(sums));
+    if (!carry.is_fixed()) step.set(carry, carried(sums));
+  };
+}
+
+Handler absolute(Form& form) {
+  const Slot d = form.destination();
+  const Source a = form.integer();
+  return [=](Step& step) {
+    step.write(d, each_lane([](uint32_t a) { return a >> 31 != 0 ? -a : a; }, step.read(a)));
+  };
+}
+
+// VIMNMX d, a, b, minimum; VIADDMNMX has a + addend in place of a.
+Handler extremum(Form& form) {
+  const bool is_signed = !form.take("U32"), relu = form.take("RELU");
+  const Slot d = form.destination();
+  const Source a = form.integer();
+  const Source addend = form.opcode() == "VIADDMNMX" ? form.integer() : Source();
+  const Source b = form.integer();
+  const Predicate minimum = form.predicate();
+  return [=](Step& step) {
+    step.write(d, each_lane(
+                      [&](uint32_t a, uint32_t addend, uint32_t b, uint32_t minimum) {
+                        const int64_t x = extend(a + addend, is_signed), y = extend(b, is_signed);
+                        const int64_t chosen = minimum != 0 ? std::min(x, y) : std::max(x, y);
+                        return relu ? std::max<int64_t>(chosen, 0) : chosen;
+                      },
+                      step.read(a), step.read(addend), step.read(b), ones_in(step.test(minimum))));
+  };
+}
+
+Handler dot_product(Form& form) {
+  form.require({"4A"});
+  const bool a_signed = form.require({"U8", "S8"}) == 1, b_signed = form.require({"U8", "S8"}) == 1;
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  const auto byte = [](uint32_t word, bool is_signed) {
+    return is_signed ? int{static_cast<int8_t>(word)} : int{static_cast<uint8_t>(word)};
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(
+                      [&](uint32_t a, uint32_t b, uint32_t sum) {
+                        for (int bit = 0; bit < 32; bit += 8) {
+                          sum += byte(a >> bit, a_signed) * byte(b >> bit, b_signed);
+                        }
+                        return sum;
+                      },
+                      step.read(a), step.read(b), step.read(c)));
+  };
+}
+
+}  // namespace
+
+Opcodes integer_opcodes() {
+  return {{"IADD3", add_three},    {"UIADD3", add_three},   {"VIADD", add},
+          {"IMAD", multiply_add},  {"UIMAD", multiply_add}, {"LEA", shift_add},
+          {"ULEA", shift_add},     {"IABS", absolute},      {"VIMNMX", extremum},
+          {"VIADDMNMX", extremum}, {"IDP", dot_product}};
+}
+
+}  // namespace warpwright::emulator

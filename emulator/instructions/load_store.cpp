@@ -1,0 +1,152 @@
+// Loads, stores and cp.async.
+#include "emulator/instructions/addressing.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+struct Size {
+  explicit Size(Form& form) {
+    const int choice = form.choose({"U8", "U16", "32", "64", "128", "S8", "S16"}, 2);
+    bytes = 1U << (choice % 5);
+    is_signed = choice >= 5;
+  }
+
+  void extend(Words& words) const {
+    if (!is_signed) return;
+    const uint32_t sign = 1U << (8 * bytes - 1);
+    for (uint32_t& value : words.values[0]) value = (value ^ sign) - sign;
+    words.taints[0] = words.taints[0].spread();
+  }
+
+  uint32_t bytes;
+  bool is_signed;
+};
+
+// By the opcode's last letter: LDG, LDS, LDL, or plain LD.
+Space space_of(const Form& form) {
+  if (form.opcode().size() == 2) return Space::generic;
+  const char letter = form.opcode().back();
+  return letter == 'G' ? Space::global : letter == 'S' ? Space::shared : Space::local;
+}
+
+Address take_address(Form& form, Space space) {
+  return form.address(space == Space::global || space == Space::generic);
+}
+
+// A false predicate after the address loads zeros.
+Handler load(Form& form) {
+  const Space space = space_of(form);
+  const Size size(form);
+  ignore_memory_hints(form);
+  const Slot d = form.destination();
+  const Address address = take_address(form, space);
+  const Predicate reads = form.optional_predicate();
+  return [=](Step& step) {
+    step.require_defined(step.taint_of(reads), "decides whether memory is read");
+    const LaneMask active = std::exchange(step.lanes, step.lanes & step.test(reads));
+    const WideLanes addresses = step.addresses(address);
+    Accessor accessor(step, false);
+    Words words;
+    for (const int lane : LanesOf(step.lanes)) {
+      step.lane = lane;
+      words.load(lane, accessor.at(space, addresses[lane], size.bytes), size.bytes);
+    }
+    step.lanes = active;
+    size.extend(words);
+    words.write(step, d, size.bytes);
+  };
+}
+
+Handler store(Form& form) {
+  const Space space = space_of(form);
+  const Size size(form);
+  ignore_memory_hints(form);
+  const Address address = take_address(form, space);
+  const Slot data = form.destination();
+  return [=](Step& step) {
+    const WideLanes addresses = step.addresses(address);
+    const Words words(step, data, size.bytes);
+    const LaneMask global =
+        lanes_where([&](uint64_t each) { return Accessor::is_global(space, each); }, addresses);
+    step.require_defined(words.taint(size.bytes).only(global), "is stored to global memory");
+    Accessor accessor(step, true);
+    for (const int lane : LanesOf(step.lanes)) {
+      step.lane = lane;
+      words.store(lane, accessor.at(space, addresses[lane], size.bytes), size.bytes);
+    }
+  };
+}
+
+Handler load_constant(Form& form) {
+  const Size size(form);
+  const Slot d = form.destination();
+  const Source constant = form.integer();
+  if (constant.kind != Source::Kind::constant) form.refuse("without a constant");
+  return [=](Step& step) {
+    const WideLanes offsets =
+        step.addresses({.base = constant.slot, .offset = static_cast<int64_t>(constant.value)});
+    Words words;
+    for (const int lane : LanesOf(d.is_uniform() ? all_lanes : step.lanes)) {
+      step.lane = lane;
+      require_aligned(offsets[lane], size.bytes);
+      words.load(lane, step.grid().constant(constant.bank, offsets[lane], size.bytes), size.bytes);
+    }
+    size.extend(words);
+    words.write(step, d, size.bytes);
+  };
+}
+
+// LDGSTS [to], [from], [reads]. It writes zeros for what it does not read: everything if the
+// predicate is false, and with .ZFILL as many last bytes as the source's low address bits say.
+Handler copy_to_shared(Form& form) {
+  const uint32_t bytes = Size(form).bytes;
+  const bool partial = form.take("ZFILL");
+  ignore_memory_hints(form);
+  const Address to = form.address(), from = form.address(true);
+  const Predicate reads = form.optional_predicate();
+  return [=](Step& step) {
+    step.require_defined(step.taint_of(reads), "decides whether memory is read");
+    const WideLanes targets = step.addresses(to);
+    const LaneMask reading = step.lanes & step.test(reads);
+    const LaneMask active = std::exchange(step.lanes, reading);
+    const WideLanes sources = step.addresses(from);
+    step.lanes = active;
+    Accessor reader(step, false), writer(step, true, Route::async_copy, step.warp.copies);
+    for (const int lane : LanesOf(active)) {
+      step.lane = lane;
+      const Place target = writer.at(Space::shared, targets[lane], bytes);
+      target.fill(0, bytes);
+      if (!has_lane(reading, lane)) continue;
+      const uint32_t missing = partial ? sources[lane] % bytes : 0;
+      require_aligned(sources[lane] - missing, bytes);
+      target.copy_from(reader.global(sources[lane] - missing, bytes - missing), bytes - missing);
+    }
+  };
+}
+
+// cp.async.commit_group: its scoreboard stands for the copies since the last one.
+Handler commit_copies(Form& /*form*/) {
+  return [](Step& step) {
+    step.completes = step.warp.copies;
+    ++step.warp.copies.epoch;
+  };
+}
+
+}  // namespace
+
+Opcodes load_store_opcodes() {
+  return {{"LD", load},
+          {"LDG", load},
+          {"LDS", load},
+          {"LDL", load},
+          {"ST", store},
+          {"STG", store},
+          {"STS", store},
+          {"STL", store},
+          {"LDC", load_constant},
+          {"ULDC", load_constant},
+          {"LDGSTS", copy_to_shared},
+          {"LDGDEPBAR", commit_copies}};
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,109 @@
+// Moves, selection and special registers.
+#include "emulator/instructions/form.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+Handler move(Form& form) {
+  const Slot d = form.destination();
+  const Source a = form.integer();
+  return [=](Step& step) { step.write(d, step.read(a), step.taint_of(a)); };
+}
+
+Handler select(Form& form) {
+  const bool is_real = form.opcode() == "FSEL";
+  const Slot d = form.destination();
+  const Source a = is_real ? form.real() : form.integer();
+  const Source b = is_real ? form.real() : form.integer();
+  const Predicate first = form.predicate();
+  return [=](Step& step) {
+    const LaneMask chosen = step.test(first);
+    const auto pick = [](uint32_t first, uint32_t a, uint32_t b) { return first != 0 ? a : b; };
+    step.write(
+        d, each_lane(pick, ones_in(chosen), step.read(a), step.read(b)),
+        step.taint_of(a).only(chosen) | step.taint_of(b).only(~chosen) | step.taint_of(first));
+  };
+}
+
+// R2UR [differs], d, a
+Handler to_uniform(Form& form) {
+  const Slot differs = form.optional_predicate_destination(), d = form.destination();
+  const Source a = form.integer();
+  return [=](Step& step) {
+    const int lane = first_lane(step.lanes);
+    const Lanes values = step.read(a), first = broadcast(values[lane]);
+    const Taint& taint = step.taint_of(a);
+    step.write(d, first, Taint::whole(has_lane(taint.lanes(), lane) ? all_lanes : 0, taint.origin));
+    step.set(differs, lanes_where(std::not_equal_to(), values, first));
+  };
+}
+
+using Reader = uint64_t (*)(const Step&, int lane);
+
+template <int axis>
+uint64_t thread_index(const Step& step, int lane) {
+  return step.warp.thread(lane)[axis];
+}
+
+template <int axis>
+uint64_t block_index(const Step& step, int /*lane*/) {
+  return step.block().index[axis];
+}
+
+uint64_t time(const Step& step, int /*lane*/) { return step.grid().executed; }
+
+uint64_t sm_index(const Step& step, int /*lane*/) {
+  const uint64_t block = step.cluster().number * step.cluster().blocks.size() + step.block().rank;
+  return block % step.grid().settings.sm_count;
+}
+
+constexpr std::pair<std::string_view, Reader> special_registers[] = {
+    {"SRZ", [](const Step&, int) -> uint64_t { return 0; }},
+    {"SR_TID.X", thread_index<0>},
+    {"SR_TID.Y", thread_index<1>},
+    {"SR_TID.Z", thread_index<2>},
+    {"SR_CTAID.X", block_index<0>},
+    {"SR_CTAID.Y", block_index<1>},
+    {"SR_CTAID.Z", block_index<2>},
+    {"SR_LANEID", [](const Step&, int lane) -> uint64_t { return lane; }},
+    {"SR_EQMASK", [](const Step&, int lane) -> uint64_t { return lane_bit(lane); }},
+    {"SR_LTMASK", [](const Step&, int lane) -> uint64_t { return lane_bit(lane) - 1; }},
+    {"SR_LEMASK", [](const Step&, int lane) -> uint64_t { return 2 * lane_bit(lane) - 1; }},
+    {"SR_GTMASK", [](const Step&, int lane) -> uint64_t { return ~(2 * lane_bit(lane) - 1); }},
+    {"SR_GEMASK", [](const Step&, int lane) -> uint64_t { return ~(lane_bit(lane) - 1); }},
+    {"SR_CgaCtaId", [](const Step& step, int) -> uint64_t { return step.block().rank; }},
+    {"SR_CgaSize", [](const Step& step, int) -> uint64_t { return step.cluster().blocks.size(); }},
+    {"SR_SWINHI", [](const Step&, int) -> uint64_t { return window::shared; }},
+    {"SR_SMEMSZ", [](const Step& step, int) -> uint64_t { return step.grid().shared_bytes; }},
+    {"SR_VIRTID",
+     [](const Step& step, int lane) -> uint64_t { return step.warp.index << 8 | lane; }},
+    {"SR_VIRTUALSMID", sm_index},
+    {"SR_CLOCKLO", time},
+    {"SR_GLOBALTIMERLO", time},
+};
+
+Handler read_special(Form& form) {
+  const bool wide = form.opcode() == "CS2R" && !form.take("32");
+  const Slot d = form.destination();
+  const std::string_view name = form.keyword();
+  for (const auto& [known, reader] : special_registers) {
+    if (known != name) continue;
+    return [d, wide, reader = reader](Step& step) {
+      WideLanes values;
+      for (int lane = 0; lane < warp_size; ++lane) values[lane] = reader(step, lane);
+      if (wide) return step.write_wide(d, values);
+      step.write(d, each_lane([](uint64_t value) { return static_cast<uint32_t>(value); }, values));
+    };
+  }
+  form.refuse("of " + std::string(name));
+}
+
+}  // namespace
+
+Opcodes move_opcodes() {
+  return {{"MOV", move},         {"UMOV", move},         {"SEL", select},
+          {"USEL", select},      {"FSEL", select},       {"R2UR", to_uniform},
+          {"S2R", read_special}, {"S2UR", read_special}, {"CS2R", read_special}};
+}
+
+}  // namespace warpwright::emulator

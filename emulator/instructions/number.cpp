@@ -1,0 +1,81 @@
+#include "emulator/instructions/number.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+double power_of_two(int exponent) {
+  return as_double(static_cast<uint64_t>(exponent + f64.bias()) << f64.fraction_bits);
+}
+
+}  // namespace
+
+double decode(uint64_t bits, Format format) {
+  if (format == f64) return as_double(bits);
+  const uint64_t magnitude = bits & format.nan();
+  double value = NAN;
+  if (magnitude <= format.largest()) {
+    const int exponent = std::max(static_cast<int>(magnitude >> format.fraction_bits), 1);
+    const uint64_t significand = magnitude - (uint64_t(exponent - 1) << format.fraction_bits);
+    value = static_cast<double>(significand) *
+            power_of_two(exponent - format.bias() - format.fraction_bits);
+  } else if (format.has_infinity && magnitude == format.infinity()) {
+    value = INFINITY;
+  }
+  return (bits & format.sign()) != 0 ? -value : value;
+}
+
+uint64_t encode(bool negative, uint64_t magnitude, int exponent, Format format, Rounding rounding) {
+  const uint64_t sign = negative ? format.sign() : 0;
+  if (magnitude == 0) return sign;
+  const int leading = 63 - std::countl_zero(magnitude);
+  const int biased = std::max(exponent + leading + format.bias(), 1);
+  const int dropped = biased - format.bias() - format.fraction_bits - exponent;
+  const bool outward = rounding == (negative ? Rounding::down : Rounding::up);
+
+  uint64_t kept = 0;
+  if (dropped <= 0) {
+    kept = magnitude << -dropped;
+  } else {
+    // `rest` is what was dropped, as a fraction of the last place. Far below it, any will do.
+    constexpr uint64_t half = uint64_t{1} << 63;
+    const uint64_t rest = dropped > 64 ? 1 : magnitude << (64 - dropped);
+    kept = dropped >= 64 ? 0 : magnitude >> dropped;
+    const bool nearer_above = rest > half || (rest == half && kept % 2 == 1);
+    kept += (rounding == Rounding::nearest ? nearer_above : outward && rest != 0) ? 1 : 0;
+  }
+  // The significand's leading bit adds the last 1 to the exponent, or 2 if rounding carried.
+  const uint64_t bits = (uint64_t(biased - 1) << format.fraction_bits) + kept;
+  if (bits <= format.largest()) return sign | bits;
+  return sign | (format.largest() + (rounding == Rounding::nearest || outward ? 1 : 0));
+}
+
+uint64_t encode(double value, Format format, Rounding rounding) {
+  if (format == f64) return bits_of(value);
+  if (std::isnan(value)) return format.nan();
+  const bool negative = std::signbit(value);
+  if (std::isinf(value)) return (negative ? format.sign() : 0) | (format.largest() + 1);
+  const uint64_t magnitude = bits_of(value) & f64.nan();
+  const int biased = std::max(static_cast<int>(magnitude >> f64.fraction_bits), 1);
+  return encode(negative, magnitude - (uint64_t(biased - 1) << f64.fraction_bits),
+                biased - f64.bias() - f64.fraction_bits, format, rounding);
+}
+
+double fused(double a, double b, double c, Rounding rounding) {
+  const double product = a * b;
+  const double sum = product + c;
+  if (!std::isfinite(sum)) return sum;
+  if (sum == 0 && rounding == Rounding::down) return -(-product - c);
+  const double c_part = sum - product;
+  const double error = (product - (sum - c_part)) + (c - c_part);
+  if (error == 0 || bits_of(sum) % 2 == 1) return sum;
+  return std::nextafter(sum, error > 0 ? INFINITY : -INFINITY);
+}
+
+double extremum(double a, double b, bool minimum, bool propagate_nan) {
+  if (std::isnan(a)) return propagate_nan ? a : b;
+  if (std::isnan(b)) return propagate_nan ? b : a;
+  const bool less = a < b || (a == b && std::signbit(a));
+  return less == minimum ? a : b;
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,56 @@
+// Floating-point formats, in software: every conversion rounds once, and in the mode asked for.
+#pragma once
+
+#include <cmath>
+
+#include "emulator/instructions/form.hpp"
+
+namespace warpwright::emulator {
+
+struct Format {
+  int exponent_bits;
+  int fraction_bits;
+  bool has_infinity = true;  // e4m3 uses those codes for numbers, and has one NaN.
+
+  constexpr int bits() const { return 1 + exponent_bits + fraction_bits; }
+  constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
+  constexpr uint64_t sign() const { return uint64_t{1} << (bits() - 1); }
+  constexpr uint64_t nan() const { return sign() - 1; }  // The one that the GPU produces.
+  constexpr uint64_t infinity() const { return nan() >> fraction_bits << fraction_bits; }
+  constexpr uint64_t largest() const { return (has_infinity ? infinity() : nan()) - 1; }
+  constexpr sass::FloatFormat immediate() const {
+    return bits() == 64 ? sass::float64_high : sass::FloatFormat{exponent_bits, fraction_bits};
+  }
+  bool operator==(const Format&) const = default;
+};
+
+inline constexpr Format f64{11, 52}, f32{8, 23}, tf32{8, 10}, f16{5, 10}, bf16{8, 7};
+inline constexpr Format e5m2{5, 2}, e4m3{4, 3, false};
+
+enum class Rounding : uint8_t { nearest, down, up, zero };
+
+inline Rounding take_rounding(Form& form) {
+  return static_cast<Rounding>(form.choose({"RN", "RM", "RP", "RZ"}, 0));
+}
+
+double decode(uint64_t bits, Format format);  // Ignores what lies above the format's bits.
+uint64_t encode(double value, Format format, Rounding rounding = Rounding::nearest);
+// Of magnitude * 2^exponent.
+uint64_t encode(bool negative, uint64_t magnitude, int exponent, Format format, Rounding rounding);
+
+// Subnormals become zeros of the same sign.
+constexpr uint64_t flush(uint64_t bits, Format format) {
+  return (bits & format.infinity()) == 0 ? bits & format.sign() : bits;
+}
+
+// a * b + c, where a double holds the product exactly. An inexact sum is rounded to odd, so that
+// encode() can round it again to a narrower format with no error from rounding twice.
+double fused(double a, double b, double c, Rounding rounding = Rounding::nearest);
+
+// .SAT: into [0, 1], with NaN as 0.
+inline double saturate(double value) { return value > 0 ? std::min(value, 1.0) : 0; }
+
+// The lesser or greater, with -0 below +0. A NaN loses to a number unless `propagate_nan`.
+double extremum(double a, double b, bool minimum, bool propagate_nan);
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,117 @@
+// Integer comparisons, logic on predicates, and moves between predicates and registers.
+#include "emulator/instructions/logic.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+constexpr int predicate_count = 7;
+
+// With .EX the operands are upper words, and a last predicate has compared the lower ones.
+Handler compare(Form& form) {
+  const int relations = take_relations(form);
+  const uint32_t bias = form.take("U32") ? 0 : 0x80000000;
+  const bool extended = form.take("EX");
+  const Comparison comparison(form);
+  const Source a = form.integer(), b = form.integer();
+  const Predicate other = form.predicate();
+  const Predicate lower = extended ? form.predicate() : Predicate();
+  return [=](Step& step) {
+    const Lanes left = step.read(a), right = step.read(b);
+    LaneMask outcome = lanes_where(
+        [&](uint32_t a, uint32_t b) { return (relation_of(a ^ bias, b ^ bias) & relations) != 0; },
+        left, right);
+    if (extended) {
+      outcome = blend(lanes_where(std::equal_to(), left, right), step.test(lower), outcome);
+    }
+    comparison.finish(step, outcome, ~outcome, other);
+  };
+}
+
+// An input of PLOP3: a predicate, or a register's sign.
+struct Truth {
+  explicit Truth(Form& form) : is_sign(form.take_suffix("SIGN")) {
+    if (is_sign) {
+      number = form.integer();
+    } else {
+      predicate = form.predicate();
+    }
+  }
+  LaneMask read(Step& step) const {
+    if (!is_sign) return step.test(predicate);
+    return lanes_where([](uint32_t value) { return value >> 31; }, step.read(number));
+  }
+  LaneMask unknown(const Step& step) const {
+    return is_sign ? step.taint_of(number).bytes[3] : step.taint_of(predicate).lanes();
+  }
+
+  bool is_sign;
+  Source number;
+  Predicate predicate;
+};
+
+Handler predicate_logic(Form& form) {
+  form.require({"LUT"});
+  const std::array results{form.predicate().slot, form.predicate().slot};
+  const Truth a(form), b(form), c(form);
+  const std::array tables{form.immediate(), form.immediate()};
+  return [=](Step& step) {
+    const std::array inputs{a.read(step), b.read(step), c.read(step)};
+    const std::array unknown{a.unknown(step), b.unknown(step), c.unknown(step)};
+    for (int i = 0; i < 2; ++i) {
+      if (results[i].is_fixed()) continue;
+      step.set(results[i], look_up(tables[i], inputs[0], inputs[1], inputs[2]),
+               step.collected.only(undecided(tables[i], inputs, unknown)));
+    }
+  };
+}
+
+Slot predicate_file(Form& form) {
+  return Slot(form.keyword() == "PR" ? Slot::first_predicate : Slot::first_uniform_predicate);
+}
+
+// P2R d, PR, a, mask. ptxas spills dead predicates with live ones, so no taint is passed on.
+Handler predicates_to_register(Form& form) {
+  const int shift = 8 * form.choose({"B0", "B1", "B2", "B3"}, 0);
+  const Slot d = form.destination(), first = predicate_file(form);
+  const Source a = form.integer(), mask = form.integer();
+  return [=](Step& step) {
+    Lanes packed{};
+    for (int bit = 0; bit < predicate_count; ++bit) {
+      for (const int lane : LanesOf(step.test({first + bit}))) packed[lane] |= 1U << bit;
+    }
+    const auto insert = [&](uint32_t packed, uint32_t a, uint32_t mask) {
+      return blend((mask & 0xff) << shift, packed << shift, a);
+    };
+    step.write(d, each_lane(insert, packed, step.read(a), step.read(mask)), Taint());
+  };
+}
+
+// R2P PR, a, mask
+Handler register_to_predicates(Form& form) {
+  const Slot first = predicate_file(form);
+  const int byte = form.choose_suffix({"B0", "B1", "B2", "B3"}, 0);
+  const Source a = form.integer();
+  const uint32_t mask = form.operands_left() > 0 ? form.immediate() : 0xff;
+  return [=](Step& step) {
+    const Lanes packed = step.read(a);
+    for (const int bit : LanesOf(mask & ((1U << predicate_count) - 1))) {
+      const auto is_set = [&](uint32_t value) { return value >> (8 * byte + bit) & 1; };
+      step.set(first + bit, lanes_where(is_set, packed), step.taint_of(a).field(byte, 1));
+    }
+  };
+}
+
+}  // namespace
+
+Opcodes predicate_opcodes() {
+  return {{"ISETP", compare},
+          {"UISETP", compare},
+          {"PLOP3", predicate_logic},
+          {"UPLOP3", predicate_logic},
+          {"P2R", predicates_to_register},
+          {"UP2UR", predicates_to_register},
+          {"R2P", register_to_predicates},
+          {"UR2UP", register_to_predicates}};
+}
+
+}  // namespace warpwright::emulator

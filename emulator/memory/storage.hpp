@@ -1,0 +1,56 @@
+// Bytes that know whether they have been initialized.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <new>
+
+namespace warpwright::emulator {
+
+struct Place {
+  uint8_t* data = nullptr;
+  uint8_t* defined = nullptr;  // 1 or 0 for each byte of data.
+
+  Place operator+(uint64_t bytes) const { return {data + bytes, defined + bytes}; }
+  bool is_defined(size_t bytes) const { return std::memchr(defined, 0, bytes) == nullptr; }
+
+  void assign(const void* source, size_t bytes) const {
+    std::memcpy(data, source, bytes);
+    std::memset(defined, 1, bytes);
+  }
+  void fill(uint8_t value, size_t bytes) const {
+    std::memset(data, value, bytes);
+    std::memset(defined, 1, bytes);
+  }
+  void copy_from(Place source, size_t bytes) const {
+    std::memmove(data, source.data, bytes);
+    std::memmove(defined, source.defined, bytes);
+  }
+};
+
+// calloc maps pages on first use, so a huge allocation costs only what a kernel touches.
+class Storage {
+ public:
+  explicit Storage(uint64_t size)
+      : size_(size), bytes_(static_cast<uint8_t*>(std::calloc(size + 1, 2))) {
+    if (!bytes_) throw std::bad_alloc();
+  }
+
+  uint64_t size() const { return size_; }
+  bool holds(uint64_t offset, uint64_t bytes) const {
+    return offset <= size_ && bytes <= size_ - offset;
+  }
+  Place at(uint64_t offset) const { return {bytes_.get() + offset, bytes_.get() + size_ + offset}; }
+
+ private:
+  struct Free {
+    void operator()(uint8_t* bytes) const { std::free(bytes); }
+  };
+
+  uint64_t size_;
+  std::unique_ptr<uint8_t, Free> bytes_;
+};
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,19 @@
+# The emulator's tests run CUDA C++ programs, which nvcc compiles here.
+find_package(CUDAToolkit REQUIRED)
+find_program(WARPWRIGHT_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
+
+set(cubin_folder ${CMAKE_CURRENT_BINARY_DIR}/programs)
+file(MAKE_DIRECTORY ${cubin_folder})
+file(GLOB programs CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/programs/*.cu)
+file(GLOB program_headers CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/programs/*.cuh)
+foreach(program ${programs})
+  get_filename_component(name ${program} NAME_WE)
+  add_custom_command(
+    OUTPUT ${cubin_folder}/${name}.cubin
+    COMMAND ${WARPWRIGHT_NVCC} -cubin -arch=sm_90a -std=c++17 ${program} -o
+            ${cubin_folder}/${name}.cubin
+    DEPENDS ${program} ${program_headers})
+  target_sources(test_emulator PRIVATE ${cubin_folder}/${name}.cubin)
+endforeach()
+target_compile_definitions(test_emulator PRIVATE WW_PROGRAM_DIR="${cubin_folder}")
+target_link_libraries(test_emulator PRIVATE ww_asm)
