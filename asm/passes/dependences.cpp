@@ -1,0 +1,144 @@
+#include "asm/passes/dependences.hpp"
+
+namespace warpwright::sass {
+namespace {
+
+// A scoreboard rises a cycle after its instruction issues, so a wait directly behind would miss it.
+constexpr int scoreboard_rise_cycles = 2;
+// Beyond this many visits, a look back through a maze of tiny blocks gives up on the longer paths.
+constexpr int most_visits = 4096;
+
+Port port_of(const Node& node, const Access& access, int cell) {
+  static const Symbol imad_wide("imad_wide");
+  const Symbol name = node.traits.timing_class;
+  if (access.operand == Access::guard) return {name, Role::guard};
+  const bool addend = access.slot == SourceSlot::c;
+  if (node.kind.pipe == Pipe::tensor && addend) return {name, Role::addend};
+  if (name != imad_wide) return {name};
+  const bool high = cell != cell_of(access.first);
+  if (addend) return {name, high ? Role::addend_high : Role::addend};
+  return {name, high ? Role::high : Role::plain};
+}
+
+bool may_pair(const Node& first, const Node& second) {
+  return overlap(first.writes, second.reads | second.writes) || overlap(first.reads, second.writes);
+}
+
+bool waits_on(const Instruction& instruction, int scoreboard) {
+  if (scoreboard == Control::no_scoreboard) return false;
+  const std::optional<CountedWait> counted = counted_wait(instruction);
+  const int mask = instruction.control.wait_mask |
+                   (counted ? counted->drained | 1 << counted->scoreboard : 0);
+  return (mask >> scoreboard & 1) != 0;
+}
+
+struct Walk {
+  const Code& code;
+  const std::vector<int>& cycles_after;
+  int reach;
+  const std::function<void(const Predecessor&)>& visit;
+  int visits = 0;
+
+  void step(int later, const Predecessor& path) {
+    code.for_each_previous(later, [&](int node) {
+      Predecessor earlier = path;
+      earlier.node = node;
+      earlier.cycles += cycles_after[node];
+      if (earlier.cycles >= reach || ++visits > most_visits) return;
+      earlier.straight &=
+          code.nodes[node].block == code.nodes[later].block && code.control(later).wait_mask == 0;
+      if (earlier.last_unpinned < 0 && !code.statement(node).pinned.stall) {
+        earlier.last_unpinned = node;
+      }
+      visit(earlier);
+      earlier.touched |= code.nodes[node].writes;
+      if (code.instruction(node).guard.always()) earlier.replaced |= code.nodes[node].writes;
+      step(node, earlier);
+    });
+  }
+};
+
+}  // namespace
+
+void for_each_pairing(const Node& first, const Node& second,
+                      const std::function<void(const Pairing&, int cell)>& visit) {
+  if (!may_pair(first, second)) return;
+  for (const Access& a : first.accesses) {
+    const int a_cell = cell_of(a.first);
+    if (a.write ? first.kind.variable_latency : first.late_reads[a_cell]) continue;
+    for (const Access& b : second.accesses) {
+      if (!a.write && !b.write) continue;
+      const Hazard hazard = !b.write  ? Hazard::read_after_write
+                            : a.write ? Hazard::write_after_write
+                                      : Hazard::write_after_read;
+      const int b_cell = cell_of(b.first);
+      const int end = std::min({a_cell + a.width, b_cell + b.width, cell_count});
+      for (int cell = std::max(a_cell, b_cell); cell < end; ++cell) {
+        visit({hazard, a.first.file, port_of(first, a, cell), port_of(second, b, cell)}, cell);
+      }
+    }
+  }
+}
+
+void look_back(const Code& code, int node, const std::vector<int>& cycles_after, int reach,
+               const std::function<void(const Predecessor&)>& visit) {
+  Walk{code, cycles_after, reach, visit}.step(node, {});
+}
+
+bool are_exclusive(const Code& code, const Predecessor& earlier, int node) {
+  const Guard& guard = code.instruction(node).guard;
+  if (!are_opposite(code.instruction(earlier.node).guard, guard)) return false;
+  const int cell = cell_of(guard.predicate);
+  return !earlier.touched[cell] && !code.nodes[earlier.node].writes[cell];
+}
+
+std::vector<int> cycles_after_each(const Code& code) {
+  std::vector<int> cycles(code.size());
+  for (int node = 0; node < code.size(); ++node) {
+    const int stall = code.control(node).stall;
+    cycles[node] = stall == 0 ? Timing::horizon : stall;  // Stall 0 drains the pipeline.
+  }
+  return cycles;
+}
+
+int reach_of(const Code& code) {
+  const auto is_tensor = [](const Node& node) {
+    return node.kind.pipe == Pipe::tensor || node.kind.pipe == Pipe::warpgroup;
+  };
+  return std::ranges::any_of(code.nodes, is_tensor) ? Timing::horizon : Timing::horizon / 2;
+}
+
+bool awaits_settling(const Node& node) { return node.kind.variable_latency || node.kind.ordered; }
+
+Requirement requirement_between(const Code& code, const Predecessor& earlier, int node) {
+  using Reason = Requirement::Reason;
+  const Timing& timing = Timing::sm_90();
+  const Node& first = code.nodes[earlier.node];
+  const Node& second = code.nodes[node];
+  Requirement result;
+  const auto raise = [&](const Requirement& other) {
+    const int safe = std::max(result.distance.safe, other.distance.safe);
+    if (other.distance.least > result.distance.least) result = other;
+    result.distance.safe = safe;
+  };
+  for_each_pairing(first, second, [&](const Pairing& pairing, int cell) {
+    if (earlier.replaced[cell]) return;
+    Distance distance = timing.distance(pairing);
+    if (are_exclusive(code, earlier, node)) distance.least = 1;
+    raise({distance, Reason::registers, pairing.hazard, cell});
+  });
+  const Instruction& instruction = code.instruction(earlier.node);
+  if (first.kind.ordered) {
+    const Symbol name = issue_name(instruction);
+    raise({timing.stall(name), Reason::synchronization});
+    if (awaits_settling(second)) raise({timing.settling(name), Reason::synchronization});
+  }
+  if (earlier.cycles < scoreboard_rise_cycles &&
+      (waits_on(code.instruction(node), instruction.control.write_scoreboard) ||
+       waits_on(code.instruction(node), instruction.control.read_scoreboard))) {
+    raise({{scoreboard_rise_cycles, scoreboard_rise_cycles}, Reason::scoreboard});
+  }
+  return result;
+}
+
+}  // namespace warpwright::sass

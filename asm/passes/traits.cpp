@@ -1,0 +1,93 @@
+#include "asm/passes/traits.hpp"
+
+#include <string>
+
+namespace warpwright::sass {
+namespace {
+
+Symbol spelled_out(const Instruction& instruction) {
+  std::string name(instruction.opcode.text());
+  for (const Symbol modifier : instruction.modifiers) name.append(".").append(modifier.text());
+  return Symbol(name);
+}
+
+Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
+  static const Symbol alu("alu"), fma("fma"), imad("imad"), imad_wide("imad_wide"), half("half"),
+      half_mma("half_mma"), fp64("fp64"), uniform("uniform"), uniform_move("uniform_move"),
+      branch("branch");
+  static const Symbol wide("WIDE"), high("HI"), mma("MMA"), uldc("ULDC"), umov("UMOV"),
+      voteu("VOTEU"), vote("VOTE"), elect("ELECT");
+  const Symbol opcode = instruction.opcode;
+  if (opcode == voteu || opcode == vote || opcode == elect) return opcode;
+  switch (pipe) {
+    case Pipe::alu:
+      return alu;
+    case Pipe::fma:
+      return fma;
+    case Pipe::fma_heavy:
+      return instruction.has(wide) || instruction.has(high) ? imad_wide : imad;
+    case Pipe::half:
+      return instruction.has(mma) ? half_mma : half;
+    case Pipe::fp64:
+      return fp64;
+    case Pipe::tensor:
+      return spelled_out(instruction);
+    case Pipe::uniform:
+      return opcode == uldc || opcode == umov ? uniform_move : uniform;
+    case Pipe::branch:
+      return branch;
+    default:
+      return opcode;
+  }
+}
+
+Traits variable_traits(const Instruction& instruction, const InstructionClass& kind) {
+  static const Symbol queued("queued"), warpgroup("warpgroup"), bulk("bulk");
+  const uint8_t spaces = kind.loads | kind.stores;
+  if (kind.pipe == Pipe::warpgroup) {
+    return {warpgroup, Queue::warpgroup, Queue::warpgroup, false, 128, 128};
+  }
+  if (kind.pipe == Pipe::transcendent) {
+    return {queued, Queue::transcendent, Queue::transcendent, false, 12, 24};
+  }
+  if (instruction.opcode.text().starts_with('U')) {
+    return {bulk, Queue::none, Queue::none, true, 40, 40};
+  }
+  if (kind.pipe == Pipe::texture) return {queued, Queue::none, Queue::none, false, 40, 400};
+  if (kind.ordered || spaces == 0) return {queued, Queue::none, Queue::none, false, 16, 32};
+  if (spaces == space::constant) return {queued, Queue::constant, Queue::constant, false, 16, 32};
+  if (spaces == space::shared) return {queued, Queue::shared, Queue::shared, false, 20, 40};
+  return {queued, Queue::global, Queue::none, false, 32, 400};
+}
+
+}  // namespace
+
+Traits traits_of(const Instruction& instruction, const InstructionClass& kind) {
+  if (kind.variable_latency) return variable_traits(instruction, kind);
+  return {fixed_class(instruction, kind.pipe)};
+}
+
+bool uses_reuse_cache(const InstructionClass& kind) {
+  return !kind.variable_latency && kind.pipe <= Pipe::tensor;
+}
+
+std::optional<CountedWait> counted_wait(const Instruction& instruction) {
+  static const Symbol depbar("DEPBAR");
+  const bool of_warpgroup = instruction.has(depbar);
+  if (instruction.opcode != depbar && !of_warpgroup) return std::nullopt;
+  CountedWait wait{.scoreboard = of_warpgroup ? warpgroup_scoreboard : Control::no_scoreboard};
+  for (const Operand& operand : instruction.operands) {
+    const std::string_view name = operand.name.text();
+    if (name.starts_with("SB")) wait.scoreboard = name.back() - '0';
+    if (operand.kind == OperandKind::integer) wait.outstanding = static_cast<int>(operand.value);
+    if (operand.kind == OperandKind::set) wait.drained = static_cast<uint8_t>(operand.value);
+  }
+  return wait;
+}
+
+bool commits_warpgroup(const Instruction& instruction, const InstructionClass& kind) {
+  return kind.pipe == Pipe::warpgroup && kind.variable_latency &&
+         instruction.operands.back().name.text().starts_with("gsb");
+}
+
+}  // namespace warpwright::sass

@@ -1,0 +1,107 @@
+// Prints asm/passes/sm_90.timing: the least distances that ptxas keeps in the given sm_90 cubins.
+// docs/scheduling.md has the command.
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <map>
+#include <unordered_map>
+
+#include "asm/assemble.hpp"
+#include "asm/passes/dependences.hpp"
+#include "support/files.hpp"
+
+namespace warpwright::sass {
+namespace {
+
+struct Least {
+  int cycles = Timing::horizon;
+  int64_t count = 0;
+
+  void add(int seen, bool counts) {
+    if (seen < cycles) *this = {seen, 0};
+    if (seen == cycles && counts) ++count;
+  }
+};
+
+class Survey {
+ public:
+  void add(const Code& code) {
+    const std::vector<int> cycles = cycles_after_each(code);
+    const int reach = reach_of(code);
+    for (int node = 0; node < code.size(); ++node) {
+      if (code.nodes[node].kind.ordered && code.control(node).stall != 0) {
+        issue_["stall " + name(code, node)].add(cycles[node], true);
+      }
+      look_back(code, node, cycles, reach,
+                [&](const Predecessor& earlier) { measure(code, earlier, node); });
+    }
+  }
+
+  void print() const {
+    fmt::print(
+        "# The least distances, in cycles, in ptxas's code for sm_90. Written by derive_timing.\n"
+        "# The last number of a line says how often that distance was seen to hold code back.\n"
+        "#   raw|waw|war FILE FIRST SECOND CYCLES COUNT   two accesses of one register\n"
+        "#   stall NAME CYCLES COUNT                      until the next instruction\n"
+        "#   settle NAME CYCLES COUNT                     until the next that is not arithmetic\n");
+    std::map<std::string, Least> lines = issue_;
+    for (const auto& [key, entry] : pairings_) lines[to_string(entry.first)] = entry.second;
+    for (const auto& [line, least] : lines) {
+      fmt::print("{} {} {}\n", line, least.cycles, least.count);
+    }
+  }
+
+ private:
+  static std::string name(const Code& code, int node) {
+    return std::string(issue_name(code.instruction(node)).text());
+  }
+
+  // A distance counts as evidence if nothing shorter exists, or ptxas idled to reach it.
+  static bool is_tight(const Code& code, const Predecessor& earlier, int node) {
+    constexpr int shortest_idling = 3;  // A stall of 2 only spaces the instructions of one pipe.
+    if (earlier.cycles <= 2) return true;
+    if (node == 0 || code.control(node - 1).stall < shortest_idling) return false;
+    return earlier.node == node - 1 || code.nodes[earlier.node].kind.pipe == Pipe::tensor ||
+           code.nodes[node].kind.pipe == Pipe::warpgroup;
+  }
+
+  void measure(const Code& code, const Predecessor& earlier, int node) {
+    const Node& first = code.nodes[earlier.node];
+    const bool tight = is_tight(code, earlier, node);
+    if (first.kind.ordered && awaits_settling(code.nodes[node]) && earlier.cycles < 16) {
+      issue_["settle " + name(code, earlier.node)].add(earlier.cycles, tight);
+    }
+    if (are_exclusive(code, earlier, node)) return;
+    for_each_pairing(first, code.nodes[node], [&](const Pairing& pairing, int cell) {
+      if (earlier.touched[cell]) return;
+      // Where a read follows from the same pair, that is what ptxas waited for.
+      const bool explained = pairing.hazard != Hazard::read_after_write && earlier.cycles > 1 &&
+                             overlap(first.writes, code.nodes[node].reads);
+      auto& entry = pairings_.try_emplace(pairing.key(), pairing, Least()).first->second;
+      entry.second.add(earlier.cycles, tight && !explained);
+    });
+  }
+
+  std::unordered_map<uint64_t, std::pair<Pairing, Least>> pairings_;
+  std::map<std::string, Least> issue_;
+};
+
+}  // namespace
+}  // namespace warpwright::sass
+
+int main(int count, char** arguments) try {
+  using namespace warpwright;
+  if (count < 2) throw Error(Failure::bad_input, "usage: derive_timing CUBIN... > sm_90.timing");
+  sass::Survey survey;
+  for (int index = 1; index < count; ++index) {
+    const sass::Module module = sass::decode_module(read_bytes(arguments[index]), arguments[index]);
+    for (const sass::Kernel& kernel : module.kernels) {
+      survey.add(sass::Code(kernel, sass::Isa::of(module.target)));
+    }
+  }
+  survey.print();
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 2;
+}
