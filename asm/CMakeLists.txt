@@ -8,7 +8,8 @@ find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
 warpwright_component(cubin asm/cubin ww_isa ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
 
 warpwright_component(passes asm/passes ww_syntax)
+include(passes/passes.cmake)
 
 # The front door, which needs all of the above.
-warpwright_component(asm asm/listing ww_syntax ww_cubin)
+warpwright_component(asm asm/listing ww_passes ww_cubin)
 target_sources(ww_asm PRIVATE assemble.cpp encode.cpp lower.cpp)

@@ -2,17 +2,37 @@
 
 #include <fmt/core.h>
 
+#include "asm/encode.hpp"
+#include "asm/passes/check.hpp"
+#include "asm/passes/passes.hpp"
+
 namespace warpwright::sass {
 
 void lower(Kernel& kernel, const std::string& target, const AssembleOptions& options) {
-  for (const Statement& statement : kernel.statements) {
-    if (statement.is_label() || (statement.pinned == Pins::all() && !options.reschedule)) continue;
-    throw Error(kernel.locate(statement.place),
-                fmt::format("control fields cannot be computed for {}", target),
-                {"give them all, as in {= stall=6 write=0 wait=1,2}"});
+  const auto open = std::ranges::find_if(kernel.statements, [&](const Statement& statement) {
+    return !statement.is_label() && (options.reschedule || statement.pinned != Pins::all());
+  });
+  if (open == kernel.statements.end() && kernel.variables.empty()) return;
+  if (!is_modelled(target)) {
+    throw Error(kernel.locate(open == kernel.statements.end() ? kernel.place : open->place),
+                fmt::format("registers and control fields cannot be computed for {}", target),
+                {"number the registers and give every field, as in {= stall=6 write=0 wait=1,2}"});
   }
+  const Isa& isa = Isa::of(target);
+  validate(kernel, isa);
+  allocate_registers(kernel, isa);
+  if (!kernel.foreign) schedule(kernel, isa);
+  if (options.reschedule) release_controls(kernel, isa);
+  assign_scoreboards(kernel, isa);
+  assign_stalls(kernel, isa);
+  assign_reuse(kernel, isa);
 }
 
-void require_no_hazard(const Kernel& /*kernel*/, const std::string& /*target*/) {}
+void require_no_hazard(const Kernel& kernel, const std::string& target) {
+  if (!is_modelled(target)) return;
+  for (const Finding& finding : find_hazards(Code(kernel, Isa::of(target)))) {
+    if (finding.is_error()) throw Error(finding.where, finding.message, finding.notes);
+  }
+}
 
 }  // namespace warpwright::sass

@@ -26,6 +26,8 @@ struct Least {
 class Survey {
  public:
   void add(const Code& code) {
+    const auto is_raw = [](const Statement& s) { return s.kind == Statement::Kind::raw; };
+    if (std::ranges::any_of(code.kernel.statements, is_raw)) return;
     const std::vector<int> cycles = cycles_after_each(code);
     const int reach = reach_of(code);
     for (int node = 0; node < code.size(); ++node) {
@@ -43,7 +45,7 @@ class Survey {
         "# The last number of a line says how often that distance was seen to hold code back.\n"
         "#   raw|waw|war FILE FIRST SECOND CYCLES COUNT   two accesses of one register\n"
         "#   stall NAME CYCLES COUNT                      until the next instruction\n"
-        "#   settle NAME CYCLES COUNT                     until the next that is not arithmetic\n");
+        "#   settle NAME CYCLES COUNT                     until the next of variable latency\n");
     std::map<std::string, Least> lines = issue_;
     for (const auto& [key, entry] : pairings_) lines[to_string(entry.first)] = entry.second;
     for (const auto& [line, least] : lines) {
@@ -68,7 +70,7 @@ class Survey {
   void measure(const Code& code, const Predecessor& earlier, int node) {
     const Node& first = code.nodes[earlier.node];
     const bool tight = is_tight(code, earlier, node);
-    if (first.kind.ordered && awaits_settling(code.nodes[node]) && earlier.cycles < 16) {
+    if (first.kind.ordered && code.nodes[node].kind.variable_latency && earlier.cycles < 16) {
       issue_["settle " + name(code, earlier.node)].add(earlier.cycles, tight);
     }
     if (are_exclusive(code, earlier, node)) return;

@@ -53,11 +53,11 @@ void require_written(const Code& code) {
       if (!name.is_named()) continue;
       const Variable& variable = code.kernel.variables[name.variable];
       if (name.index + access.width > variable.count) {
-        throw Error(code.locate(node),
-                    fmt::format("this operand takes {} registers from '{}', but '{}' has only {}",
-                                access.width, to_string(name, &code.kernel), variable.name,
-                                variable.count),
-                    {fmt::format("declare it as {}[{}]", variable.name, name.index + access.width)});
+        throw Error(
+            code.locate(node),
+            fmt::format("this operand takes {} registers from '{}', but '{}' has only {}",
+                        access.width, to_string(name, &code.kernel), variable.name, variable.count),
+            {fmt::format("declare it as {}[{}]", variable.name, name.index + access.width)});
       }
       const auto next = written.lower_bound({name.variable, name.index});
       if (variable.pin ||

@@ -27,8 +27,8 @@ bool may_pair(const Node& first, const Node& second) {
 bool waits_on(const Instruction& instruction, int scoreboard) {
   if (scoreboard == Control::no_scoreboard) return false;
   const std::optional<CountedWait> counted = counted_wait(instruction);
-  const int mask = instruction.control.wait_mask |
-                   (counted ? counted->drained | 1 << counted->scoreboard : 0);
+  const int mask =
+      instruction.control.wait_mask | (counted ? counted->drained | 1 << counted->scoreboard : 0);
   return (mask >> scoreboard & 1) != 0;
 }
 
@@ -71,6 +71,11 @@ void for_each_pairing(const Node& first, const Node& second,
       const Hazard hazard = !b.write  ? Hazard::read_after_write
                             : a.write ? Hazard::write_after_write
                                       : Hazard::write_after_read;
+      // A load's result arrives long after an arithmetic pipe has fetched its operands.
+      if (!a.write && uses_reuse_cache(first.kind) && first.kind.pipe < Pipe::fp64 &&
+          second.kind.pipe == Pipe::memory) {
+        continue;
+      }
       const int b_cell = cell_of(b.first);
       const int end = std::min({a_cell + a.width, b_cell + b.width, cell_count});
       for (int cell = std::max(a_cell, b_cell); cell < end; ++cell) {
@@ -108,8 +113,6 @@ int reach_of(const Code& code) {
   return std::ranges::any_of(code.nodes, is_tensor) ? Timing::horizon : Timing::horizon / 2;
 }
 
-bool awaits_settling(const Node& node) { return node.kind.variable_latency || node.kind.ordered; }
-
 Requirement requirement_between(const Code& code, const Predecessor& earlier, int node) {
   using Reason = Requirement::Reason;
   const Timing& timing = Timing::sm_90();
@@ -131,7 +134,7 @@ Requirement requirement_between(const Code& code, const Predecessor& earlier, in
   if (first.kind.ordered) {
     const Symbol name = issue_name(instruction);
     raise({timing.stall(name), Reason::synchronization});
-    if (awaits_settling(second)) raise({timing.settling(name), Reason::synchronization});
+    if (second.kind.variable_latency) raise({timing.settling(name), Reason::synchronization});
   }
   if (earlier.cycles < scoreboard_rise_cycles &&
       (waits_on(code.instruction(node), instruction.control.write_scoreboard) ||

@@ -48,7 +48,4 @@ struct Requirement {
 // The longest distance that `node` must keep from an earlier instruction.
 Requirement requirement_between(const Code& code, const Predecessor& earlier, int node);
 
-// Whether the node is of those that an instruction's settling time holds back.
-bool awaits_settling(const Node& node);
-
 }  // namespace warpwright::sass

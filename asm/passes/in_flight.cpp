@@ -51,8 +51,9 @@ void issue(const Code& code, int index, InFlight& in_flight) {
   if (node.kind.ordered) {
     if (const auto counted = counted_wait(instruction)) apply_counted_wait(in_flight, *counted);
   }
-  const uint8_t on_write = bit_of(instruction.control.write_scoreboard) |
-                           (commits_warpgroup(instruction, node.kind) ? 1 << warpgroup_scoreboard : 0);
+  const uint8_t on_write =
+      bit_of(instruction.control.write_scoreboard) |
+      (commits_warpgroup(instruction, node.kind) ? 1 << warpgroup_scoreboard : 0);
   const uint8_t on_either = on_write | bit_of(instruction.control.read_scoreboard);
   if (on_either != 0) {
     for (Pending& pending : in_flight) {

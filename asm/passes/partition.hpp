@@ -32,9 +32,9 @@ class Partition {
  private:
   int root(int member) {
     while (parents_[member] != member) {
- parents_[member] = parents_[parents_[member]];
- member = parents_[member];
-}
+      parents_[member] = parents_[parents_[member]];
+      member = parents_[member];
+    }
     return member;
   }
 

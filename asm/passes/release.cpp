@@ -42,7 +42,8 @@ void release_controls(Kernel& kernel, const Isa& isa) {
   for (int node = 0; node < code.size(); ++node) {
     Statement& statement = kernel.statements[code.nodes[node].statement];
     if (statement.kind == Statement::Kind::raw) {
-      throw Error(code.locate(node), "cannot reschedule around a raw word: its registers are unknown",
+      throw Error(code.locate(node),
+                  "cannot reschedule around a raw word: its registers are unknown",
                   {"assemble without --reschedule"});
     }
     Control& control = statement.instruction.control;

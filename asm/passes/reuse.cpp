@@ -1,5 +1,6 @@
-// Reuse flags. The cache has an entry for each operand slot and bank; a flag keeps the operand there
-// for the next instruction that reads through that entry. Loads and stores do not pass through it.
+// Reuse flags. The cache has an entry for each operand slot and bank; a flag keeps the operand
+// there for the next instruction that reads through that entry. Loads and stores do not pass
+// through it.
 #include "asm/passes/code.hpp"
 #include "asm/passes/passes.hpp"
 

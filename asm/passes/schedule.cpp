@@ -11,13 +11,8 @@ bool is_fixed(const Code& code, int node) {
   const Statement& statement = code.statement(node);
   const InstructionClass& kind = code.nodes[node].kind;
   return kind.ordered || kind.flow != Flow::next || statement.pinned != Pins() ||
-         statement.ordered_region != Statement::unordered || never_runs(statement.instruction.guard);
-}
-
-// The cycles for which an instruction keeps its pipe from taking another.
-int pipe_cycles(Pipe pipe) {
-  if (pipe == Pipe::fma) return 1;
-  return pipe == Pipe::transcendent || pipe == Pipe::memory ? 4 : 2;
+         statement.ordered_region != Statement::unordered ||
+         never_runs(statement.instruction.guard);
 }
 
 int latency_between(const Node& first, const Node& second) {
@@ -55,16 +50,15 @@ class Stretch {
     for (int task = 0; task < std::ssize(tasks_); ++task) {
       if (tasks_[task].blockers == 0) ready.push_back(task);
     }
-    std::array<int, static_cast<int>(Pipe::other) + 1> pipe_free{};
+    std::array<int, pipe_count> pipe_free{};
     const auto pipe = [&](int task) { return static_cast<int>(node(task).kind.pipe); };
     std::vector<int> nodes;
     for (int now = 0; !ready.empty(); ++now) {
       const auto start = [&](int task) {
         return std::max({now, tasks_[task].earliest, pipe_free[pipe(task)]});
       };
-      const auto best = std::ranges::min_element(ready, {}, [&](int task) {
-        return std::tuple(start(task), -tasks_[task].chain, task);
-      });
+      const auto best = std::ranges::min_element(
+          ready, {}, [&](int task) { return std::tuple(start(task), -tasks_[task].chain, task); });
       const int task = *best;
       ready.erase(best);
       now = start(task);

@@ -129,7 +129,8 @@ class Scoreboards {
   uint8_t spare_ = 0;
 };
 
-// A wait comes before its instruction, so a load that ends the way into a loop cannot carry its own.
+// A wait comes before its instruction, so a load that ends the way into a loop cannot carry its
+// own.
 void make_room_before_loops(Kernel& kernel, const Isa& isa) {
   std::set<int, std::greater<>> statements;
   const Code code(kernel, isa);

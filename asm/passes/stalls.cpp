@@ -84,8 +84,9 @@ class Stalls {
       Control& control = statement.instruction.control;
       int excess = 0;
       if (!statement.pinned.stall) {
-        const bool may_yield = !awaits_settling(code_.nodes[node]) &&
-                               (control.yield || !statement.pinned.yield);
+        const InstructionClass& kind = code_.nodes[node].kind;
+        const bool may_yield =
+            !kind.variable_latency && !kind.ordered && (control.yield || !statement.pinned.yield);
         set_stall(statement,
                   std::min(cycles_[node], may_yield ? longest_stall : longest_stall_without_yield));
         excess = cycles_[node] - control.stall;

@@ -50,7 +50,7 @@ class Timing {
   Distance distance(const Pairing& pairing) const;
 
   // For an instruction that synchronizes or branches: the cycles until the next instruction, and
-  // until the next one that is not plain arithmetic. See issue_name().
+  // until the next one of variable latency. See issue_name().
   Distance stall(Symbol name) const;
   Distance settling(Symbol name) const;
 

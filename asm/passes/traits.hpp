@@ -21,6 +21,14 @@ struct Traits {
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind);
 
+inline constexpr int pipe_count = static_cast<int>(Pipe::other) + 1;
+
+// The least cycles for which an instruction keeps its pipe from taking another.
+constexpr int pipe_cycles(Pipe pipe) {
+  if (pipe == Pipe::fma) return 1;
+  return pipe == Pipe::transcendent || pipe == Pipe::memory ? 4 : 2;
+}
+
 // Whether it runs in one of the arithmetic pipes that read through the reuse cache.
 bool uses_reuse_cache(const InstructionClass& kind);
 

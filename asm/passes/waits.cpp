@@ -132,7 +132,8 @@ class Planner {
 std::vector<int> entries_of(const Code& code, const Loop& loop) {
   std::vector<int> nodes;
   for (const int block : code.blocks[loop.header].predecessors) {
-    if (!std::ranges::binary_search(loop.blocks, block)) nodes.push_back(code.blocks[block].end - 1);
+    if (!std::ranges::binary_search(loop.blocks, block))
+      nodes.push_back(code.blocks[block].end - 1);
   }
   return nodes;
 }

@@ -1,0 +1,187 @@
+#include "asm/passes/check.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <utility>
+
+#include "asm/passes/dependences.hpp"
+#include "asm/passes/in_flight.hpp"
+#include "asm/passes/occupancy.hpp"
+#include "asm/passes/reuse_cache.hpp"
+#include "asm/syntax/printer.hpp"
+
+namespace warpwright::sass {
+namespace {
+
+class Checker {
+ public:
+  explicit Checker(const Code& code) : code_(code) {}
+
+  std::vector<Finding> run() {
+    check_waits();
+    check_stalls();
+    check_reuse();
+    check_each_instruction();
+    std::ranges::stable_sort(findings_, {}, &Finding::node);
+    return std::move(findings_);
+  }
+
+ private:
+  using Kind = Finding::Kind;
+
+  void report(Kind kind, int node, std::string message, std::vector<std::string> notes) {
+    findings_.push_back({kind, node, code_.locate(node), std::move(message), std::move(notes)});
+  }
+
+  // "'sum[3]' (R11)", or just "R11".
+  std::string name(int node, Register reg) const {
+    for (const Binding& binding : code_.statement(node).bindings) {
+      if (binding.name.file != reg.file || binding.number != reg.index) continue;
+      return fmt::format("'{}' ({})", to_string(binding.name, &code_.kernel), to_string(reg));
+    }
+    return to_string(reg);
+  }
+
+  // "the LDS at line 33", as seen from another node.
+  std::string mention(int node, int from) const {
+    const SourceLocation where = code_.locate(node);
+    const bool same_file = where.line != 0 && where.file == code_.locate(from).file;
+    const Place place = code_.statement(node).place;
+    return fmt::format("the {} at {}", code_.instruction(node).opcode.text(),
+                       place.file == Place::no_file ? fmt::format("{:#x}", place.column)
+                       : same_file                  ? fmt::format("line {}", where.line)
+                                                    : to_string(where));
+  }
+
+  static std::string advice_on(const Pending& pending, const Node& earlier) {
+    if (earlier.kind.pipe == Pipe::warpgroup) {
+      return "close its group with gsb0, and wait for that with WARPGROUP.DEPBAR";
+    }
+    if (pending.scoreboards == 0) {
+      return fmt::format("give it a {} scoreboard and wait on that, or remove the pinned fields",
+                         is_write(pending.event) ? "write" : "read");
+    }
+    return fmt::format("wait on scoreboard {}, or remove the pinned control field",
+                       std::countr_zero(pending.scoreboards));
+  }
+
+  void check_waits() {
+    follow_events(code_, [&](int node, InFlight& in_flight, bool settled) {
+      wait_on(in_flight, code_.control(node).wait_mask);
+      bool reported = false;
+      // Dropping the event keeps one mistake from being reported at each later use.
+      std::erase_if(in_flight, [&](const Pending& pending) {
+        const RegisterSet cells = clash(code_, pending, node);
+        if (cells.none()) return false;
+        if (settled && !std::exchange(reported, true)) report_wait(pending, node, cells);
+        return true;
+      });
+    });
+  }
+
+  void report_wait(const Pending& pending, int node, const RegisterSet& cells) {
+    const Register reg = first_register(cells);
+    const bool is_read = is_write(pending.event) && code_.nodes[node].reads[cell_of(reg)];
+    const int earlier = node_of(pending.event);
+    report(
+        Kind::missing_wait, node,
+        fmt::format("{} is {} before {} has {}", name(node, reg), is_read ? "read" : "overwritten",
+                    mention(earlier, node), is_write(pending.event) ? "finished" : "read it"),
+        {advice_on(pending, code_.nodes[earlier])});
+  }
+
+  void check_stalls() {
+    const std::vector<int> cycles = cycles_after_each(code_);
+    const int reach = reach_of(code_);
+    for (int node = 0; node < code_.size(); ++node) {
+      int shortfall = 0;
+      Predecessor culprit;
+      Requirement broken;
+      look_back(code_, node, cycles, reach, [&](const Predecessor& earlier) {
+        const Requirement requirement = requirement_between(code_, earlier, node);
+        if (requirement.distance.least - earlier.cycles <= shortfall) return;
+        shortfall = requirement.distance.least - earlier.cycles;
+        culprit = earlier;
+        broken = requirement;
+      });
+      if (shortfall == 0) continue;
+      report(Kind::short_stall, node, describe(broken, culprit, node),
+             {fmt::format("add {} to the stalls between them, or remove the pinned control field",
+                          shortfall)});
+    }
+  }
+
+  std::string describe(const Requirement& broken, const Predecessor& earlier, int node) const {
+    const std::string gap =
+        fmt::format("{} cycle{} after {}", earlier.cycles, earlier.cycles == 1 ? "" : "s",
+                    mention(earlier.node, node));
+    const int needed = broken.distance.least;
+    if (broken.reason == Requirement::Reason::scoreboard) {
+      return fmt::format("this wait comes {}, whose scoreboard takes {} to rise", gap, needed);
+    }
+    if (broken.reason == Requirement::Reason::synchronization) {
+      return fmt::format("this instruction issues {}, which needs {}", gap, needed);
+    }
+    return fmt::format("{} is {} {} {} it, which needs {}", name(node, register_at(broken.cell)),
+                       broken.hazard == Hazard::read_after_write ? "read" : "overwritten", gap,
+                       broken.hazard == Hazard::write_after_read ? "reads" : "writes", needed);
+  }
+
+  void check_reuse() {
+    for (const Block& block : code_.blocks) {
+      ReuseCache cache;
+      for (int node = block.begin; node < block.end; ++node) {
+        const ReuseCache::Fetch fetch = cache.run(code_, node);
+        if (!fetch.stale) continue;
+        report(Kind::stale_reuse, node,
+               fmt::format("{} comes from the reuse cache, but was overwritten after {} kept it",
+                           name(node, fetch.stale->reg), mention(fetch.stale->keeper, node)),
+               {"remove that .reuse"});
+      }
+    }
+  }
+
+  void check_each_instruction() {
+    static const Symbol reconfigure("USETMAXREG");
+    int registers = code_.kernel.declared_registers;
+    for (int node = 0; node < code_.size(); ++node) {
+      const Instruction& instruction = code_.instruction(node);
+      if (instruction.opcode != reconfigure) continue;
+      registers = std::max(registers, static_cast<int>(instruction.operands.back().value));
+    }
+    if (registers == 0) registers = std::min(code_.kernel.max_registers, most_registers);
+    RegisterSet beyond;
+    for (int number = std::max(registers - hidden_registers, 0); number < most_registers;
+         ++number) {
+      beyond.set(number);
+    }
+    for (int node = 0; node < code_.size(); ++node) {
+      if (code_.statement(node).kind == Statement::Kind::raw) {
+        report(Kind::unchecked, node, "the registers of a raw word are not checked", {});
+      }
+      const RegisterSet excess = (code_.nodes[node].reads | code_.nodes[node].writes) & beyond;
+      if (excess.none()) continue;
+      report(Kind::resources, node,
+             fmt::format("{} is beyond the kernel's {} registers, of which the last two are hidden",
+                         to_string(first_register(excess)), registers),
+             {"use a lower register, or declare more"});
+      beyond &= ~excess;
+    }
+  }
+
+  const Code& code_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::string_view to_string(Finding::Kind kind) {
+  constexpr std::string_view names[] = {"missing_wait", "short_stall", "stale_reuse", "resources",
+                                        "unchecked"};
+  return names[static_cast<int>(kind)];
+}
+
+std::vector<Finding> find_hazards(const Code& code) { return Checker(code).run(); }
+
+}  // namespace warpwright::sass
