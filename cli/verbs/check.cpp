@@ -25,9 +25,8 @@ using sass::Report;
 constexpr int json_version = 1;
 
 sass::Module load(const std::string& path) {
-  const std::string content = read_text(path);
-  if (content.find('\0') == std::string::npos) return sass::compile(content, path);
-  const sass::Bytes bytes(content.begin(), content.end());
+  const sass::Bytes bytes = read_bytes(path);
+  if (std::ranges::find(bytes, 0) == bytes.end()) return sass::compile(read_text(path), path);
   const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(bytes, path);
   return sass::decode_module(cubins.size() == 1 ? sass::unpack(cubins.front(), path)
                                                 : sass::select_cubin(bytes, "sm_90a", path),
