@@ -15,11 +15,8 @@ from generator.expand import (
     gemm,
     maximum,
     one_of,
-    ptr,
     reject_unless,
-    select,
     u32,
-    u64,
 )
 
 from ..common import portable
@@ -54,13 +51,12 @@ class GemmPortable(Family):
             block=[THREADS],
             arguments={
                 **portable.shape_arguments(),
-                **_operand("a", gemm.a, gemm.lda, gemm.stride_a, gemm.type_a, ~gemm.transpose_a),
-                **_operand("b", gemm.b, gemm.ldb, gemm.stride_b, gemm.type_b, gemm.transpose_b),
+                **_arguments(portable.A),
+                **_arguments(portable.B),
                 **portable.epilogue_arguments(),
             },
         )
         inputs = (one_of(kind, *self.input_types) for kind in (gemm.type_a, gemm.type_b))
-        outputs = (gemm.type_c, gemm.type_d, gemm.type_bias)
         return Variant(
             name=name,
             tile=self.tile,
@@ -68,7 +64,7 @@ class GemmPortable(Family):
                 (all_of(*inputs), f"A and B must be {', '.join(self.input_types)}"),
                 (gemm.type_compute != "i32", "the arithmetic must be floating-point"),
                 (
-                    all_of(*(one_of(kind, *portable.WIDE_FLOATS) for kind in outputs)),
+                    portable.outputs_are(*portable.WIDE_FLOATS),
                     "C, D and the bias must be f32, f16 or bf16",
                 ),
             ],
@@ -78,8 +74,7 @@ class GemmPortable(Family):
 
     def _cost(self) -> dict[str, Expr | int]:
         tile_m, tile_n, tile_k = self.tile
-        tiles_m, tiles_n = portable.tile_counts(tile_m, tile_n)
-        waves = ceil_div(tiles_m * tiles_n * portable.outputs(), gemm.sm_count)
+        waves = portable.waves(tile_m, tile_n)
         step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[min(tile_m, tile_n)]
         if self.inputs == "any":
             step *= 2
@@ -91,15 +86,9 @@ class GemmPortable(Family):
         }
 
 
-def _operand(
-    name: str, pointer: Expr, leading: Expr, stride: Expr, kind: Expr, is_k_major: Expr
-) -> dict[str, Argument]:
-    """An operand as the kernel sees it: rows along m or n, and k, each with a stride."""
+def _arguments(operand: portable.Operand) -> dict[str, Argument]:
     return {
-        name: ptr(pointer),
-        f"{name}_row_stride": u64(select(is_k_major, leading, 1)),
-        f"{name}_k_stride": u64(select(is_k_major, 1, leading)),
-        f"{name}_batch_stride": u64(stride),
-        f"{name}_type": u32(kind),
-        f"{name}_is_k_major": u32(is_k_major),
+        **operand.arguments(),
+        f"{operand.name}_type": u32(operand.type),
+        f"{operand.name}_is_k_major": u32(operand.is_k_major),
     }
