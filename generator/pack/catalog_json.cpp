@@ -1,0 +1,181 @@
+// Reads catalog.json. Its expressions are checked later, by compiling them as the runtime will.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "generator/pack/library.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+
+namespace warpwright::pack {
+namespace {
+
+using format::Text;
+using nlohmann::json;
+
+constexpr int json_version = 1;
+
+void require(bool condition, const std::string& fault) {
+  if (!condition) throw std::invalid_argument(fault);
+}
+
+class JsonReader {
+ public:
+  explicit JsonReader(std::filesystem::path path) : path_(std::move(path)) {}
+
+  Library read() {
+    try {
+      read_root(json::parse(read_text(path_)));
+    } catch (const json::exception& error) {
+      const std::string cause = error.what();
+      reject(cause.substr(cause.find(']') + 2));
+    } catch (const std::invalid_argument& error) {
+      reject(error.what());
+    }
+    return std::move(library_);
+  }
+
+ private:
+  [[noreturn]] void reject(const std::string& cause) const {
+    if (variant_name_.empty()) throw Error(SourceLocation{path_}, cause);
+    throw Error(SourceLocation{path_}, cause, {"in variant " + variant_name_});
+  }
+
+  Text keep(std::string text) { return library_.strings.emplace_back(std::move(text)); }
+  Text text(const json& object, const char* key) { return keep(object.at(key)); }
+
+  Text expression(const json& value) {
+    if (value.is_boolean()) return value.get<bool>() ? "1" : "0";
+    require(value.is_string() || value.is_number_integer(),
+            value.dump() + " is not an expression, which is text or an integer");
+    return keep(value.is_string() ? value.get<std::string>() : value.dump());
+  }
+
+  Text expression(const json& object, const char* key, Text fallback) {
+    return object.contains(key) ? expression(object[key]) : fallback;
+  }
+
+  // A list that may be absent.
+  static const json::array_t& list(const json& object, const char* key) {
+    static const json::array_t none;
+    return object.contains(key) ? object[key].get_ref<const json::array_t&>() : none;
+  }
+
+  std::vector<Text> expressions(const json& object, const char* key) {
+    std::vector<Text> texts;
+    for (const json& value : list(object, key)) texts.push_back(expression(value));
+    return texts;
+  }
+
+  std::array<Text, 3> dimensions(const json& step, const char* key) {
+    const std::vector<Text> texts = expressions(step, key);
+    require(texts.size() == 3, std::string(key) + " must be three expressions");
+    return {texts[0], texts[1], texts[2]};
+  }
+
+  std::vector<format::Named> named(const json& variant, const char* key, const char* value_key) {
+    std::vector<format::Named> items;
+    for (const json& item : list(variant, key)) {
+      items.push_back({text(item, "name"), expression(item.at(value_key))});
+    }
+    return items;
+  }
+
+  format::Argument<Text> argument(const json& given) {
+    const auto& names = format::argument_type_names;
+    const Text* type = std::ranges::find(names, text(given, "type"));
+    require(type != std::end(names), given["type"].dump() + " is not an argument type");
+    format::Argument<Text> result{.name = text(given, "name"),
+                                  .type = static_cast<format::ArgumentType>(type - names)};
+    const json& value = given.at("value");
+    result.value = expression(value.is_object() ? value.at("pointer") : value);
+    result.offset = expression(value, "offset", "0");
+    if (result.type == format::ArgumentType::tensor_map) {
+      result.map.push_back({expression(value, "when", "1"), expression(value.at("element")),
+                            expression(value, "swizzle", "0"),
+                            expression(value, "l2_promotion", "128"), expressions(value, "extents"),
+                            expressions(value, "strides"), expressions(value, "box")});
+    }
+    return result;
+  }
+
+  format::Step<Text> step(const json& given) {
+    const auto kernel = kernel_indices_.find(text(given, "kernel"));
+    require(kernel != kernel_indices_.end(), given["kernel"].dump() + " is not among the kernels");
+    format::Step<Text> result{kernel->second,
+                              expression(given, "when", "1"),
+                              expression(given, "shared_bytes", "0"),
+                              expression(given, "dependent", "0"),
+                              dimensions(given, "grid"),
+                              dimensions(given, "block"),
+                              {"1", "1", "1"}};
+    if (given.contains("cluster")) result.cluster = dimensions(given, "cluster");
+    for (const json& item : list(given, "arguments")) result.arguments.push_back(argument(item));
+    return result;
+  }
+
+  VariantSource variant(const json& given) {
+    VariantSource source;
+    variant_name_ = given.at("name");
+    source.variant = {text(given, "name"),
+                      text(given, "family"),
+                      text(given, "operation"),
+                      text(given, "hash"),
+                      text(given, given.contains("summation") ? "summation" : "family"),
+                      given.at("tile")};
+    require(source.variant.operation == "gemm", "the operation must be \"gemm\"");
+    require(!source.variant.summation.empty(), "the summation must not be empty");
+    for (const json& target : list(given, "targets")) source.targets.push_back(keep(target));
+    for (const json& item : list(given, "requires")) {
+      source.requirements.push_back({expression(item.at("test")), text(item, "reason")});
+    }
+    for (const json& knob : list(given, "knobs")) {
+      source.recipe.knobs.push_back({text(knob, "name"), knob.at("values")});
+    }
+    source.recipe.definitions = named(given, "define", "value");
+    source.recipe.workspace = named(given, "workspace", "bytes");
+    source.recipe.cost = named(given, "cost", "value");
+    for (const json& item : list(given, "steps")) source.steps.push_back(step(item));
+    require(!source.targets.empty() && !source.recipe.cost.empty() && !source.steps.empty(),
+            "a variant needs at least one target, one cost term and one step");
+    return source;
+  }
+
+  void read_root(const json& root) {
+    require(root.at("format") == "warpwright-catalog" && root.at("version") == json_version,
+            "this is not version " + std::to_string(json_version) + " of a Warpwright catalog");
+    library_.name = text(root, "name");
+    const auto in_identifier = [](unsigned char letter) {
+      return std::isalnum(letter) || letter == '_';
+    };
+    require(!library_.name.empty() && std::ranges::all_of(library_.name, in_identifier) &&
+                !std::isdigit(library_.name[0]),
+            "the name " + root["name"].dump() + " must be a C identifier");
+    for (const json& kernel : list(root, "kernels")) {
+      const Text name = text(kernel, "name");
+      require(kernel_indices_.emplace(name, library_.kernels.size()).second,
+              "two kernels are called " + kernel["name"].dump());
+      const auto image = read_bytes(path_.parent_path() / text(kernel, "file"));
+      library_.kernels.push_back({name, keep({image.begin(), image.end()})});
+    }
+    std::set<Text> names;
+    for (const json& given : list(root, "variants")) {
+      library_.variants.push_back(variant(given));
+      require(names.insert(library_.variants.back().variant.name).second,
+              "two variants have this name");
+    }
+  }
+
+  std::filesystem::path path_;
+  Library library_;
+  std::map<Text, std::int64_t> kernel_indices_;
+  std::string variant_name_;
+};
+
+}  // namespace
+
+Library read_library(const std::filesystem::path& catalog_json) {
+  return JsonReader(catalog_json).read();
+}
+
+}  // namespace warpwright::pack

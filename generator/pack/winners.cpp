@@ -1,0 +1,77 @@
+#include "generator/pack/winners.hpp"
+
+#include "lib/selection/selector.hpp"
+
+namespace warpwright::pack {
+namespace {
+
+using namespace runtime;
+
+DeviceInfo device_for(const GpuKey& gpu, const GpuTuning& tuning) {
+  DeviceInfo device = typical_device(static_cast<int>(tuning.compute_capability));
+  device.sm_count = static_cast<std::int32_t>(gpu.sm_count);
+  device.name[gpu.name.copy(device.name, sizeof device.name - 1)] = '\0';
+  return device;
+}
+
+// Shapes of the problem's kind that stand for what variants rule out, the hardest first.
+std::vector<Problem> awkward_shapes(const Problem& problem) {
+  constexpr std::array<std::int64_t, 4> shapes[] = {
+      {4099, 4097, 4095, 3}, {1, 1, 1, 70001},   {3, 5, 0, 1},         {4099, 4097, 4095, 1},
+      {1, 4097, 4095, 1},    {4099, 1, 4095, 1}, {4096, 4096, 4096, 1}};
+  std::vector<Problem> problems;
+  for (const auto& [m, n, k, batch] : shapes) {
+    ww_gemm_desc desc = to_desc(problem);
+    desc.m = m;
+    desc.n = n;
+    desc.k = k;
+    desc.batch = batch;
+    desc.lda = desc.ldb = desc.ldc = desc.ldd = 0;
+    desc.stride_a = m * k;
+    desc.stride_b = k * n;
+    desc.stride_c = desc.stride_d = m * n;
+    const auto alignment = [odd = m % 2](std::int64_t type) {
+      return static_cast<std::int32_t>(odd != 0 ? element_bytes(type) : max_alignment);
+    };
+    desc.align_a = alignment(desc.type_a);
+    desc.align_b = alignment(desc.type_b);
+    desc.align_c = alignment(desc.type_c);
+    desc.align_d = alignment(desc.type_d);
+    desc.align_bias = alignment(desc.type_bias);
+    problems.push_back(make_problem(desc));
+  }
+  return problems;
+}
+
+}  // namespace
+
+std::set<std::string_view> winners_and_fallbacks(const std::shared_ptr<const VariantSet>& variants,
+                                                 const TuningFile& tuning) {
+  std::set<std::string_view> kept;
+  for (const auto& [gpu, tuned] : tuning) {
+    for (const auto& [problem, winner] : tuned.winners)
+      kept.insert(variants->find(winner.variant)->name);
+  }
+  const Selector selector(variants, tuning);
+  const auto cover = [&](const Problem& problem, const DeviceInfo& device) {
+    std::vector<Candidate> legal = selector.rank(problem, device, {});
+    std::erase_if(legal, [](const Candidate& candidate) { return candidate.reason != nullptr; });
+    const auto is_kept = [&](const Candidate& candidate) {
+      return kept.contains(candidate.variant->name);
+    };
+    if (!legal.empty() && std::ranges::none_of(legal, is_kept)) kept.insert(legal[0].variant->name);
+  };
+  for (const auto& [gpu, tuned] : tuning) {
+    std::set<std::string> seen;
+    for (const auto& [text, winner] : tuned.winners) {
+      for (const Problem& problem : awkward_shapes(parse_problem(text))) {
+        if (!seen.insert(to_text(problem)).second) continue;
+        cover(problem, device_for(gpu, tuned));
+        for (const DeviceInfo& other : known_devices()) cover(problem, other);
+      }
+    }
+  }
+  return kept;
+}
+
+}  // namespace warpwright::pack

@@ -1,0 +1,162 @@
+#include "lib/api/handle.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "lib/status.hpp"
+#include "lib/text.hpp"
+#include "lib/tuning/recorder.hpp"
+#include "lib/tuning/validation.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+// About 20 MB. Planning again takes microseconds, so a full cache simply starts afresh.
+constexpr std::size_t most_cached_plans = 16384;
+
+// A pointer that is not even aligned to its elements is left for the plan to reject by name.
+std::int32_t alignment_of(const void* pointer, std::int64_t type) {
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(pointer) | max_alignment;
+  return static_cast<std::int32_t>(
+      std::max(std::int64_t{1} << std::countr_zero(bits), element_bytes(type)));
+}
+
+}  // namespace
+
+Handle::Handle(const ww_options& options, const Driver* driver)
+    : driver_(driver),
+      device_name_(options.device != nullptr ? options.device : ""),
+      notice_(options.notice),
+      notice_data_(options.notice_data),
+      ignore_tuning_(options.ignore_tuning != 0) {
+  if (options.catalogs == nullptr || options.catalog_count == 0) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "catalog_count is 0 or catalogs is null, but a handle needs ",
+         "a catalog, such as ww_default_catalog()");
+  }
+  variants_ = std::make_shared<VariantSet>(std::span(options.catalogs, options.catalog_count));
+  selector_ = std::make_shared<Selector>(variants_, TuningFile{});
+  for (auto catalog = variants_->catalogs().rbegin(); catalog != variants_->catalogs().rend();
+       ++catalog) {
+    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name));
+  }
+  if (options.ignore_environment == 0) read_environment();
+}
+
+void Handle::read_environment() {
+  if (const char* path = std::getenv("WARPWRIGHT_RECORD")) record_path_ = path;
+  recording_ = !record_path_.empty();
+  const char* paths = std::getenv("WARPWRIGHT_TUNING");
+  for (const std::string_view path : split_words(paths != nullptr ? paths : "", ":")) {
+    try {
+      load_tuning(std::string(path));
+    } catch (const StatusError& error) {
+      notify(concat("WARPWRIGHT_TUNING: ", error.what(), "; going on without it"));
+    }
+  }
+}
+
+void Handle::notify(const std::string& message) const {
+  if (notice_ != nullptr) {
+    notice_(message.c_str(), notice_data_);
+  } else {
+    std::fprintf(stderr, "warpwright: %s\n", message.c_str());
+  }
+}
+
+const std::shared_ptr<Session>& Handle::session() {
+  return session_.get([this] {
+    return std::make_shared<Session>(driver_ != nullptr ? *driver_ : open_driver(device_name_),
+                                     variants_);
+  });
+}
+
+const DeviceInfo& Handle::current_device() { return session()->info(session()->current_device()); }
+
+std::shared_ptr<const Selector> Handle::selector() const {
+  const std::shared_lock lock(mutex_);
+  return selector_;
+}
+
+void Handle::load_tuning(const std::string& path) { add_tuning(read_tuning_file(path), path); }
+
+void Handle::add_tuning(TuningFile tuning, std::string_view origin) {
+  for (auto& [gpu, tuned] : tuning) {
+    tuned.timings.clear();
+    if (ignore_tuning_) tuned.winners.clear();
+  }
+  const std::string notice = drop_stale_winners(tuning, *variants_, origin);
+  if (!notice.empty()) notify(notice);
+
+  const std::lock_guard lock(mutex_);
+  if (!selector_->tuning().empty()) {
+    TuningFile merged = selector_->tuning();
+    merge_tuning(merged, tuning);
+    tuning = std::move(merged);
+  }
+  selector_ = std::make_shared<Selector>(variants_, std::move(tuning));
+  plans_.clear();
+}
+
+void Handle::record(const Problem& problem) {
+  try {
+    record_problem(record_path_, problem);
+  } catch (const StatusError& error) {
+    if (recording_.exchange(false))
+      notify(concat("WARPWRIGHT_RECORD: ", error.what(), "; not recording"));
+  }
+}
+
+std::size_t Handle::HashPlanKey::operator()(const PlanKey& key) const {
+  return hash_words(std::bit_cast<std::array<std::int64_t, sizeof key / 8>>(key));
+}
+
+std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constraints& constraints) {
+  if (problem.empty()) return std::make_shared<Plan>();
+  const std::shared_ptr<Session>& active = session();
+  const CUdevice device = active->current_device();
+  const PlanKey key{problem, constraints.workspace_limit, device};
+  const bool usual =
+      constraints.variant.empty() && constraints.knobs.empty() && !constraints.ignore_tuning;
+  if (usual) {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  }
+
+  const std::shared_ptr<const Selector> chooser = selector();
+  const DeviceInfo& info = active->info(device);
+  const std::optional<Choice> choice = chooser->choose(problem, info, constraints);
+  if (!choice) refuse(*chooser, problem, info, constraints);
+  if (recording_) record(problem);
+  auto made = std::make_shared<const Plan>(active, device, problem, *choice);
+
+  const std::lock_guard lock(mutex_);
+  if (plans_.size() >= most_cached_plans) plans_.clear();
+  if (usual && chooser == selector_) plans_.emplace(key, made);
+  return made;
+}
+
+void Handle::gemm(ww_gemm_desc desc, const ww_gemm_args& args, CUstream stream) {
+  desc.align_a = desc.align_b = desc.align_c = desc.align_d = desc.align_bias = 0;
+  const bool reads_c = args.beta != 0 || args.beta_pointer != nullptr;
+  Problem problem = make_problem(desc);
+  if (problem.empty()) return;
+  if (args.alpha == 0 && args.alpha_pointer == nullptr) problem.k = 0;
+
+  // What is not read must neither narrow the choice nor miss a tuned entry.
+  if (problem.k > 0) {
+    problem.align_a = alignment_of(args.a, problem.type_a);
+    problem.align_b = alignment_of(args.b, problem.type_b);
+  }
+  if (reads_c) problem.align_c = alignment_of(args.c, problem.type_c);
+  if (problem.bias_axis) problem.align_bias = alignment_of(args.bias, problem.type_bias);
+  problem.align_d = alignment_of(args.d, problem.type_d);
+
+  Constraints constraints;
+  if (args.workspace != nullptr) {
+    constraints.workspace_limit =
+        static_cast<std::int64_t>(std::min<std::size_t>(args.workspace_bytes, unlimited_workspace));
+  }
+  plan(problem, constraints)->run_with_pool(args, stream);
+}
+
+}  // namespace warpwright::runtime

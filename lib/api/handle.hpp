@@ -1,0 +1,71 @@
+// What ww_handle and ww_plan are.
+#pragma once
+
+#include <shared_mutex>
+
+#include "lib/launch/plan.hpp"
+
+namespace warpwright::runtime {
+
+// Safe to use from several threads. Everything throws StatusError.
+class Handle {
+ public:
+  // A null `driver` is opened on first use, as `options` say.
+  Handle(const ww_options& options, const Driver* driver);
+
+  const std::shared_ptr<Session>& session();
+  const DeviceInfo& current_device();
+  std::shared_ptr<const Selector> selector() const;
+
+  void load_tuning(const std::string& path);
+
+  std::shared_ptr<const Plan> plan(const Problem& problem, const Constraints& constraints);
+
+  // ww_gemm().
+  void gemm(ww_gemm_desc desc, const ww_gemm_args& args, CUstream stream);
+
+  // For the functions with cuBLAS's arguments.
+  std::atomic<CUstream> cublas_stream = nullptr;
+  std::atomic<bool> cublas_scalars_on_device = false;
+
+ private:
+  struct PlanKey {
+    Problem problem;
+    std::int64_t workspace_limit;
+    std::int64_t device;
+
+    bool operator==(const PlanKey&) const = default;
+  };
+  struct HashPlanKey {
+    std::size_t operator()(const PlanKey& key) const;
+  };
+
+  void notify(const std::string& message) const;
+  void add_tuning(TuningFile tuning, std::string_view origin);
+  void read_environment();
+  void record(const Problem& problem);
+
+  const Driver* driver_;
+  std::string device_name_;
+  ww_notice_callback notice_;
+  void* notice_data_;
+  bool ignore_tuning_;
+  std::string record_path_;
+  std::atomic<bool> recording_ = false;
+  std::shared_ptr<const VariantSet> variants_;
+  Lazy<std::shared_ptr<Session>> session_;
+
+  mutable std::shared_mutex mutex_;  // Guards the two below.
+  std::shared_ptr<const Selector> selector_;
+  std::unordered_map<PlanKey, std::shared_ptr<const Plan>, HashPlanKey> plans_;
+};
+
+}  // namespace warpwright::runtime
+
+struct ww_handle : warpwright::runtime::Handle {
+  using Handle::Handle;
+};
+
+struct ww_plan {
+  std::shared_ptr<const warpwright::runtime::Plan> plan;
+};

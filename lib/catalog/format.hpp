@@ -1,0 +1,135 @@
+// The binary catalog (.wwcat): a Header, then records, strings and kernel images, which refer to
+// each other by 32-bit offsets from the start of the file. Little-endian.
+//
+// A record is its fields in the order of its fields() function, which the packer and the reader
+// share. An integer or double is 8 bytes. Text is an offset and a length, and a zero byte follows
+// it in the file. A list or map is a 32-bit count and then its items. Stored<T> is an offset.
+// Expressions stay text: equal ones are stored once, and few are ever parsed.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "lib/tuning/tuning_file.hpp"
+
+namespace warpwright::runtime::format {
+
+inline constexpr std::array<char, 8> magic = {'W', 'W', 'C', 'A', 'T', 'L', 'O', 'G'};
+inline constexpr std::uint32_t version = 1;
+inline constexpr std::size_t image_alignment = 16;
+
+struct Header {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  std::uint32_t root;  // The offset of the Root.
+  std::uint64_t bytes;
+};
+
+using Text = std::string_view;
+
+// A record that is decoded only when it is wanted.
+template <typename Record>
+struct Stored {
+  std::uint32_t offset = 0;
+};
+
+struct Named {
+  Text name;
+  Text value;
+};
+
+struct Requirement {
+  Text test;
+  Text reason;
+};
+
+struct Knob {
+  Text name;
+  std::vector<std::int64_t> values;
+};
+
+enum class ArgumentType : std::int64_t { ptr, u32, i32, u64, i64, f32, tensor_map };
+inline constexpr Text argument_type_names[] = {"ptr", "u32", "i32",       "u64",
+                                               "i64", "f32", "tensor_map"};
+
+// These three hold text in the file, and graph nodes once compiled.
+template <typename Expression>
+struct TensorMap {
+  Expression when{}, element{}, swizzle{}, l2_promotion{};
+  std::vector<Expression> extents, strides, box;
+};
+
+template <typename Expression>
+struct Argument {
+  Text name;
+  ArgumentType type{};
+  Expression value{};                      // For a pointer or a tensor map, which pointer.
+  Expression offset{};                     // Only for those.
+  std::vector<TensorMap<Expression>> map;  // One for a tensor map, else none.
+};
+
+template <typename Expression>
+struct Step {
+  std::int64_t kernel = 0;  // An index into Root::kernels.
+  Expression when{}, shared_bytes{}, dependent{};
+  std::array<Expression, 3> grid{}, block{}, cluster{};
+  std::vector<Argument<Expression>> arguments;
+};
+
+struct Recipe {
+  std::vector<Knob> knobs;
+  std::vector<Named> definitions, workspace, cost;
+  Stored<std::vector<Step<Text>>> steps;
+};
+
+struct Variant {
+  Text name, family, operation, hash, summation;
+  std::array<std::int64_t, 3> tile{};
+  Stored<std::vector<Text>> targets;
+  Stored<std::vector<Requirement>> requirements;
+  Stored<Recipe> recipe;
+};
+
+struct Kernel {
+  Text name;
+  Text image;
+};
+
+struct Root {
+  Text name;
+  std::vector<Kernel> kernels;
+  std::vector<Variant> variants;
+  TuningFile tuning;
+};
+
+inline auto fields(Named& r) { return std::tie(r.name, r.value); }
+inline auto fields(Requirement& r) { return std::tie(r.test, r.reason); }
+inline auto fields(Knob& r) { return std::tie(r.name, r.values); }
+inline auto fields(TensorMap<Text>& r) {
+  return std::tie(r.when, r.element, r.swizzle, r.l2_promotion, r.extents, r.strides, r.box);
+}
+inline auto fields(Argument<Text>& r) { return std::tie(r.name, r.type, r.value, r.offset, r.map); }
+inline auto fields(Step<Text>& r) {
+  return std::tie(r.kernel, r.when, r.shared_bytes, r.dependent, r.grid, r.block, r.cluster,
+                  r.arguments);
+}
+inline auto fields(Recipe& r) {
+  return std::tie(r.knobs, r.definitions, r.workspace, r.cost, r.steps);
+}
+inline auto fields(Variant& r) {
+  return std::tie(r.name, r.family, r.operation, r.hash, r.summation, r.tile, r.targets,
+                  r.requirements, r.recipe);
+}
+inline auto fields(Kernel& r) { return std::tie(r.name, r.image); }
+inline auto fields(Root& r) { return std::tie(r.name, r.kernels, r.variants, r.tuning); }
+inline auto fields(GpuKey& r) { return std::tie(r.name, r.sm_count); }
+inline auto fields(Winner& r) {
+  return std::tie(r.variant, r.hash, r.knobs, r.median_us, r.spread_us);
+}
+inline auto fields(CostModel& r) { return std::tie(r.families, r.variants); }
+inline auto fields(GpuTuning& r) { return std::tie(r.compute_capability, r.winners, r.model); }
+
+}  // namespace warpwright::runtime::format

@@ -1,0 +1,223 @@
+#include "lib/catalog/variant.hpp"
+
+#include "lib/catalog/reader.hpp"
+#include "lib/expression/parser.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+using format::ArgumentType;
+using format::Reader;
+using format::Text;
+
+constexpr std::uint64_t occupancy_input = std::uint64_t{1} << resident_clusters_input;
+
+// Parses expressions among a variant's names, and says in which part of it a fault lies.
+class Compiler {
+ public:
+  Compiler(const Variant& variant, Graph& graph, const Rules& rules)
+      : variant_(variant), graph_(graph), resolve_([&graph, &rules](std::string_view name) {
+          const auto found = rules.names.find(name);
+          return found != rules.names.end() ? found->second : find_builtin(name, graph);
+        }) {}
+
+  void enter(const char* part, Text name) {
+    part_ = part;
+    part_name_ = name;
+  }
+
+  template <typename... Parts>
+  [[noreturn]] void reject(const Parts&... cause) const {
+    fail(WW_ERROR_BAD_FILE, "variant ", variant_.name, ", ", part_, " '", part_name_,
+         "': ", cause...);
+  }
+
+  NodeId operator()(Text text) {
+    try {
+      return parse_expression(text, graph_, resolve_);
+    } catch (const StatusError& error) {
+      reject(error.what());
+    }
+  }
+
+  std::vector<NodeId> operator()(const std::vector<Text>& texts) {
+    std::vector<NodeId> nodes;
+    nodes.reserve(texts.size());
+    for (const Text text : texts) nodes.push_back((*this)(text));
+    return nodes;
+  }
+
+  std::array<NodeId, 3> operator()(const std::array<Text, 3>& texts) {
+    return {(*this)(texts[0]), (*this)(texts[1]), (*this)(texts[2])};
+  }
+
+  bool knows(Text name) const { return resolve_(name).has_value(); }
+
+ private:
+  const Variant& variant_;
+  Graph& graph_;
+  NameResolver resolve_;
+  const char* part_ = "";
+  Text part_name_;
+};
+
+Rules compile_rules(const Variant& variant) {
+  const std::string_view file = variant.catalog().bytes;
+  format::Recipe recipe = Reader::load(file, variant.recipe);
+  Rules rules;
+  Graph& graph = rules.graph;
+  Compiler compile(variant, graph, rules);
+  const auto declare = [&](Text name, NodeId node) {
+    if (compile.knows(name)) compile.reject("the name is already taken; choose another");
+    rules.names.emplace(name, node);
+  };
+
+  rules.knobs = std::move(recipe.knobs);
+  for (std::size_t index = 0; index < rules.knobs.size(); ++index) {
+    const format::Knob& knob = rules.knobs[index];
+    compile.enter("knob", knob.name);
+    rules.setting_count *= knob.values.size();
+    if (index >= max_knobs || rules.setting_count == 0 || rules.setting_count > max_knob_settings) {
+      compile.reject("a variant may have ", max_knobs, " knobs, and from 1 to ", max_knob_settings,
+                     " combinations of their values");
+    }
+    declare(knob.name, graph.input(first_knob_input + index));
+  }
+  std::int64_t slice_code = operand_code(Operand::first_slice);
+  for (const auto& [name, bytes] : recipe.workspace) {
+    compile.enter("workspace slice", name);
+    declare(name, graph.constant(slice_code++));
+  }
+  for (const auto& [name, value] : recipe.definitions) {
+    compile.enter("definition", name);
+    declare(name, compile(value));
+  }
+  for (const auto& [test, reason] : Reader::load(file, variant.requirements)) {
+    compile.enter("requirement", reason);
+    rules.tests.push_back({compile(test), reason.data()});
+  }
+  const NodeId zero = rules.workspace_bytes = graph.constant(0);
+  const NodeId alignment = graph.constant(workspace_alignment);
+  for (const auto& [name, bytes] : recipe.workspace) {
+    compile.enter("workspace slice", name);
+    const NodeId size = graph.apply(Operation::max, compile(bytes), zero);
+    const NodeId blocks = graph.apply(Operation::ceil_div, size, alignment);
+    rules.slice_offsets.push_back(rules.workspace_bytes);
+    rules.workspace_bytes = graph.apply(Operation::add, rules.workspace_bytes,
+                                        graph.apply(Operation::multiply, blocks, alignment));
+  }
+  for (const auto& [name, value] : recipe.cost) {
+    compile.enter("cost term", name);
+    rules.cost.push_back({name, compile(value)});
+  }
+
+  const std::vector<std::uint64_t> needs = graph.dependencies();
+  std::uint64_t used = needs[rules.workspace_bytes];
+  for (const Rules::Test& test : rules.tests) used |= needs[test.passes];
+  for (const Rules::Term& term : rules.cost) used |= needs[term.nanoseconds];
+  if ((used & occupancy_input) != 0) {
+    compile.enter("variable", "resident_clusters");
+    compile.reject("only a step's grid and arguments may depend on it");
+  }
+  return rules;
+}
+
+// Whether every branch of `id` is a pointer.
+bool gives_pointer(const Graph& graph, NodeId id, std::size_t slice_count) {
+  const Node& node = graph[id];
+  if (node.operation == Operation::select) {
+    return gives_pointer(graph, node.b, slice_count) && gives_pointer(graph, node.c, slice_count);
+  }
+  const std::int64_t code = graph.constant_value(id).value_or(0);
+  const std::int64_t slices = operand_code(Operand::first_slice);
+  return (code >= operand_code(Operand::null) && code < operand_code(Operand::workspace)) ||
+         (code >= slices && code < slices + std::int64_t(slice_count));
+}
+
+format::TensorMap<NodeId> compile_map(const format::TensorMap<Text>& map, Compiler& compile) {
+  const std::size_t rank = map.extents.size();
+  if (rank < 1 || rank > 5 || map.box.size() != rank || map.strides.size() + 1 != rank) {
+    compile.reject("a tensor map has 1 to 5 extents, as many box sides, and one stride fewer");
+  }
+  return {compile(map.when),         compile(map.element), compile(map.swizzle),
+          compile(map.l2_promotion), compile(map.extents), compile(map.strides),
+          compile(map.box)};
+}
+
+Steps compile_steps(const Variant& variant) {
+  const Catalog& catalog = variant.catalog();
+  const Rules& rules = variant.rules();
+  Steps result{.graph = rules.graph};
+  Compiler compile(variant, result.graph, rules);
+  const auto steps = Reader::load(catalog.bytes, Reader::load(catalog.bytes, variant.recipe).steps);
+  for (const format::Step<Text>& step : steps) {
+    if (static_cast<std::size_t>(step.kernel) >= catalog.root.kernels.size()) {
+      compile.reject("no such kernel");
+    }
+    compile.enter("step", catalog.root.kernels[step.kernel].name);
+    Steps::Step compiled{{step.kernel, compile(step.when), compile(step.shared_bytes),
+                          compile(step.dependent), compile(step.grid), compile(step.block),
+                          compile(step.cluster)}};
+    std::size_t map_count = 0;
+    for (const format::Argument<Text>& argument : step.arguments) {
+      compile.enter("argument", argument.name);
+      const bool is_map = argument.type == ArgumentType::tensor_map;
+      if (argument.type < ArgumentType::ptr || argument.type > ArgumentType::tensor_map ||
+          argument.map.size() != (is_map ? 1U : 0U)) {
+        compile.reject("no such type");
+      }
+      auto& added = compiled.arguments.emplace_back(format::Argument<NodeId>{
+          argument.name, argument.type, compile(argument.value), compile(argument.offset)});
+      if (is_map) added.map.push_back(compile_map(argument.map[0], compile));
+      if ((is_map || argument.type == ArgumentType::ptr) &&
+          !gives_pointer(result.graph, added.value, rules.slice_offsets.size())) {
+        compile.reject("\"", argument.value, "\" is not a pointer, or a choice among pointers");
+      }
+      map_count += added.map.size();
+      if (compiled.arguments.size() > max_arguments || map_count > max_tensor_maps) {
+        compile.reject("a step may have ", max_arguments, " arguments, of which ", max_tensor_maps,
+                       " tensor maps");
+      }
+    }
+    result.steps.push_back(std::move(compiled));
+  }
+
+  const std::vector<std::uint64_t> needs = result.graph.dependencies();
+  for (Steps::Step& step : result.steps) {
+    std::uint64_t used = needs[step.grid[0]] | needs[step.grid[1]] | needs[step.grid[2]];
+    for (const auto& argument : step.arguments)
+      used |= needs[argument.value] | needs[argument.offset];
+    step.needs_occupancy = (used & occupancy_input) != 0;
+  }
+  return result;
+}
+
+}  // namespace
+
+void Rules::set_knobs(std::size_t setting, Inputs& inputs) const {
+  for (std::size_t index = knobs.size(); index-- > 0;) {
+    const std::vector<std::int64_t>& values = knobs[index].values;
+    inputs[first_knob_input + index] = values[setting % values.size()];
+    setting /= values.size();
+  }
+}
+
+std::string Rules::setting_text(std::size_t setting) const {
+  Inputs inputs;
+  set_knobs(setting, inputs);
+  std::string text;
+  for (std::size_t index = 0; index < knobs.size(); ++index) {
+    text += concat(index > 0 ? "," : "", knobs[index].name, "=", inputs[first_knob_input + index]);
+  }
+  return text;
+}
+
+const Rules& Variant::rules() const {
+  return rules_.get([this] { return compile_rules(*this); });
+}
+
+const Steps& Variant::steps() const {
+  return steps_.get([this] { return compile_steps(*this); });
+}
+
+}  // namespace warpwright::runtime

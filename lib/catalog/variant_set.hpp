@@ -1,0 +1,42 @@
+// The variants of one or more catalogs.
+#pragma once
+
+#include <deque>
+
+#include "lib/catalog/variant.hpp"
+
+namespace warpwright::runtime {
+
+class VariantSet {
+ public:
+  // Throws StatusError if a catalog cannot be read.
+  explicit VariantSet(std::span<const ww_catalog* const> catalogs);
+  VariantSet(const VariantSet&) = delete;
+  VariantSet& operator=(const VariantSet&) = delete;
+
+  const std::deque<Catalog>& catalogs() const { return catalogs_; }
+  const std::deque<Variant>& variants() const { return variants_; }
+  const Variant* find(std::string_view name) const;
+
+  std::vector<format::Text> targets(const Variant& variant) const;
+  bool runs_on(const Variant& variant, int compute_capability) const;
+
+  // The variants that might run problems of this kind on this device, whatever their shape. It
+  // compiles none of them, which is what keeps a large catalog quick to start.
+  std::vector<const Variant*> screen(const Inputs& inputs) const;
+
+ private:
+  // The requirements that depend only on the kind and the device, each distinct one parsed once.
+  struct Screen {
+    Graph graph;
+    std::vector<std::vector<NodeId>> tests;  // For each variant.
+  };
+  Screen make_screen() const;
+
+  std::deque<Catalog> catalogs_;
+  std::deque<Variant> variants_;
+  std::unordered_map<std::string_view, const Variant*> by_name_;
+  Lazy<Screen> screen_;
+};
+
+}  // namespace warpwright::runtime

@@ -1,0 +1,57 @@
+// One step of a plan, with every expression evaluated. Only pointers and scalars are left to fill.
+#pragma once
+
+#include "lib/launch/session.hpp"
+
+namespace warpwright::runtime {
+
+// The addresses, and the bits of alpha and beta, of one run.
+using OperandValues = std::array<std::uint64_t, static_cast<std::size_t>(Operand::first_slice)>;
+
+class Launch {
+ public:
+  // Loads the kernel. Empty if the step is skipped. `values` are those of the variant's graph.
+  static std::optional<Launch> prepare(Session& session, CUdevice device, const Variant& variant,
+                                       const Steps::Step& step, Inputs inputs,
+                                       std::span<const std::int64_t> values);
+
+  void run(const Driver& driver, const OperandValues& operands, CUstream stream) const;
+
+ private:
+  friend class LaunchBuilder;
+
+  // A constant when `operand` is null; else the operand, plus `bits` unless it is a null pointer.
+  struct Value {
+    Operand operand = Operand::null;
+    std::uint64_t bits = 0;
+
+    std::uint64_t resolve(const OperandValues& operands) const {
+      const std::uint64_t base = operands[static_cast<std::size_t>(operand)];
+      return base == 0 && operand != Operand::null ? 0 : base + bits;
+    }
+  };
+
+  struct TensorMap {
+    std::size_t argument = 0;  // Its value is the base address; 0 leaves the map empty.
+    CUtensorMapDataType element{};
+    cuuint32_t rank = 0;
+    std::array<cuuint64_t, 5> extents{}, strides{};
+    std::array<cuuint32_t, 5> box{};
+    CUtensorMapSwizzle swizzle{};
+    CUtensorMapL2promotion l2_promotion{};
+
+    CUresult encode(const Driver& driver, std::uint64_t address, CUtensorMap& map) const;
+  };
+
+  CUlaunchConfig configuration(CUstream stream) const;
+
+  std::string_view name_;
+  CUkernel kernel_ = nullptr;
+  std::array<unsigned, 3> grid_{}, block_{};
+  unsigned shared_bytes_ = 0;
+  std::vector<CUlaunchAttribute> attributes_;
+  std::vector<Value> arguments_;
+  std::vector<TensorMap> maps_;
+};
+
+}  // namespace warpwright::runtime

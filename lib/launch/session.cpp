@@ -1,0 +1,127 @@
+#include "lib/launch/session.hpp"
+
+#include "lib/status.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+constexpr std::int64_t largest_portable_cluster = 8;
+
+// Freed workspace up to this size stays with the pool. Giving it back at each synchronisation, as
+// the driver's own pool does, makes the next call slow.
+constexpr cuuint64_t retained_workspace_bytes = cuuint64_t{256} << 20;
+
+// Loading and pool creation are no part of a stream's work, but the driver forbids them during a
+// capture unless the thread says that it knows.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Driver& driver) : driver_(driver) {
+    check(driver_, driver_.thread_exchange_capture_mode(&mode_), "set the capture mode");
+  }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { driver_.thread_exchange_capture_mode(&mode_); }
+
+ private:
+  const Driver& driver_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+}  // namespace
+
+Session::Session(const Driver& driver, std::shared_ptr<const VariantSet> variants)
+    : driver_(driver), variants_(std::move(variants)) {
+  initialize(driver);
+  int count = 0;
+  check(driver, driver.device_get_count(&count), "count the devices");
+  devices_.resize(count);
+}
+
+// Failures are ignored: at a program's exit, the driver may have shut down already. Primary
+// contexts stay retained, since they are still current, and may hold the caller's memory.
+Session::~Session() {
+  for (const Device& device : devices_) {
+    if (device.pool != nullptr) driver_.memory_pool_destroy(device.pool);
+  }
+  for (const auto& [image, library] : libraries_) {
+    if (library != nullptr) driver_.library_unload(library);
+  }
+}
+
+CUdevice Session::adopt_context(CUresult failure, CUdevice device) const {
+  if (failure != CUDA_ERROR_INVALID_CONTEXT) check(driver_, failure, "find the current device");
+  CUcontext context = devices_.at(device).primary_context.get([&] {
+    CUcontext retained = nullptr;
+    check(driver_, driver_.primary_context_retain(&retained, device), "create a context");
+    return retained;
+  });
+  check(driver_, driver_.context_set_current(context), "make a context current");
+  return device;
+}
+
+const DeviceInfo& Session::info(CUdevice device) const {
+  return devices_.at(device).info.get([&] { return query_device(driver_, device); });
+}
+
+CUkernel Session::load_kernel(const format::Kernel& kernel, CUdevice device,
+                              std::int64_t shared_bytes, std::int64_t cluster_size) {
+  const auto require = [&](CUresult result, const char* action) {
+    if (result != CUDA_SUCCESS) check(driver_, result, concat(action, " kernel ", kernel.name));
+  };
+  const std::lock_guard lock(mutex_);
+  const RelaxedCapture relaxed(driver_);
+  CUlibrary& library = libraries_[kernel.image.data()];
+  if (library == nullptr) {
+    CUlibrary fresh = nullptr;
+    require(driver_.library_load_data(&fresh, kernel.image.data(), nullptr, nullptr, 0, nullptr,
+                                      nullptr, 0),
+            "load");
+    library = fresh;
+  }
+  LoadedKernel& loaded = kernels_[&kernel];
+  if (loaded.handle == nullptr) {
+    CUkernel found = nullptr;
+    require(driver_.library_get_kernel(&found, library, kernel.name.data()), "find");
+    loaded.handle = found;
+  }
+  // The driver would otherwise put off loading until the first launch, which must not wait.
+  CUfunction function = nullptr;
+  require(driver_.kernel_get_function(&function, loaded.handle), "load");
+
+  Allowance& allowed = loaded.allowances[device];
+  if (shared_bytes > allowed.shared_bytes) {
+    require(driver_.kernel_set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                         static_cast<int>(shared_bytes), loaded.handle, device),
+            "reserve shared memory for");
+    allowed.shared_bytes = shared_bytes;
+  }
+  if (cluster_size > largest_portable_cluster && !allowed.large_clusters) {
+    require(driver_.kernel_set_attribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1,
+                                         loaded.handle, device),
+            "allow large clusters for");
+    allowed.large_clusters = true;
+  }
+  return loaded.handle;
+}
+
+CUmemoryPool Session::workspace_pool(CUdevice device) {
+  const std::lock_guard lock(mutex_);
+  CUmemoryPool& pool = devices_.at(device).pool;
+  if (pool == nullptr) {
+    const RelaxedCapture relaxed(driver_);
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+    CUmemoryPool created = nullptr;
+    check(driver_, driver_.memory_pool_create(&created, &properties),
+          "create a pool for workspaces (pass a workspace to do without)");
+    pool = created;
+    cuuint64_t threshold = retained_workspace_bytes;
+    check(driver_,
+          driver_.memory_pool_set_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold),
+          "configure the pool for workspaces");
+  }
+  return pool;
+}
+
+}  // namespace warpwright::runtime

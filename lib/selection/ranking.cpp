@@ -1,0 +1,113 @@
+#include "lib/selection/ranking.hpp"
+
+#include <utility>
+
+#include "lib/status.hpp"
+#include "lib/text.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+// Calls `visit(setting, values)` for each admitted setting, until it returns false.
+template <typename Visit>
+void for_each_setting(const Rules& rules, Inputs& inputs, const KnobFilter& filter, Visit visit) {
+  std::vector<std::int64_t> values(rules.graph.size());
+  for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
+    rules.set_knobs(setting, inputs);
+    if (!filter.admits(inputs)) continue;
+    rules.graph.evaluate(inputs, values);
+    if (!visit(setting, values)) return;
+  }
+}
+
+std::string list_knobs(const Rules& rules) {
+  std::string text;
+  for (const format::Knob& knob : rules.knobs) {
+    text += concat(text.empty() ? "" : ", ", knob.name);
+    char separator = '=';
+    for (const std::int64_t value : knob.values) {
+      text += std::exchange(separator, '|') + std::to_string(value);
+    }
+  }
+  return text.empty() ? "none" : text;
+}
+
+}  // namespace
+
+KnobFilter::KnobFilter(const Variant& variant, std::string_view text) {
+  const Rules& rules = variant.rules();
+  for (const std::string_view word : split_words(text, ", ")) {
+    const Assignment assignment(word);
+    const auto knob = std::ranges::find(rules.knobs, assignment.name, &format::Knob::name);
+    const auto value = parse_integer(assignment.value);
+    if (knob == rules.knobs.end() || !value || std::ranges::count(knob->values, *value) == 0) {
+      fail(WW_ERROR_INVALID_ARGUMENT, "knobs has '", word, "', but those of ", variant.name,
+           " are: ", list_knobs(rules));
+    }
+    fixed_.emplace_back(first_knob_input + (knob - rules.knobs.begin()), *value);
+  }
+}
+
+bool KnobFilter::admits(const Inputs& inputs) const {
+  return std::ranges::all_of(fixed_, [&](auto knob) { return inputs[knob.first] == knob.second; });
+}
+
+std::vector<double> term_weights(const Variant& variant, const CostModel* model) {
+  const std::vector<Rules::Term>& terms = variant.rules().cost;
+  std::vector<double> weights(terms.size(), 1.0);
+  if (model == nullptr) return weights;
+  const auto apply = [&](const std::map<std::string, TermWeights>& owners, std::string_view name) {
+    const auto owner = owners.find(std::string(name));
+    if (owner == owners.end()) return;
+    for (std::size_t index = 0; index < terms.size(); ++index) {
+      const auto weight = owner->second.find(std::string(terms[index].name));
+      if (weight != owner->second.end()) weights[index] = weight->second;
+    }
+  };
+  apply(model->families, variant.family);
+  apply(model->variants, variant.name);
+  return weights;
+}
+
+const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilter& filter,
+                           std::int64_t workspace_limit, const CostModel* model,
+                           std::vector<Candidate>& candidates) {
+  const Rules& rules = variant.rules();
+  const std::vector<double> weights = term_weights(variant, model);
+  const std::size_t count_before = candidates.size();
+  // The reason given is that of the setting that came closest to passing.
+  const char* reason = "the knobs contradict each other";
+  std::ptrdiff_t most_passed = -1;
+  for_each_setting(rules, inputs, filter, [&](std::size_t setting, const auto& values) {
+    const auto failed = std::ranges::find_if(
+        rules.tests, [&](const Rules::Test& test) { return values[test.passes] == 0; });
+    const std::int64_t workspace = values[rules.workspace_bytes];
+    if (failed == rules.tests.end() && workspace <= workspace_limit) {
+      double predicted = 0;
+      for (std::size_t index = 0; index < weights.size(); ++index) {
+        predicted += weights[index] * static_cast<double>(values[rules.cost[index].nanoseconds]);
+      }
+      candidates.push_back({&variant, setting, workspace, predicted});
+    } else if (failed - rules.tests.begin() > most_passed) {
+      most_passed = failed - rules.tests.begin();
+      reason =
+          failed != rules.tests.end() ? failed->reason : "it needs more workspace than the limit";
+    }
+    return true;
+  });
+  return candidates.size() > count_before ? nullptr : reason;
+}
+
+std::vector<double> cost_terms(const Variant& variant, Inputs inputs, const KnobFilter& filter) {
+  const Rules& rules = variant.rules();
+  std::vector<double> terms;
+  for_each_setting(rules, inputs, filter, [&](std::size_t, const auto& values) {
+    for (const Rules::Term& term : rules.cost) {
+      terms.push_back(static_cast<double>(values[term.nanoseconds]));
+    }
+    return false;
+  });
+  return terms;
+}
+
+}  // namespace warpwright::runtime

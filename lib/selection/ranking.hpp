@@ -1,0 +1,44 @@
+// Judging one variant at a time: which of its settings are legal, and what each should cost.
+#pragma once
+
+#include <limits>
+
+#include "lib/catalog/variant.hpp"
+
+namespace warpwright::runtime {
+
+inline constexpr std::int64_t unlimited_workspace = std::numeric_limits<std::int64_t>::max();
+
+struct Candidate {
+  const Variant* variant = nullptr;
+  std::size_t setting = 0;
+  std::int64_t workspace_bytes = 0;
+  double predicted_ns = 0;
+  const char* reason = nullptr;  // Why it is illegal.
+};
+
+// Some knobs' values, from text such as "split=4,order=1".
+class KnobFilter {
+ public:
+  KnobFilter() = default;
+  // Throws StatusError if the variant has no such knob or value.
+  KnobFilter(const Variant& variant, std::string_view text);
+
+  bool admits(const Inputs& inputs) const;
+
+ private:
+  std::vector<std::pair<std::size_t, std::int64_t>> fixed_;
+};
+
+// A weight for each of the variant's cost terms. `model` may be null.
+std::vector<double> term_weights(const Variant& variant, const CostModel* model);
+
+// Appends the variant's legal settings, in order. Returns null, or why it has none.
+const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilter& filter,
+                           std::int64_t workspace_limit, const CostModel* model,
+                           std::vector<Candidate>& candidates);
+
+// The variant's cost terms, unweighted, for the first setting that the filter admits.
+std::vector<double> cost_terms(const Variant& variant, Inputs inputs, const KnobFilter& filter);
+
+}  // namespace warpwright::runtime

@@ -1,0 +1,71 @@
+// Chooses among the variants: the legal ones, then a tuned entry, then the cost model.
+#pragma once
+
+#include <map>
+
+#include "lib/catalog/variant_set.hpp"
+#include "lib/selection/shortlist.hpp"
+
+namespace warpwright::runtime {
+
+// ww_plan_options.
+struct Constraints {
+  std::string_view variant;
+  std::string_view knobs;
+  std::int64_t workspace_limit = unlimited_workspace;
+  bool ignore_tuning = false;
+};
+
+struct Choice {
+  Candidate candidate;
+  ww_choice why = WW_NOT_CHOSEN;
+};
+
+// Safe to use from several threads.
+class Selector {
+ public:
+  Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
+      : variants_(std::move(variants)), tuning_(std::move(tuning)) {}
+
+  const VariantSet& variants() const { return *variants_; }
+  const TuningFile& tuning() const { return tuning_; }
+
+  // Empty if nothing is legal. Throws StatusError for a variant or knob that does not exist.
+  std::optional<Choice> choose(const Problem& problem, const DeviceInfo& device,
+                               const Constraints& constraints) const;
+
+  // The legal candidates, cheapest first; then, with its reason, each variant that has none.
+  std::vector<Candidate> rank(const Problem& problem, const DeviceInfo& device,
+                              const Constraints& constraints) const;
+
+  // The calibration of this GPU, else of the most similar one with its compute capability.
+  const CostModel* model_for(const DeviceInfo& device) const;
+
+ private:
+  struct Kind {
+    std::vector<const Variant*> variants;
+    std::string_view summation;  // In batch-invariant mode, that of all its variants.
+    Lazy<Shortlist> shortlist;
+    mutable std::atomic<int> selections = 0;
+  };
+  using KindKey = std::array<std::int64_t, resident_clusters_input - first_kind_input>;
+
+  const Kind& kind_of(const Problem& problem, const DeviceInfo& device) const;
+  const char* judge(const Variant& variant, const Kind& kind, const Inputs& inputs,
+                    const Constraints& constraints, const CostModel* model,
+                    std::vector<Candidate>& legal) const;
+  const Variant& named(const Constraints& constraints) const;
+  std::optional<Candidate> tuned(const Problem& problem, const DeviceInfo& device, const Kind& kind,
+                                 std::int64_t workspace_limit) const;
+
+  std::shared_ptr<const VariantSet> variants_;
+  TuningFile tuning_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<KindKey, const CostModel*>, Kind> kinds_;
+};
+
+// Throws the StatusError that says why choose() found nothing, and what would work.
+[[noreturn]] void refuse(const Selector& selector, const Problem& problem, const DeviceInfo& device,
+                         const Constraints& constraints);
+
+}  // namespace warpwright::runtime

@@ -1,0 +1,211 @@
+#include "lib/tuning/tuning_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "lib/problem.hpp"
+#include "lib/status.hpp"
+#include "lib/tuning/file.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* format_name = "warpwright-tuning";
+constexpr int format_version = 1;
+
+double amount(const json& value) {
+  const auto number = value.get<double>();
+  if (!(number >= 0 && number < 1e15)) throw std::range_error(value.dump() + " is out of range");
+  return number;
+}
+
+// Calls `read(key, value)` for the members of an object, which may be absent.
+template <typename Read>
+void for_members(const json& parent, const char* name, Read read) {
+  if (!parent.contains(name)) return;
+  for (const auto& [key, value] : parent[name].get_ref<const json::object_t&>()) read(key, value);
+}
+
+std::map<std::string, double> read_amounts(const json& object) {
+  std::map<std::string, double> amounts;
+  for (const auto& [key, value] : object.get_ref<const json::object_t&>())
+    amounts[key] = amount(value);
+  return amounts;
+}
+
+GpuTuning read_gpu(const json& gpu) {
+  GpuTuning tuning{.compute_capability = gpu.at("compute_capability")};
+  const auto canonical = [](const std::string& problem) { return to_text(parse_problem(problem)); };
+  for_members(gpu, "winners", [&](const std::string& problem, const json& winner) {
+    tuning.winners[canonical(problem)] = {winner.at("variant"), winner.at("hash"),
+                                          winner.at("knobs"), amount(winner.at("median_us")),
+                                          amount(winner.at("spread_us"))};
+  });
+  for_members(gpu, "family_weights", [&](const std::string& family, const json& weights) {
+    tuning.model.families[family] = read_amounts(weights);
+  });
+  for_members(gpu, "variant_weights", [&](const std::string& variant, const json& weights) {
+    tuning.model.variants[variant] = read_amounts(weights);
+  });
+  for_members(gpu, "timings", [&](const std::string& problem, const json& variants) {
+    Timings& timings = tuning.timings[canonical(problem)];
+    for (const auto& [variant, times] : variants.get_ref<const json::object_t&>()) {
+      timings[variant] = read_amounts(times);
+    }
+  });
+  return tuning;
+}
+
+TuningFile parse(const std::string& text, const std::string& path) {
+  const auto reject = [&](const auto&... cause) { fail(WW_ERROR_BAD_FILE, path, cause...); };
+  json root;
+  try {
+    root = json::parse(text);
+  } catch (const json::exception& error) {
+    const std::string_view cause = error.what();
+    reject(" is cut short, or is not JSON:", cause.substr(cause.find(']') + 1, 160));
+  }
+  if (!root.is_object() || root["format"] != format_name) {
+    reject(" is not a tuning file: its \"format\" is not \"", format_name, "\"");
+  }
+  if (const json& version = root["version"]; version != format_version) {
+    reject(" has format version ", version.is_number() ? version.dump() : "unknown",
+           ", but this release reads version ", format_version,
+           "; upgrade Warpwright, or tune again");
+  }
+  TuningFile file;
+  try {
+    for (const json& gpu : root["gpus"].get_ref<const json::array_t&>()) {
+      merge_tuning(file, {{GpuKey{gpu.at("name"), gpu.at("sm_count")}, read_gpu(gpu)}});
+    }
+  } catch (const std::exception& error) {
+    reject(" is damaged: ", error.what());
+  }
+  return file;
+}
+
+// The writer is ours so that each entry is one line, which is what makes the file diffable.
+std::string text_of(const std::string& text) { return json(text).dump(); }
+
+std::string text_of(double number) {
+  char digits[32];
+  return {digits,
+          std::to_chars(digits, std::end(digits), number, std::chars_format::general, 6).ptr};
+}
+
+std::string text_of(const Winner& winner) {
+  return concat("{\"variant\": ", text_of(winner.variant), ", \"knobs\": ", text_of(winner.knobs),
+                ", \"hash\": ", text_of(winner.hash),
+                ", \"median_us\": ", text_of(winner.median_us),
+                ", \"spread_us\": ", text_of(winner.spread_us), "}");
+}
+
+template <typename Value>
+std::string text_of(const std::map<std::string, Value>& members, const char* line_start = "") {
+  std::string text;
+  for (const auto& [key, value] : members) {
+    const char* separator = text.empty() ? "" : *line_start == '\0' ? ", " : ",";
+    text += concat(separator, line_start, text_of(key), ": ", text_of(value));
+  }
+  return concat("{", text, *line_start == '\0' ? "}" : "\n    }");
+}
+
+std::string print(const TuningFile& file) {
+  std::string text = concat("{\n  \"format\": \"", format_name,
+                            "\",\n  \"version\": ", format_version, ",\n  \"gpus\": [");
+  const auto section = [&](const char* name, const auto& members) {
+    if (!members.empty()) text += concat(",\n    \"", name, "\": ", text_of(members, "\n      "));
+  };
+  for (const auto& [gpu, tuning] : file) {
+    text += concat(text.ends_with('[') ? "" : ", ", "{\n    \"name\": ", text_of(gpu.name),
+                   ",\n    \"sm_count\": ", gpu.sm_count,
+                   ",\n    \"compute_capability\": ", tuning.compute_capability);
+    section("winners", tuning.winners);
+    section("family_weights", tuning.model.families);
+    section("variant_weights", tuning.model.variants);
+    section("timings", tuning.timings);
+    text += "\n  }";
+  }
+  return text + "]\n}\n";
+}
+
+template <typename Value>
+void overwrite(std::map<std::string, Value>& into, const std::map<std::string, Value>& newer) {
+  for (const auto& [key, value] : newer) into[key] = value;
+}
+
+// Replaces the file in one step, keeping its permissions. The caller holds the lock.
+void replace(const std::string& path, const std::string& text) {
+  const std::string draft = path + ".new";
+  try {
+    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    file.write(text);
+    file.flush();
+    const auto status = std::filesystem::status(path);
+    if (exists(status)) std::filesystem::permissions(draft, status.permissions());
+    std::filesystem::rename(draft, path);
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+TuningFile update_under_lock(const std::string& path, const TuningFile& additions) {
+  // The file itself is replaced, so the lock is a second file. Its holder removes it, and whoever
+  // was waiting on the removed one starts again.
+  const std::string lock_path = path + ".lock";
+  std::optional<File> lock;
+  do {
+    lock.emplace(lock_path, O_RDWR | O_CREAT).lock();
+  } while (!lock->is_current());
+  const std::unique_ptr<const char, int (*)(const char*)> remove_lock(lock_path.c_str(), unlink);
+
+  TuningFile file;
+  if (std::filesystem::exists(path) && std::filesystem::file_size(path) > 0) {
+    file = read_tuning_file(path);
+  }
+  merge_tuning(file, additions);
+  const std::string text = print(file);
+  file = parse(text, "what was to be written to " + path);
+  replace(path, text);
+  return file;
+}
+
+}  // namespace
+
+void merge_tuning(TuningFile& into, const TuningFile& newer) {
+  for (const auto& [gpu, added] : newer) {
+    GpuTuning& tuning = into[gpu];
+    tuning.compute_capability = added.compute_capability;
+    overwrite(tuning.winners, added.winners);
+    overwrite(tuning.model.families, added.model.families);
+    overwrite(tuning.model.variants, added.model.variants);
+    for (const auto& [problem, timings] : added.timings) {
+      for (const auto& [variant, times] : timings)
+        overwrite(tuning.timings[problem][variant], times);
+    }
+  }
+}
+
+TuningFile read_tuning_file(const std::string& path) {
+  return parse(File(path, O_RDONLY).read_rest(), path);
+}
+
+TuningFile update_tuning_file(const std::string& path, const TuningFile& additions) {
+  try {
+    // Through symbolic links, so that they survive, and all writers of a file share one lock.
+    const auto target = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+    std::filesystem::create_directories(target.parent_path());
+    return update_under_lock(target, additions);
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail(WW_ERROR_BAD_FILE, "could not write ", path, ": ", error.code().message());
+  }
+}
+
+}  // namespace warpwright::runtime

@@ -1,0 +1,63 @@
+// What `warpwright tune` learns, and the JSON file that keeps it (docs/tuning.md).
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace warpwright::runtime {
+
+struct GpuKey {
+  std::string name;  // ww_device_info's.
+  std::int64_t sm_count = 0;
+
+  auto operator<=>(const GpuKey&) const = default;
+};
+
+struct Winner {
+  std::string variant;
+  std::string hash;
+  std::string knobs;  // As in ww_candidate.
+  double median_us = 0;
+  double spread_us = 0;
+
+  bool operator==(const Winner&) const = default;
+};
+
+using TermWeights = std::map<std::string, double>;  // By the name of the cost term.
+
+// A variant's own weights take the place of its family's. A term without one has weight 1.
+struct CostModel {
+  std::map<std::string, TermWeights> families;
+  std::map<std::string, TermWeights> variants;
+
+  bool empty() const { return families.empty() && variants.empty(); }
+  bool operator==(const CostModel&) const = default;
+};
+
+// Microseconds, by variant and then by knobs.
+using Timings = std::map<std::string, std::map<std::string, double>>;
+
+// Problems are named by to_text() of lib/problem.hpp.
+struct GpuTuning {
+  std::int64_t compute_capability = 0;
+  std::map<std::string, Winner> winners;
+  CostModel model;
+  std::map<std::string, Timings> timings;  // What calibration fits. The runtime ignores them.
+
+  bool operator==(const GpuTuning&) const = default;
+};
+
+using TuningFile = std::map<GpuKey, GpuTuning>;
+
+// Whatever both have is taken from `newer`.
+void merge_tuning(TuningFile& into, const TuningFile& newer);
+
+// Throws StatusError, naming the file, if it is missing, damaged, foreign or of a newer version.
+TuningFile read_tuning_file(const std::string& path);
+
+// Merges `additions` into the file, creating it if need be, and returns its new content. Writers
+// take turns, and readers see the old content or the new. A file that cannot be read is left alone.
+TuningFile update_tuning_file(const std::string& path, const TuningFile& additions);
+
+}  // namespace warpwright::runtime
