@@ -25,11 +25,7 @@ bool may_pair(const Node& first, const Node& second) {
 }
 
 bool waits_on(const Instruction& instruction, int scoreboard) {
-  if (scoreboard == Control::no_scoreboard) return false;
-  const std::optional<CountedWait> counted = counted_wait(instruction);
-  const int mask =
-      instruction.control.wait_mask | (counted ? counted->drained | 1 << counted->scoreboard : 0);
-  return (mask >> scoreboard & 1) != 0;
+  return (instruction.control.wait_mask >> scoreboard & 1) != 0;
 }
 
 struct Walk {

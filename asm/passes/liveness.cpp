@@ -255,8 +255,25 @@ class Analysis {
     }
   }
 
+  // An update in place stays in its register, and so does a name throughout an .ordered region,
+  // whose author has laid out its reuse. Splitting those would only fragment the file.
+  void join_namesakes(Partition& partition) const {
+    std::map<int, int> seen;  // A piece of each cell.
+    for (int node = 0; node < code_.size(); ++node) {
+      const int region = code_.statement(node).ordered_region;
+      if (region == Statement::unordered ||
+          (node > 0 && region != code_.statement(node - 1).ordered_region)) {
+        seen.clear();
+      }
+      for (const int piece : result_.touched[node]) {
+        partition.join(piece, seen.try_emplace(pieces_[piece].cell, piece).first->second);
+      }
+    }
+  }
+
   void join_pieces() {
     Partition partition(pieces_.size());
+    join_namesakes(partition);
     for (size_t index = 0; index < code_.blocks.size(); ++index) {
       for (const int successor : code_.blocks[index].successors) {
         for (const auto& [cell, piece] : entering_[successor]) {

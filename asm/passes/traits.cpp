@@ -51,13 +51,13 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
     return {queued, Queue::transcendent, Queue::transcendent, false, 12, 24};
   }
   if (instruction.opcode.text().starts_with('U')) {
-    return {bulk, Queue::none, Queue::none, true, 40, 40};
+    return {bulk, Queue::bulk, Queue::none, true, 40, 40};
   }
   if (kind.pipe == Pipe::texture) return {queued, Queue::none, Queue::none, false, 40, 400};
   if (kind.ordered || spaces == 0) return {queued, Queue::none, Queue::none, false, 16, 32};
   if (spaces == space::constant) return {queued, Queue::constant, Queue::constant, false, 16, 32};
-  if (spaces == space::shared) return {queued, Queue::shared, Queue::shared, false, 20, 40};
-  return {queued, Queue::global, Queue::none, false, 32, 400};
+  if (spaces == space::shared) return {queued, Queue::memory, Queue::shared, false, 20, 40};
+  return {queued, Queue::memory, Queue::none, false, 32, 400};
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 namespace warpwright::sass {
 
 // Instructions of one queue pass a stage in the order of their issue.
-enum class Queue : uint8_t { none, shared, global, constant, transcendent, warpgroup };
+enum class Queue : uint8_t { none, memory, shared, bulk, constant, transcendent, warpgroup };
 
 struct Traits {
   Symbol timing_class;               // Its row and column in the timing table.
