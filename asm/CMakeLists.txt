@@ -13,3 +13,13 @@ include(passes/passes.cmake)
 # The front door, which needs all of the above.
 warpwright_component(asm asm/listing ww_passes ww_cubin)
 target_sources(ww_asm PRIVATE assemble.cpp encode.cpp lower.cpp)
+
+# tests/asm/fuzz/run configures a build with this option.
+option(WARPWRIGHT_FUZZ "Build the libFuzzer programs, which need Clang" OFF)
+if(WARPWRIGHT_FUZZ)
+  foreach(kind text binary)
+    add_executable(fuzz_${kind} ${PROJECT_SOURCE_DIR}/tests/asm/fuzz/fuzzer.cpp)
+    target_compile_definitions(fuzz_${kind} PRIVATE WW_FUZZ_TARGET=survive_${kind})
+    target_link_libraries(fuzz_${kind} PRIVATE ww_asm -fsanitize=fuzzer)
+  endforeach()
+endif()
