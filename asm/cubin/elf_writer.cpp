@@ -122,7 +122,7 @@ Bytes write_elf(Elf elf) {
                    section_headers,
                    elf.flags,
                    sizeof(Elf64_Ehdr),
-                   sizeof(Elf64_Phdr),
+                   static_cast<uint16_t>(elf.segments.empty() ? 0 : sizeof(Elf64_Phdr)),
                    static_cast<uint16_t>(elf.segments.size()),
                    sizeof(Elf64_Shdr),
                    static_cast<uint16_t>(elf.sections.size()),

@@ -154,6 +154,7 @@ class Decoder {
     const Operand& target = statements_[call].instruction.operands.back();
     calls_through_register_ |= target.after_space;
     called_.insert(target.value);
+    if (code_.relocated_returns.contains(address_of(call + 1))) return;
 
     const size_t ret = end_of_callee(call);
     std::vector<Operand*> into_link;

@@ -195,7 +195,10 @@ class Finder {
     const bool is_return = patched.is_code() && address != 0 && !code->functions.contains(address);
     std::string text = is_return ? code->tag(address - instruction_bytes) : code->boundary(address);
     if (symbol.value != 0) text += "-" + code->boundary(symbol.value);
-    if (is_return) text += "+0x10";
+    if (is_return) {
+      text += "+0x10";
+      code->relocated_returns.insert(address);
+    }
     if (in_place) {
       add_field(table.info, relocation.offset, 8, text);
     } else {

@@ -173,6 +173,7 @@ KERNEL(histogram) {
   atomicAdd(reinterpret_cast<unsigned*>(out) + blockIdx.x % 64 * 128 + threadIdx.x, counts[threadIdx.x]);
 }
 
+#if __CUDA_ARCH__ >= 800
 KERNEL(async_copy) {
   __shared__ float stages[2][block_threads];
   float sum = 0;
@@ -185,6 +186,7 @@ KERNEL(async_copy) {
   }
   out[thread()] = sum;
 }
+#endif
 
 KERNEL(warp_mma) {
   using namespace nvcuda::wmma;

@@ -54,7 +54,7 @@ def test_metadata_follows_as_nvdisasm_reads_it():
     def marked(cubin):
         """What stands at each label that nvdisasm makes of an offset in the metadata."""
         text = tools.read_with(cubin, tools.tool("nvdisasm"))
-        code = re.sub(r".*NOP;\n|/\*\w+\*/|0x\w+|\.L_x_\d+(?=[,)\"])", "", text)
+        code = re.sub(r".*NOP ?;\n|/\*\w+\*/|0x\w+|\.L_x_\d+(?=[,)\"])", "", text)
         at = {name: re.search(f"{name}:\n(?:\\S.*\n)* +(.*)", code)[1] for name in labels(text)}
         return [at[name] for name in labels(text)]
 
