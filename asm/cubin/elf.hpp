@@ -82,7 +82,8 @@ struct Elf {
   uint8_t abi_version = 8;
   uint32_t version = 1;
   uint32_t flags = 0;
-  uint16_t section_names = 1;  // The string table that holds them.
+  uint16_t section_names = 1;         // The string table that holds them.
+  uint16_t segment_header_size = 56;  // Some files without segments say 0.
   std::vector<Section> sections;
   std::vector<ElfSymbol> symbols;
   std::vector<Segment> segments;

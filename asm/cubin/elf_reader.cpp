@@ -35,8 +35,9 @@ class Reader {
 
   Elf read() {
     const auto header = load<Elf64_Ehdr>(file_, 0);
-    elf_ = {header.e_type,    header.e_ident[EI_OSABI], header.e_ident[EI_ABIVERSION],
-            header.e_version, header.e_flags,           header.e_shstrndx};
+    elf_ = {header.e_type,     header.e_ident[EI_OSABI], header.e_ident[EI_ABIVERSION],
+            header.e_version,  header.e_flags,           header.e_shstrndx,
+            header.e_phentsize};
     if (headers_[0].sh_type != SHT_NULL || headers_[elf_.section_names].sh_type != SHT_STRTAB) {
       throw Damaged("its table of sections lacks the null entry or the names");
     }

@@ -92,6 +92,7 @@ void append_program_headers(Bytes& file, const Elf& elf, const std::vector<uint6
 
 Bytes write_elf(Elf elf) {
   if (elf.sections.size() >= SHN_LORESERVE) throw Damaged("there are too many sections");
+  if (!elf.segments.empty()) elf.segment_header_size = sizeof(Elf64_Phdr);
   fill_symbol_table(elf);
   StringTable names(elf, elf.section_names);
   for (const Section& section : elf.sections) names.offset_of(section.name);
@@ -122,7 +123,7 @@ Bytes write_elf(Elf elf) {
                    section_headers,
                    elf.flags,
                    sizeof(Elf64_Ehdr),
-                   static_cast<uint16_t>(elf.segments.empty() ? 0 : sizeof(Elf64_Phdr)),
+                   elf.segment_header_size,
                    static_cast<uint16_t>(elf.segments.size()),
                    sizeof(Elf64_Shdr),
                    static_cast<uint16_t>(elf.sections.size()),

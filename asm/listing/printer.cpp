@@ -68,6 +68,7 @@ class ListingPrinter {
     setting("version", elf_.version);
     setting("flags", elf_.flags);
     setting("section_names", elf_.section_names);
+    setting("segment_header_size", elf_.segment_header_size, sizeof(Elf64_Phdr));
     out_ += '\n';
     for (const Segment& segment : elf_.segments) {
       out_ += ".segment";

@@ -103,10 +103,11 @@ class ListingReader {
     }
     target_ = scanner_.word();
     if (kernels_ != nullptr) kernels_->target = target_;
-    elf_ = {0, 0, 0, 0, 0, 0, {{.alignment = 0}}};
+    elf_ = {0, 0, 0, 0, 0, 0, sizeof(Elf64_Phdr), {{.alignment = 0}}};
     read_settings({plain("type", elf_.type), plain("os_abi", elf_.os_abi),
                    plain("abi_version", elf_.abi_version), plain("version", elf_.version),
-                   plain("flags", elf_.flags), plain("section_names", elf_.section_names)});
+                   plain("flags", elf_.flags), plain("section_names", elf_.section_names),
+                   plain("segment_header_size", elf_.segment_header_size)});
   }
 
   Section& section() { return elf_.sections.back(); }

@@ -56,7 +56,7 @@ def test_metadata_follows_as_nvdisasm_reads_it():
         text = tools.read_with(cubin, tools.tool("nvdisasm"))
         code = re.sub(r".*NOP ?;\n|/\*\w+\*/|0x\w+|\.L_x_\d+(?=[,)\"])", "", text)
         at = {name: re.search(f"{name}:\n(?:\\S.*\n)* +(.*)", code)[1] for name in labels(text)}
-        return [at[name] for name in labels(text)]
+        return [at[name].split() for name in labels(text)]
 
     def labels(text):
         return re.findall(r"\.word\s+(\.L_x_\d+)@srel", text)
@@ -84,7 +84,7 @@ def test_counts_and_exits_follow():
     [
         ("sm_120", "stream", r"stall=1\b", "stall=2", "cannot change: the .nv.capmerc"),
         ("sm_90a -lineinfo", "stream", r".* EXIT ;", NOP + r"\g<0>", "cannot move: the debug"),
-        ("sm_75", "stream", r" +\.raw.*", "", "cannot move: a .raw word"),
+        ("sm_75", "stream", r" +\.raw 0x.*", "", "cannot move: a .raw word"),
         ("sm_80", "stream", r".* EXIT ;", r"NOP ;\g<0>", "control fields"),
         ("sm_90a", "shuffles", r".*tag=.*SHFL.*", "", "delete this entry too"),
         ("sm_90a", "stream", r".* EXIT ;", r"MOV R254, RZ ;\g<0>", "at most 255"),
