@@ -44,6 +44,34 @@ DebugTable debug_table(const Kernel& kernel) {
   return table;
 }
 
+bool always_leaves(const Instruction& instruction, const Isa& isa) {
+  const Flow flow = isa.classify(instruction).flow;
+  const auto is_condition = [](const Operand& operand) {
+    return operand.base && operand.base->file != RegisterFile::general;
+  };
+  return flow != Flow::next && flow != Flow::call && instruction.guard.always() &&
+         std::ranges::none_of(instruction.operands, is_condition);
+}
+
+// A thread that ran past the last instruction would spin in the closing branch for ever.
+void require_ending(const Kernel& kernel, const Isa& isa) {
+  std::vector<bool> used(kernel.labels.size());
+  for (const Statement& statement : kernel.statements) {
+    for (const Operand& operand : statement.instruction.operands) {
+      if (operand.label >= 0) used[operand.label] = true;
+    }
+  }
+  const auto last = std::find_if(
+      kernel.statements.rbegin(), kernel.statements.rend(),
+      [&](const Statement& statement) { return !statement.is_label() || used[statement.label]; });
+  const bool empty = last == kernel.statements.rend();
+  if (!empty && last->kind == Statement::Kind::raw) return;
+  if (!empty && !last->is_label() && always_leaves(last->instruction, isa)) return;
+  throw Error(kernel.locate(empty ? kernel.place : last->place),
+              fmt::format("threads can run past the end of '{}'", kernel.name),
+              {"end it with an EXIT or a branch that has no condition"});
+}
+
 int registers_at_launch(const Kernel& kernel, const Resources& needs) {
   const SourceLocation where = kernel.locate(kernel.place);
   if (needs.reconfigured_registers != 0 && kernel.declared_registers == 0) {
@@ -119,7 +147,10 @@ Bytes assemble(std::string_view source, const std::string& name, const AssembleO
   std::vector<KernelImage> images;
   for (Kernel& kernel : module.kernels) {
     lower(kernel, module.target, options);
-    if (options.check) require_no_hazard(kernel, module.target);
+    if (options.check) {
+      require_no_hazard(kernel, module.target);
+      require_ending(kernel, Isa::of(module.target));
+    }
     images.push_back(image_of(kernel, Isa::of(module.target), options));
   }
   return reporting_damage(name, [&] { return write_cubin(module.target, images); });

@@ -86,8 +86,8 @@ def test_counts_and_exits_follow():
         ("sm_90a -lineinfo", "stream", r".* EXIT ;", NOP + r"\g<0>", "cannot move: the debug"),
         ("sm_75", "stream", r" +\.raw 0x.*", "", "cannot move: a .raw word"),
         ("sm_80", "stream", r".* EXIT ;", r"NOP ;\g<0>", "control fields"),
-        ("sm_90a", "shuffles", r".*tag=.*SHFL.*", "", "delete this entry too"),
-        ("sm_90a", "stream", r".* EXIT ;", r"MOV R254, RZ ;\g<0>", "at most 255"),
+        ("sm_90a", "shuffles", r" tag=\S+(?=\}.*SHFL)", "", "delete this entry too"),
+        ("sm_90a", "stream", r".* EXIT ;", r"MOV R254, RZ ;\g<0>", "255 registers"),
         ("sm_90a", "stream", r".* EXIT ;", r".reg x\n\g<0>", "numbered registers"),
     ],
 )
