@@ -113,6 +113,7 @@ def _product_step(name: str, tile: Tile, partition: Partition) -> Step:
             "a_pitch": u32(gemm.lda * WORD),
             "b_pitch": u32(gemm.ldb * WORD),
             "k_padding": u32(partition.k_tiles * tile.k - gemm.k),
+            "k_tiles": u32(partition.k_tiles),
             "share": u32(partition.share),
             "last_tile": u32(select(partition.streams, partition.tiles - 1, 0)),
             "wide_output": u32(WIDE_OUTPUT),

@@ -98,7 +98,9 @@ def timetable(tile: Tile) -> list[Event]:
                 # A k-major row has no second buffer: it is read again right after its last use.
                 after[start + (read.register // 4 + 1) * tile.columns - 1].append(read)
             else:
-                place(read, start + 1 + index * max(2, length // 16))
+                # A memory instruction must keep six cycles behind the barrier.
+                delay = 5 if start == barrier + 1 else 0
+                place(read, start + delay + index * max(2, length // 16))
 
     copies = tile.a.copies + tile.b.copies
     first, last = length // 2, barrier - length // 2
