@@ -40,7 +40,7 @@ KERNEL(stream) {
 KERNEL(outer_product) {
   __shared__ float4 tile[block_threads * 2];
   for (int i = threadIdx.x; i < block_threads * 2; i += block_threads) {
-    tile[i] = reinterpret_cast<const float4*>(in)[blockIdx.x * 256 + i];
+    tile[i] = reinterpret_cast<const float4*>(in)[blockIdx.x % 4096 * 256 + i];
   }
   __syncthreads();
   float sums[4][8] = {};
