@@ -75,7 +75,12 @@ class Loader:
         for fields in combinations(group, family):
             try:
                 parameters = family(**fields)
-                variants.append(Listed(name, parameters, parameters.variant(), group.place()))
+                variant = parameters.variant()
+                if not isinstance(variant, Variant):
+                    raise InputError(f"{name}/family.py", "variant() must return a Variant")
+                variants.append(Listed(name, parameters, variant, group.place()))
+            except InputError:
+                raise
             except IllegalCombination as reason:
                 reasons.append(f"{name} with {describe(fields)}: {reason}")
             except Exception as error:

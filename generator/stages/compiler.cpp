@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "asm/assemble.hpp"
@@ -15,14 +16,18 @@
 namespace warpwright::generator {
 namespace {
 
+// A toolkit that the user names is the only place to look: another's ptxas would be a surprise.
 std::string toolkit_program(const std::string& name) {
-  if (auto path = find_program(name)) return *path;
-  throw Error(
-      Failure::missing,
-      "generating kernels needs '" + name + "' from the CUDA Toolkit, which was not found",
-      {"looked in $PATH, $CUDA_HOME/bin, $CUDA_PATH/bin and /usr/local/cuda/bin",
-       "install CUDA Toolkit 12.8 or later, or set CUDA_HOME to where it is; no GPU is needed",
-       "'--stop-after expand' works without it"});
+  const char* const toolkit = std::getenv("CUDA_HOME");
+  const bool is_named = toolkit != nullptr && *toolkit != '\0';
+  const std::string path = is_named ? fmt::format("{}/bin/{}", toolkit, name) : find_program(name).value_or("");
+  if (std::filesystem::exists(path)) return path;
+  throw Error(Failure::missing,
+              "generating kernels needs '" + name + "' from the CUDA Toolkit, which was not found",
+              {is_named ? "CUDA_HOME is set, but there is no " + path
+                        : "looked in $PATH, $CUDA_PATH/bin and /usr/local/cuda/bin",
+               "install release 12.8 or later (no GPU is needed), or set CUDA_HOME to where it is",
+               "'--stop-after expand' works without it"});
 }
 
 struct Ptxas {
