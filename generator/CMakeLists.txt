@@ -1,6 +1,4 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/pack/CMakeLists.txt)
-  add_subdirectory(pack)
-endif()
+add_subdirectory(pack)
 
 # Cached SASS kernels are valid for as long as the assembler's sources and tables stay the same.
 file(GLOB_RECURSE assembler_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/asm/*)
@@ -12,7 +10,7 @@ add_custom_command(
   DEPENDS ${assembler_files} ${fingerprint_script}
   VERBATIM)
 
-warpwright_component(stages generator/stages ww_asm $<TARGET_NAME_IF_EXISTS:ww_pack> ww_support)
+warpwright_component(stages generator/stages ww_asm ww_pack ww_support)
 target_sources(ww_stages PRIVATE assembler_fingerprint.cpp)
 
 # The command finds these beside itself, in the build folder as in an install prefix.

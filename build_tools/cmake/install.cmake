@@ -14,19 +14,15 @@ add_library(warpwright::core_static ALIAS warpwright_core_static)
 
 install(TARGETS warpwright warpwright_static warpwright_core warpwright_core_static
                 warpwright_command
-        EXPORT warpwright
-        RUNTIME DESTINATION bin
-        LIBRARY DESTINATION lib
-        ARCHIVE DESTINATION lib
-        INCLUDES DESTINATION include)
-install(TARGETS warpwright_emulator LIBRARY DESTINATION lib)
-install(DIRECTORY lib/include/ DESTINATION include)
+        EXPORT warpwright)
+install(TARGETS warpwright_emulator)
+install(DIRECTORY lib/include/ TYPE INCLUDE)
 install(DIRECTORY generator/expand DESTINATION share/warpwright/generator PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY sass_templates DESTINATION share/warpwright PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY tuning DESTINATION share/warpwright OPTIONAL)
-install(FILES LICENSE DESTINATION share/doc/warpwright)
+install(FILES LICENSE TYPE DOC)
 
-set(package lib/cmake/warpwright)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/warpwright)
 install(EXPORT warpwright NAMESPACE warpwright:: FILE warpwright-targets.cmake DESTINATION ${package})
 write_basic_package_version_file(warpwright-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES build_tools/cmake/warpwright-config.cmake
@@ -35,8 +31,9 @@ install(FILES build_tools/cmake/warpwright-config.cmake
         DESTINATION ${package})
 
 function(warpwright_install_pkg_config name library description)
+  file(RELATIVE_PATH to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
   configure_file(build_tools/cmake/warpwright.pc.in ${name}.pc @ONLY)
-  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 warpwright_install_pkg_config(warpwright warpwright "Fast matrix products on NVIDIA GPUs")
 warpwright_install_pkg_config(warpwright-core warpwright_core "Warpwright's runtime, without kernels")

@@ -9,9 +9,6 @@ if(CMAKE_VERSION VERSION_LESS 3.21)
   return()
 endif()
 
-include(CMakeFindDependencyMacro)
-find_dependency(Threads)
-
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.21)
 include(${CMAKE_CURRENT_LIST_DIR}/warpwright-targets.cmake)

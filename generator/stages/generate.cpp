@@ -3,9 +3,7 @@
 #include <filesystem>
 #include <mutex>
 
-#if __has_include("generator/pack/pack.cpp")
 #include "generator/pack/pack.hpp"
-#endif
 #include "generator/stages/compiler.hpp"
 #include "generator/stages/expansion.hpp"
 #include "generator/stages/output_folder.hpp"
@@ -78,7 +76,6 @@ GenerateSummary generate(const GenerateOptions& options, const Observer& observe
     parallel_for(plan.kernels.size(), options.jobs,
                  [&](size_t index) { compiler.make_fatbin(plan.kernels[index]); });
   }
-#if __has_include("generator/pack/pack.cpp")
   if (options.last_stage >= Stage::pack) {
     pack::PackOptions packing;
     packing.only_winners = options.only_winners;
@@ -89,7 +86,6 @@ GenerateSummary generate(const GenerateOptions& options, const Observer& observe
     pack::pack_library(work.path(), packing);
     summary.last_file = plan.name + ".wwcat";
   }
-#endif
   publish(work.path(), options.output);
   return summary;
 }

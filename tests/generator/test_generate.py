@@ -13,7 +13,9 @@ def test_lists_multiply_and_illegal_combinations_are_explained(project):
     summary = project.summary(*EXPAND)
     assert project.names() == ["fill_ptx_1_8x8", "fill_ptx_1_8x16"]
     assert summary["kernels"] == 1
-    assert summary["left_out"][0] == "toy with tile = [8, 8], value = 100: the value must be below 100"
+    assert (
+        summary["left_out"][0] == "toy with tile = [8, 8], value = 100: the value must be below 100"
+    )
 
 
 def test_each_keeps_values_together(project):

@@ -21,7 +21,8 @@ using testing::ThrowsMessage;
 
 TEST(Error, ReportsPlaceMessageAndNotes) {
   const Error error({"a.sass", 3, 7}, "wrong", {"first"});
-  EXPECT_STREQ(error.with_note("second").what(), "a.sass:3:7: error: wrong\nnote: first\nnote: second");
+  EXPECT_STREQ(error.with_note("second").what(),
+               "a.sass:3:7: error: wrong\nnote: first\nnote: second");
   EXPECT_EQ(Error(Failure::missing, "gone").with_note("more").failure(), Failure::missing);
 }
 
@@ -35,8 +36,10 @@ TEST(Files, FailuresNameThePathAndTheCause) {
   const TemporaryFolder folder;
   write_file(folder / "binary", std::string_view("a\0b", 3));
   EXPECT_THAT([&] { read_text(folder / "binary"); }, ThrowsMessage<Error>(HasSubstr("UTF-8")));
-  EXPECT_THAT([&] { read_text(folder / "absent"); }, ThrowsMessage<Error>(HasSubstr("absent': No such")));
-  EXPECT_THAT([&] { read_bytes(folder.path()); }, ThrowsMessage<Error>(HasSubstr("Is a directory")));
+  EXPECT_THAT([&] { read_text(folder / "absent"); },
+              ThrowsMessage<Error>(HasSubstr("absent': No such")));
+  EXPECT_THAT([&] { read_bytes(folder.path()); },
+              ThrowsMessage<Error>(HasSubstr("Is a directory")));
   EXPECT_THAT([&] { write_file(folder / "binary/below", "x"); },
               ThrowsMessage<Error>(HasSubstr("Not a directory")));
 }
@@ -75,7 +78,8 @@ TEST(Parallel, RunsEveryTaskOnceAndRethrowsTheFirstFailure) {
   const auto fail_from_7 = [](size_t index) {
     if (index >= 7) throw std::runtime_error(std::to_string(index));
   };
-  EXPECT_THAT([&] { parallel_for(100, 4, fail_from_7); }, ThrowsMessage<std::runtime_error>(testing::StrEq("7")));
+  EXPECT_THAT([&] { parallel_for(100, 4, fail_from_7); },
+              ThrowsMessage<std::runtime_error>(testing::StrEq("7")));
 }
 
 TEST(Text, SplitsJoinsTrimsAndGuesses) {

@@ -7,7 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.expand import Kernel, Knob, Step, Variant, Workspace, ceil_div, define, gemm, minimum, ptr, select
+from generator.expand import (
+    Kernel,
+    Knob,
+    Step,
+    Variant,
+    Workspace,
+    ceil_div,
+    define,
+    gemm,
+    minimum,
+    ptr,
+    select,
+)
 from generator.expand.entry import describe_variant
 
 VARIABLES = {"m": 7, "n": 3, "k": 0}

@@ -3,7 +3,19 @@
 from dataclasses import dataclass
 
 from generator.expand import (
-    Family, Kernel, Step, Variant, all_of, ceil_div, define, f32, gemm, maximum, ptr, reject_unless, u32,
+    Family,
+    Kernel,
+    Step,
+    Variant,
+    all_of,
+    ceil_div,
+    define,
+    f32,
+    gemm,
+    maximum,
+    ptr,
+    reject_unless,
+    u32,
 )
 
 
@@ -38,7 +50,9 @@ class GemmNaive(Family):
         )
         types = (gemm.type_a, gemm.type_b, gemm.type_c, gemm.type_d, gemm.type_compute)
         extras = (gemm.bias_axis, gemm.activation, gemm.scale_mode_a, gemm.scale_mode_b)
-        is_dense = all_of(gemm.lda == gemm.k, gemm.ldb == gemm.n, gemm.ldc == gemm.n, gemm.ldd == gemm.n)
+        is_dense = all_of(
+            gemm.lda == gemm.k, gemm.ldb == gemm.n, gemm.ldc == gemm.n, gemm.ldd == gemm.n
+        )
         return Variant(
             name=name,
             tile=(self.side, self.side, 1),
