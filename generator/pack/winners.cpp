@@ -1,18 +1,12 @@
 #include "generator/pack/winners.hpp"
 
 #include "lib/selection/selector.hpp"
+#include "lib/tuning/calibration.hpp"
 
 namespace warpwright::pack {
 namespace {
 
 using namespace runtime;
-
-DeviceInfo device_for(const GpuKey& gpu, const GpuTuning& tuning) {
-  DeviceInfo device = typical_device(static_cast<int>(tuning.compute_capability));
-  device.sm_count = static_cast<std::int32_t>(gpu.sm_count);
-  device.name[gpu.name.copy(device.name, sizeof device.name - 1)] = '\0';
-  return device;
-}
 
 // Shapes of the problem's kind that stand for what variants rule out, the hardest first.
 std::vector<Problem> awkward_shapes(const Problem& problem) {
@@ -66,7 +60,7 @@ std::set<std::string_view> winners_and_fallbacks(const std::shared_ptr<const Var
     for (const auto& [text, winner] : tuned.winners) {
       for (const Problem& problem : awkward_shapes(parse_problem(text))) {
         if (!seen.insert(to_text(problem)).second) continue;
-        cover(problem, device_for(gpu, tuned));
+        cover(problem, tuned_device(gpu, tuned));
         for (const DeviceInfo& other : known_devices()) cover(problem, other);
       }
     }

@@ -8,18 +8,6 @@
 namespace warpwright::runtime {
 namespace {
 
-// Calls `visit(setting, values)` for each admitted setting, until it returns false.
-template <typename Visit>
-void for_each_setting(const Rules& rules, Inputs& inputs, const KnobFilter& filter, Visit visit) {
-  std::vector<std::int64_t> values(rules.graph.size());
-  for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
-    rules.set_knobs(setting, inputs);
-    if (!filter.admits(inputs)) continue;
-    rules.graph.evaluate(inputs, values);
-    if (!visit(setting, values)) return;
-  }
-}
-
 std::string list_knobs(const Rules& rules) {
   std::string text;
   for (const format::Knob& knob : rules.knobs) {
@@ -78,7 +66,11 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
   // The reason given is that of the setting that came closest to passing.
   const char* reason = "the knobs contradict each other";
   std::ptrdiff_t most_passed = -1;
-  for_each_setting(rules, inputs, filter, [&](std::size_t setting, const auto& values) {
+  std::vector<std::int64_t> values(rules.graph.size());
+  for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
+    rules.set_knobs(setting, inputs);
+    if (!filter.admits(inputs)) continue;
+    rules.graph.evaluate(inputs, values);
     const auto failed = std::ranges::find_if(
         rules.tests, [&](const Rules::Test& test) { return values[test.passes] == 0; });
     const std::int64_t workspace = values[rules.workspace_bytes];
@@ -93,20 +85,19 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
       reason =
           failed != rules.tests.end() ? failed->reason : "it needs more workspace than the limit";
     }
-    return true;
-  });
+  }
   return candidates.size() > count_before ? nullptr : reason;
 }
 
-std::vector<double> cost_terms(const Variant& variant, Inputs inputs, const KnobFilter& filter) {
-  const Rules& rules = variant.rules();
+std::vector<double> cost_terms(const Candidate& candidate, Inputs inputs) {
+  const Rules& rules = candidate.variant->rules();
+  std::vector<std::int64_t> values(rules.graph.size());
+  rules.set_knobs(candidate.setting, inputs);
+  rules.graph.evaluate(inputs, values);
   std::vector<double> terms;
-  for_each_setting(rules, inputs, filter, [&](std::size_t, const auto& values) {
-    for (const Rules::Term& term : rules.cost) {
-      terms.push_back(static_cast<double>(values[term.nanoseconds]));
-    }
-    return false;
-  });
+  terms.reserve(rules.cost.size());
+  for (const Rules::Term& term : rules.cost)
+    terms.push_back(static_cast<double>(values[term.nanoseconds]));
   return terms;
 }
 

@@ -38,7 +38,7 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
                            std::int64_t workspace_limit, const CostModel* model,
                            std::vector<Candidate>& candidates);
 
-// The variant's cost terms, unweighted, for the first setting that the filter admits.
-std::vector<double> cost_terms(const Variant& variant, Inputs inputs, const KnobFilter& filter);
+// Unweighted.
+std::vector<double> cost_terms(const Candidate& candidate, Inputs inputs);
 
 }  // namespace warpwright::runtime

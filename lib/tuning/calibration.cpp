@@ -1,0 +1,224 @@
+#include "lib/tuning/calibration.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "lib/selection/ranking.hpp"
+#include "lib/status.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+// How strongly a fit is drawn to its prior, counted in samples.
+constexpr double family_prior_strength = 0.2;
+constexpr double variant_prior_strength = 0.5;
+constexpr std::size_t folds = 5;
+
+struct Sample {
+  const Variant* variant;
+  std::size_t setting;
+  std::string_view knobs;
+  std::vector<double> terms;
+  double nanoseconds;
+  double importance = 1;
+};
+
+struct TimedProblem {
+  std::string_view name;
+  std::vector<Sample> samples;
+  std::size_t fastest = 0;
+};
+
+std::optional<Candidate> find_legal(const Variant& variant, const Inputs& inputs,
+                                    std::string_view knobs) {
+  std::vector<Candidate> legal;
+  try {
+    add_candidates(variant, inputs, KnobFilter(variant, knobs), unlimited_workspace, nullptr,
+                   legal);
+  } catch (const StatusError&) {
+    return std::nullopt;  // The variant has lost that knob.
+  }
+  return legal.empty() ? std::nullopt : std::optional(legal[0]);
+}
+
+std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& device,
+                                 const TimingsByProblem& timings) {
+  std::vector<TimedProblem> problems;
+  for (const auto& [name, by_variant] : timings) {
+    const Inputs inputs = make_inputs(parse_problem(name), device);
+    std::vector<Sample> samples;
+    for (const auto& [variant_name, by_knobs] : by_variant) {
+      const Variant* variant = variants.find(variant_name);
+      for (const auto& [knobs, microseconds] : by_knobs) {
+        if (variant == nullptr || microseconds <= 0) continue;
+        if (const auto candidate = find_legal(*variant, inputs, knobs)) {
+          samples.push_back({variant, candidate->setting, knobs, cost_terms(*candidate, inputs),
+                             1000 * microseconds});
+        }
+      }
+    }
+    if (samples.empty()) continue;
+    const auto fastest = std::ranges::min_element(samples, {}, &Sample::nanoseconds);
+    // The model only has to be right about candidates that might win.
+    for (Sample& sample : samples) {
+      sample.importance = std::pow(fastest->nanoseconds / sample.nanoseconds, 2);
+    }
+    const auto index = static_cast<std::size_t>(fastest - samples.begin());
+    problems.push_back({name, std::move(samples), index});
+  }
+  return problems;
+}
+
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+// Minimises w'Gw - 2 t'w over w >= 0 by coordinate descent, starting from `weights`.
+void descend(const std::vector<std::vector<double>>& gram, const std::vector<double>& target,
+             std::vector<double>& weights) {
+  constexpr int sweeps = 500;
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    for (std::size_t term = 0; term < weights.size(); ++term) {
+      const double step = (target[term] - dot(gram[term], weights)) / gram[term][term];
+      weights[term] = std::max(0.0, weights[term] + step);
+    }
+  }
+}
+
+// Non-negative least squares, reweighted so that it minimises about the squared logarithm of
+// predicted over measured time, with outliers discounted.
+TermWeights fit(const std::vector<const Sample*>& samples, const TermWeights& prior,
+                double strength) {
+  // The variants of a family need not all have the same terms.
+  std::map<std::string_view, std::size_t> columns;
+  for (const Sample* sample : samples) {
+    for (const Rules::Term& term : sample->variant->rules().cost)
+      columns.emplace(term.name, columns.size());
+  }
+  const std::size_t count = columns.size();
+  std::vector<std::vector<double>> shares;  // Each term over the measured time.
+  for (const Sample* sample : samples) {
+    std::vector<double>& row = shares.emplace_back(count);
+    for (std::size_t index = 0; index < sample->terms.size(); ++index) {
+      row[columns[sample->variant->rules().cost[index].name]] +=
+          sample->terms[index] / sample->nanoseconds;
+    }
+  }
+  std::vector<double> expected(count, 1.0);
+  for (const auto& [name, weight] : prior) {
+    if (columns.contains(name)) expected[columns[name]] = weight;
+  }
+
+  constexpr int rounds = 8;
+  constexpr double outlier = 0.15;
+  std::vector<double> weights = expected;
+  for (int round = 0; round < rounds; ++round) {
+    std::vector gram(count, std::vector<double>(count));
+    std::vector<double> target(count);
+    double total = 0;
+    for (std::size_t index = 0; index < samples.size(); ++index) {
+      const std::vector<double>& row = shares[index];
+      const double ratio = std::max(dot(row, weights), 1e-3);
+      const double trust = outlier / std::max(outlier, std::abs(std::log(ratio)));
+      const double weight = samples[index]->importance * trust / ratio;
+      total += weight;
+      for (std::size_t i = 0; i < count; ++i) {
+        target[i] += weight * row[i];
+        for (std::size_t j = 0; j < count; ++j) gram[i][j] += weight * row[i] * row[j];
+      }
+    }
+    for (std::size_t term = 0; term < count; ++term) {
+      const double pull = strength * (gram[term][term] / total + 1e-4);
+      gram[term][term] += pull;
+      target[term] += pull * expected[term];
+    }
+    descend(gram, target, weights);
+  }
+  TermWeights result;
+  for (const auto& [name, column] : columns) result.emplace(name, weights[column]);
+  return result;
+}
+
+template <typename Include>
+CostModel fit_model(const std::vector<TimedProblem>& problems, Include include) {
+  std::map<std::string, std::vector<const Sample*>> families, variants;
+  for (std::size_t index = 0; index < problems.size(); ++index) {
+    if (!include(index)) continue;
+    for (const Sample& sample : problems[index].samples) {
+      families[std::string(sample.variant->family)].push_back(&sample);
+      variants[std::string(sample.variant->name)].push_back(&sample);
+    }
+  }
+  CostModel model;
+  for (const auto& [name, samples] : families)
+    model.families[name] = fit(samples, {}, family_prior_strength);
+  for (const auto& [name, samples] : variants) {
+    const TermWeights& family = model.families[std::string(samples[0]->variant->family)];
+    model.variants[name] = fit(samples, family, variant_prior_strength);
+  }
+  return model;
+}
+
+Regret regret_of(const TimedProblem& problem, const CostModel* model) {
+  const auto predicted = [&](const Sample& sample) {
+    return dot(sample.terms, term_weights(*sample.variant, model));
+  };
+  const auto label = [](const Sample& sample) {
+    return concat(sample.variant->name, sample.knobs.empty() ? "" : " ", sample.knobs);
+  };
+  // Of equal predictions, selection takes the first setting.
+  const auto order = [&](const Sample& sample) {
+    return std::pair(predicted(sample), sample.setting);
+  };
+  const Sample& chosen = *std::ranges::min_element(problem.samples, {}, order);
+  const Sample& best = problem.samples[problem.fastest];
+  return {std::string(problem.name), label(chosen), label(best), chosen.nanoseconds / 1000,
+          best.nanoseconds / 1000};
+}
+
+}  // namespace
+
+DeviceInfo tuned_device(const GpuKey& gpu, const GpuTuning& tuning) {
+  DeviceInfo device = typical_device(static_cast<int>(tuning.compute_capability));
+  for (const DeviceInfo& known : known_devices()) {
+    if (gpu.name == known.name) device = known;
+  }
+  device.sm_count = static_cast<std::int32_t>(gpu.sm_count);
+  device.name[gpu.name.copy(device.name, sizeof device.name - 1)] = '\0';
+  return device;
+}
+
+CostModel calibrate(const VariantSet& variants, const DeviceInfo& device,
+                    const TimingsByProblem& timings) {
+  return fit_model(gather(variants, device, timings), [](std::size_t) { return true; });
+}
+
+std::vector<Regret> measure_regret(const VariantSet& variants, const DeviceInfo& device,
+                                   const TimingsByProblem& timings, const CostModel* model) {
+  std::vector<Regret> regrets;
+  for (const TimedProblem& problem : gather(variants, device, timings))
+    regrets.push_back(regret_of(problem, model));
+  return regrets;
+}
+
+std::vector<Regret> cross_validate(const VariantSet& variants, const DeviceInfo& device,
+                                   const TimingsByProblem& timings) {
+  const std::vector<TimedProblem> problems = gather(variants, device, timings);
+  std::vector<Regret> regrets(problems.size());
+  for (std::size_t fold = 0; fold < folds; ++fold) {
+    const CostModel model =
+        fit_model(problems, [&](std::size_t index) { return index % folds != fold; });
+    for (std::size_t index = fold; index < problems.size(); index += folds) {
+      regrets[index] = regret_of(problems[index], &model);
+    }
+  }
+  return regrets;
+}
+
+double mean_loss(const std::vector<Regret>& regrets) {
+  double sum = 0;
+  for (const Regret& regret : regrets) sum += regret.loss();
+  return regrets.empty() ? 0 : sum / static_cast<double>(regrets.size());
+}
+
+}  // namespace warpwright::runtime
