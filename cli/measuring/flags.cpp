@@ -1,0 +1,142 @@
+#include "cli/measuring/flags.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <stdexcept>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::cli {
+namespace {
+
+harness::Settings settings_of(const ShapeFlags& flags, harness::Settings settings) {
+  for (const auto& [name, value] : harness::parse_settings(join(flags.settings, ","))) {
+    settings[name] = value;
+  }
+  for (const auto& [name, value] : {std::pair{"op", flags.op},
+                                    {"m", flags.m},
+                                    {"n", flags.n},
+                                    {"k", flags.k},
+                                    {"batch", flags.batch}}) {
+    if (value) settings[name] = *value;
+  }
+  return settings;
+}
+
+// A file's rows that name their own type would otherwise come once for each --dtype.
+void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::Shape>& more,
+                std::vector<std::string>& earlier) {
+  const auto known = static_cast<std::ptrdiff_t>(earlier.size());
+  for (const harness::Shape& shape : more) {
+    const std::string name = shape.suite + harness::describe(shape.problem);
+    if (std::count(earlier.begin(), earlier.begin() + known, name) > 0) continue;
+    earlier.push_back(name);
+    shapes.push_back(shape);
+  }
+}
+
+}  // namespace
+
+void ShapeFlags::add_to(Options& options) {
+  options.positional("OPERATION", operation, "what to run").required(false).one_of({"gemm"});
+  options.value("shapes", files, "FILE",
+                "a CSV file with the columns op, m, n and k; may be repeated");
+  options.value("dtype", dtype_lists, "TYPE[,TYPE]", join(harness::dtype_names(), ", "));
+  options.value("m,m", m, "ROWS", "one shape's rows of D");
+  options.value("n,n", n, "COLUMNS", "its columns");
+  options.value("k,k", k, "TERMS", "the length of its sums");
+  options.value("op", op, "OP", "whether A and B are transposed").one_of({"nn", "nt", "tn", "tt"});
+  options.value("batch", batch, "COUNT", "products in a batch");
+  options.value("set", settings, "NAME=VALUE[,...]",
+                "any other column of a shape file, such as lda, beta, bias_axis or type_d");
+}
+
+bool ShapeFlags::sets(const std::string& name) const {
+  return harness::parse_settings(join(settings, ",")).contains(name);
+}
+
+std::vector<std::string> ShapeFlags::dtypes() const {
+  std::vector<std::string> all = split(join(dtype_lists, ","), ',');
+  for (const std::string& dtype : all) {
+    if (std::ranges::count(harness::dtype_names(), dtype) > 0) continue;
+    throw Error(Failure::bad_input, fmt::format("--dtype is '{}', but must be one of {}", dtype,
+                                                join(harness::dtype_names(), ", ")));
+  }
+  return all;
+}
+
+std::vector<harness::Shape> ShapeFlags::read(const harness::Settings& defaults) const {
+  if (files.empty() ? !(m && n && k) : m || n || k) {
+    throw Error(Failure::bad_input, "give either --shapes FILE, or all of -m, -n and -k");
+  }
+  std::vector<harness::Shape> shapes;
+  std::vector<std::string> earlier;
+  try {
+    harness::Settings each = settings_of(*this, defaults);
+    for (const std::string& dtype : dtype_lists.empty() ? std::vector<std::string>{""} : dtypes()) {
+      if (!dtype.empty()) each["dtype"] = dtype;
+      if (files.empty()) shapes.push_back({"shape", harness::make_problem(each)});
+      for (const std::string& file : files) {
+        append_new(shapes, harness::read_shapes(file, each), earlier);
+      }
+    }
+  } catch (const std::invalid_argument& complaint) {
+    throw Error(Failure::bad_input, complaint.what());
+  }
+  return shapes;
+}
+
+void RigFlags::add_to(Options& options) {
+  options.value("device", device, "DEVICE", "by default WARPWRIGHT_DEVICE, else the GPU")
+      .one_of({"gpu", "emulator"});
+  options.value("catalog", library.catalogs, "DIR",
+                "a library from 'warpwright generate', instead of the default; may be repeated");
+  options.value("tuning", library.tuning, "FILE", "a file from 'warpwright tune'; may be repeated");
+  options.value("variant", library.variants, "GLOB",
+                "only the variants that match; may be repeated");
+  options.value("knobs", library.knobs, "NAME=VALUE[,...]",
+                "only the candidates with these launch parameters");
+}
+
+std::string RigFlags::as_flags() const {
+  std::string flags = device.empty() ? "" : " --device " + device;
+  for (const std::string& catalog : library.catalogs) flags += " --catalog " + catalog;
+  return flags;
+}
+
+void convert(const std::string& text, Shard& shard) {
+  const char* const expected = "i/n, with i from 0 to n - 1";
+  const std::vector<std::string> parts = split(text, '/');
+  if (parts.size() != 2) throw std::invalid_argument(expected);
+  convert(parts[0], shard.index);
+  convert(parts[1], shard.count);
+  if (shard.index >= shard.count) throw std::invalid_argument(expected);
+}
+
+void convert(const std::string& text, Seconds& seconds) {
+  const size_t unit = text.empty() ? text.npos : std::string_view("smh").find(text.back());
+  convert(text.substr(0, text.size() - (unit == text.npos ? 0 : 1)), seconds.value);
+  seconds.value *= unit == 1 ? 60 : unit == 2 ? 3600 : 1;
+  if (!(seconds.value > 0)) throw std::invalid_argument("a time above 0, such as 90, 10m or 2h");
+}
+
+void check_writable(const std::string& path) {
+  namespace fs = std::filesystem;
+  if (path.empty()) return;
+  std::error_code ignored;
+  fs::path existing = fs::absolute(path);
+  while (!fs::exists(existing, ignored) && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  const bool is_itself = existing == fs::absolute(path);
+  if (fs::is_directory(existing, ignored) == is_itself || access(existing.c_str(), W_OK) != 0) {
+    throw Error(SourceLocation{path}, "this cannot be written as a file",
+                {"choose a file in a folder that you may write to"});
+  }
+}
+
+}  // namespace warpwright::cli

@@ -1,0 +1,61 @@
+// The options that verify, bench and tune share.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/options.hpp"
+#include "harness/device/rig.hpp"
+#include "harness/shapes/shape_file.hpp"
+
+namespace warpwright::cli {
+
+// Which problems: shape files, or one shape from flags, in each of the types.
+struct ShapeFlags {
+  void add_to(Options& options);
+
+  bool given() const { return !files.empty() || m || n || k; }
+  bool sets(const std::string& name) const;
+  std::vector<std::string> dtypes() const;
+  // Throws Error if there are none.
+  std::vector<harness::Shape> read(const harness::Settings& defaults = {}) const;
+
+  std::string operation = "gemm";
+  std::vector<std::string> files;
+  std::vector<std::string> dtype_lists;
+  std::optional<std::string> op, m, n, k, batch;
+  std::vector<std::string> settings;
+};
+
+// Which device, library and variants.
+struct RigFlags : harness::RigOptions {
+  void add_to(Options& options);
+
+  // Those that a command must repeat to use the same device and library, each after a space.
+  std::string as_flags() const;
+};
+
+// "i/n": the i-th of n parts of the work, from 0.
+struct Shard {
+  size_t index = 0;
+  size_t count = 1;
+
+  bool has(size_t item) const { return item % count == index; }
+};
+
+void convert(const std::string& text, Shard& shard);
+
+struct Seconds {
+  double value = std::numeric_limits<double>::infinity();
+};
+
+// A positive number, with s, m or h after it if wanted.
+void convert(const std::string& text, Seconds& seconds);
+
+// Fails now, rather than after the measurements, if `path` cannot be written.
+void check_writable(const std::string& path);
+
+}  // namespace warpwright::cli

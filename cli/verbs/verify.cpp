@@ -1,0 +1,273 @@
+// warpwright verify: checks variants against float64, on their edge shapes or on given shapes.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <random>
+
+#include "cli/measuring/flags.hpp"
+#include "cli/verb.hpp"
+#include "harness/clock.hpp"
+#include "harness/device/activity.hpp"
+#include "harness/records.hpp"
+#include "harness/verify/edge_cases.hpp"
+#include "harness/verify/verifier.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::cli {
+namespace {
+
+using harness::Candidate;
+using harness::Problem;
+
+constexpr int64_t failures_shown_for_a_variant = 3;
+
+struct Flags {
+  ShapeFlags shapes;
+  RigFlags rig;
+  Shard shard;
+  Seconds budget;
+  bool all = false;
+  uint64_t sample = 0;
+  uint64_t seed = 0;
+  std::optional<uint64_t> knob_settings;
+  std::string csv;
+  bool json = false;
+  bool verbose = false;
+};
+
+class Verification {
+ public:
+  explicit Verification(const Flags& flags)
+      : flags_(flags),
+        rig_(flags.rig),
+        verifier_(rig_, [this](const harness::Finding& finding) { report(finding); }),
+        knob_settings_(flags.knob_settings.value_or(rig_.device.is_emulator() ? 1 : 4)) {}
+
+  void check_edges() {
+    harness::EdgeCases edges(
+        rig_.library,
+        {flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), rig_.device.is_emulator()});
+    const std::vector<Candidate>& variants = rig_.library.variants();
+    const std::vector<bool> is_sampled = draw_sample(variants.size());
+    for (size_t index = 0; index < variants.size() && may_continue(); ++index) {
+      if (!flags_.shard.has(index)) continue;
+      const Candidate& variant = variants[index];
+      const auto cases = flags_.all || is_sampled[index] ? edges.all(variant) : edges.one(variant);
+      if (cases.empty()) note_unreached(variant);
+      for (const auto& [problem, is_large] : cases) {
+        if (!may_continue()) break;
+        check(problem, verifier_.spread(rig_.library.candidates(problem, variant.variant),
+                                        knob_settings_ * (is_large ? 3 : 1)));
+      }
+      if (!cases.empty()) say(line_of(variant.variant));
+    }
+  }
+
+  void check_shapes(const std::vector<harness::Shape>& shapes) {
+    for (size_t index = 0; index < shapes.size() && may_continue(); ++index) {
+      if (!flags_.shard.has(index)) continue;
+      Problem problem = shapes[index].problem;
+      const std::vector<Candidate> candidates = candidates_for(problem);
+      const std::string name = describe(problem);
+      if (candidates.empty()) {
+        say(fmt::format("skipped {}: {}\n", name, rig_.library.refusal(problem)));
+        continue;
+      }
+      const size_t failures_before = failures_.size();
+      check(problem, candidates);
+      // A setting of either means that one case is being repeated.
+      if (!flags_.shapes.sets("data") && !flags_.shapes.sets("seed")) {
+        problem.data = harness::data_integers;
+        check(problem, candidates);
+      }
+      say(fmt::format("{:<7}{}  {}\n", failures_.size() > failures_before ? "FAILED" : "ok", name,
+                      candidates.size() == 1 ? candidates[0].name()
+                                             : fmt::format("{} candidates", candidates.size())));
+    }
+  }
+
+  int finish() {
+    harness::Records variants;
+    int64_t runs = 0;
+    for (const auto& [variant, score] : verifier_.scores()) {
+      std::vector<std::string> knobs;
+      for (const auto& [knob, uses] : score.knob_uses) knobs.push_back(knob);
+      variants.push_back({{"variant", variant},
+                          {"runs", score.runs},
+                          {"failures", score.failures},
+                          {"share_of_tolerance", double{score.worst}},
+                          {"knob_values", join(knobs, " ")}});
+      runs += score.runs;
+    }
+    const bool passed = failures_.empty() && unreached_.empty() && !out_of_time_;
+    const char* const device = rig_.library.device_info().name;
+    if (runs == 0 && passed && flags_.shard.count == 1) {
+      throw Error(Failure::bad_input,
+                  "no variant can run any of these problems on " + std::string(device));
+    }
+    if (!verifier_.can_continue()) say("The fault left the device unusable, so no more was run.\n");
+    if (out_of_time_) say("The budget ran out before all was run.\n");
+    say(fmt::format("{}: {} runs of {} variants on {} in {:.1f} s, {} failed\n",
+                    passed ? "passed" : "FAILED", runs, variants.size(), device, clock_.seconds(),
+                    failures_.size()));
+    if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(variants));
+    if (flags_.json) {
+      const harness::Record head = {{"format", "warpwright-verify"},
+                                    {"version", int64_t{1}},
+                                    {"device", device},
+                                    {"verdict", passed ? "passed" : "failed"},
+                                    {"runs", runs}};
+      fmt::print("{}", harness::to_json(head, {{"variants", variants},
+                                               {"failures", failures_},
+                                               {"unreached", unreached_}}));
+    }
+    return passed ? 0 : static_cast<int>(Failure::check);
+  }
+
+ private:
+  bool may_continue() {
+    out_of_time_ = clock_.seconds() > flags_.budget.value;
+    return verifier_.can_continue() && !out_of_time_;
+  }
+
+  void check(const Problem& problem, const std::vector<Candidate>& candidates) {
+    for (const Candidate& candidate : flags_.verbose ? candidates : std::vector<Candidate>()) {
+      say(fmt::format("  {} on {}\n", candidate.name(), describe(problem)));
+    }
+    verifier_.check(problem, candidates);
+  }
+
+  std::vector<bool> draw_sample(size_t count) const {
+    std::mt19937_64 random(flags_.seed);
+    std::vector<bool> is_sampled(count);
+    for (size_t index = 0, wanted = flags_.sample; index < count; ++index) {
+      is_sampled[index] = random() % (count - index) < wanted;
+      wanted -= is_sampled[index];
+    }
+    return is_sampled;
+  }
+
+  std::vector<Candidate> candidates_for(const Problem& problem) {
+    const std::vector<Candidate> legal = rig_.library.candidates(problem);
+    if (legal.empty()) return {};
+    if (!flags_.all && !rig_.library.is_filtered()) {
+      return {rig_.library.choose(problem, true).candidate};
+    }
+    std::map<std::string, std::vector<Candidate>> by_variant;
+    for (const Candidate& candidate : legal) by_variant[candidate.variant].push_back(candidate);
+    std::vector<Candidate> chosen;
+    for (auto& [variant, candidates] : by_variant) {
+      chosen.push_back(candidates[0]);  // The one that would be used.
+      candidates.erase(candidates.begin());
+      std::ranges::move(verifier_.spread(candidates, flags_.knob_settings.value_or(2) - 1),
+                        std::back_inserter(chosen));
+    }
+    return chosen;
+  }
+
+  // A variant that is not run must not pass for verified, unless it was not asked for.
+  void note_unreached(const Candidate& variant) {
+    if (!flags_.shapes.dtype_lists.empty() || !flags_.rig.library.knobs.empty()) return;
+    if (variant.is_for_another_gpu()) {
+      say(fmt::format("skipped {}: {}\n", variant.variant, variant.reason));
+      return;
+    }
+    unreached_.push_back({{"variant", variant.variant}});
+    say(fmt::format("FAILED {}: no problem was found that it accepts; give one with --shapes\n",
+                    variant.variant));
+  }
+
+  void report(const harness::Finding& finding) {
+    const std::string text = finding.report(flags_.rig.as_flags());
+    failures_.push_back({{"variant", finding.candidate.variant},
+                         {"knobs", finding.candidate.knobs},
+                         {"problem", describe(finding.problem)},
+                         {"report", text}});
+    const int64_t count = verifier_.scores().at(finding.candidate.variant).failures;
+    // Later failures get a line each: what they have in common often names the fault.
+    say(count <= failures_shown_for_a_variant ? text : text.substr(0, text.find('\n') + 1));
+  }
+
+  std::string line_of(const std::string& variant) const {
+    const auto score = verifier_.scores().find(variant);
+    if (score == verifier_.scores().end()) return "";
+    const auto& [runs, failures, worst, knob_uses] = score->second;
+    if (failures > 0) return fmt::format("FAILED {}: {} of {} runs\n", variant, failures, runs);
+    return fmt::format("ok     {}: {} run{}\n", variant, runs, runs == 1 ? "" : "s");
+  }
+
+  void say(const std::string& text) const {
+    std::FILE* stream = flags_.json ? stderr : stdout;
+    std::fputs(text.c_str(), stream);
+    std::fflush(stream);
+  }
+
+  const Flags& flags_;
+  harness::Clock clock_;
+  harness::Rig rig_;
+  harness::Verifier verifier_;
+  size_t knob_settings_;
+  harness::Records failures_;
+  harness::Records unreached_;
+  bool out_of_time_ = false;
+};
+
+int verify(Options& options) {
+  Flags flags;
+  std::string memory;
+  flags.shapes.add_to(options);
+  flags.rig.add_to(options);
+  options.flag("all", flags.all,
+               "every variant on all its edge shapes, not just one; with shapes, every legal "
+               "variant, not just the chosen one");
+  options.value("sample", flags.sample, "COUNT",
+                "all the edge shapes of this many random variants");
+  options.value("seed", flags.seed, "NUMBER", "for the sample and the cases");
+  options.value("knob-settings", flags.knob_settings, "COUNT",
+                "launch parameter settings to try on a case (default 4; emulator 1; shapes 2)");
+  options.value("shard", flags.shard, "I/N",
+                "only every N-th variant or shape, from the I-th (from 0)");
+  options.value("budget", flags.budget, "TIME", "stop, and fail, after this time");
+  options
+      .value("memory", memory, "KIND",
+             "guard bands (the GPU's default), or exact allocations for compute-sanitizer")
+      .one_of({"guarded", "exact"});
+  options.value("reference", flags.rig.reference, "WHERE", "where float64 is computed")
+      .one_of({"device", "host"});
+  options.value("csv", flags.csv, "FILE", "write a row for each variant");
+  options.flag("json", flags.json, "print the results as JSON");
+  options.flag("verbose,v", flags.verbose, "print each case before it runs");
+  options.parse();
+
+  using Allocation = harness::Device::Allocation;
+  if (!memory.empty())
+    flags.rig.allocation = memory == "exact" ? Allocation::exact : Allocation::pooled;
+  if (flags.knob_settings == 0)
+    throw Error(Failure::bad_input, "--knob-settings must be at least 1");
+  check_writable(flags.csv);
+  const ShapeFlags& shapes = flags.shapes;
+  const bool has_shapes = shapes.given() || shapes.op || shapes.batch || !shapes.settings.empty();
+  const std::vector<harness::Shape> given =
+      has_shapes ? shapes.read() : std::vector<harness::Shape>();
+
+  harness::report_activity_when_stopped();
+  Verification verification(flags);
+  if (has_shapes) {
+    verification.check_shapes(given);
+  } else {
+    verification.check_edges();
+  }
+  return verification.finish();
+}
+
+const Verb verb("verify", "Check kernels against a float64 reference",
+                "warpwright verify --all\n"
+                "warpwright verify --device emulator --variant 'gemm_ffma_*' --sample 1\n"
+                "warpwright verify gemm --shapes benchmarks/shapes/ragged.csv --dtype f16,bf16",
+                verify);
+
+}  // namespace
+}  // namespace warpwright::cli

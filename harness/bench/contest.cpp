@@ -1,0 +1,231 @@
+#include "harness/bench/contest.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "harness/clock.hpp"
+#include "harness/device/activity.hpp"
+#include "support/error.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+// A call this long is timed well enough alone; shorter ones are timed in runs.
+constexpr double long_call_us = 1000;
+constexpr double screening_replay_us = 120;
+constexpr double final_replay_us = 500;
+constexpr double final_race_us = 15000;  // For each contender.
+// Screening on a power-limited GPU is off by up to this share.
+constexpr double screening_doubt = 0.08;
+constexpr size_t most_finalists = 4;
+// The peer may round partial sums to D's type, so it is held only to computing the same product.
+constexpr double peer_error_limit = 0.02;
+
+int count_for(double total, double each, int least, int most) {
+  return static_cast<int>(std::clamp<double>(std::ceil(total / each), least, most));
+}
+
+// How many copies of the operands there are, and how many calls make a replay.
+struct Rotation {
+  int copies = 1;
+  int screening_calls = 1;
+  int final_calls = 1;
+};
+
+Rotation rotation_for(const Problem& problem, double floor_us, size_t cache_bytes) {
+  if (cache_bytes == 0 || floor_us > long_call_us) return {};
+  const double call_us = floor_us + 2;
+  const int copies = count_for(2.5 * cache_bytes, least_bytes(problem) + 1, 2, 1024);
+  return {copies, count_for(screening_replay_us, call_us, 2, 12),
+          count_for(final_replay_us, call_us, copies, 1024)};
+}
+
+struct Entry {
+  Contender contender;
+  double us;
+};
+
+}  // namespace
+
+std::vector<Candidate> screening_order(const std::vector<Candidate>& by_prediction, double prune) {
+  std::map<std::string, int> seen;
+  std::multimap<int, Candidate> by_rank;
+  for (const Candidate& candidate : by_prediction) {
+    if (candidate.predicted_us > prune * by_prediction[0].predicted_us) break;
+    by_rank.emplace(seen[candidate.variant]++, candidate);
+  }
+  std::vector<Candidate> ordered;
+  for (const auto& [rank, candidate] : by_rank) ordered.push_back(candidate);
+  return ordered;
+}
+
+// The contest on one problem.
+class Contest::Heat {
+ public:
+  Heat(Contest& contest, Result& result)
+      : rig_(contest.rig_),
+        stopwatch_(contest.stopwatch_),
+        result_(result),
+        rotation_(rotation_for(result.problem, result.floor_us, contest.cache_bytes_)),
+        trial_(rig_.device, *rig_.oracle, result.problem, {rotation_.copies, false}) {}
+
+  // Nothing if it computes the wrong result.
+  std::optional<Entry> screen(const Contender& contender, bool is_ours) {
+    const auto known = screened_.find(contender.candidate.name());
+    if (known != screened_.end()) return known->second;
+    std::optional<Entry>& entry = screened_[contender.candidate.name()];
+    if (!passes(contender, is_ours)) return entry;
+    // The peer loads its kernels during its first launch, so that one says little.
+    Timing timing = {stopwatch_.last_launch_us()};
+    if (!is_ours || timing.median_us < long_call_us) {
+      const Replay replay = record(contender, rotation_.screening_calls);
+      const bool is_long = result_.floor_us > long_call_us / 2 || rig_.device.is_emulator();
+      timing = stopwatch_.race({&replay}, is_long ? 0 : 1, is_long ? 1 : 2)[0];
+    }
+    result_.screened.push_back({contender.candidate, timing});
+    return entry = Entry{contender, timing.median_us};
+  }
+
+  std::optional<Entry> fastest(std::vector<Entry> entries) {
+    if (entries.empty()) return std::nullopt;
+    std::ranges::stable_sort(entries, {}, &Entry::us);
+    const double limit = entries[0].us * (1 + screening_doubt);
+    std::erase_if(entries, [&](const Entry& entry) { return entry.us > limit; });
+    entries.resize(std::min(entries.size(), most_finalists));
+    if (entries.size() == 1) return entries[0];
+    const std::vector<Timing> timings = race(entries, std::min(rotation_.final_calls, 64), 3, 5);
+    return entries[std::ranges::min_element(timings, {}, &Timing::median_us) - timings.begin()];
+  }
+
+  // Times each entry that exists, and stores that in its place. One may fill several places.
+  void final(const std::vector<std::pair<std::optional<Entry>, std::optional<Timed>*>>& places) {
+    std::vector<Entry> entries;
+    std::map<std::string, size_t> lanes;
+    for (const auto& [entry, place] : places) {
+      if (entry && lanes.emplace(entry->contender.candidate.name(), entries.size()).second) {
+        entries.push_back(*entry);
+      }
+    }
+    if (entries.empty()) return;
+    const std::vector<Timing> timings = race(entries, rotation_.final_calls, 5, 15);
+    for (const auto& [entry, place] : places) {
+      if (!entry) continue;
+      const Candidate& candidate = entry->contender.candidate;
+      *place = Timed{candidate, timings[lanes[candidate.name()]]};
+    }
+  }
+
+  void compare_accuracy(const Contender& ours, const Contender& peer) {
+    for (const int32_t data : {data_normal, data_positive, data_wide}) {
+      Problem problem = result_.problem;
+      problem.data = data;
+      std::optional<Trial> other;
+      if (data != result_.problem.data) {
+        other.emplace(rig_.device, *rig_.oracle, problem, Placement{1, false});
+      }
+      const Trial& trial = other ? *other : trial_;
+      result_.accuracies.push_back(
+          {data, trial.check(ours).relative_error(), trial.check(peer).relative_error()});
+    }
+  }
+
+ private:
+  bool passes(const Contender& contender, bool is_ours) {
+    set_activity(contender.candidate.name() + " with " + as_flags(result_.problem));
+    std::string diagnosis;
+    try {
+      const Tally tally = trial_.check(stopwatch_.timing(contender));
+      if (is_ours ? tally.passed() : tally.relative_error() < peer_error_limit) return true;
+      diagnosis = trial_.diagnose(tally);
+    } catch (const Error& error) {
+      if (error.failure() == Failure::missing) throw;
+      if (!rig_.device.is_healthy()) {
+        throw Error(Failure::check, contender.candidate.name() + " faulted on " +
+                                        describe(result_.problem) + "\n" + error.what());
+      }
+      if (!is_ours) return false;  // Its heuristic sometimes offers what it then refuses.
+      diagnosis = error.what();
+    }
+    result_.failures.push_back({result_.problem, contender.candidate, diagnosis});
+    return false;
+  }
+
+  Replay record(const Contender& contender, int calls) const {
+    return {rig_.device, trial_, contender, calls, rotation_.copies};
+  }
+
+  std::vector<Timing> race(const std::vector<Entry>& entries, int calls, int least_rounds,
+                           int most_rounds) {
+    std::vector<Replay> replays;
+    replays.reserve(entries.size());
+    std::vector<const Replay*> lanes;
+    lanes.reserve(entries.size());
+    for (const Entry& entry : entries) {
+      lanes.push_back(&replays.emplace_back(record(entry.contender, calls)));
+    }
+    if (rig_.device.is_emulator()) return stopwatch_.race(lanes, 0, 1);
+    const double replay_us = calls * std::ranges::max(entries, {}, &Entry::us).us;
+    return stopwatch_.race(lanes, replay_us > 5 * long_call_us ? 0 : 1,
+                           count_for(final_race_us, replay_us, least_rounds, most_rounds) | 1);
+  }
+
+  Rig& rig_;
+  Stopwatch& stopwatch_;
+  Result& result_;
+  Rotation rotation_;
+  Trial trial_;
+  std::map<std::string, std::optional<Entry>> screened_;
+};
+
+Contest::Contest(Rig& rig, Peer* peer)
+    : rig_(rig),
+      peer_(peer),
+      ceilings_(ceilings_of(rig.device)),
+      cache_bytes_(rig.device.is_emulator() ? 0 : rig.library.device_info().l2_bytes),
+      stopwatch_(rig.device, *rig.oracle, cache_bytes_) {}
+
+Result Contest::run(const Problem& problem, const std::optional<Search>& search) {
+  const Library& library = rig_.library;
+  const Contender untuned_choice = library.choose(problem, false);
+  Result result = {problem, ceilings_.floor_us(problem)};
+  Heat heat(*this, result);
+  const Clock clock;
+
+  const std::optional<Entry> untuned = heat.screen(untuned_choice, true);
+  std::optional<Entry> ours = heat.screen(library.choose(problem, true), true);
+  if (search) {
+    const std::vector<Candidate> legal = library.candidates(problem);
+    std::vector<Entry> entries;
+    result.unscreened = legal.size();
+    for (const Candidate& candidate : screening_order(legal, search->prune)) {
+      if (!entries.empty() && clock.seconds() > search->seconds) break;
+      --result.unscreened;
+      if (auto entry = heat.screen(library.plan(problem, candidate), true))
+        entries.push_back(*entry);
+    }
+    const auto is_ours = [&](const Entry& entry) {
+      return entry.contender.candidate.name() == ours->contender.candidate.name();
+    };
+    if (ours && std::ranges::none_of(entries, is_ours)) entries.push_back(*ours);
+    ours = heat.fastest(entries);
+  }
+
+  std::vector<Entry> rivals;
+  for (const Contender& contender : peer_ ? peer_->contenders(problem) : std::vector<Contender>()) {
+    if (auto entry = heat.screen(contender, false)) rivals.push_back(*entry);
+  }
+  const std::optional<Entry> peer = heat.fastest(rivals);
+  const std::optional<Entry> peer_default = peer ? std::optional(rivals[0]) : std::nullopt;
+
+  heat.final({{ours, &result.ours},
+              {peer, &result.peer},
+              {untuned, &result.untuned},
+              {peer_default, &result.peer_default}});
+  if (ours && peer && problem.type_compute == WW_TYPE_F32_SPLIT) {
+    heat.compare_accuracy(ours->contender, peer->contender);
+  }
+  return result;
+}
+
+}  // namespace warpwright::harness

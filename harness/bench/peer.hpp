@@ -1,0 +1,28 @@
+// cuBLASLt, opened at run time, as the library to beat.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harness/device/library.hpp"
+
+namespace warpwright::harness {
+
+// Opens one of NVIDIA's libraries, such as "cublasLt", for good. Throws Error if it is missing.
+void* open_vendor_library(const std::string& name);
+
+class Peer {
+ public:
+  virtual ~Peer() = default;
+
+  virtual std::string name() const = 0;
+  // Its default comes first. None if it cannot compute the problem.
+  virtual std::vector<Contender> contenders(const Problem& problem) = 0;
+};
+
+// Offers the top 8 candidates of its heuristic, for a workspace of 64 MiB. For f32_split, they
+// compute plain f32.
+std::unique_ptr<Peer> open_cublaslt();
+
+}  // namespace warpwright::harness

@@ -1,0 +1,113 @@
+#include "harness/bench/stopwatch.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace warpwright::harness {
+
+Owned<CUgraphExec> capture(const Device& device, CUstream stream,
+                           const std::function<void()>& enqueue) {
+  const runtime::Driver& driver = device.driver();
+  CUgraph graph = nullptr;
+  device.check(driver.stream_begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+               "begin a graph");
+  try {
+    enqueue();
+  } catch (...) {
+    if (driver.stream_end_capture(stream, &graph) == CUDA_SUCCESS) driver.graph_destroy(graph);
+    throw;
+  }
+  device.check(driver.stream_end_capture(stream, &graph), "capture a graph");
+  const Owned<CUgraph> owner(graph, driver.graph_destroy);
+  CUgraphExec executable = nullptr;
+  device.check(driver.graph_instantiate(&executable, graph, 0), "instantiate a graph");
+  return {executable, driver.graph_exec_destroy};
+}
+
+Replay::Replay(Device& device, const Trial& trial, const Contender& contender, int calls,
+               int copies)
+    : calls(calls), workspace(device, contender.workspace_bytes) {
+  graph = capture(device, device.stream(), [&] {
+    for (int call = 0; call < calls; ++call) {
+      ww_gemm_args args = trial.arguments(call % copies);
+      workspace.attach_to(args);
+      contender.launch(args, device.stream());
+    }
+  });
+}
+
+Timing summarize(std::vector<double> samples_us) {
+  std::ranges::sort(samples_us);
+  const auto quantile = [&](double share) {
+    const double place = share * (samples_us.size() - 1);
+    const auto below = static_cast<size_t>(place);
+    const size_t above = std::min(below + 1, samples_us.size() - 1);
+    return std::lerp(samples_us[below], samples_us[above], place - below);
+  };
+  const double median = quantile(0.5);
+  return {median, median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0};
+}
+
+Stopwatch::Stopwatch(Device& device, Oracle& oracle, size_t cache_bytes)
+    : device_(device),
+      oracle_(oracle),
+      sweep_bytes_(2 * cache_bytes),
+      sweep_(device.memory().take(sweep_bytes_)) {
+  device.set_bytes(*sweep_, poison, sweep_bytes_);
+}
+
+std::vector<Timing> Stopwatch::race(const std::vector<const Replay*>& replays, int warm_up,
+                                    int rounds) {
+  // Nothing waits until all is queued, and the sweep keeps the device busy while the host launches
+  // the next graph, so the events see no delay of the host's.
+  const size_t count = replays.size();
+  for (size_t round = 0; round < static_cast<size_t>(warm_up) + rounds; ++round) {
+    for (size_t turn = 0; turn < count; ++turn) {
+      const size_t index = (round + turn) % count;
+      oracle_.sweep({*sweep_, sweep_bytes_});
+      mark(2 * (round * count + index));
+      device_.check(device_.driver().graph_launch(replays[index]->graph.get(), device_.stream()),
+                    "replay a graph");
+      mark(2 * (round * count + index) + 1);
+    }
+  }
+  device_.synchronize();
+  std::vector<Timing> timings;
+  for (size_t index = 0; index < count; ++index) {
+    std::vector<double> samples;
+    for (int round = warm_up; round < warm_up + rounds; ++round) {
+      samples.push_back(elapsed_us(2 * (round * count + index)) / replays[index]->calls);
+    }
+    timings.push_back(summarize(samples));
+  }
+  return timings;
+}
+
+Contender Stopwatch::timing(Contender contender) {
+  contender.launch = [this, launch = contender.launch](const ww_gemm_args& args, CUstream stream) {
+    mark(0);
+    launch(args, stream);
+    mark(1);
+  };
+  return contender;
+}
+
+void Stopwatch::mark(size_t event) {
+  const runtime::Driver& driver = device_.driver();
+  while (events_.size() <= event) {
+    CUevent made = nullptr;
+    device_.check(driver.event_create(&made, CU_EVENT_DEFAULT), "create an event");
+    events_.emplace_back(made, driver.event_destroy);
+  }
+  device_.check(driver.event_record(events_[event].get(), device_.stream()), "record an event");
+}
+
+double Stopwatch::elapsed_us(size_t start) {
+  float milliseconds = 0;
+  device_.check(device_.driver().event_elapsed_time(&milliseconds, events_[start].get(),
+                                                    events_[start + 1].get()),
+                "read the events");
+  return 1000.0 * milliseconds;
+}
+
+}  // namespace warpwright::harness

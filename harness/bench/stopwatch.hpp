@@ -1,0 +1,54 @@
+// Times launches on the device, with events.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "harness/verify/trial.hpp"
+
+namespace warpwright::harness {
+
+// A CUDA graph of whatever `enqueue` puts in the stream.
+Owned<CUgraphExec> capture(const Device& device, CUstream stream,
+                           const std::function<void()>& enqueue);
+
+// A graph of calls to one contender, each on the next copy of the operands.
+struct Replay {
+  Replay(Device& device, const Trial& trial, const Contender& contender, int calls, int copies);
+
+  int calls;
+  Workspace workspace;
+  Owned<CUgraphExec> graph;
+};
+
+struct Timing {
+  double median_us = 0;  // Of one call.
+  double spread = 0;     // The interquartile range over the median.
+};
+
+Timing summarize(std::vector<double> samples_us);
+
+class Stopwatch {
+ public:
+  Stopwatch(Device& device, Oracle& oracle, size_t cache_bytes);
+
+  // Each round runs every replay once, from a cold cache, and starts one further along the list.
+  // The first `warm_up` rounds are not counted.
+  std::vector<Timing> race(const std::vector<const Replay*>& replays, int warm_up, int rounds);
+
+  // The same contender, but with each launch timed.
+  Contender timing(Contender contender);
+  double last_launch_us() { return elapsed_us(0); }
+
+ private:
+  void mark(size_t event);
+  double elapsed_us(size_t start);
+
+  Device& device_;
+  Oracle& oracle_;
+  size_t sweep_bytes_;
+  Block sweep_;
+  std::vector<Owned<CUevent>> events_;
+};
+
+}  // namespace warpwright::harness

@@ -1,0 +1,136 @@
+#include "harness/device/library.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+
+#include "harness/device/status.hpp"
+#include "lib/embedding.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
+
+Candidate copy_of(const ww_candidate& from) {
+  return {or_empty(from.variant), or_empty(from.family), or_empty(from.hash),
+          or_empty(from.knobs),   or_empty(from.reason), {from.tile[0], from.tile[1], from.tile[2]},
+          from.workspace_bytes,   from.predicted_us};
+}
+
+bool matches(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
+Owned<ww_handle*> create_handle(const Device& device, std::vector<std::string> folders) {
+  if (folders.empty()) folders.emplace_back();
+  std::vector<const ww_catalog*> catalogs;
+  catalogs.reserve(folders.size());
+  for (const std::string& folder : folders) {
+    catalogs.push_back(reporting_status([&] { return runtime::open_catalog(folder); }));
+  }
+  const ww_options options = {sizeof options, catalogs.data(), catalogs.size()};
+  ww_handle* handle = nullptr;
+  require(runtime::create_on_driver(device.driver(), &options, &handle));
+  return {handle, ww_destroy};
+}
+
+}  // namespace
+
+Library::Library(const Device& device, LibraryOptions options)
+    : options_(std::move(options)), handle_(create_handle(device, options_.catalogs)) {
+  for (const std::string& file : options_.tuning) require(ww_load_tuning(handle(), file.c_str()));
+  require(ww_current_device(handle(), &device_info_));
+
+  // Every variant gives a verdict on any problem.
+  std::map<std::string, Candidate> all;
+  for (const Candidate& each :
+       verdicts(make_problem({{"m", "1"}, {"n", "1"}, {"k", "1"}}), "", "")) {
+    all.emplace(each.variant, each);
+  }
+  for (const std::string& glob : options_.variants) {
+    if (std::ranges::any_of(all, [&](auto& entry) { return matches(glob, entry.first); })) continue;
+    throw Error(Failure::bad_input, fmt::format("no variant matches '{}'", glob),
+                {"'warpwright info' lists them; a pattern may hold * and ?"});
+  }
+  for (const auto& [name, variant] : all) {
+    if (passes_filter(variant)) variants_.push_back(variant);
+  }
+}
+
+bool Library::passes_filter(const Candidate& candidate) const {
+  return options_.variants.empty() || std::ranges::any_of(options_.variants, [&](auto& glob) {
+           return matches(glob, candidate.variant);
+         });
+}
+
+std::vector<Candidate> Library::verdicts(const Problem& problem, const std::string& variant,
+                                         const std::string& knobs) const {
+  std::vector<Candidate> all;
+  const ww_plan_options options = {sizeof options, or_null(variant), or_null(knobs)};
+  const auto collect = [](const ww_candidate* candidate, void* into) {
+    static_cast<std::vector<Candidate>*>(into)->push_back(copy_of(*candidate));
+  };
+  require(ww_gemm_candidates(handle(), &problem, &options, &device_info_, collect, &all));
+  return all;
+}
+
+std::vector<Candidate> Library::candidates(const Problem& problem,
+                                           const std::string& variant) const {
+  std::vector<Candidate> legal = verdicts(problem, variant, "");
+  const std::vector<std::string> wanted = split(options_.knobs, ',');
+  std::erase_if(legal, [&](const Candidate& candidate) {
+    const std::vector<std::string> knobs = split(candidate.knobs, ',');
+    const auto has = [&](const std::string& knob) { return std::ranges::count(knobs, knob) > 0; };
+    return !candidate.reason.empty() || !passes_filter(candidate) ||
+           !std::ranges::all_of(wanted, has);
+  });
+  return legal;
+}
+
+std::string Library::refusal(const Problem& problem, const std::string& variant) const {
+  if (!is_filtered() && variant.empty()) {
+    ww_plan* plan = nullptr;
+    const ww_status status = ww_gemm_plan(handle(), &problem, nullptr, &plan);
+    ww_plan_destroy(plan);
+    return status == WW_SUCCESS ? "" : ww_last_error();
+  }
+  for (const Candidate& verdict : verdicts(problem, variant, "")) {
+    if (!passes_filter(verdict)) continue;
+    if (!verdict.reason.empty()) return verdict.variant + ": " + verdict.reason;
+    if (!options_.knobs.empty()) {
+      return fmt::format("{} cannot run it with {}", verdict.variant, options_.knobs);
+    }
+  }
+  return "";
+}
+
+Contender Library::plan_with(const Problem& problem, const ww_plan_options& options) const {
+  ww_plan* made = nullptr;
+  require(ww_gemm_plan(handle(), &problem, &options, &made));
+  const Owned<ww_plan*> plan(made, ww_plan_destroy);
+  return {copy_of(*ww_plan_candidate(made)), ww_plan_workspace_bytes(made),
+          [plan](const ww_gemm_args& args, CUstream stream) {
+            require(ww_gemm_run(plan.get(), &args, stream));
+          }};
+}
+
+Contender Library::plan(const Problem& problem, const Candidate& candidate) const {
+  return plan_with(problem,
+                   {sizeof(ww_plan_options), or_null(candidate.variant), or_null(candidate.knobs)});
+}
+
+Contender Library::choose(const Problem& problem, bool use_tuning) const {
+  if (!is_filtered()) {
+    return plan_with(problem, {.size = sizeof(ww_plan_options), .ignore_tuning = !use_tuning});
+  }
+  const std::vector<Candidate> legal = candidates(problem);
+  if (legal.empty()) throw Error(Failure::bad_input, refusal(problem));
+  return plan(problem, legal.front());
+}
+
+}  // namespace warpwright::harness

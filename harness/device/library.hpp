@@ -1,0 +1,75 @@
+// The kernel library under test, reached through the runtime's public API.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/device/device.hpp"
+#include "harness/problem.hpp"
+
+namespace warpwright::harness {
+
+// A ww_candidate that owns its strings.
+struct Candidate {
+  std::string variant;
+  std::string family;
+  std::string hash;
+  std::string knobs;
+  std::string reason;  // Empty if it is legal.
+  std::array<int64_t, 3> tile = {};
+  size_t workspace_bytes = 0;
+  double predicted_us = 0;
+
+  bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
+  std::string name() const { return knobs.empty() ? variant : variant + " " + knobs; }
+};
+
+// A way to compute one problem: one of our candidates, or one of the peer's.
+struct Contender {
+  Candidate candidate;
+  size_t workspace_bytes = 0;
+  std::function<void(const ww_gemm_args&, CUstream)> launch;
+};
+
+struct LibraryOptions {
+  std::vector<std::string> catalogs;  // Folders from `generate`. None: the default library.
+  std::vector<std::string> tuning;    // Files from `tune`.
+  std::vector<std::string> variants;  // Globs. None: all.
+  std::string knobs;                  // As in ww_plan_options.
+};
+
+class Library {
+ public:
+  Library(const Device& device, LibraryOptions options);
+
+  ww_handle* handle() const { return handle_.get(); }
+  const ww_device_info& device_info() const { return device_info_; }
+  const LibraryOptions& options() const { return options_; }
+  bool is_filtered() const { return !options_.variants.empty() || !options_.knobs.empty(); }
+
+  // The variants that pass the filter, by name, each with its verdict on some problem.
+  const std::vector<Candidate>& variants() const { return variants_; }
+  // The legal candidates that pass the filter, fastest predicted first.
+  std::vector<Candidate> candidates(const Problem& problem, const std::string& variant = "") const;
+  // Why there are none.
+  std::string refusal(const Problem& problem, const std::string& variant = "") const;
+
+  Contender plan(const Problem& problem, const Candidate& candidate) const;
+  // What an application would get; under a filter, the fastest predicted of what passes it.
+  Contender choose(const Problem& problem, bool use_tuning) const;
+
+ private:
+  std::vector<Candidate> verdicts(const Problem& problem, const std::string& variant,
+                                  const std::string& knobs) const;
+  bool passes_filter(const Candidate& candidate) const;
+  Contender plan_with(const Problem& problem, const ww_plan_options& options) const;
+
+  LibraryOptions options_;
+  Owned<ww_handle*> handle_;
+  ww_device_info device_info_ = {sizeof(ww_device_info)};
+  std::vector<Candidate> variants_;
+};
+
+}  // namespace warpwright::harness

@@ -1,0 +1,32 @@
+// What verify, bench and tune work with: a device, a kernel library and an oracle.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "harness/device/library.hpp"
+#include "harness/oracle/oracle.hpp"
+
+namespace warpwright::harness {
+
+struct RigOptions {
+  std::string device;  // As in ww_options.
+  LibraryOptions library;
+  Device::Allocation allocation = Device::Allocation::usual;
+  std::string reference;  // "host" or "device". By default, the host serves only the emulator.
+};
+
+struct Rig {
+  explicit Rig(const RigOptions& options)
+      : device(options.device, options.allocation),
+        library(device, options.library),
+        oracle(options.reference == "host" || (options.reference.empty() && device.is_emulator())
+                   ? make_host_oracle(device)
+                   : make_device_oracle(device)) {}
+
+  Device device;
+  Library library;
+  std::unique_ptr<Oracle> oracle;
+};
+
+}  // namespace warpwright::harness

@@ -1,0 +1,74 @@
+#include "harness/oracle/bound.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/numbers.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+constexpr double f32_roundoff = 0x1p-24;
+// Hopper's tensor cores keep 14 bits of a sum of 8-bit floats.
+constexpr double narrow_roundoff = 0x1p-13;
+
+bool is_multiple(double value, double step) {
+  return std::abs(value) <= 4 && std::fmod(value, step) == 0;
+}
+
+bool has_exact_sum(const Problem& problem) {
+  if (problem.type_compute == WW_TYPE_I32) return true;
+  // A sum of k terms from -4 to 4 stays far below 16 sqrt(k).
+  const double roundoff = problem.fast_accumulation ? narrow_roundoff : f32_roundoff;
+  return problem.data == data_integers && 16 * std::sqrt(problem.terms()) * roundoff < 1;
+}
+
+// Errors of rounding to nearest add up as the root of their number. Tensor cores cut instead, and
+// those errors add up in full.
+double summation_error(const Problem& problem) {
+  if (has_exact_sum(problem)) return 0;
+  const double terms = problem.terms();
+  const double rounded = f32_roundoff * (8 + 2 * std::sqrt(terms));
+  const double cut = f32_roundoff * (problem.data == data_positive ? terms : terms / 4);
+  if (is_8_bit_float(problem.type_a)) {
+    const double drift = problem.fast_accumulation ? std::sqrt(terms) + terms / 32 : 0;
+    return rounded + narrow_roundoff * (16 + drift);
+  }
+  switch (problem.type_compute) {
+    case WW_TYPE_TF32:
+      return rounded + cut + (has_tf32_operands(problem) ? 0 : 0x1p-9);
+    case WW_TYPE_F32_SPLIT:  // Its short runs on the tensor cores are added up in f32.
+      return rounded + f32_roundoff * std::min(terms, 512.0) / 2;
+    default:
+      return problem.type_a == WW_TYPE_F32 ? rounded : rounded + cut;
+  }
+}
+
+bool has_exact_epilogue(const Problem& problem) {
+  if (problem.data == data_integers && has_exact_sum(problem)) {
+    return is_multiple(problem.alpha, 0.25) && is_multiple(problem.beta, 0.25);
+  }
+  // A plain integer product must not pass through f32.
+  return problem.type_d == WW_TYPE_I32 && problem.alpha == 1 && problem.beta == 0 &&
+         problem.bias_axis == WW_BIAS_NONE && problem.scale_mode_a == WW_SCALE_NONE &&
+         problem.scale_mode_b == WW_SCALE_NONE && problem.activation <= WW_ACTIVATION_RELU;
+}
+
+}  // namespace
+
+Bound bound_of(const Problem& problem) {
+  const Rounding rounding = rounding_of(problem.type_d);
+  return {.summation = summation_error(problem),
+          .epilogue = has_exact_epilogue(problem) ? 0 : 6 * f32_roundoff,
+          // Narrow outputs may use the hardware's tanh, which is good to 11 bits.
+          .gate = size_of(problem.type_d) < 4 ? 0x1p-11 : 0x1p-19,
+          .relative = rounding.relative,
+          .absolute = rounding.absolute,
+          .limit = saturation_of(problem.type_d)};
+}
+
+bool has_tf32_operands(const Problem& problem) {
+  return problem.type_compute == WW_TYPE_TF32 && problem.data == data_bounded;
+}
+
+}  // namespace warpwright::harness

@@ -1,0 +1,76 @@
+#include "harness/records.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "support/text.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string csv_text(const Cell& cell) {
+  if (const auto* count = std::get_if<int64_t>(&cell)) return std::to_string(*count);
+  if (const auto* number = std::get_if<double>(&cell)) {
+    return std::isnan(*number) ? "" : fmt::format("{:.6g}", *number);
+  }
+  const auto& text = std::get<std::string>(cell);
+  if (text.find_first_of(",\"\n") == std::string::npos) return text;
+  return '"' + join(split(text, '"'), "\"\"") + '"';
+}
+
+Json json_of(const Record& record) {
+  Json object = Json::object();
+  for (const auto& [name, cell] : record) {
+    object[name] = std::visit([](const auto& value) { return Json(value); }, cell);
+  }
+  return object;
+}
+
+}  // namespace
+
+Record record_of(Problem problem) {
+  problem.data = data_bounded;
+  problem.seed = 0;
+  Record record = {{"op", op_of(problem)},
+                   {"m", problem.m},
+                   {"n", problem.n},
+                   {"k", problem.k},
+                   {"dtype", dtype_of(problem)}};
+  for (const auto& [name, value] : extra_settings(problem)) record.emplace_back(name, value);
+  return record;
+}
+
+std::string to_csv(const Records& records) {
+  std::vector<std::string> columns;
+  for (const Record& record : records) {
+    for (const auto& [name, cell] : record) {
+      if (std::ranges::find(columns, name) == columns.end()) columns.push_back(name);
+    }
+  }
+  std::string text = join(columns, ",") + "\n";
+  for (const Record& record : records) {
+    std::vector<std::string> cells(columns.size());
+    for (const auto& [name, cell] : record) {
+      cells[std::ranges::find(columns, name) - columns.begin()] = csv_text(cell);
+    }
+    text += join(cells, ",") + "\n";
+  }
+  return text;
+}
+
+std::string to_json(const Record& head,
+                    const std::vector<std::pair<std::string, Records>>& tables) {
+  Json object = json_of(head);
+  for (const auto& [name, records] : tables) {
+    object[name] = Json::array();
+    for (const Record& record : records) object[name].push_back(json_of(record));
+  }
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace warpwright::harness

@@ -1,0 +1,87 @@
+#include "harness/shapes/shape_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "harness/shapes/cublaslt_log.hpp"
+#include "harness/shapes/table.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+// Ignoring "dtpye" would time the wrong product without a word.
+void reject_misspelt_columns(const Table& table, const std::string& file) {
+  for (const std::string& column : table.columns()) {
+    if (column.size() < 5 || std::ranges::count(setting_names(), column) > 0) continue;
+    const std::string meant = closest(column, setting_names());
+    const bool is_near = meant.size() >= 5 && meant[0] == column[0];
+    if (!is_near || std::ranges::count(table.columns(), meant) > 0) continue;
+    throw Error(SourceLocation{file}, fmt::format("the column '{}' is not a setting", column),
+                {fmt::format("did you mean '{}'? If not, rename or remove it", meant)});
+  }
+}
+
+Settings settings_of(const Table& table, const Table::Row& row, Settings settings) {
+  for (const std::string& name : setting_names()) {
+    if (name == "m" || name == "n" || name == "k") settings.erase(name);
+    if (is_count_setting(name)) {
+      if (const auto count = table.count(row, name)) settings[name] = std::to_string(*count);
+    } else if (auto word = table.word(row, name)) {
+      std::ranges::replace(*word, ',', '.');  // A decimal comma in alpha or beta.
+      settings[name] = *word;
+    }
+  }
+  // `layout` is the column's name for convolutions, and is taken to mean the same.
+  if (const auto layout = table.word(row, "layout"); layout && !table.word(row, "op")) {
+    settings["op"] = *layout;
+  }
+  return settings;
+}
+
+std::vector<Shape> logged_shapes(std::string_view text, const std::string& file,
+                                 const std::string& suite, const Settings& defaults) {
+  const LoggedProducts products = parse_cublaslt_log(text, defaults);
+  for (const std::string& reason : products.skipped) {
+    fmt::print(stderr, "{}: note: calls were skipped, first at {}\n", file, reason);
+  }
+  if (products.problems.empty()) {
+    throw Error(SourceLocation{file}, "this cuBLASLt log has no product that can be used",
+                {"products are logged with CUBLASLT_LOG_LEVEL=2 or above"});
+  }
+  std::vector<Shape> shapes;
+  shapes.reserve(products.problems.size());
+  for (const Problem& problem : products.problems) shapes.push_back({suite, problem});
+  return shapes;
+}
+
+}  // namespace
+
+std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
+                                const Settings& defaults) {
+  const std::string suite = std::filesystem::path(file).stem();
+  if (is_cublaslt_log(bytes)) return logged_shapes(bytes, file, suite, defaults);
+  const Table table(bytes, file, {"m", "n", "k"});
+  reject_misspelt_columns(table, file);
+  std::vector<Shape> shapes;
+  for (const Table::Row& row : table.rows()) {
+    try {
+      shapes.push_back({table.word(row, "suite").value_or(suite),
+                        make_problem(settings_of(table, row, defaults))});
+    } catch (const std::invalid_argument& complaint) {
+      throw Error(table.where(row), complaint.what(), {"to skip a row, start it with #"});
+    }
+  }
+  if (shapes.empty()) throw Error(SourceLocation{file}, "there are no shapes under the header");
+  return shapes;
+}
+
+std::vector<Shape> read_shapes(const std::string& path, const Settings& defaults) {
+  const std::vector<uint8_t> bytes = read_bytes(path);
+  return parse_shapes(std::string(bytes.begin(), bytes.end()), path, defaults);
+}
+
+}  // namespace warpwright::harness

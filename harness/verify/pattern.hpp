@@ -1,0 +1,17 @@
+// Shows where a result is wrong. The shape of the damage usually names the fault.
+#pragma once
+
+#include <string>
+
+#include "harness/oracle/oracle.hpp"
+
+namespace warpwright::harness {
+
+// Which matrices, rows and columns, the first few values, and a map. Each line ends in "\n".
+std::string describe_wrong_elements(const Device& device, const Matrix& result,
+                                    CUdeviceptr expectations);
+
+// Where the first few writes outside the result fell.
+std::string describe_stray_elements(const Device& device, const Matrix& result, Region buffer);
+
+}  // namespace warpwright::harness

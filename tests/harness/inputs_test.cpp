@@ -1,0 +1,165 @@
+// Number formats, problems as text, shape files and cuBLASLt logs.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "harness/numbers.hpp"
+#include "harness/records.hpp"
+#include "harness/shapes/cublaslt_log.hpp"
+#include "harness/shapes/shape_file.hpp"
+#include "support/error.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+using namespace std::string_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+uint32_t bits_of(int type, double value) {
+  uint32_t bits = 0;
+  encode(type, value, &bits);
+  return bits;
+}
+
+TEST(Numbers, EveryNarrowCodeSurvivesARoundTrip) {
+  for (const int type : {WW_TYPE_F16, WW_TYPE_BF16, WW_TYPE_E4M3, WW_TYPE_E5M2, WW_TYPE_I8}) {
+    for (uint32_t bits = 0; bits < 1U << (8 * size_of(type)); ++bits) {
+      const double value = decode(type, &bits);
+      if (!std::isfinite(value)) continue;
+      ASSERT_EQ(bits_of(type, value), bits) << type_names()[type];
+    }
+  }
+}
+
+TEST(Numbers, KnownValues) {
+  EXPECT_EQ(bits_of(WW_TYPE_F16, 1), 0x3c00);
+  EXPECT_EQ(bits_of(WW_TYPE_F16, 0x1p-24), 1);
+  EXPECT_EQ(bits_of(WW_TYPE_F16, 65520), 0x7c00);
+  EXPECT_EQ(bits_of(WW_TYPE_F16, 1 + 0x1p-11), 0x3c00) << "a tie goes to the even code";
+  EXPECT_EQ(bits_of(WW_TYPE_F16, 1 + 0x3p-11), 0x3c02);
+  EXPECT_EQ(bits_of(WW_TYPE_BF16, -2), 0xc000);
+  EXPECT_EQ(bits_of(WW_TYPE_F32, 0.1), 0x3dcccccd);
+  EXPECT_EQ(bits_of(WW_TYPE_E4M3, 1000), 0x7e);
+  EXPECT_EQ(bits_of(WW_TYPE_I8, -1000), 0x80);
+  EXPECT_EQ(saturation_of(WW_TYPE_E4M3), 448);
+  EXPECT_EQ(saturation_of(WW_TYPE_E5M2), 57344);
+}
+
+TEST(Numbers, PoisonIsNaNInEveryFloatingType) {
+  const uint32_t bits = ~0U;
+  for (const int type : {WW_TYPE_F32, WW_TYPE_F16, WW_TYPE_BF16, WW_TYPE_E4M3, WW_TYPE_E5M2}) {
+    EXPECT_TRUE(std::isnan(decode(type, &bits)));
+  }
+}
+
+TEST(Problem, DefaultsFollowTheShapeAndType) {
+  const Problem problem =
+      make_problem(parse_settings("dtype=e4m3,op=tt,m=3,n=5,k=7,batch=2,ldb=9"));
+  EXPECT_EQ(problem.type_d, WW_TYPE_BF16);
+  EXPECT_THAT((std::array{problem.lda, problem.ldb, problem.ldd}), ElementsAre(3, 9, 5));
+  EXPECT_THAT((std::array{problem.stride_a, problem.stride_b, problem.stride_d}),
+              ElementsAre(21, 45, 15));
+  EXPECT_EQ(as_flags(problem), "--dtype e4m3 --op tt -m 3 -n 5 -k 7 --set batch=2,ldb=9");
+}
+
+TEST(Problem, WrongSettingsAreNamed) {
+  for (const auto& [setting, message] :
+       {std::pair{"lda=3", "lda is '3', but must be at least 4"},
+        {"activation=tanh", "must be one of none, relu, gelu, silu"},
+        {"alpha=nan", "alpha is 'nan', but must be a number"},
+        {"batch=-1", "a whole number, 0 or more"},
+        {"beta=1,c=absent", "as beta is not 0"},
+        {"c=in_place,ldc=8", "C and D differ"},
+        {"lda=999999999999999", "no device holds"},
+        {"colour=red", "a setting's name is 'colour'"}}) {
+    const Settings settings = parse_settings("m=4,n=4,k=4,"s + setting);
+    EXPECT_THAT([&] { make_problem(settings); },
+                ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
+  }
+}
+
+std::vector<std::string> shapes_in(const std::string& bytes, const Settings& defaults = {}) {
+  std::vector<std::string> shapes;
+  for (const Shape& shape : parse_shapes(bytes, "mine.csv", defaults)) {
+    shapes.push_back(describe(shape.problem));
+  }
+  return shapes;
+}
+
+std::string as_utf16(const std::string& text) {
+  std::string bytes = "\xff\xfe";
+  for (const char letter : text) bytes += {letter, '\0'};
+  return bytes;
+}
+
+TEST(ShapeFile, ReadsTheSameHoweverItWasSaved) {
+  for (
+      const std::string& bytes : {
+          "op,m,n,k\nnt,2048,32,500000\n"s,
+          "\xef\xbb\xbfop,m,n,k\r\nnt,2048,32,500000\r\n"s,
+          "op,m,n,k\rnt,2048,32,500000"s,
+          "sep=;\nop;m;n;k\nnt;2.048;32,0;500000\n"s,
+          " K , N , M , Op \n 500000 , 32 , 2048 , NT \n"s,
+          "Our layers, 2nd draft,,\n,,,\n\nop,m,n,k,,\n,,,\nnt,2048,32,500000,,\n,,,\n"s,
+          "\"# A \"\"quoted\"\" comment, too\"\n\"op\",m,n,k\n# 5\" wide\nnt,\"2,048\",32.0,5E+05\n"s,
+          ",op,m,n,k,note\n0,nt,2048,32,\"500,000\",\"two\nlines\"\n"s,
+          "#,layout,m,n,k\n1,nt,=\"2048\",'32,500\xc2\xa0"
+          "000\n#,layout,m,n,k\n"s,
+          "op   m     n   k\nnt   2048  32  500000\n"s,
+          "| op | m | n | k |\n|---|--:|---|---|\n| nt | 2048 | 32 | 500000 |\n"s,
+          as_utf16("op\tm\tn\tk\r\nnt\t2048\t32\t500000\r\n"),
+      }) {
+    EXPECT_THAT(shapes_in(bytes), ElementsAre("f32 nt 2048x32x500000")) << bytes;
+  }
+}
+
+TEST(ShapeFile, AColumnOverridesTheFlagUnlessItsCellIsBlank) {
+  EXPECT_THAT(shapes_in("m;n;k;DType;Batch;beta\n1;2;3;bf16;4;0,5\n1;2;3;;;\n",
+                        {{"dtype", "f16"}, {"batch", "2"}}),
+              ElementsAre("bf16 nn 1x2x3 batch=4,beta=0.5", "f16 nn 1x2x3 batch=2"));
+}
+
+TEST(ShapeFile, ErrorsNameTheLineAndTheValue) {
+  for (const auto& [bytes, message] : {
+           std::pair{"m,n,k\n1,2,3\n\n1,x,3\n", "mine.csv:4: error: n is 'x'"},
+           {"m,n,k\n1,2.5,3\n", "n is '2.5', but must be a whole number"},
+           {"m,n,k\n1,2.048,3\n", "n is '2.048', but must be a whole number"},
+           {"m;n;k\n1;2.000;3\n", "could be 2 or 2000"},
+           {"m,n,k\n1,2\n", "mine.csv:2: error: k is ''"},
+           {"m,n,k\n2,048,3,4\n", "this row has 4 cells, but the header has 3"},
+           {"op,m,n,k\nxy,1,2,3\n", "op is 'xy', but must be one of nn, nt, tn, tt"},
+           {"m,n,k,dtpye\n1,2,3,f16\n", "did you mean 'dtype'"},
+           {"m,n,k,M\n1,2,3,4\n", "the column 'm' appears twice"},
+           {"1,2,3\n", "no row names the columns m, n, k"},
+           {"m,n,k\n", "there are no shapes"},
+           {"PK\x03\x04", "save it as CSV"},
+       }) {
+    const std::string text = bytes;
+    EXPECT_THAT([&] { shapes_in(text); }, ThrowsMessage<Error>(HasSubstr(message)));
+  }
+}
+
+TEST(ShapeFile, ResultsCanBeReadAsShapes) {
+  const Problem problem =
+      make_problem(parse_settings("dtype=tf32,op=tn,m=3,n=5,k=7,lda=4,alpha=0.3,activation=gelu"));
+  Record record = record_of(problem);
+  record.insert(record.end(), {{"knobs", "split=2,order=\"1\""}, {"ours_us", std::nan("")}});
+  EXPECT_THAT(shapes_in(to_csv({record})), ElementsAre(describe(problem)));
+}
+
+TEST(ShapeFile, TheShippedSuitesAreWhole) {
+  for (const auto& [name, count] : {std::pair{"large", 16},
+                                    {"minibatch", 48},
+                                    {"ragged", 27},
+                                    {"llm", 24},
+                                    {"deepbench", 160}}) {
+    const auto shapes = read_shapes(WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv", {});
+    EXPECT_EQ(shapes.size(), count);
+    EXPECT_EQ(shapes[0].suite, name);
+  }
+}
+
+}  // namespace
+}  // namespace warpwright::harness

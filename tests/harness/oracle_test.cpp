@@ -1,0 +1,200 @@
+// The oracles agree, and a trial catches each kind of fault. These run on the emulator.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "harness/numbers.hpp"
+#include "harness/verify/trial.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+using testing::HasSubstr;
+
+Problem problem_of(const std::string& settings) { return make_problem(parse_settings(settings)); }
+
+std::vector<Expectation> expectations_of(const Device& device, const Trial& trial) {
+  return device.download<Expectation>(trial.expectations(), trial.result().elements());
+}
+
+void store(const Device& device, const Matrix& matrix, int64_t offset, double value) {
+  uint32_t bits = 0;
+  encode(matrix.type, value, &bits);
+  device.upload(matrix.address + offset * size_of(matrix.type), &bits, size_of(matrix.type));
+}
+
+using Fault = std::function<void(const ww_gemm_args&)>;
+
+// Writes the right result, and then commits the fault.
+Contender faulty(const Device& device, const Trial& trial, const Fault& fault = {}) {
+  return {{}, 100, [&, fault](const ww_gemm_args& args, CUstream /*stream*/) {
+            const Matrix& d = trial.result();
+            const std::vector<Expectation> expected = expectations_of(device, trial);
+            for (int64_t index = 0; index < d.elements(); ++index) {
+              const int64_t line = index / d.columns;
+              store(device, d,
+                    line / d.rows * d.stride + line % d.rows * d.leading + index % d.columns,
+                    expected[index].value);
+            }
+            if (fault) fault(args);
+          }};
+}
+
+TEST(HostOracle, WorksOutAnExampleDoneByHand) {
+  Device device("emulator");
+  const auto oracle = make_host_oracle(device);
+  const Trial trial(
+      device, *oracle,
+      problem_of("op=tn,m=2,n=2,k=2,alpha=2,beta=-1,bias_axis=per_row,activation=relu"));
+  const Inputs& inputs = trial.inputs();
+  for (int index = 0; index < 4; ++index) {
+    store(device, inputs.a, index, index + 1);  // op(A) is [1 3; 2 4].
+    store(device, inputs.b, index, index + 5);  // B is [5 6; 7 8].
+    store(device, inputs.c, index, 30 * index);
+    store(device, inputs.bias, index % 2, index % 2 == 0 ? 1 : -1);
+  }
+  oracle->expect(trial.problem(), inputs, trial.expectations());
+  std::vector<double> values;
+  for (const Expectation& each : expectations_of(device, trial)) values.push_back(each.value);
+  EXPECT_THAT(values, testing::ElementsAre(52 + 1, 60 - 30 + 1, 76 - 60 - 1, 0));
+}
+
+class BothOracles : public testing::TestWithParam<const char*> {};
+
+TEST_P(BothOracles, AgreeOnDataValuesBoundsAndVerdicts) {
+  Device device("emulator");
+  const auto on_host = make_host_oracle(device);
+  const auto on_device = make_device_oracle(device);
+  const Problem problem = problem_of(GetParam());
+  const Trial trial(device, *on_device, problem);
+
+  const std::vector<double> a = download_values(device, trial.inputs().a);
+  const Trial host_trial(device, *on_host, problem);
+  const std::vector<double> host_a = download_values(device, host_trial.inputs().a);
+  for (size_t index = 0; index < a.size() && problem.alpha != 0; ++index) {
+    const double step = std::max(2 * rounding_of(problem.type_a).relative, 1e-3);
+    ASSERT_NEAR(a[index], host_a[index], step * std::abs(a[index]));
+  }
+
+  const std::vector<Expectation> from_device = expectations_of(device, trial);
+  on_host->expect(problem, trial.inputs(), trial.expectations());
+  const std::vector<Expectation> from_host = expectations_of(device, trial);
+  for (size_t index = 0; index < from_host.size(); ++index) {
+    const auto [value, tolerance] = from_host[index];
+    ASSERT_NEAR(from_device[index].value, value, tolerance / 8) << index;
+    ASSERT_NEAR(from_device[index].tolerance, tolerance, tolerance / 100) << index;
+  }
+
+  const Matrix& d = trial.result();
+  const Tally tally = trial.check(faulty(device, trial, [&](auto&) { store(device, d, 1, 1e4); }));
+  const Tally host_tally = on_host->judge(d, trial.expectations(), {d.address, 0}, {});
+  EXPECT_EQ(tally.wrong, 1);
+  EXPECT_EQ(tally.stray(), 0);
+  EXPECT_EQ(host_tally.wrong, 1);
+  EXPECT_EQ(tally.written_in_result, host_tally.written_in_result);
+  EXPECT_NEAR(tally.relative_error() / host_tally.relative_error(), 1, 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Problems, BothOracles,
+    testing::Values(
+        "m=67,n=70,k=19,data=normal", "op=tt,m=5,n=3,k=40,lda=7,ldb=41,ldd=9,data=wide",
+        "op=tn,m=5,n=9,k=3,batch=3,stride_b=0,beta=0.5,stride_c=0,ldc=11,data=positive",
+        "op=nt,m=5,n=9,k=17,batch=3,sum_batch=1,alpha=-1.5,bias_axis=per_row,activation=silu",
+        "dtype=f16,m=9,n=9,k=9,bias_axis=per_column,type_bias=f32,activation=gelu,align_a=2",
+        "dtype=bf16,m=9,n=9,k=9,beta=2,activation=relu,c_after_activation=1,c=in_place",
+        "dtype=e4m3,type_b=e5m2,m=9,n=7,k=9,scale_mode_a=per_row,scale_mode_b=per_tensor",
+        "dtype=e5m2,type_d=e4m3,m=9,n=7,k=9,alpha=200,scale_mode_b=per_row,data=integers",
+        "dtype=i8,m=9,n=9,k=33,beta=1", "dtype=tf32,m=9,n=9,k=9", "m=3,n=4,k=0,beta=1",
+        "m=3,n=4,k=5,alpha=0,beta=1"));
+
+class Faults : public testing::TestWithParam<bool> {
+ protected:
+  // What a trial says about the fault.
+  std::string diagnose(const std::string& settings,
+                       const std::function<void(const Matrix&, const ww_gemm_args&)>& fault) {
+    const Trial trial(device, *oracle, problem_of(settings));
+    EXPECT_TRUE(trial.check(faulty(device, trial)).passed());
+    const Tally tally = trial.check(
+        faulty(device, trial, [&](const ww_gemm_args& args) { fault(trial.result(), args); }));
+    EXPECT_FALSE(tally.passed());
+    return trial.diagnose(tally);
+  }
+
+  Device device{"emulator", Device::Allocation::pooled};
+  std::unique_ptr<Oracle> oracle =
+      GetParam() ? make_device_oracle(device) : make_host_oracle(device);
+};
+
+TEST_P(Faults, NaNNeverPasses) {
+  const std::string text = diagnose("dtype=f16,m=4,n=6,k=3", [&](const Matrix& d, auto&) {
+    for (const int offset : {13, 14, 17}) store(device, d, offset, std::nan(""));
+  });
+  EXPECT_THAT(text, HasSubstr("3 of 24 elements are wrong\n3 are NaN"));
+  EXPECT_THAT(text, HasSubstr("rows 2\ncolumns 1-2, 5\n"));
+  EXPECT_THAT(text, HasSubstr("2 .##..#\n"));
+}
+
+TEST_P(Faults, AWriteInPaddingOrBeforeTheStartIsFound) {
+  const std::string text = diagnose("m=4,n=6,k=3,ldd=8", [&](const Matrix& d, auto&) {
+    for (const int offset : {-1, 15, 32}) store(device, d, offset, 0);
+  });
+  EXPECT_THAT(text, HasSubstr("3 elements were written in D's padding or guard bands"));
+  EXPECT_THAT(text, HasSubstr("row 1, column 7"));
+}
+
+TEST_P(Faults, AWritePastTheWorkspaceIsFound) {
+  const std::string text = diagnose("m=2,n=2,k=2", [&](auto&, const ww_gemm_args& args) {
+    device.set_bytes(reinterpret_cast<CUdeviceptr>(args.workspace), 0, args.workspace_bytes + 2);
+  });
+  EXPECT_EQ(text, "2 bytes were written outside the workspace\n");
+}
+
+INSTANTIATE_TEST_SUITE_P(OnHostAndDevice, Faults, testing::Bool());
+
+TEST(Trial, WhatMustNotBeReadIsNaN) {
+  Device device("emulator");
+  const auto oracle = make_host_oracle(device);
+  const Trial trial(device, *oracle, problem_of("m=2,n=2,k=2,lda=3,c=separate"));
+  Matrix padded = trial.inputs().a;
+  padded.rows = 1;
+  padded.columns = 3;
+  EXPECT_THAT(download_values(device, padded),
+              testing::ElementsAre(testing::Not(testing::IsNan()), testing::_, testing::IsNan()));
+  EXPECT_THAT(download_values(device, trial.inputs().c), testing::Each(testing::IsNan()));
+}
+
+// The least term of bounded data is a quarter.
+TEST(Bound, IsBelowAnyOneTermOfALongSum) {
+  Device device("emulator");
+  const auto oracle = make_host_oracle(device);
+  for (const char* settings :
+       {"k=100000", "dtype=f32_split,k=100000", "dtype=tf32,k=8192", "dtype=f16,type_d=f32,k=8192",
+        "dtype=e4m3,type_d=f32,k=256", "dtype=f16,type_d=f32,k=500000,data=integers"}) {
+    const Trial trial(device, *oracle, problem_of(std::string("m=2,n=2,") + settings));
+    for (const Expectation& each : expectations_of(device, trial)) {
+      EXPECT_LT(each.tolerance, 0.25) << settings;
+    }
+  }
+}
+
+TEST(Bound, HoldsForAPlainSumInF32) {
+  Device device("emulator");
+  const auto oracle = make_host_oracle(device);
+  for (const std::string& data : data_names()) {
+    const Trial trial(device, *oracle, problem_of("op=nt,m=16,n=16,k=4000,data=" + data));
+    const std::vector<double> a = download_values(device, trial.inputs().a);
+    const std::vector<double> b = download_values(device, trial.inputs().b);
+    const std::vector<Expectation> expected = expectations_of(device, trial);
+    for (int index = 0; index < 256; ++index) {
+      float sum = 0;
+      for (int term = 0; term < 4000; ++term) {
+        sum = std::fmaf(a[index / 16 * 4000 + term], b[index % 16 * 4000 + term], sum);
+      }
+      ASSERT_NEAR(sum, expected[index].value, expected[index].tolerance / 2) << data;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace warpwright::harness
