@@ -57,7 +57,11 @@ double Code::frequency(int node) const {
 
 bool stays_in_thread(const Node& node) {
   const InstructionClass& kind = node.kind;
-  return kind.pipe < Pipe::tensor || (kind.pipe == Pipe::memory && (kind.loads | kind.stores) != 0);
+  if (kind.pipe == Pipe::memory) return (kind.loads | kind.stores) != 0;
+  if (kind.pipe != Pipe::other) return kind.pipe < Pipe::tensor;
+  return std::ranges::all_of(node.accesses, [](const Access& access) {
+    return !access.write || access.first.file == RegisterFile::general;
+  });
 }
 
 Statement nop_beside(const Statement& neighbour) {

@@ -66,7 +66,7 @@ void issue(const Code& code, int index, InFlight& in_flight) {
     }
   }
   if (node.late_reads.any()) add(in_flight, {.event = read_event(index), .scoreboards = on_either});
-  if (node.kind.variable_latency && (node.writes.any() || on_write != 0)) {
+  if (node.kind.variable_latency && (node.writes.any() || node.traits.fences || on_write != 0)) {
     add(in_flight, {.event = write_event(index), .scoreboards = on_write});
   }
   const bool writes_predicate = (node.writes >> first_cell(RegisterFile::predicate)).any();

@@ -41,23 +41,28 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
   }
 }
 
+// Two instructions share a queue only where ptxas relies on their order.
 Traits variable_traits(const Instruction& instruction, const InstructionClass& kind) {
   static const Symbol queued("queued"), warpgroup("warpgroup"), bulk("bulk");
+  static const Symbol shfl("SHFL"), ldgsts("LDGSTS"), syncs("SYNCS"), s2ur("S2UR"), fence("FENCE");
+  const Symbol opcode = instruction.opcode;
   const uint8_t spaces = kind.loads | kind.stores;
-  if (kind.pipe == Pipe::warpgroup) {
-    return {warpgroup, Queue::warpgroup, Queue::warpgroup, false, 128, 128};
-  }
+  if (kind.pipe == Pipe::warpgroup)
+    return {warpgroup, Queue::warpgroup, Queue::warpgroup, 128, 128};
   if (kind.pipe == Pipe::transcendent) {
-    return {queued, Queue::transcendent, Queue::transcendent, false, 12, 24};
+    return {queued, Queue::transcendent, Queue::transcendent, 12, 24};
   }
-  if (instruction.opcode.text().starts_with('U')) {
-    return {bulk, Queue::bulk, Queue::none, true, 40, 40};
-  }
-  if (kind.pipe == Pipe::texture) return {queued, Queue::none, Queue::none, false, 40, 400};
-  if (kind.ordered || spaces == 0) return {queued, Queue::none, Queue::none, false, 16, 32};
-  if (spaces == space::constant) return {queued, Queue::constant, Queue::constant, false, 16, 32};
-  if (spaces == space::shared) return {queued, Queue::memory, Queue::shared, false, 20, 40};
-  return {queued, Queue::memory, Queue::none, false, 32, 400};
+  if (kind.pipe == Pipe::texture) return {queued, Queue::none, Queue::none, 40, 400};
+  if (opcode.text().starts_with('U')) return {bulk, Queue::bulk, Queue::none, 40, 40, true};
+  if (opcode == fence) return {queued, Queue::none, Queue::none, 16, 32, false, true};
+  if (opcode == ldgsts) return {queued, Queue::copy, Queue::none, 48, 400};
+  if (opcode == syncs) return {queued, Queue::mbarrier, Queue::none, 20, 40};
+  if (opcode == s2ur) return {queued, Queue::none, Queue::special, 16, 32};
+  if (opcode == shfl) return {queued, Queue::memory, Queue::shared, 20, 32};
+  if (kind.ordered || spaces == 0) return {queued, Queue::none, Queue::none, 16, 32};
+  if (spaces == space::constant) return {queued, Queue::constant, Queue::constant, 16, 32};
+  if (spaces == space::shared) return {queued, Queue::memory, Queue::shared, 20, 40};
+  return {queued, Queue::memory, Queue::none, 32, 400};
 }
 
 }  // namespace

@@ -6,17 +6,29 @@
 namespace warpwright::sass {
 
 // Instructions of one queue pass a stage in the order of their issue.
-enum class Queue : uint8_t { none, memory, shared, bulk, constant, transcendent, warpgroup };
+enum class Queue : uint8_t {
+  none,
+  memory,  // Loads, stores and shuffles, as they read their registers.
+  shared,  // Shared-memory loads and shuffles, as they return.
+  copy,
+  bulk,
+  mbarrier,
+  constant,
+  special,
+  transcendent,
+  warpgroup,
+};
 
 struct Traits {
-  Symbol timing_class;               // Its row and column in the timing table.
-  Queue read_queue = Queue::none;    // In which it reads its sources.
-  Queue write_queue = Queue::none;   // In which it writes its results.
-  bool reads_uniforms_late = false;  // Most instructions read uniform registers as they issue.
+  Symbol timing_class;              // Its row and column in the timing table.
+  Queue read_queue = Queue::none;   // In which it reads its sources.
+  Queue write_queue = Queue::none;  // In which it writes its results.
   // For variable latency: usual cycles until the sources are read and the results written. These
   // steer choices, and no result depends on them.
   int read_cycles = 0;
   int write_cycles = 0;
+  bool reads_uniforms_late = false;  // Most instructions read uniform registers as they issue.
+  bool fences = false;               // The next memory access must wait until it has finished.
 };
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind);

@@ -173,7 +173,9 @@ class Program:
 
     def choice(self, depth: int, converged: bool) -> None:
         other, done = self.label(), self.label()
-        self.emit("LDC spare, salt", f"LOP3.LUT test, RZ, spare, {1 << self.labels % 8}, RZ, 0xc0, !PT")
+        self.emit(
+            "LDC spare, salt", f"LOP3.LUT test, RZ, spare, {1 << self.labels % 8}, RZ, 0xc0, !PT"
+        )
         self.emit(f"@test BRA {other}")
         self.sequence(depth + 1, converged, self.random.randint(0, 4))
         self.emit(f"BRA {done}", f"{other}:")
