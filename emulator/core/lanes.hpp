@@ -17,6 +17,7 @@
 namespace warpwright::emulator {
 
 inline constexpr int warp_size = 32;
+inline constexpr int warps_per_warpgroup = 4;
 
 using LaneMask = uint32_t;
 inline constexpr LaneMask all_lanes = ~0U;

@@ -17,8 +17,6 @@ constexpr uint32_t cluster_reciprocal = 0x150, clusters = 0x15c, cluster_blocks 
 constexpr uint32_t parameter_address = 0x198;
 }  // namespace bank_offset
 
-constexpr int warps_per_warpgroup = 4;
-
 // Code finds its cluster by truncating index * reciprocal, so the reciprocal must not be low.
 float reciprocal_rounded_up(uint32_t size) {
   const float nearest = 1.0F / static_cast<float>(size);

@@ -48,12 +48,19 @@ bool Paths::meet(int meeting, LaneMask members) {
   return true;
 }
 
+void Paths::enter(int barrier, LaneMask lanes) {
+  for (const int lane : LanesOf(lanes)) members_.at(barrier)[lane] = lanes;
+}
+
+void Paths::leave(int barrier, LaneMask lanes) {
+  for (LaneMask& members : members_.at(barrier)) members &= ~lanes;
+}
+
 void Paths::yield() {
   for (Path& path : paths_) {
     if (path.meeting == running || path.meeting >= convergence_barriers) continue;
-    LaneMask& members = members_[path.meeting];
-    if ((members & lanes()) == 0) continue;
-    members &= ~path.lanes;
+    if ((members_[path.meeting][first_lane(path.lanes)] & lanes()) == 0) continue;
+    leave(path.meeting, path.lanes);
     path = {path.offset + sass::instruction_bytes, path.lanes};
   }
 }

@@ -38,7 +38,10 @@ class Paths {
   // The running lanes are spinning, so those that wait for them to converge go on without them.
   void yield();
 
-  LaneMask& members(int convergence_barrier) { return members_.at(convergence_barrier); }
+  // Each lane has its own view of a convergence barrier: two paths may use one at the same time.
+  LaneMask members(int barrier) const { return members_.at(barrier)[first_lane(lanes())]; }
+  void enter(int barrier, LaneMask lanes);
+  void leave(int barrier, LaneMask lanes);
 
  private:
   static constexpr int running = -1;
@@ -53,7 +56,7 @@ class Paths {
 
   LaneMask live_;
   std::vector<Path> paths_;
-  std::array<LaneMask, convergence_barriers> members_{};
+  std::array<Lanes, convergence_barriers> members_{};
 };
 
 }  // namespace warpwright::emulator

@@ -90,7 +90,7 @@ int convergence_barrier(Form& form) {
 Handler open_region(Form& form) {
   const int barrier = convergence_barrier(form);
   form.target();
-  return [=](Step& step) { step.warp.paths.members(barrier) = step.lanes; };
+  return [=](Step& step) { step.warp.paths.enter(barrier, step.lanes); };
 }
 
 Handler close_region(Form& form) {
@@ -101,7 +101,7 @@ Handler close_region(Form& form) {
 Handler leave_region(Form& form) {
   const Predicate condition = form.optional_predicate();
   const int barrier = convergence_barrier(form);
-  return [=](Step& step) { step.warp.paths.members(barrier) &= ~lanes_taking(step, condition); };
+  return [=](Step& step) { step.warp.paths.leave(barrier, lanes_taking(step, condition)); };
 }
 
 Handler synchronize_warp(Form& form) {

@@ -77,9 +77,13 @@ Opcodes floating_opcodes();
 Opcodes half_opcodes();
 Opcodes integer_opcodes();
 Opcodes load_store_opcodes();
+Opcodes mbarrier_opcodes();
+Opcodes mma_opcodes();
 Opcodes move_opcodes();
 Opcodes predicate_opcodes();
+Opcodes tma_opcodes();
 Opcodes warp_wide_opcodes();
+Opcodes wgmma_opcodes();
 
 // Throws a Fault that names what is not emulated.
 Handler bind(const sass::Instruction& instruction, Dependencies& dependencies);

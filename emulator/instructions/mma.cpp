@@ -1,0 +1,135 @@
+// mma.sync, and the instructions that move its 8x8 fragments.
+#include "emulator/instructions/addressing.hpp"
+#include "emulator/instructions/tensor_core.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+Handler multiply_fragments(Form& form, ElementType a_type, ElementType b_type, int depth,
+                           Accumulator accumulator) {
+  accumulator.d = form.destination();
+  form.take_suffix("ROW");
+  const Slot a_first = form.destination();
+  form.take_suffix("COL");
+  const Slot b_first = form.destination();
+  accumulator.c = form.destination();
+  return [=](Step& step) {
+    step.require_whole_warp();
+    Factor a(a_type, product_rows, depth), b(b_type, 8, depth);
+    a.load(step, a_first);
+    b.load(step, b_first);
+    multiply(step, a, b, accumulator);
+  };
+}
+
+Handler multiply_reals(Form& form) {
+  const int depth = 4 << form.require({"1684", "1688", "16816"});
+  const bool half = form.require({"F32", "F16"}) == 1;
+  const Format format = std::array{f16, bf16, tf32}[form.choose({"F16", "BF16", "TF32"}, 0)];
+  const ElementType type{format == tf32 ? 4 : 2, format};
+  return multiply_fragments(form, type, type, depth, {.half = half});
+}
+
+Handler multiply_integers(Form& form) {
+  const int depth = 16 << form.require({"16816", "16832"});
+  const ElementType a{1, std::nullopt, form.require({"U8", "S8"}) == 1};
+  const ElementType b{1, std::nullopt, form.require({"U8", "S8"}) == 1};
+  return multiply_fragments(form, a, b, depth, {.saturates = form.take("SAT")});
+}
+
+// LDSM and STSM move 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8m + r gives the address of
+// row r of matrix m, and lane l's register m holds elements 2 (l % 4) and the next of row l / 4.
+class Matrices {
+ public:
+  explicit Matrices(Form& form)
+      : transposed_(form.require({"M88", "MT88"}) == 1),
+        count_(1 << form.choose({"1", "2", "4"}, 0)) {
+    form.require({"16"});
+  }
+
+  uint32_t bytes() const { return 4 * count_; }  // Of a lane.
+
+  // Calls move(lane, place, matrix) for each lane's word of each matrix.
+  template <typename Move>
+  void transfer(Step& step, const Address& address, bool write, Move move) const {
+    step.require_whole_warp();
+    step.lanes = all_lanes >> (warp_size - 8 * count_);
+    const WideLanes rows = step.addresses(address);
+    Accessor accessor(step, write);
+    for (const int row : LanesOf(std::exchange(step.lanes, all_lanes))) {
+      step.lane = row;
+      const Place place = accessor.at(Space::shared, rows[row], 16);
+      for (int word = 0; word < 4; ++word) move(row % 8 * 4 + word, place + 4 * word, row / 8);
+    }
+  }
+
+  void orient(Words& words) const {
+    if (!transposed_) return;
+    const Words before = words;
+    for (int matrix = 0; matrix < count_; ++matrix) {
+      words.values[matrix] = {};
+      words.taints[matrix].bytes = {};
+      for (int element = 0; element < 64; ++element) {
+        const int from = element % 8 * 8 + element / 8;
+        words.values[matrix][element / 2] |=
+            (before.values[matrix][from / 2] >> (from % 2 * 16) & 0xffff) << (element % 2 * 16);
+        for (int byte = 0; byte < 2; ++byte) {
+          words.taints[matrix].bytes[element % 2 * 2 + byte] |=
+              (before.taints[matrix].bytes[from % 2 * 2 + byte] >> (from / 2) & 1) << (element / 2);
+        }
+      }
+    }
+  }
+
+ private:
+  bool transposed_;
+  int count_;
+};
+
+Handler load_matrices(Form& form) {
+  const Matrices matrices(form);
+  const Slot d = form.destination();
+  const Address address = form.address();
+  return [=](Step& step) {
+    Words words;
+    matrices.transfer(step, address, false,
+                      [&](int lane, Place from, int matrix) { words.load(lane, from, 4, matrix); });
+    matrices.orient(words);
+    words.write(step, d, matrices.bytes());
+  };
+}
+
+Handler store_matrices(Form& form) {
+  const Matrices matrices(form);
+  const Address address = form.address();
+  const Slot data = form.destination();
+  return [=](Step& step) {
+    Words words(step, data, matrices.bytes());
+    matrices.orient(words);
+    matrices.transfer(step, address, true,
+                      [&](int lane, Place to, int matrix) { words.store(lane, to, 4, matrix); });
+  };
+}
+
+Handler transpose_matrix(Form& form) {
+  const Matrices matrices(form);
+  const Slot d = form.destination(), a = form.destination();
+  return [=](Step& step) {
+    step.require_whole_warp();
+    Words words(step, a, matrices.bytes());
+    matrices.orient(words);
+    step.write(d, words.values[0], words.taints[0]);
+  };
+}
+
+}  // namespace
+
+Opcodes mma_opcodes() {
+  return {{"HMMA", multiply_reals},
+          {"IMMA", multiply_integers},
+          {"LDSM", load_matrices},
+          {"STSM", store_matrices},
+          {"MOVM", transpose_matrix}};
+}
+
+}  // namespace warpwright::emulator

@@ -1,0 +1,259 @@
+// The tensor memory accelerator: boxes of tensors, and plain bulk copies. Its operands are runs of
+// uniform registers, and a warp issues one transfer however many of its lanes are active.
+#include <fmt/core.h>
+
+#include "emulator/instructions/mbarrier.hpp"
+#include "emulator/instructions/number.hpp"
+#include "emulator/memory/tensor_map.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+constexpr uint32_t granule = 16;  // Bytes. Swizzling moves these as wholes.
+constexpr uint32_t box_alignment = 128;
+
+Slot take_run(Form& form) { return form.address().uniform; }
+
+// The cache policy comes last, as desc[UR].
+void ignore_policy(Form& form) {
+  if (form.at(sass::OperandKind::memory)) form.operand(sass::OperandKind::memory);
+}
+
+uint32_t element(Step& step, Slot run, int index) { return step.scalar(Source::of(run + index)); }
+
+// The part of a tensor that one instruction names.
+class Box {
+ public:
+  Box(Step& step, Slot descriptor, uint32_t shared, Slot corner, int rank) : shared_(shared) {
+    const uint64_t address = step.wide_scalar(descriptor);
+    require_aligned(address, 64);
+    require_aligned(shared, box_alignment);
+    std::memcpy(static_cast<void*>(&map), Accessor(step, false).global(address, sizeof map).data,
+                sizeof map);
+    if (map.mark != TensorMap::encoded) {
+      throw Fault{fmt::format("there is no encoded tensor map at {:#x}", address)};
+    }
+    if (map.rank != rank) {
+      throw Fault{fmt::format("the tensor map has {} dimensions, not {}", map.rank, rank)};
+    }
+    for (int axis = 0; axis < rank; ++axis) {
+      corner_[axis] = static_cast<int32_t>(element(step, corner, axis));
+    }
+    if (corner_[0] * map.element_bytes % granule != 0) {
+      throw Fault{
+          fmt::format("the box starts at element {} of a row, which is misaligned: it must "
+                      "be a multiple of 16 bytes",
+                      corner_[0])};
+    }
+  }
+
+  bool starts_before_tensor() const { return std::ranges::min(corner_) < 0; }
+
+  // visit(shared address, global address, how many of its bytes are inside the tensor)
+  template <typename Visit>
+  void for_each_granule(Visit visit) const {
+    const uint32_t row_bytes = map.box[0] * map.element_bytes;
+    const uint32_t pitch = std::max<uint32_t>(row_bytes, map.swizzle_bytes);
+    const auto tensor_row_bytes = static_cast<int64_t>(map.extents[0] * map.element_bytes);
+    Position position{};
+    for (uint32_t row = shared_;; row += pitch) {
+      const std::optional<uint64_t> start = row_address(position);
+      for (uint32_t byte = 0; byte < row_bytes; byte += granule) {
+        const int64_t column = corner_[0] * map.element_bytes + byte;
+        const int64_t inside = start && column >= 0 ? tensor_row_bytes - column : 0;
+        visit(swizzled(row + byte, map.swizzle_bytes), start.value_or(0) + column,
+              static_cast<uint32_t>(std::clamp<int64_t>(inside, 0, granule)));
+      }
+      if (!advance(position)) return;
+    }
+  }
+
+  TensorMap map;
+
+ private:
+  using Position = std::array<uint32_t, TensorMap::most_dimensions>;
+
+  std::optional<uint64_t> row_address(const Position& position) const {
+    uint64_t address = map.address;
+    for (int axis = 1; axis < map.rank; ++axis) {
+      const auto index = static_cast<uint64_t>(corner_[axis] + position[axis]);
+      if (index >= map.extents[axis]) return std::nullopt;
+      address += index * map.strides[axis];
+    }
+    return address;
+  }
+
+  bool advance(Position& position) const {
+    for (int axis = 1; axis < map.rank; ++axis) {
+      position[axis] += map.steps[axis];
+      if (position[axis] < map.box[axis]) return true;
+      position[axis] = 0;
+    }
+    return false;
+  }
+
+  uint32_t shared_;
+  std::array<int64_t, TensorMap::most_dimensions> corner_{};
+};
+
+int take_rank(Form& form) { return 1 + form.require({"1D", "2D", "3D", "4D", "5D"}); }
+
+// Calls deliver() for the block that `target` is in, or for each that a multicast mask names.
+template <typename Deliver>
+void for_each_receiver(Step& step, uint32_t target, uint32_t barrier,
+                       std::optional<uint32_t> blocks, Deliver deliver) {
+  const Accessor accessor(step, false);
+  for (const int rank : LanesOf(blocks.value_or(1U << (target >> block_rank_shift) % warp_size))) {
+    const uint32_t base = static_cast<uint32_t>(rank) << block_rank_shift;
+    Delivery delivery(step, accessor.in_cluster(base + accessor.in_block(barrier).offset),
+                      Route::async_proxy);
+    deliver(delivery, accessor.in_block(target).offset);
+    delivery.finish();
+  }
+}
+
+void round_to_tf32(Place place, uint32_t bytes) {
+  for (uint32_t byte = 0; byte < bytes; byte += 4) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, place.data + byte, 4);
+    bits = encode(as_float(bits), tf32) << (f32.bits() - tf32.bits());
+    std::memcpy(place.data + byte, &bits, 4);
+  }
+}
+
+// UTMALDG [target, barrier, corner...], [tensor map], [block mask << 16]
+Handler load_box(Form& form) {
+  const int rank = take_rank(form);
+  const bool multicast = form.take("MULTICAST");
+  const Slot run = take_run(form), descriptor = take_run(form);
+  const Source mask = multicast ? form.integer() : Source();
+  ignore_policy(form);
+  return [=](Step& step) {
+    Accessor reader(step, false);
+    const auto deliver = [&](Delivery& delivery, uint32_t target) {
+      const Box box(step, descriptor, target, run + 2, rank);
+      box.for_each_granule([&](uint32_t shared, uint64_t address, uint32_t inside) {
+        constexpr std::array<uint16_t, granule / 2> nan{0x7ff7, 0x7ff7, 0x7ff7, 0x7ff7,
+                                                        0x7ff7, 0x7ff7, 0x7ff7, 0x7ff7};
+        const Place place = delivery.destination(shared, granule);
+        place.fill(0, granule);
+        if (box.map.fills_with_nan) place.assign(nan.data(), granule);
+        if (inside != 0) place.copy_from(reader.global(address, inside), inside);
+        if (box.map.element == TensorMap::Element::tf32) round_to_tf32(place, inside);
+      });
+    };
+    for_each_receiver(step, element(step, run, 0), element(step, run, 1),
+                      multicast ? std::optional(step.scalar(mask) >> 16) : std::nullopt, deliver);
+  };
+}
+
+Accessor store_reader(Step& step) {
+  return {step, false, Route::async_proxy, step.warp.bulk_stores};
+}
+
+Place defined_source(Accessor& reader, uint32_t shared, uint32_t bytes) {
+  const Place source = reader.shared(reader.in_block(shared), bytes);
+  if (source.is_defined(bytes)) return source;
+  throw Fault{
+      fmt::format("uninitialized data at shared address {:#x} is stored to global memory", shared)};
+}
+
+void add_elements(const TensorMap& map, Place sums, Place terms, uint32_t bytes) {
+  using enum TensorMap::Element;
+  if (!sums.is_defined(bytes)) throw Fault{"a reduction updates uninitialized memory"};
+  const Format format = map.element == f16    ? emulator::f16
+                        : map.element == bf16 ? emulator::bf16
+                                              : emulator::f32;
+  for (uint32_t byte = 0; byte < bytes; byte += map.element_bytes) {
+    uint64_t sum = 0, term = 0;
+    std::memcpy(&sum, sums.data + byte, map.element_bytes);
+    std::memcpy(&term, terms.data + byte, map.element_bytes);
+    if (map.element <= signed_integer) {
+      sum += term;
+    } else if (map.element == f64) {
+      sum = bits_of(as_double(sum) + as_double(term));
+    } else {
+      sum = encode(fused(decode(sum, format), 1, decode(term, format)), format);
+    }
+    std::memcpy(sums.data + byte, &sum, map.element_bytes);
+  }
+}
+
+// UTMASTG or UTMAREDG.ADD [source, corner...], [tensor map]
+Handler store_box(Form& form) {
+  const int rank = take_rank(form);
+  const bool adds = form.opcode() == "UTMAREDG";
+  if (adds) form.require({"ADD"});
+  const Slot run = take_run(form), descriptor = take_run(form);
+  ignore_policy(form);
+  return [=](Step& step) {
+    Accessor reader = store_reader(step), writer(step, true);
+    const Box box(step, descriptor, element(step, run, 0), run + 1, rank);
+    if (box.starts_before_tensor()) throw Fault{"a TMA store cannot have a negative coordinate"};
+    box.for_each_granule([&](uint32_t shared, uint64_t address, uint32_t inside) {
+      if (inside == 0) return;
+      const Place source = defined_source(reader, shared, inside);
+      if (adds) return add_elements(box.map, writer.global(address, inside), source, inside);
+      writer.global(address, inside).copy_from(source, inside);
+    });
+  };
+}
+
+// UBLKCP.to.from [target, barrier], [source], block mask << 16 | granules
+Handler copy_bulk(Form& form) {
+  const bool to_shared = form.require({"G", "S"}) == 1, from_shared = form.require({"G", "S"}) == 1;
+  const bool multicast = form.take("MULTICAST");
+  ignore_memory_hints(form);
+  const Slot to = take_run(form), from = take_run(form);
+  const Source size = form.integer();
+  ignore_policy(form);
+  return [=](Step& step) {
+    const uint32_t bytes = (step.scalar(size) & 0xffff) * granule;
+    require_aligned(element(step, to, 0), granule);
+    require_aligned(element(step, from, 0), granule);
+    Accessor reader = store_reader(step);
+    if (!to_shared) {
+      const Place source = defined_source(reader, element(step, from, 0), bytes);
+      return Accessor(step, true).global(step.wide_scalar(to), bytes).copy_from(source, bytes);
+    }
+    const auto deliver = [&](Delivery& delivery, uint32_t target) {
+      const Place source = from_shared ? delivery.source(element(step, from, 0), bytes)
+                                       : reader.global(step.wide_scalar(from), bytes);
+      delivery.destination(target, bytes).copy_from(source, bytes);
+    };
+    for_each_receiver(step, element(step, to, 0), element(step, to, 1),
+                      multicast ? std::optional(step.scalar(size) >> 16) : std::nullopt, deliver);
+  };
+}
+
+// cp.async.bulk.commit_group: its scoreboard stands for the stores since the last one.
+Handler commit_stores(Form& /*form*/) {
+  return [](Step& step) {
+    step.completes = step.warp.bulk_stores;
+    ++step.warp.bulk_stores.epoch;
+  };
+}
+
+// Prefetches and cache control have no effect that a kernel can see.
+Handler prefetch(Form& form) {
+  form.ignore({"PF", "IV", "IVALL", "L2", "1D", "2D", "3D", "4D", "5D"});
+  while (form.at(sass::OperandKind::memory)) take_run(form);
+  if (form.operands_left() > 0) form.integer();
+  ignore_policy(form);
+  return [](Step&) {};
+}
+
+}  // namespace
+
+Opcodes tma_opcodes() {
+  return {{"UTMALDG", load_box},
+          {"UTMASTG", store_box},
+          {"UTMAREDG", store_box},
+          {"UBLKCP", copy_bulk},
+          {"UTMACMDFLUSH", commit_stores},
+          {"UTMACCTL", prefetch},
+          {"UTMAPF", prefetch},
+          {"UBLKPF", prefetch}};
+}
+
+}  // namespace warpwright::emulator
