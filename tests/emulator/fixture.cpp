@@ -1,26 +1,34 @@
 #include "tests/emulator/fixture.hpp"
 
+#include <filesystem>
+
 #include "support/files.hpp"
 
 namespace warpwright::emulator {
 namespace {
 
-const runtime::Driver& fresh_driver(const Configuration& configuration) {
-  reset(configuration);
+const runtime::Driver& fresh_driver(bool anywhere) {
+  const char* device = std::getenv("WARPWRIGHT_DEVICE");
+  if (anywhere && device != nullptr && std::string_view(device) == "gpu") {
+    static const Session keeps_context_alive(runtime::open_driver(device));
+    return runtime::open_driver(device);
+  }
+  reset();
   return driver();
 }
 
 }  // namespace
 
-std::string program_path(const std::string& file) { return WW_PROGRAM_DIR "/" + file + ".cubin"; }
+std::string program_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../emulator/programs";
+}
 
-EmulatorTest::EmulatorTest(const Configuration& configuration)
-    : session(fresh_driver(configuration)) {}
+EmulatorTest::EmulatorTest(bool anywhere) : session(fresh_driver(anywhere)) {}
 
 void EmulatorTest::run(const std::string& program, const Launch& shape,
                        std::vector<Argument> arguments) {
   const size_t dot = program.find('.');
-  const sass::Bytes cubin = read_bytes(program_path(program.substr(0, dot)));
+  const sass::Bytes cubin = read_bytes(program_folder() + "/" + program.substr(0, dot) + ".cubin");
   session.launch(session.load(cubin, program.substr(dot + 1)), shape, std::move(arguments));
 }
 

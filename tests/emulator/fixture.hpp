@@ -11,12 +11,13 @@
 
 namespace warpwright::emulator {
 
-// The path of a compiled program from tests/emulator/programs.
-std::string program_path(const std::string& file);
+// Where the cubins of tests/emulator/programs are.
+std::string program_folder();
 
 class EmulatorTest : public testing::Test {
  protected:
-  explicit EmulatorTest(const Configuration& configuration = {});
+  // With `anywhere`, WARPWRIGHT_DEVICE=gpu moves the test to a GPU, which checks the test itself.
+  explicit EmulatorTest(bool anywhere = false);
 
   // `program` is "file.kernel", for a kernel in tests/emulator/programs/file.cu.
   void run(const std::string& program, const Launch& shape, std::vector<Argument> arguments);
@@ -50,6 +51,10 @@ class EmulatorTest : public testing::Test {
 
  private:
   std::mt19937_64 engine_{1};
+};
+
+struct Program : EmulatorTest {
+  Program() : EmulatorTest(true) {}
 };
 
 }  // namespace warpwright::emulator

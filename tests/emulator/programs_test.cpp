@@ -9,8 +9,6 @@
 namespace warpwright::emulator {
 namespace {
 
-using Program = EmulatorTest;
-
 constexpr int threads = 192;
 const Launch three_blocks{.grid = {3, 1, 1}, .block = {64, 1, 1}};
 

@@ -15,5 +15,10 @@ foreach(program ${programs})
     DEPENDS ${program} ${program_headers})
   target_sources(test_emulator PRIVATE ${cubin_folder}/${name}.cubin)
 endforeach()
-target_compile_definitions(test_emulator PRIVATE WW_PROGRAM_DIR="${cubin_folder}")
-target_link_libraries(test_emulator PRIVATE ww_asm)
+target_link_libraries(test_emulator PRIVATE ww_asm ww_runtime)
+
+add_executable(
+  record_silicon ${PROJECT_SOURCE_DIR}/build_tools/record_silicon/main.cpp
+                 ${CMAKE_CURRENT_LIST_DIR}/silicon/probe.cpp ${CMAKE_CURRENT_LIST_DIR}/silicon/inputs.cpp)
+warpwright_use_project_settings(record_silicon)
+target_link_libraries(record_silicon PRIVATE ww_emulator ww_asm ww_runtime)
