@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import tomllib
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -117,12 +118,16 @@ def _read_table(file: Path) -> Table:
     except tomllib.TOMLDecodeError as error:
         message, _, where = str(error).rpartition(" (at ")
         numbers = re.findall(r"\d+", where) or [str(len(text.splitlines()))]
-        raise InputError(":".join([str(file), *numbers]), f"not TOML: {message}") from error
+        place = ":".join([str(file), *numbers])
+        hint = _unusual_character(text.split("\n")[int(numbers[0]) - 1])
+        raise InputError(place, f"not TOML: {message}", hint) from error
 
     version = top.values.get("version")
     if version is None:
         raise top.error("", "the spec has no version", f"start it with 'version = {VERSION}'")
-    if version != VERSION or isinstance(version, bool):
+    if type(version) is not int:
+        raise top.error("version", f"the version is {version!r}, but must be a plain integer")
+    if version != VERSION:
         raise top.error(
             "version", f"the spec has version {version!r}, but this release reads {VERSION} only"
         )
@@ -130,3 +135,11 @@ def _read_table(file: Path) -> Table:
         if key not in _KEYS:
             raise top.error(key, f"'{key}' is not a key of a spec", suggest(key, _KEYS, "keys"))
     return top
+
+
+def _unusual_character(line: str) -> str:
+    """Text pasted from a web page or a chat has spaces and quotes that only look right."""
+    letter = next((letter for letter in line.partition("#")[0] if not letter.isascii()), None)
+    if letter is None:
+        return ""
+    return f"the line has a {unicodedata.name(letter, 'character').lower()} (U+{ord(letter):04X})"

@@ -20,7 +20,7 @@ namespace {
 std::string toolkit_program(const std::string& name) {
   const char* const toolkit = std::getenv("CUDA_HOME");
   const bool is_named = toolkit != nullptr && *toolkit != '\0';
-  const std::string path =
+  std::string path =
       is_named ? fmt::format("{}/bin/{}", toolkit, name) : find_program(name).value_or("");
   if (std::filesystem::exists(path)) return path;
   throw Error(Failure::missing,

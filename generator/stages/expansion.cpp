@@ -63,7 +63,7 @@ ProcessResult run_expander(const Strings& arguments) {
 
 // Names become paths, so those in a catalog that someone edited must not lead out of its folder.
 std::string checked_name(const Json& value) {
-  const auto name = value.get<std::string>();
+  auto name = value.get<std::string>();
   const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
   if (name.empty() || !std::ranges::all_of(name, is_plain)) {
     throw std::invalid_argument("'" + name + "' is not a name");

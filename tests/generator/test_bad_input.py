@@ -8,6 +8,8 @@ IN_VARIANT = "note: in variant fill_ptx_1_8x8"
 MISTAKES = [
     ("spec.toml", "version = 1\n", "", ["spec.toml:1: error: the spec has no version"]),
     ("spec.toml", "version = 1", "version = 2", ["spec.toml:1:", "has version 2"]),
+    ("spec.toml", "version = 1", 'version = "1"', ["spec.toml:1:", "must be a plain integer"]),
+    ("spec.toml", "name = ", "name =\u00a0", ["spec.toml:2:7:", "has a no-break space"]),
     ("spec.toml", '"toys"', "toys", ["spec.toml:2:8: error: not TOML"]),
     ("spec.toml", '"toys"', '"my toys"', ["spec.toml:2:", "not a C identifier"]),
     ("spec.toml", "architectures", "architecture", ["spec.toml:3:", "mean 'architectures'"]),
