@@ -29,9 +29,7 @@ enable_testing()
 
 include(build_tools/cmake/components.cmake)
 foreach(folder support asm lib emulator generator harness cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 include(build_tools/cmake/warpwright_add_library.cmake)

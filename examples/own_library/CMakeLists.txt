@@ -8,5 +8,5 @@ find_package(warpwright 0.1 REQUIRED)
 warpwright_add_library(mykernels SPEC spec.toml ARCHITECTURES sm_80 sm_90a)
 
 add_executable(choose choose.cpp)
-target_compile_features(choose PRIVATE cxx_std_20)
+target_compile_features(choose PRIVATE cxx_std_17)
 target_link_libraries(choose PRIVATE mykernels)
