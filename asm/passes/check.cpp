@@ -95,20 +95,24 @@ class Checker {
     const std::vector<int> cycles = cycles_after_each(code_);
     const int reach = reach_of(code_);
     for (int node = 0; node < code_.size(); ++node) {
-      int shortfall = 0;
+      std::pair<int, int> worst;  // Cycles missing from the least distance, and from the safe one.
       Predecessor culprit;
       Requirement broken;
       look_back(code_, node, cycles, reach, [&](const Predecessor& earlier) {
         const Requirement requirement = requirement_between(code_, earlier, node);
-        if (requirement.distance.least - earlier.cycles <= shortfall) return;
-        shortfall = requirement.distance.least - earlier.cycles;
-        culprit = earlier;
-        broken = requirement;
+        const std::pair missing(std::max(requirement.distance.least - earlier.cycles, 0),
+                                requirement.distance.safe - earlier.cycles);
+        if (missing > worst)
+          std::tie(worst, culprit, broken) = std::tie(missing, earlier, requirement);
       });
-      if (shortfall == 0) continue;
-      report(Kind::short_stall, node, describe(broken, culprit, node),
+      if (worst.second == 0) continue;
+      const bool certain = worst.first > 0;
+      report(certain ? Kind::short_stall : Kind::unproven_stall, node,
+             fmt::format("{}, {} {}", describe(broken, culprit, node),
+                         certain ? "which needs" : "and the least known to work is",
+                         broken.distance.safe),
              {fmt::format("add {} to the stalls between them, or remove the pinned control field",
-                          shortfall)});
+                          worst.second)});
     }
   }
 
@@ -116,16 +120,15 @@ class Checker {
     const std::string gap =
         fmt::format("{} cycle{} after {}", earlier.cycles, earlier.cycles == 1 ? "" : "s",
                     mention(earlier.node, node));
-    const int needed = broken.distance.least;
     if (broken.reason == Requirement::Reason::scoreboard) {
-      return fmt::format("this wait comes {}, whose scoreboard takes {} to rise", gap, needed);
+      return fmt::format("this wait comes {} raises its scoreboard", gap);
     }
     if (broken.reason == Requirement::Reason::synchronization) {
-      return fmt::format("this instruction issues {}, which needs {}", gap, needed);
+      return fmt::format("this instruction issues {}", gap);
     }
-    return fmt::format("{} is {} {} {} it, which needs {}", name(node, register_at(broken.cell)),
+    return fmt::format("{} is {} {} {} it", name(node, register_at(broken.cell)),
                        broken.hazard == Hazard::read_after_write ? "read" : "overwritten", gap,
-                       broken.hazard == Hazard::write_after_read ? "reads" : "writes", needed);
+                       broken.hazard == Hazard::write_after_read ? "reads" : "writes");
   }
 
   void check_reuse() {
@@ -177,8 +180,8 @@ class Checker {
 }  // namespace
 
 std::string_view to_string(Finding::Kind kind) {
-  constexpr std::string_view names[] = {"missing_wait", "short_stall", "stale_reuse", "resources",
-                                        "unchecked"};
+  constexpr std::string_view names[] = {"missing_wait", "short_stall",    "stale_reuse",
+                                        "resources",    "unproven_stall", "unchecked"};
   return names[static_cast<int>(kind)];
 }
 

@@ -10,7 +10,14 @@
 namespace warpwright::sass {
 
 struct Finding {
-  enum class Kind : uint8_t { missing_wait, short_stall, stale_reuse, resources, unchecked };
+  enum class Kind : uint8_t {
+    missing_wait,
+    short_stall,
+    stale_reuse,
+    resources,
+    unproven_stall,  // This and the next are warnings.
+    unchecked,
+  };
 
   Kind kind = Kind::missing_wait;
   int node = 0;
@@ -18,7 +25,7 @@ struct Finding {
   std::string message;
   std::vector<std::string> notes;
 
-  bool is_error() const { return kind != Kind::unchecked; }
+  bool is_error() const { return kind < Kind::unproven_stall; }
 };
 
 std::string_view to_string(Finding::Kind kind);

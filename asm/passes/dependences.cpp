@@ -41,8 +41,6 @@ struct Walk {
       earlier.node = node;
       earlier.cycles += cycles_after[node];
       if (earlier.cycles >= reach || ++visits > most_visits) return;
-      earlier.straight &=
-          code.nodes[node].block == code.nodes[later].block && code.control(later).wait_mask == 0;
       if (earlier.last_unpinned < 0 && !code.statement(node).pinned.stall) {
         earlier.last_unpinned = node;
       }
@@ -89,8 +87,14 @@ void look_back(const Code& code, int node, const std::vector<int>& cycles_after,
 bool are_exclusive(const Code& code, const Predecessor& earlier, int node) {
   const Guard& guard = code.instruction(node).guard;
   if (!are_opposite(code.instruction(earlier.node).guard, guard)) return false;
+  // A uniform guard is the same in all threads, so then only one of the two runs at all.
+  if (guard.predicate.file == RegisterFile::predicate &&
+      !(stays_in_thread(code.nodes[earlier.node]) && stays_in_thread(code.nodes[node]))) {
+    return false;
+  }
   const int cell = cell_of(guard.predicate);
-  return !earlier.touched[cell] && !code.nodes[earlier.node].writes[cell];
+  return !earlier.touched[cell] && !code.nodes[earlier.node].writes[cell] &&
+         !code.nodes[node].writes[cell];
 }
 
 std::vector<int> cycles_after_each(const Code& code) {
@@ -116,15 +120,13 @@ Requirement requirement_between(const Code& code, const Predecessor& earlier, in
   const Node& second = code.nodes[node];
   Requirement result;
   const auto raise = [&](const Requirement& other) {
-    const int safe = std::max(result.distance.safe, other.distance.safe);
-    if (other.distance.least > result.distance.least) result = other;
-    result.distance.safe = safe;
+    const int least = std::max(result.distance.least, other.distance.least);
+    if (other.distance.safe > result.distance.safe) result = other;
+    result.distance.least = least;
   };
   for_each_pairing(first, second, [&](const Pairing& pairing, int cell) {
-    if (earlier.replaced[cell]) return;
-    Distance distance = timing.distance(pairing);
-    if (are_exclusive(code, earlier, node)) distance.least = 1;
-    raise({distance, Reason::registers, pairing.hazard, cell});
+    if (earlier.replaced[cell] || are_exclusive(code, earlier, node)) return;
+    raise({timing.distance(pairing), Reason::registers, pairing.hazard, cell});
   });
   const Instruction& instruction = code.instruction(earlier.node);
   if (first.kind.ordered) {

@@ -18,7 +18,6 @@ struct Predecessor {
   int cycles = 0;          // From its issue to that of the instruction in question.
   RegisterSet replaced;    // What an unguarded instruction between the two writes.
   RegisterSet touched;     // What any instruction between the two writes.
-  bool straight = true;    // No branch, label or wait lies between them.
   int last_unpinned = -1;  // The last node of the path whose stall may be changed.
 };
 
