@@ -14,11 +14,17 @@ Lanes unknown_bits(const Taint& taint) {
   return bits;
 }
 
+// ptxas keeps spilled predicates in single bits of a register that it never initializes. Taint is
+// no finer than a byte, so a byte counts as defined once exactly one of its bits is.
 Taint taint_of_bits(const Lanes& bits, const Step& step) {
   Taint taint{.origin = step.collected.origin};
   for (int byte = 0; byte < 4; ++byte) {
-    taint.bytes[byte] =
-        lanes_where([&](uint32_t each) { return (each >> (8 * byte) & 0xff) != 0; }, bits);
+    taint.bytes[byte] = lanes_where(
+        [&](uint32_t each) {
+          const int unknown = std::popcount(each >> (8 * byte) & 0xff);
+          return unknown != 0 && unknown != 7;
+        },
+        bits);
   }
   return taint;
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "support/error.hpp"
 #include "support/files.hpp"
 
 namespace warpwright::emulator {
@@ -21,6 +22,15 @@ const runtime::Driver& fresh_driver(bool anywhere) {
 
 std::string program_folder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../emulator/programs";
+}
+
+std::string report_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
 }
 
 EmulatorTest::EmulatorTest(bool anywhere) : session(fresh_driver(anywhere)) {}

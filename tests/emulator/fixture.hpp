@@ -14,6 +14,11 @@ namespace warpwright::emulator {
 // Where the cubins of tests/emulator/programs are.
 std::string program_folder();
 
+// The text of the Error that `action` throws; empty if it throws none.
+std::string report_of(const std::function<void()>& action);
+#define EXPECT_REPORT(action, pattern) \
+  EXPECT_THAT(report_of([&] { (void)(action); }), testing::ContainsRegex(pattern))
+
 class EmulatorTest : public testing::Test {
  protected:
   // With `anywhere`, WARPWRIGHT_DEVICE=gpu moves the test to a GPU, which checks the test itself.

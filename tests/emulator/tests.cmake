@@ -5,7 +5,7 @@ find_program(WARPWRIGHT_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 set(cubin_folder ${CMAKE_CURRENT_BINARY_DIR}/programs)
 file(MAKE_DIRECTORY ${cubin_folder})
 file(GLOB programs CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/programs/*.cu)
-file(GLOB program_headers CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/programs/*.cuh)
+file(GLOB program_headers CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/programs/*.hpp)
 foreach(program ${programs})
   get_filename_component(name ${program} NAME_WE)
   add_custom_command(

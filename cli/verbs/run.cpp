@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "asm/assemble.hpp"
+#include "asm/cubin/fatbin.hpp"
+#include "cli/verb.hpp"
+#include "emulator/driver/environment.hpp"
+#include "emulator/host/command_line.hpp"
+#include "emulator/host/trace.hpp"
+#include "harness/device/status.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace warpwright::cli {
+namespace {
+
+using emulator::parse_extent;
+using emulator::volume;
+
+struct Request {
+  explicit Request(Options& options);
+
+  std::string input;
+  std::vector<std::string> arguments;
+  std::string kernel;
+  std::string device;
+  std::string grid = "1";
+  std::string block;
+  std::string cluster;
+  int shared_bytes = 0;
+  bool dependent = false;
+  bool unchecked = false;
+  std::optional<uint64_t> seed;
+  std::optional<int> sm_count;
+  std::vector<std::string> traced;
+  std::vector<int> traced_threads;
+  std::string traced_block = "0";
+};
+
+Request::Request(Options& options) {
+  if (const char* preset = std::getenv("WARPWRIGHT_DEVICE")) device = preset;
+  options.positional("IN", input, "a .sass source, a cubin or a fatbin");
+  options
+      .positional(
+          "ARGUMENT", arguments,
+          "one for each parameter: a number, null, IN.npy, IN.npy:OUT.npy, or a new array "
+          "such as 128x4xf32:OUT.npy; @BOX[/SWIZZLE] after an array makes a tensor map. Put "
+          "-- before negative numbers")
+      .required(false);
+  options.value("kernel", kernel, "NAME", "which kernel, if the file has several");
+  options.value("device", device, "DEVICE", "where to run (default: $WARPWRIGHT_DEVICE, else gpu)")
+      .one_of({"gpu", "emulator"});
+  options.value("grid", grid, "X[,Y[,Z]]", "blocks (default: 1)");
+  options.value("block", block, "X[,Y[,Z]]",
+                "threads in a block (default: what the kernel declares)");
+  options.value("cluster", cluster, "X[,Y[,Z]]", "blocks in a cluster (default: likewise, else 1)");
+  options.value("shared", shared_bytes, "BYTES", "dynamic shared memory");
+  options.flag("dependent", dependent, "launch as a programmatic dependent");
+  options.flag("unchecked", unchecked, "run a source even if the assembler finds hazards in it");
+  options.value("seed", seed, "N", "emulator: varies the order of blocks and warps");
+  options.value("sms", sm_count, "N", "emulator: the SM count to pose as");
+  options.value("trace", traced, "NAME", "emulator: print each write to this register; repeatable");
+  options.value("trace-thread", traced_threads, "N",
+                "which thread to trace (default: 0); repeatable");
+  options.value("trace-block", traced_block, "X[,Y[,Z]]", "which block to trace (default: 0)");
+  options.parse();
+
+  for (const char* flag : {"seed", "sms", "trace", "trace-thread", "trace-block"}) {
+    if (device == "emulator" || !options.given(flag)) continue;
+    throw Error(Failure::bad_input, fmt::format("--{} works only on the emulator", flag),
+                {"add --device emulator"});
+  }
+  if (shared_bytes < 0) throw Error(Failure::bad_input, "--shared cannot be negative");
+  if (sm_count.value_or(1) < 1) throw Error(Failure::bad_input, "--sms must be at least 1");
+  if (traced_threads.empty()) traced_threads = {0};
+}
+
+sass::Bytes read_image(const Request& request) {
+  if (request.input.ends_with(".sass")) {
+    return sass::assemble(read_text(request.input), request.input, {.check = !request.unchecked});
+  }
+  sass::Bytes file = read_bytes(request.input);
+  return sass::is_cubin(file) ? file : sass::select_cubin(file, "sm_90a", request.input);
+}
+
+const sass::CubinKernel& choose_kernel(const sass::Cubin& cubin, const Request& request) {
+  if (request.kernel.empty() && cubin.kernels.size() == 1) return cubin.kernels[0];
+  if (const sass::CubinKernel* kernel = cubin.find_kernel(request.kernel)) return *kernel;
+  std::vector<std::string> names;
+  names.reserve(cubin.kernels.size());
+  for (const sass::CubinKernel& kernel : cubin.kernels) names.push_back(kernel.name);
+  throw Error(SourceLocation{request.input},
+              request.kernel.empty() ? fmt::format("the file has {} kernels", names.size())
+                                     : fmt::format("there is no kernel '{}'", request.kernel),
+              {"choose one with --kernel: " + join(names, ", ")});
+}
+
+emulator::Launch launch_of(const Request& request, const sass::CubinKernel& kernel) {
+  emulator::Launch launch{
+      .grid = parse_extent(request.grid, "--grid", 1),
+      .block = volume(kernel.required_threads) != 0 ? kernel.required_threads : kernel.max_threads,
+      .cluster = parse_extent(request.cluster, "--cluster", 1),
+      .dynamic_shared_bytes = static_cast<uint32_t>(request.shared_bytes),
+      .dependent = request.dependent};
+  if (!request.block.empty()) {
+    launch.block = parse_extent(request.block, "--block", 1);
+  } else if (volume(launch.block) == 0) {
+    throw Error(Failure::bad_input, fmt::format("kernel '{}' declares no block size", kernel.name),
+                {"give one with --block"});
+  }
+  return launch;
+}
+
+emulator::Observer tracer(const Request& request, const sass::CubinKernel& kernel,
+                          const emulator::Launch& launch) {
+  const emulator::TraceRequest trace{request.traced,
+                                     parse_extent(request.traced_block, "--trace-block", 0),
+                                     request.traced_threads};
+  if (!std::ranges::equal(trace.block, launch.grid, std::less())) {
+    throw Error(Failure::bad_input, fmt::format("--trace-block {} is outside the grid {}",
+                                                request.traced_block, request.grid));
+  }
+  for (const int thread : trace.threads) {
+    if (thread >= 0 && static_cast<uint64_t>(thread) < volume(launch.block)) continue;
+    throw Error(Failure::bad_input,
+                fmt::format("--trace-thread {} is outside a block of {} threads", thread,
+                            volume(launch.block)));
+  }
+  return make_tracer(kernel, trace, [](const std::string& line) { fmt::print("{}\n", line); });
+}
+
+const runtime::Driver& open_device(const Request& request, const sass::CubinKernel& kernel,
+                                   const emulator::Launch& launch) {
+  if (request.device != "emulator") {
+    return *harness::reporting_status([&] { return &runtime::open_driver(request.device); });
+  }
+  emulator::Configuration configuration = emulator::configuration_from_environment();
+  configuration.seed = request.seed.value_or(configuration.seed);
+  if (request.sm_count) configuration.sm_counts = {*request.sm_count};
+  if (!request.traced.empty()) configuration.observer = tracer(request, kernel, launch);
+  emulator::reset(configuration);
+  return emulator::driver();
+}
+
+int run(Options& options) {
+  const Request request(options);
+  const sass::Bytes image = read_image(request);
+  const sass::Cubin cubin = sass::read_cubin(image, request.input);
+  const sass::CubinKernel& kernel = choose_kernel(cubin, request);
+  const emulator::Launch launch = launch_of(request, kernel);
+
+  emulator::Session session(open_device(request, kernel, launch));
+  emulator::KernelArguments arguments(session, kernel, request.arguments);
+  session.launch(session.load(image, kernel.name), launch, arguments.values());
+  fmt::print("ran {} on {}\n", kernel.name,
+             request.device == "emulator"
+                 ? fmt::format("the emulator: {} instructions", emulator::statistics().instructions)
+                 : "the GPU");
+  for (const std::string& path : arguments.save()) fmt::print("wrote {}\n", path);
+  return 0;
+}
+
+const Verb verb(
+    "run", "Launch one kernel on .npy arguments",
+    "warpwright run scale.sass x.npy:y.npy 0.5 --block 128 --device emulator --trace value", run);
+
+}  // namespace
+}  // namespace warpwright::cli
