@@ -59,7 +59,9 @@ const std::vector<Field>& fields() {
   static const std::vector<Field> all = {
       {"batch", &Problem::batch, always<1>},
       {"sum_batch", &Problem::sum_batch, always<0>, no_yes},
-      {"type_b", &Problem::type_b, same_as<&Problem::type_a>, stored},
+      {"type_a", &Problem::type_a, same_as<&Problem::type_a>, stored},
+{"type_compute", &Problem::type_compute, same_as<&Problem::type_compute>, type_names()},
+{"type_b", &Problem::type_b, same_as<&Problem::type_a>, stored},
       {"type_d", &Problem::type_d, usual_output, stored},
       {"type_c", &Problem::type_c, same_as<&Problem::type_d>, stored},
       {"type_bias", &Problem::type_bias, same_as<&Problem::type_d>, stored},

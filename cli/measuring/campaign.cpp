@@ -73,7 +73,7 @@ Campaign::Campaign(const Flags& flags)
       peer_(open_peer(flags, rig_)),
       contest_(rig_, peer_.get()) {}
 
-int Campaign::run(const std::function<void(const Row&)>& on_row) {
+int Campaign::run(const Hooks& hooks) {
   harness::report_activity_when_stopped();
   start_seconds_ = clock_.seconds();
   work_left_.assign(shapes_.size() + 1, 0);
@@ -109,17 +109,17 @@ int Campaign::run(const std::function<void(const Row&)>& on_row) {
         // The first few tell the story; a broken variant may fail hundreds of times.
         if (++failures <= 10) say(finding.report(flags_.rig.as_flags()));
       }
-      if (on_row) on_row(row);
+      if (hooks.on_row) hooks.on_row(row);
       if (const double now = clock_.seconds(); now > next_save) {
-        save();
+        save(hooks);
         next_save = now + 50 * (clock_.seconds() - now);  // Saving takes 2% of the time at most.
       }
     }
   } catch (const Error&) {
-    save();
+    save(hooks);
     throw;
   }
-  save();
+  save(hooks);
 
   const std::vector<harness::Summary> summaries = summarize(rows_);
   for (const harness::Summary& summary : summaries) say("\n" + text_of(summary));
@@ -172,8 +172,9 @@ harness::Record Campaign::facts() const {
           {"seconds", clock_.seconds()}};
 }
 
-void Campaign::save() const {
-  if (rows_.empty()) return;
+void Campaign::save(const Hooks& hooks) const {
+ if (rows_.empty()) return;
+ if (hooks.on_save) hooks.on_save();
   if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(records_of(rows_)));
   if (!flags_.report.empty()) {
     write_file(flags_.report, html_report(rig_.library.device_info().name,

@@ -30,21 +30,27 @@ class Campaign {
     bool json = false;
   };
 
-  explicit Campaign(const Flags& flags);
+  struct Hooks {
+ std::function<void(const harness::Row&)> on_row;
+ std::function<void()> on_save;  // Every few rows, and at the end.
+};
+
+ explicit Campaign(const Flags& flags);
 
   harness::Rig& rig() { return rig_; }
   // This shard's. They may be thinned out before run().
   std::vector<harness::Shape>& shapes() { return shapes_; }
 
   // Returns the exit code.
-  int run(const std::function<void(const harness::Row&)>& on_row = {});
+  int run(const Hooks& hooks = {});
+  // Prints for people: to stderr, if stdout is for JSON.
+  void say(const std::string& text) const;
 
  private:
   harness::Search search_for(size_t index) const;
   void show_progress(size_t done) const;
-  void save() const;
+  void save(const Hooks& hooks) const;
   harness::Record facts() const;
-  void say(const std::string& text) const;
 
   const Flags& flags_;
   harness::Clock clock_;

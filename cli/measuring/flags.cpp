@@ -42,7 +42,7 @@ void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::
 }  // namespace
 
 void ShapeFlags::add_to(Options& options) {
-  options.positional("OPERATION", operation, "what to run").required(false).one_of({"gemm"});
+  options.positional("OPERATION", operation, "what to run").required(false).one_of(operations);
   options.value("shapes", files, "FILE",
                 "a CSV file with the columns op, m, n and k; may be repeated");
   options.value("dtype", dtype_lists, "TYPE[,TYPE]", join(harness::dtype_names(), ", "));

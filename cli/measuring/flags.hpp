@@ -23,6 +23,7 @@ struct ShapeFlags {
   // Throws Error if there are none.
   std::vector<harness::Shape> read(const harness::Settings& defaults = {}) const;
 
+  std::vector<std::string> operations = {"gemm"};
   std::string operation = "gemm";
   std::vector<std::string> files;
   std::vector<std::string> dtype_lists;

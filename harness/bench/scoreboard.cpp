@@ -123,7 +123,7 @@ Records candidate_records(const Row& row) {
                   {{"variant", candidate.variant},
                    {"knobs", candidate.knobs},
                    {"time_us", timing.median_us},
-                   {"predicted_us", candidate.hash.empty() ? std::nan("") : candidate.predicted_us},
+                   {"predicted_us", candidate.is_peer() ? std::nan("") : candidate.predicted_us},
                    {"hash", candidate.hash}});
   }
   return records;

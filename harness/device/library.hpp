@@ -22,7 +22,8 @@ struct Candidate {
   size_t workspace_bytes = 0;
   double predicted_us = 0;
 
-  bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
+  bool is_peer() const { return family.empty(); }
+ bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
   std::string name() const { return knobs.empty() ? variant : variant + " " + knobs; }
 };
 

@@ -105,8 +105,8 @@ void read_modes(const Call& call, Settings& settings) {
         call.translate("computeDesc." + theirs + "ScaleMode", "SCALAR_32F",
                        parse_settings("SCALAR_32F=per_tensor,OUTER_VEC_32F=per_row"));
   }
-  settings["fast_accumulation"] = call.get("computeDesc.fastAccumulationMode", "0");
-  // Only whether C is read matters for speed. A beta in device memory is logged as "?".
+  settings["fast_accumulation"] = call.get("computeDesc.fastAccumulationFlag", "0");
+  // Only whether C is read matters for speed. A beta other than 0 or 1 is logged as "?".
   settings["beta"] = call.get("beta", "0") == "0" ? "0" : "1";
 }
 

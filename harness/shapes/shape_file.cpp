@@ -35,7 +35,7 @@ Settings settings_of(const Table& table, const Table::Row& row, Settings setting
       settings[name] = *word;
     }
   }
-  // `layout` is the column's name for convolutions, and is taken to mean the same.
+  // `layout` is another name for `op`.
   if (const auto layout = table.word(row, "layout"); layout && !table.word(row, "op")) {
     settings["op"] = *layout;
   }

@@ -73,11 +73,12 @@ Trial::Trial(Device& device, Oracle& oracle, const Problem& problem, Placement p
   if (problem.bias_axis != WW_BIAS_NONE) {
     bias_ = make_operand(layout_of_bias(problem), problem.align_bias, 1);
   }
-  if (problem.scale_mode_a != WW_SCALE_NONE) {
-    scale_a_ = make_operand(layout_of_scale(problem.scale_mode_a, problem.m), 4, 1);
+  const int scale_alignment = placement.least_alignment ? 4 : 16;
+ if (problem.scale_mode_a != WW_SCALE_NONE) {
+    scale_a_ = make_operand(layout_of_scale(problem.scale_mode_a, problem.m), scale_alignment, 1);
   }
   if (problem.scale_mode_b != WW_SCALE_NONE) {
-    scale_b_ = make_operand(layout_of_scale(problem.scale_mode_b, problem.n), 4, 1);
+    scale_b_ = make_operand(layout_of_scale(problem.scale_mode_b, problem.n), scale_alignment, 1);
   }
   inputs_ = {a_.matrix(),    b_.matrix(),       c_.matrix(),
              bias_.matrix(), scale_a_.matrix(), scale_b_.matrix()};

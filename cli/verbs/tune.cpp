@@ -1,0 +1,74 @@
+// warpwright tune: finds the fastest candidate for each shape, and keeps it in a tuning file.
+#include <fmt/core.h>
+
+#include "cli/measuring/campaign.hpp"
+#include "cli/verb.hpp"
+#include "harness/device/status.hpp"
+#include "harness/tune/ledger.hpp"
+
+namespace warpwright::cli {
+namespace {
+
+// All are read before anything is written, so that one bad part changes nothing.
+int merge(const std::vector<std::string>& parts, const std::string& output) {
+  if (parts.empty()) throw Error(Failure::bad_input, "name the tuning files to merge");
+  const runtime::TuningFile merged = harness::reporting_status([&] {
+    runtime::TuningFile all;
+    for (const std::string& part : parts) merge_tuning(all, runtime::read_tuning_file(part));
+    return runtime::update_tuning_file(output, all);
+  });
+  for (const auto& [gpu, tuning] : merged) {
+    fmt::print("{}: {} tuned and {} timed shapes for {} with {} SMs\n", output,
+               tuning.winners.size(), tuning.timings.size(), gpu.name, gpu.sm_count);
+  }
+  return 0;
+}
+
+int tune(Options& options) {
+  Campaign::Flags flags;
+  flags.shapes.operations.emplace_back("merge");
+  flags.search = true;
+  flags.prune = 3;
+  std::vector<std::string> parts;
+  std::string output;
+  std::string timings;
+  bool again = false;
+  options.value("output,o", output, "FILE", "the tuning file to create or add to").required();
+  flags.add_to(options);
+  options.positional("FILE", parts, "for merge: tuning files, of which later ones win")
+      .required(false);
+  options.value("timings", timings, "FILE",
+                "keep every candidate's time there, for 'warpwright calibrate'");
+  options.flag("again", again, "also tune the shapes that the file has already");
+  options.parse();
+
+  for (const std::string& path : {output, timings}) {
+    check_writable(path);
+    harness::read_tuning_if_present(path);
+  }
+  if (flags.shapes.operation == "merge") return merge(parts, output);
+  if (!parts.empty()) {
+    throw Error(Failure::bad_input, fmt::format("unexpected argument '{}'", parts[0]),
+                {"give a shape file with --shapes"});
+  }
+
+  Campaign campaign(flags);
+  harness::Ledger ledger(campaign.rig().library, output, timings);
+  const size_t known = std::erase_if(campaign.shapes(), [&](const harness::Shape& shape) {
+    return !again && ledger.has(shape.problem);
+  });
+  if (known > 0) {
+    campaign.say(fmt::format("{} has {} of the shapes already; --again would tune them anew\n",
+                             output, known));
+  }
+  return campaign.run({[&](const harness::Row& row) { ledger.add(row); }, [&] { ledger.save(); }});
+}
+
+const Verb verb("tune", "Find the fastest variant for each shape, and write a tuning file",
+                "warpwright tune gemm --shapes benchmarks/shapes/llm.csv --dtype bf16 -o mine.json\n"
+                "warpwright tune gemm --shapes cublaslt.log --shard 0/8 --budget 10m -o part0.json\n"
+                "warpwright tune merge part*.json -o mine.json",
+                tune);
+
+}  // namespace
+}  // namespace warpwright::cli
