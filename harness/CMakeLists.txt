@@ -25,3 +25,5 @@ set_source_files_properties(
   oracle/device_oracle.cpp
   PROPERTIES OBJECT_DEPENDS ${oracle}.cubin
              COMPILE_DEFINITIONS "WW_ORACLE=\"${oracle}\";WW_ORACLE_HASH=\"${oracle_hash}\"")
+
+include(${PROJECT_SOURCE_DIR}/tests/gemm/tests.cmake)

@@ -50,7 +50,9 @@ int64_t usual_output(const Problem& problem) {
   return problem.type_a == WW_TYPE_I8 ? WW_TYPE_I32 : problem.type_a;
 }
 
-int64_t usual_addend(const Problem& problem) { return problem.beta != 0 ? c_separate : c_absent; }
+bool needs_c(const Problem& problem) { return problem.beta != 0 || problem.device_scalars != 0; }
+
+int64_t usual_addend(const Problem& problem) { return needs_c(problem) ? c_separate : c_absent; }
 
 const std::vector<Field>& fields() {
   static const Words no_yes = {"0", "1"};
@@ -60,8 +62,8 @@ const std::vector<Field>& fields() {
       {"batch", &Problem::batch, always<1>},
       {"sum_batch", &Problem::sum_batch, always<0>, no_yes},
       {"type_a", &Problem::type_a, same_as<&Problem::type_a>, stored},
-{"type_compute", &Problem::type_compute, same_as<&Problem::type_compute>, type_names()},
-{"type_b", &Problem::type_b, same_as<&Problem::type_a>, stored},
+      {"type_compute", &Problem::type_compute, same_as<&Problem::type_compute>, type_names()},
+      {"type_b", &Problem::type_b, same_as<&Problem::type_a>, stored},
       {"type_d", &Problem::type_d, usual_output, stored},
       {"type_c", &Problem::type_c, same_as<&Problem::type_d>, stored},
       {"type_bias", &Problem::type_bias, same_as<&Problem::type_d>, stored},
@@ -87,8 +89,8 @@ const std::vector<Field>& fields() {
       {"fast_accumulation", &Problem::fast_accumulation, always<0>, no_yes},
       {"alpha", &Problem::alpha, always<1>},
       {"beta", &Problem::beta, always<0>},
-      {"c", &Problem::c, usual_addend, {"absent", "separate", "in_place"}},
       {"device_scalars", &Problem::device_scalars, always<0>, no_yes},
+      {"c", &Problem::c, usual_addend, {"absent", "separate", "in_place"}},
       {"data", &Problem::data, always<data_bounded>, data_names()},
       {"seed", &Problem::seed, always<0>},
   };
@@ -140,7 +142,9 @@ void set_field(Problem& problem, const Field& field, const Settings& settings) {
 
 // The runtime checks the descriptor. These are the rules of the harness's own buffers.
 void check_buffers(const Problem& problem) {
-  if (problem.beta != 0 && problem.c == c_absent) reject("c", "absent", "given, as beta is not 0");
+  if (needs_c(problem) && problem.c == c_absent) {
+    reject("c", "absent", "given, as beta is not 0, or is on the device");
+  }
   const bool c_is_like_d = problem.type_c == problem.type_d && problem.ldc == problem.ldd &&
                            problem.stride_c == problem.stride_d &&
                            problem.align_c == problem.align_d;

@@ -173,8 +173,8 @@ harness::Record Campaign::facts() const {
 }
 
 void Campaign::save(const Hooks& hooks) const {
- if (rows_.empty()) return;
- if (hooks.on_save) hooks.on_save();
+  if (rows_.empty()) return;
+  if (hooks.on_save) hooks.on_save();
   if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(records_of(rows_)));
   if (!flags_.report.empty()) {
     write_file(flags_.report, html_report(rig_.library.device_info().name,

@@ -31,11 +31,11 @@ class Campaign {
   };
 
   struct Hooks {
- std::function<void(const harness::Row&)> on_row;
- std::function<void()> on_save;  // Every few rows, and at the end.
-};
+    std::function<void(const harness::Row&)> on_row;
+    std::function<void()> on_save;  // Every few rows, and at the end.
+  };
 
- explicit Campaign(const Flags& flags);
+  explicit Campaign(const Flags& flags);
 
   harness::Rig& rig() { return rig_; }
   // This shard's. They may be thinned out before run().

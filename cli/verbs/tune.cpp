@@ -64,11 +64,12 @@ int tune(Options& options) {
   return campaign.run({[&](const harness::Row& row) { ledger.add(row); }, [&] { ledger.save(); }});
 }
 
-const Verb verb("tune", "Find the fastest variant for each shape, and write a tuning file",
-                "warpwright tune gemm --shapes benchmarks/shapes/llm.csv --dtype bf16 -o mine.json\n"
-                "warpwright tune gemm --shapes cublaslt.log --shard 0/8 --budget 10m -o part0.json\n"
-                "warpwright tune merge part*.json -o mine.json",
-                tune);
+const Verb verb(
+    "tune", "Find the fastest variant for each shape, and write a tuning file",
+    "warpwright tune gemm --shapes benchmarks/shapes/llm.csv --dtype bf16 -o mine.json\n"
+    "warpwright tune gemm --shapes cublaslt.log --shard 0/8 --budget 10m -o part0.json\n"
+    "warpwright tune merge part*.json -o mine.json",
+    tune);
 
 }  // namespace
 }  // namespace warpwright::cli

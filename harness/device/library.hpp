@@ -23,7 +23,7 @@ struct Candidate {
   double predicted_us = 0;
 
   bool is_peer() const { return family.empty(); }
- bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
+  bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
   std::string name() const { return knobs.empty() ? variant : variant + " " + knobs; }
 };
 

@@ -34,7 +34,8 @@ Ledger::Ledger(const Library& library, std::string winners_path, std::string tim
   // A shape whose times are wanted but missing is not done.
   if (timings_path_.empty()) return;
   const auto timings = read_tuning_if_present(timings_path_)[gpu_].timings;
-  std::erase_if(earlier_.winners, [&](const auto& entry) { return !timings.contains(entry.first); });
+  std::erase_if(earlier_.winners,
+                [&](const auto& entry) { return !timings.contains(entry.first); });
 }
 
 bool Ledger::has(const Problem& problem) const {

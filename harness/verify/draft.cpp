@@ -165,6 +165,7 @@ std::vector<Feature> make_features() {
 
 Problem Draft::build() const {
   Problem problem = *this;
+  if (c == c_absent && device_scalars) problem.c = c_separate;
   if (c == c_in_place) problem.type_c = type_d;
   const Storage& storage_of_c = c == c_separate ? of_c : of_d;
   place(layout_of_a(problem), batch, of_a, problem.lda, problem.stride_a, problem.align_a);

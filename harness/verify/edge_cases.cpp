@@ -179,6 +179,11 @@ class Builder {
     Draft draft = starts_[next_start_++ % starts_.size()];
     const auto at_once = [&](Draft& all) { all.m = size[0], all.n = size[1], all.k = size[2]; };
     if (attempt(draft, at_once)) return draft;
+    const auto densely = [&](Draft& all) {
+      at_once(all);
+      all.of_a.rows = all.of_b.rows = all.of_c.rows = all.of_d.rows = Spacing::dense;
+    };
+    if (attempt(draft, densely)) return draft;
     for (const int axis : {0, 1, 2}) resize(draft, axis, size[axis]);
     return draft;
   }

@@ -74,7 +74,7 @@ Trial::Trial(Device& device, Oracle& oracle, const Problem& problem, Placement p
     bias_ = make_operand(layout_of_bias(problem), problem.align_bias, 1);
   }
   const int scale_alignment = placement.least_alignment ? 4 : 16;
- if (problem.scale_mode_a != WW_SCALE_NONE) {
+  if (problem.scale_mode_a != WW_SCALE_NONE) {
     scale_a_ = make_operand(layout_of_scale(problem.scale_mode_a, problem.m), scale_alignment, 1);
   }
   if (problem.scale_mode_b != WW_SCALE_NONE) {
@@ -138,7 +138,7 @@ ww_gemm_args Trial::arguments(int copy) const {
     args.beta_pointer = args.alpha_pointer + 1;
     // The values must be ignored, so they are as misleading as can be.
     args.alpha = problem_.alpha == 0 ? 1 : 0;
-    args.beta = problem_.beta == 0 && args.c != nullptr ? 1 : 0;
+    args.beta = problem_.beta == 0 ? 1 : 0;
   }
   return args;
 }

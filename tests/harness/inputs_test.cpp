@@ -7,7 +7,9 @@
 #include "harness/records.hpp"
 #include "harness/shapes/cublaslt_log.hpp"
 #include "harness/shapes/shape_file.hpp"
+#include "lib/tuning/recorder.hpp"
 #include "support/error.hpp"
+#include "support/files.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -149,6 +151,14 @@ TEST(ShapeFile, ResultsCanBeReadAsShapes) {
   EXPECT_THAT(shapes_in(to_csv({record})), ElementsAre(describe(problem)));
 }
 
+TEST(ShapeFile, ReadsWhatTheRuntimeRecords) {
+  const Problem problem = make_problem(parse_settings(
+      "dtype=f32_split,op=tn,m=3,n=5,k=7,batch=2,stride_b=0,lda=4,bias_axis=per_row"));
+  const TemporaryFolder folder;
+  runtime::record_problem(folder / "recorded.csv", runtime::make_problem(problem));
+  EXPECT_THAT(shapes_in(read_text(folder / "recorded.csv")), ElementsAre(describe(problem)));
+}
+
 TEST(ShapeFile, TheShippedSuitesAreWhole) {
   for (const auto& [name, count] : {std::pair{"large", 16},
                                     {"minibatch", 48},
@@ -159,6 +169,33 @@ TEST(ShapeFile, TheShippedSuitesAreWhole) {
     EXPECT_EQ(shapes.size(), count);
     EXPECT_EQ(shapes[0].suite, name);
   }
+}
+
+// The log is from cuBLASLt 13.1 on an H100, as the peer ran these problems.
+TEST(CublasLtLog, GivesBackTheProblemsThatWereRun) {
+  EXPECT_THAT(
+      shapes_in(read_text(WW_SOURCE_DIR "/tests/harness/cublaslt.log")),
+      ElementsAre("f16 tn 64x128x48 batch=3,lda=72,bias_axis=per_column,activation=gelu,beta=1",
+                  "tf32 nt 80x144x208",
+                  "e4m3 nt 80x144x208 bias_axis=per_column,scale_mode_a=per_tensor,"
+                  "scale_mode_b=per_tensor,fast_accumulation=1",
+                  "e4m3 nt 80x144x208 scale_mode_a=per_row,scale_mode_b=per_row",
+                  "i8 nt 80x144x208"));
+}
+
+TEST(CublasLtLog, SkipsWhatItCannotUseAndSaysSo) {
+  const std::string log = read_text(WW_SOURCE_DIR "/tests/harness/cublaslt.log");
+  const std::string line = log.substr(0, log.find('\n') + 1);
+  std::string f64 = line;
+  f64.replace(f64.find("R_16F"), 5, "R_64F");
+  std::string unaligned = line;
+  unaligned.replace(unaligned.find("000 Adesc"), 3, "004");
+  const LoggedProducts products =
+      parse_cublaslt_log(line + f64 + line + f64 + unaligned + line.substr(0, 200), {});
+  ASSERT_EQ(products.problems.size(), 2);
+  EXPECT_EQ(products.problems[1].align_b, 4);
+  EXPECT_THAT(products.skipped, ElementsAre("line 2: R_64F has no counterpart here",
+                                            HasSubstr("line 6: the line has no")));
 }
 
 }  // namespace

@@ -1,0 +1,37 @@
+# Tests of the shipped kernels. Each runs on the emulator and on a GPU; a missing GPU is a skip.
+
+file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+add_executable(test_gemm ${sources})
+warpwright_use_project_settings(test_gemm)
+target_compile_options(test_gemm PRIVATE -O0) # Compiling the tests outweighs running them.
+target_link_libraries(test_gemm PRIVATE ww_harness GTest::gtest)
+
+# With few SMs, small problems already have several waves.
+function(warpwright_emulator_test name sm_count)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "WARPWRIGHT_DEVICE=emulator;WARPWRIGHT_EMULATOR_SMS=${sm_count}" LABELS emulator)
+endfunction()
+
+function(warpwright_gpu_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT WARPWRIGHT_DEVICE=gpu SKIP_RETURN_CODE 3 RESOURCE_LOCK gpu LABELS gpu)
+endfunction()
+
+set(verify $<TARGET_FILE:warpwright_command> verify gemm)
+foreach(shard 0 1)
+  warpwright_emulator_test(gemm/emulator/variants_${shard} 8 ${verify} --sample 4 --shard ${shard}/2)
+endforeach()
+warpwright_emulator_test(gemm/emulator/cases 8 test_gemm)
+foreach(count 78 114)
+  warpwright_emulator_test(gemm/emulator/${count}_sms ${count} test_gemm
+                           --gtest_filter=*MoreTilesThanSMs/f32:*MoreTilesThanSMs/f16)
+endforeach()
+
+warpwright_gpu_test(gemm/gpu/variants ${verify} --all)
+warpwright_gpu_test(gemm/gpu/cases test_gemm)
+foreach(suite large minibatch ragged)
+  warpwright_gpu_test(gemm/gpu/${suite} ${verify} --dtype f32,f32_split,tf32,f16,bf16,e4m3,e5m2,i8
+                      --shapes ${PROJECT_SOURCE_DIR}/benchmarks/shapes/${suite}.csv)
+endforeach()

@@ -1,0 +1,149 @@
+"""bench and tune, on the emulator: its times mean nothing, but all else is as on a GPU."""
+
+import csv
+import json
+import math
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+SOUND = ("--variant", "*_none")
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def winners_in(path):
+    return path.read_text().count('"hash"')
+
+
+def test_bench_writes_a_row_a_shape_and_a_row_a_candidate(measure, shapes, tmp_path):
+    outputs = ("--csv", tmp_path / "rows.csv", "--candidates", tmp_path / "all.csv", "--json")
+    report = json.loads(measure("bench", "--shapes", shapes, *SOUND, "--best", *outputs).stdout)
+    rows = rows_of(tmp_path / "rows.csv")
+    assert [(row["op"], row["m"], row["dtype"], row["variant"]) for row in rows] == [
+        ("nn", m, "f32", "flawed_none") for m in ("8", "9", "3")
+    ]
+    assert all(float(row["ours_us"]) > 0 and row["peer_us"] == "" for row in rows)
+    assert float(rows[0]["floor_us"]) == pytest.approx(3 * 64 * 4 / 3.0e6)
+    deep = [row["knobs"] for row in rows_of(tmp_path / "all.csv") if row["k"] == "256"]
+    assert deep == ["split=1", "split=2", "split=4"]
+    gains = [row["untuned_us"] / row["ours_us"] for row in report["rows"]]
+    assert report["summaries"][0]["gain_over_untuned"] == pytest.approx(math.prod(gains) ** (1 / 3))
+
+
+def test_a_wrong_candidate_is_never_timed(measure, shapes, tmp_path):
+    arguments = ("--variant", "*_split", "--best", "--candidates", tmp_path / "all.csv")
+    output = measure("bench", "--shapes", shapes, *arguments, status=1).stdout
+    assert "FAILED flawed_split split=4" in output
+    assert {row["knobs"] for row in rows_of(tmp_path / "all.csv")} == {"split=1", "split=2"}
+
+
+def test_pruning_follows_the_cost_model(measure):
+    output = measure("bench", "-m", 8, "-n", 8, "-k", 8, "--best", "--prune", 1.5).stdout
+    assert "flawed_none split=1 (5 not tried)" in output
+
+
+def test_the_report_stands_alone(measure, shapes, tmp_path):
+    hostile = shapes.rename(tmp_path / "a<b>.csv")
+    measure("bench", "--shapes", hostile, "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "a&#60;b&#62; in f32" in page
+    assert not any(word in page for word in ("<script", "src=", "<link", "nan"))
+    plot = ElementTree.fromstring(page[page.index("<svg") : page.index("</svg>") + 6])
+    assert len(plot.findall("circle/title")) == 3
+
+
+def test_bench_refuses_what_it_cannot_do(measure, shapes):
+    assert "emulator" in measure("bench", "--shapes", shapes, "--peer", status=2).stderr
+    assert "skipped f16" in measure("bench", "--shapes", shapes, "--dtype", "f16", status=2).stdout
+
+
+def test_tuned_entries_are_used(measure, tmp_path):
+    shape = ("-m", 9, "-n", 16, "-k", 256)
+    measure("tune", *shape, *SOUND, "--knobs", "split=4", "-o", tmp_path / "t.json")
+    report = json.loads(measure("bench", *shape, "--tuning", tmp_path / "t.json", "--json").stdout)
+    assert (report["rows"][0]["knobs"], report["rows"][0]["untuned_knobs"]) == (
+        "split=4",
+        "split=1",
+    )
+
+
+def test_tuning_resumes_until_a_kernel_changes(measure, generate_flawed, shapes, tmp_path):
+    arguments = ("--shapes", shapes, *SOUND, "-o", tmp_path / "t.json")
+    measure("tune", *arguments, "--shard", "1/2")
+    assert "2 of 2 shapes measured" in measure("tune", *arguments).stdout
+    assert "has 3 of the shapes already" in measure("tune", *arguments).stdout
+    assert "3 of 3 shapes measured" in measure("tune", *arguments, "--again").stdout
+    changed = generate_flawed(["none"], revision=1)
+    assert "3 of 3 shapes measured" in measure("tune", *arguments, catalog=changed).stdout
+    assert winners_in(tmp_path / "t.json") == 3
+
+
+def test_a_killed_tuner_keeps_what_it_had(build_folder, flawed, measure, tmp_path):
+    shapes = tmp_path / "long.csv"
+    shapes.write_text("m,n,k\n8,8,8\n8,8,12\n512,512,4096\n")
+    arguments = ["--shapes", shapes, *SOUND, "-o", tmp_path / "t.json"]
+    command = [build_folder / "bin/warpwright", "tune", "--catalog", flawed, *arguments]
+    variables = os.environ | {"WARPWRIGHT_DEVICE": "emulator", "WARPWRIGHT_EMULATOR_SMS": "6"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as tuner:
+        next(line for line in tuner.stdout if "8x8x12" in line)
+        tuner.kill()
+    shapes.write_text("m,n,k\n8,8,8\n")
+    assert "has 1 of the shapes already" in measure("tune", *arguments).stdout
+
+
+def test_a_budget_stops_the_tuner_without_failing(measure, shapes, tmp_path):
+    output = measure("tune", "--shapes", shapes, "--budget", 1e-9, "-o", tmp_path / "t.json").stdout
+    assert "the budget ran out" in output
+
+
+def test_tuners_on_one_file_lose_nothing(measure, shapes, tmp_path):
+    outputs = ("-o", tmp_path / "t.json", "--timings", tmp_path / "times.json")
+
+    def tune(index):
+        measure("tune", "--shapes", shapes, *SOUND, "--shard", f"{index}/3", *outputs)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(tune, range(3)))
+    assert winners_in(tmp_path / "t.json") == 3
+    assert (tmp_path / "times.json").read_text().count("split=1") == 3
+
+
+@pytest.mark.parametrize("content", ['{"format": "warpwright-tun', '{"name": "mine"}'])
+def test_an_unusable_file_is_left_alone(measure, run_command, shapes, tmp_path, content):
+    bad, good = tmp_path / "bad.json", tmp_path / "good.json"
+    bad.write_text(content)
+    result = measure("tune", "--shapes", shapes, "-o", bad, status=2)
+    assert "bad.json" in result.stderr
+    assert result.stdout == ""
+    run_command("tune", "merge", bad, "-o", good, status=2)
+    assert bad.read_text() == content
+    assert not good.exists()
+
+
+def test_the_slurm_example_shards_and_merges(build_folder, flawed, shapes, tmp_path):
+    # A stand-in for sbatch that runs the job, or each of an array's tasks, at once.
+    sbatch = tmp_path / "sbatch"
+    sbatch.write_text(
+        '#!/usr/bin/env bash\nset -e\njob=$(cat)\n[[ "$*" =~ --array=0-([0-9]+) ]] || true\n'
+        'for task in $(seq 0 "${BASH_REMATCH[1]:-0}"); do\n'
+        '  SLURM_ARRAY_TASK_ID=$task bash -c "$job" >&2\ndone\necho 1\n'
+    )
+    sbatch.chmod(0o755)
+    script = Path(__file__).parents[2] / "examples/slurm/tune.sh"
+    tuning = tmp_path / "our tuning.json"
+    variables = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "WARPWRIGHT": str(build_folder / "bin/warpwright"),
+        "WARPWRIGHT_DEVICE": "emulator",
+    }
+    command = [script, shapes, tuning, "2", "--catalog", flawed, *SOUND]
+    subprocess.run(command, env=os.environ | variables, check=True)
+    assert winners_in(tuning) == 3

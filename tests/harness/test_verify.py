@@ -1,0 +1,96 @@
+"""verify finds each kind of fault from the tile alone, and says how to repeat it."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+
+def test_a_sound_variant_passes_with_every_knob_value(measure):
+    report = json.loads(measure("verify", "--variant", "*_none", "--all", "--json").stdout)
+    (variant,) = report["variants"]
+    assert report["verdict"] == "passed"
+    assert variant["runs"] > 60
+    assert variant["knob_values"] == "split=1 split=2 split=4"
+
+
+def test_an_aligned_only_variant_gets_ragged_extents(measure):
+    output = measure("verify", "--variant", "*_none", "-v").stdout
+    assert re.search(r"on f32 nn 13x11x19 lda=\d+,ldb=\d+", output)
+
+
+@pytest.mark.parametrize(
+    ("fault", "symptom"),
+    [
+        ("tail", "elements are wrong"),
+        ("stray", "written in D's padding"),
+        ("reads_c", "are NaN"),
+        ("split", "flawed_split split=4"),
+        ("wave", "never written"),
+    ],
+)
+def test_each_fault_is_found(measure, fault, symptom):
+    arguments = ("--variant", f"*_{fault}", "--all", "--memory", "guarded")
+    assert symptom in measure("verify", *arguments, status=1).stdout
+
+
+def test_the_printed_command_repeats_the_failure(measure, run_command):
+    output = measure("verify", "--variant", "*_split", "--all", status=1).stdout
+    report, command = re.search(
+        r"(FAILED .*?)  to repeat: warpwright (.*?)\n", output, re.S
+    ).groups()
+    assert report in run_command(*shlex.split(command), status=1).stdout
+
+
+def test_the_emulator_names_an_access_outside_a_buffer(measure):
+    shape = ("-m", 2, "-n", 3, "-k", 4, "--set", "ldb=4,ldd=4")
+    assert "STG" in measure("verify", "--variant", "*_stray", *shape, status=1).stdout
+
+
+def test_a_variant_that_was_never_run_does_not_pass(measure):
+    assert "no problem was found" in measure("verify", "--variant", "*_picky", status=1).stdout
+    measure("verify", "--variant", "*_picky", "-m", 77, "-n", 4, "-k", 4)
+
+
+def test_running_out_of_time_does_not_pass(measure):
+    output = measure("verify", "--variant", "*_none", "--all", "--budget", 1e-9, status=1).stdout
+    assert "budget ran out" in output
+
+
+def test_shards_divide_the_variants(measure, generate_flawed):
+    catalog = generate_flawed(["none", "tail", "split"])
+    parts = [
+        json.loads(measure("verify", "--shard", shard, "--json", catalog=catalog).stdout)
+        for shard in ("0/2", "1/2")
+    ]
+    names = [[row["variant"] for row in part["variants"]] for part in parts]
+    assert names == [["flawed_none", "flawed_tail"], ["flawed_split"]]
+
+
+def test_shapes_run_the_chosen_variant_unless_all_are_asked_for(measure, shapes):
+    assert "6 runs of 1 variants" in measure("verify", "--shapes", shapes).stdout
+    output = measure("verify", "--shapes", shapes, "--all", "--knob-settings", 3, status=1).stdout
+    assert "FAILED flawed_split split=4 on f32 nn 9x16x256" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--variant", "nothing*"], "no variant matches 'nothing*'"),
+        (["--dtype", "f64"], "--dtype is 'f64', but must be one of"),
+        (["--dtype", "f16"], "no variant can run any of these problems"),
+        (["-m", "4"], "all of -m, -n and -k"),
+        (["-m", "4", "-n", "4", "-k", "x"], "k is 'x'"),
+        (["--shard", "2/2"], "i/n, with i from 0 to n - 1"),
+        (["--budget", "soon"], "--budget is 'soon'"),
+        (["--shapes", "absent.csv"], "absent.csv"),
+        (["--csv", "/"], "cannot be written"),
+    ],
+)
+def test_bad_input_is_named(measure, arguments, message):
+    assert message in measure("verify", *arguments, status=2).stderr
+
+
+def test_a_missing_gpu_is_not_a_pass(run_command, flawed):
+    run_command("verify", "--device", "gpu", "--catalog", flawed, status=3, CUDA_VISIBLE_DEVICES="")
