@@ -47,7 +47,9 @@ def instructions(text: str, pattern: re.Pattern[str]) -> dict[tuple[str, int], s
         def address(match: re.Match[str]) -> str:
             name, distance = match[1], int(match[2] or "0", 16)
             tagged = re.fullmatch(r"\.I\d+_(\w+)", name)
-            return hex((int(tagged[1], 16) if tagged else labels.get((section, name), 0)) + distance)
+            return hex(
+                (int(tagged[1], 16) if tagged else labels.get((section, name), 0)) + distance
+            )
 
         return LABEL.sub(address, text) if "`" in text else text
 
@@ -60,7 +62,7 @@ def disagreements(cubin: Path) -> Iterator[tuple[str, str] | None]:
     theirs = instructions(tools.succeed(tools.tool("nvdisasm"), "-c", cubin), THEIRS)
     assert ours.keys() == theirs.keys()
     for (section, address), mine in ours.items():
-        other = re.sub(r'\(\*.*?\*\)', "", theirs[section, address])
+        other = re.sub(r"\(\*.*?\*\)", "", theirs[section, address])
         same = mine.replace(" ", "") == other.replace(" ", "")
         yield None if same or says_more(mine, other, address) else (mine, other)
 

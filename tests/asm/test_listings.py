@@ -28,7 +28,9 @@ def before_exit(listing, kernel, statement):
 
 
 def resources(cubin, kernel):
-    return re.search(f"{kernel}:\n.*", tools.read_with(cubin, tools.tool("cuobjdump"), "-res-usage"))[0]
+    return re.search(
+        f"{kernel}:\n.*", tools.read_with(cubin, tools.tool("cuobjdump"), "-res-usage")
+    )[0]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,9 @@ def test_a_sample_of_cublas(tmp_path, target):
     assert tally.counts["compared"] > 0 and tally.differences == []
 
 
-@pytest.mark.parametrize("content", [b"", b"text", b"\x7fELF" + bytes(100), b"P\xedU\xba" + 20 * b"?"])
+@pytest.mark.parametrize(
+    "content", [b"", b"text", b"\x7fELF" + bytes(100), b"P\xedU\xba" + 20 * b"?"]
+)
 def test_other_files_are_refused_without_output(tmp_path, content):
     (tmp_path / "in").write_bytes(content)
     for verb in ("asm", "disasm"):
