@@ -38,13 +38,14 @@ constexpr std::pair<InstructionClass, std::string_view> classes[] = {
     {{Pipe::warpgroup, variable, Flow::next, shared, 0, ordered}, "BGMMA HGMMA IGMMA QGMMA"},
     {orders(Pipe::warpgroup), "WARPGROUP WARPGROUPSET"},
     {computes(Pipe::uniform),
-     "UBMSK UBREV UCLEA UF2F UF2FP UF2I UF2IP UFADD UFFMA UFLO UFMNMX UFMUL UFRND UFSEL UFSET "
+     "UBMSK UBREV UCLEA UF2F UF2FP UF2I UF2IP UFADD UFFMA UFHADD UFHFMA UFLO UFMNMX UFMUL UFRND "
+     "UFSEL UFSET "
      "UFSETP UI2F "
      "UI2FP UI2I UI2IP UIABS UIADD3 UIMAD UIMNMX UISETP ULEA ULEPC ULOP3 UMOV UP2UR UPLOP3 UPOPC "
      "UPRMT "
      "UR2UP USEL USGXT USHF UVIADD UVIMNMX VOTEU"},
     {{.pipe = Pipe::uniform, .loads = constant}, "ULDC"},
-    {computes(Pipe::other), "CS2R LEPC NOP R2UR"},
+    {computes(Pipe::other), "CS2R CS2UR LEPC NOP R2UR"},
     {computes(Pipe::other, variable), "REDUX S2R S2UR"},
     {orders(Pipe::other), "ACQBULK DEPBAR PMTRIG PREEXIT"},
     {orders(Pipe::other, variable),
@@ -52,7 +53,7 @@ constexpr std::pair<InstructionClass, std::string_view> classes[] = {
 
     {moves(0, 0), "MATCH MOVM QSPC SHFL"},
     {moves(constant, 0), "LDC LDCU"},
-    {moves(global, 0), "LDG"},
+    {moves(global, 0), "LDG LDGMC"},
     {moves(shared, 0), "LDS LDSM"},
     {moves(local, 0), "LDL"},
     {moves(generic, 0), "LD"},

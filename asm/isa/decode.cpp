@@ -1,5 +1,7 @@
 #include "asm/isa/decode.hpp"
 
+#include <climits>
+
 #include "asm/isa/alias.hpp"
 #include "asm/isa/isa.hpp"
 
@@ -40,7 +42,7 @@ void insert_in_order(Symbol* names, size_t count, Symbol name,
                      const std::vector<std::pair<Symbol, int>>& ranks) {
   const auto rank = [&](Symbol of) {
     const auto found = std::ranges::find(ranks, of, &std::pair<Symbol, int>::first);
-    return found == ranks.end() ? 0 : found->second;
+    return found == ranks.end() ? INT_MAX : found->second;
   };
   for (; count > 0 && rank(names[count - 1]) > rank(name); --count) names[count] = names[count - 1];
   names[count] = name;

@@ -198,8 +198,8 @@ class FormEncoder {
 
 IntegerRange range_of(const NumberField& field) {
   const __int128 count = __int128{1} << field.bits.width();
-  // All 32 bits of a register are the same whether they are written signed or unsigned.
-  const bool either = field.bits.width() == 32 && field.shift == 0;
+  // The bits of a whole register or pair are the same whether they are written signed or unsigned.
+  const bool either = (field.bits.width() == 32 || field.bits.width() == 64) && field.shift == 0;
   const __int128 least = field.is_signed || either ? -count / 2 : 0;
   const __int128 most = field.is_signed && !either ? count / 2 - 1 : count - 1;
   return {(least << field.shift) + field.bias, (most << field.shift) + field.bias};

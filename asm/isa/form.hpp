@@ -136,6 +136,7 @@ struct Form {
 
 struct Opcode {
   Symbol name;
+  bool variable_latency = false;   // On this target, whatever its class says.
   std::vector<const Form*> forms;  // The first that can express an instruction encodes it.
   std::vector<std::pair<Symbol, int>> modifier_ranks;  // Lower ranks are printed first.
   std::vector<std::pair<Symbol, int>> suffix_ranks;

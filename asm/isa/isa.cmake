@@ -24,3 +24,7 @@ target_sources(ww_isa PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_tables.cpp)
 
 add_executable(isa_round_trip EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/build_tools/probe_isa/round_trip.cpp)
 target_link_libraries(isa_round_trip PRIVATE ww_isa)
+
+find_package(CUDAToolkit REQUIRED)
+target_link_libraries(test_isa PRIVATE ww_syntax ww_cubin)
+target_compile_definitions(test_isa PRIVATE WW_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -212,8 +212,9 @@ std::vector<Access> Isa::accesses(const Instruction& instruction) const {
 }
 
 InstructionClass Isa::classify(const Instruction& instruction) const {
-  opcode_of(*table_, instruction);
-  return class_of(instruction);
+  InstructionClass result = class_of(instruction);
+  result.variable_latency |= opcode_of(*table_, instruction).variable_latency;
+  return result;
 }
 
 Control control_of(Word word) {

@@ -10,6 +10,7 @@ namespace warpwright::sass {
 namespace {
 
 constexpr int table_version = 1;
+constexpr int word_bits = 128;
 constexpr int largest_lookup_bits = 16;
 
 // Removes and returns the text before the first separator.
@@ -99,8 +100,8 @@ class Table::Reader {
     BitField field;
     while (!text.empty()) {
       std::string_view range = take(text, ',');
-      const int first = number_below(take(range, '-'), control_bit);
-      const int count = range.empty() ? 1 : number_below(range, control_bit) - first + 1;
+      const int first = number_below(take(range, '-'), word_bits);
+      const int count = range.empty() ? 1 : number_below(range, word_bits) - first + 1;
       if (count < 1 || field.width() + count > most) fail("a shorter, ascending range", range);
       field.append(first, count);
     }
@@ -117,7 +118,7 @@ class Table::Reader {
   }
 
   const Choice* add_choice(BitField field, std::vector<Choice::Option> options) {
-    Choice& choice = table_.choices_.emplace_back(std::move(field), std::move(options));
+    Choice& choice = table_.choices_.emplace_back(Choice{std::move(field), std::move(options)});
     choice.option_of_value.assign(size_t{1} << choice.bits.width(), -1);
     for (int index = 0; const Choice::Option& option : choice.options) {
       choice.option_of_value[option.value] = index++;
@@ -168,15 +169,17 @@ class Table::Reader {
   const Width* width(std::string_view text) {
     const Width*& known = widths_[text];
     if (known == nullptr) {
-      known = &table_.widths_.emplace_back(BitField(),
-                                           std::vector<uint8_t>(1, number_below(text, 256)));
+      known =
+          &table_.widths_.emplace_back(Width{{}, {static_cast<uint8_t>(number_below(text, 256))}});
     }
     return known;
   }
 
   void read_opcode(std::string_view line) {
-    Opcode& opcode = table_.opcodes_.emplace_back(Symbol(take(line, ' ')));
+    Opcode& opcode = table_.opcodes_.emplace_back(Opcode{Symbol(take(line, ' '))});
     table_.by_name_[opcode.name] = &opcode;
+    opcode.variable_latency = line.starts_with("variable");
+    if (opcode.variable_latency) take(line, ' ');
     for (int rank = 0; !line.empty(); ++rank) {
       for (std::string_view tied = take(line, ' '); !tied.empty();) {
         std::string_view name = take(tied, '=');
@@ -230,7 +233,7 @@ class Table::Reader {
     const std::string_view part = take(ranges, '@');
     if (const auto file = look_up(register_files, part)) {
       RegisterField& field =
-          operand.registers.emplace_back(OperandPart::base, *file, bits(ranges, 8));
+          operand.registers.emplace_back(RegisterField{OperandPart::base, *file, bits(ranges, 8)});
       if (operand.kind != OperandKind::reg && *file == RegisterFile::uniform) {
         field.part = part == "desc" ? OperandPart::descriptor : OperandPart::uniform;
       }
@@ -283,7 +286,7 @@ class Table::Reader {
     if (table_.opcodes_.empty() || table_.opcodes_.back().name != name) {
       fail("a form of the last opcode", name);
     }
-    Form& form = table_.forms_.emplace_back(&table_.opcodes_.back());
+    Form& form = table_.forms_.emplace_back(Form{&table_.opcodes_.back()});
     form.fixed = Bits{number<uint64_t>(take(line, '_'), 16)} << 64;
     form.fixed |= number<uint64_t>(take(line, ' '), 16);
     take(line, '@');

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import corpus
 from .evidence import Evidence
+from .hints import add_hints
 from .liveness import Liveness
 from .oracle import Oracle, nvdisasm_release
 from .order import printing_order
@@ -22,13 +23,17 @@ TABLES = Path(__file__).resolve().parents[2] / "asm" / "isa" / "tables"
 
 def derive(target: str, cache: Path) -> str:
     corpus.library_words(HELD_OUT_LIBRARY, target, cache)
-    compiled = [corpus.library_words(name, target, cache) for name in LIBRARIES]
+    # The libraries have little code for sm_86 and sm_89, which run that of sm_80.
+    sources = {target, "sm_80"} if target.startswith("sm_8") else {target}
+    compiled = [corpus.library_words(name, each, cache) for name in LIBRARIES for each in sources]
     evidence = Evidence(corpus.distinct([corpus.seed_words(target, cache), *compiled]))
     oracle = Oracle(target, cache)
     forms = Search(oracle).run(evidence)
     assign_roles(forms, Liveness(target, cache))
+    order = printing_order(forms, oracle)
+    add_hints(forms, oracle)
     origin = f"{target}, as build_tools/probe_isa derived it with nvdisasm {nvdisasm_release()}."
-    return table_text(forms, printing_order(forms, oracle), f"{origin} See docs/isa.md.")
+    return table_text(forms, order, evidence.variable_latency(forms), f"{origin} See docs/isa.md.")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The distinct instruction words of compiled code: our seed programs and the toolkit's libraries."""
+"""The distinct instruction words of compiled code: our seeds and the toolkit's libraries."""
 
 import shutil
 import subprocess
@@ -67,7 +67,9 @@ def seed_words(target: str, cache: Path) -> Words:
             levels = ("-O3", "-O0")  # Unoptimized code has forms of its own.
             for level in levels:
                 command = ["ptxas", "-arch", target, level, "seeds.ptx", "-o", f"seeds{level}"]
-                run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+                run = subprocess.run(
+                    command, cwd=folder, capture_output=True, text=True, check=False
+                )
                 if run.returncode != 0:
                     raise SystemExit(f"error: the seeds do not compile for {target}:\n{run.stderr}")
             distinct(words_of(Path(folder, f"seeds{level}")) for level in levels).tofile(stored)

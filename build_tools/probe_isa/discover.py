@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 
 from .fit_numbers import Flips, find_numbers, with_harmless_numbers
-from .form import REUSE_BITS, Choice, Form, deposit, extract, mask_of
+from .form import REUSE_BITS, Choice, Form, Number, deposit, extract, mask_of, with_choices
 from .oracle import Experiment
 from .text import Text, is_invalid
 
@@ -20,6 +20,7 @@ TYPE = re.compile(r"\.(B?F|TF|S|U)\d+|\.E\dM\d")
 PROBED_BITS = tuple(range(16, 105))
 OPERAND_KIND_BITS = (9, 10, 11, 91)  # Which operands are constants, immediates or uniform.
 MOST_RELATIVES = 128
+COMBINATIONS = 48
 LARGEST_GROUP = 12  # Bits; each value of a group costs a probe.
 LARGEST_LEGALITY_GROUP = 9  # The limit for joining fields only since some combinations are illegal.
 
@@ -144,8 +145,10 @@ class _Prober:
         return [Choice((), {0: tuple(m for m in self.text.marks if m not in owned)}), *choices]
 
     def find_latent_bits(self, choices: list[Choice], hidden: list[int]) -> Experiment[list[Group]]:
-        """Bits that show only beside some modifier, as MUFU's .H1 does beside .F16, with its bits."""
-        cases = [(c, deposit(self.word, c.bits, raw)) for c in choices for raw in c.telling_values()]
+        """Bits that show only beside a modifier, as MUFU's .H1 beside .F16, with that one's."""
+        cases = [
+            (c, deposit(self.word, c.bits, raw)) for c in choices for raw in c.telling_values()
+        ]
         texts = yield [word ^ flip for _, word in cases for flip in (0, mask_of(hidden))]
         cases = [case for case, a, b in zip(cases, texts[::2], texts[1::2], strict=True) if a != b]
         flips = [0, *(1 << bit for bit in hidden)]
@@ -153,9 +156,62 @@ class _Prober:
         groups = []
         for choice, _ in cases:
             plain, *flipped = (next(answers) for _ in flips)
-            shown = [b for b, marks in zip(hidden, flipped, strict=True) if marks not in (plain, None)]
+            shown = [
+                b for b, marks in zip(hidden, flipped, strict=True) if marks not in (plain, None)
+            ]
             groups += [frozenset([*choice.bits, bit]) for bit in shown]
         return groups
+
+    def find_entangled(self, choices: list[Choice]) -> Experiment[list[Group]]:
+        """Choices that spoil one another only far from our word: MUFU has no .RCP64H of .F16."""
+        generator = random.Random(0)
+        usual = [extract(self.word, choice.bits) for choice in choices]
+        trials = [[generator.choice(list(c.marks)) for c in choices] for _ in range(COMBINATIONS)]
+
+        def hold(settings: list[list[int]]) -> Experiment[list[bool]]:
+            seen = yield from self.marks_of([with_choices(self.word, choices, s) for s in settings])
+            expected = (
+                [m for c, raw in zip(choices, s, strict=True) for m in c.marks[raw]]
+                for s in settings
+            )
+            return [sorted(a) == sorted(b or ()) for a, b in zip(expected, seen, strict=True)]
+
+        failing = [
+            trial for trial, fine in zip(trials, (yield from hold(trials)), strict=True) if not fine
+        ]
+        resets = [[*t[:i], raw, *t[i + 1 :]] for t in failing[:8] for i, raw in enumerate(usual)]
+        cured = iter((yield from hold(resets)))
+        return [frozenset(b for c in choices if next(cured) for b in c.bits) for _ in failing[:8]]
+
+    def reading_alike(
+        self, choice: Choice, flips: list[int], values: list[int]
+    ) -> Experiment[list[int]]:
+        """The values beside which each flip changes the operands as it does in our word."""
+        words = [self.word, *(deposit(self.word, choice.bits, raw) for raw in values)]
+        answers = iter((yield [word ^ flip for word in words for flip in flips]))
+        usual, *others = (
+            [
+                text and (text.shape, text.numbers, text.reused)
+                for text in islice(answers, len(flips))
+            ]
+            for _ in words
+        )
+        return [raw for raw, reading in zip(values, others, strict=True) if reading == usual]
+
+    def without_misfits(self, choice: Choice, numbers: list[Number]) -> Experiment[Choice]:
+        """A modifier that changes a sign's meaning, or what can be reused, needs its own form."""
+        flips = [1 << bit for bit in REUSE_BITS[:3]]
+        flips += [1 << n.bits[-1] for n in numbers if n.part == "int" and len(n.bits) >= 32]
+        telling = choice.telling_values()
+        if (yield from self.reading_alike(choice, flips, telling)) == telling:
+            return choice
+        fitting = yield from self.reading_alike(choice, flips, list(choice.marks))
+        misfits = [
+            deposit(self.word, choice.bits, raw) for raw in choice.marks if raw not in fitting
+        ]
+        texts = zip(misfits, (yield misfits), strict=True)
+        self.strangers.update((word, text) for word, text in texts if text)
+        return Choice(choice.bits, {raw: choice.marks[raw] for raw in fitting})
 
 
 def _relatives(word: int, stubborn: list[int]) -> list[int]:
@@ -192,10 +248,18 @@ def discover(lead: Lead, uniform_size: int) -> Experiment[tuple[Form | None, lis
     others = [bit for bit in PROBED_BITS if bit not in counted and bit not in hidden]
     groups = yield from prober.find_groups(others)
     choices = yield from prober.find_choices(groups)
-    if latent := (yield from prober.find_latent_bits(choices[1:], hidden)):
-        for group in latent:
-            groups = _joined(groups, group, LARGEST_GROUP)
+    ties = yield from prober.find_latent_bits(choices[1:], hidden)
+    for _ in range(3):
+        ties += yield from prober.find_entangled(choices)
+        before = set(groups)
+        for tie in filter(None, ties):
+            groups = _joined(groups, tie, LARGEST_GROUP)
+        if set(groups) == before:
+            break
         choices = yield from prober.find_choices(groups)
+    for index, choice in enumerate(choices):
+        if choice.bits and any(mark.startswith(".") for mark in choice.owned):
+            choices[index] = yield from prober.without_misfits(choice, numbers)
     unseen = mask_of(set(hidden).difference(*(choice.bits for choice in choices)))
     form = Form(prober.text.shape, prober.word, numbers, choices, unseen, prober.sequences)
     form.sequences.add(prober.text.marks)

@@ -1,5 +1,6 @@
 """What compiled code says about the bits that nvdisasm's text leaves open."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,7 @@ from .corpus import Words, distinct
 from .form import BODY, GUARD, Form, extract
 
 LOW = (1 << 64) - 1
+SCOREBOARD_BITS = range(110, 116)
 
 
 def _masked(rows: Words, mask: int) -> Words:
@@ -40,9 +42,16 @@ def _instances(form: Form, rows: Words) -> NDArray[np.bool_]:
 
 class Evidence:
     def __init__(self, words: Words) -> None:
+        guarded = _field(words, SCOREBOARD_BITS) != (1 << len(SCOREBOARD_BITS)) - 1
+        self._scoreboarded = set(np.unique(words[guarded, 0] & np.uint64(0xFFF)).tolist())
         rows = distinct([_masked(words, BODY & ~GUARD)])
         opcodes = rows[:, 0] & np.uint64(0xFFF)
         self._by_opcode = {int(opcode): rows[opcodes == opcode] for opcode in np.unique(opcodes)}
+        self._unclaimed = self._by_opcode
+
+    def variable_latency(self, forms: list[Form]) -> set[str]:
+        """The opcodes that compiled code guards with scoreboards."""
+        return {form.shape.opcode for form in forms if form.word & 0xFFF in self._scoreboarded}
 
     def representatives(self) -> list[int]:
         """Words for each pattern of the bits that usually hold modifiers; the commonest first."""
@@ -58,7 +67,7 @@ class Evidence:
         return [word for word, _ in sorted(weighted, key=lambda pair: -pair[1])]
 
     def settle(self, forms: list[Form]) -> None:
-        """Gives hidden bits, and spellings with several encodings, the values that compilers use."""
+        """Gives hidden bits, and spellings with several encodings, the values compilers use."""
         unclaimed = dict(self._by_opcode)
         for form in sorted(forms, key=lambda form: len(form.shape.operands)):
             rows = unclaimed.get(form.word & 0xFFF, np.zeros((0, 3), np.uint64))
@@ -67,18 +76,23 @@ class Evidence:
             if found.any():
                 _settle_hidden_bits(form, rows[found])
             _prefer_common_encodings(form, rows[found])
-        for opcode, rows in unclaimed.items():
-            if len(rows):
-                print("UNCLAIMED", hex(opcode), rows[:, 2].sum(), hex(next(_counted(rows))[0]))
+        self._unclaimed = unclaimed
+
+    def unexplained(self) -> list[int]:
+        """Some of the words that belonged to no form when they were last settled."""
+        return [word for rows in self._unclaimed.values() for word, _ in _counted(rows[:100])]
 
 
 def _settle_hidden_bits(form: Form, rows: Words) -> None:
     patterns = Counter(dict(_counted(distinct([_masked(rows, form.hidden)]))))
     form.word = form.word & ~form.hidden | patterns.most_common(1)[0][0]
-    if len(patterns) > 1:
-        top = patterns.most_common(4)
-        print("HIDDEN", form.shape.opcode, hex(form.word & 0xFFF), len(form.shape.operands), len(patterns),
-              [([b for b in range(105) if (p ^ top[0][0]) >> b & 1], n) for p, n in top])
+    for pattern, count in patterns.most_common(4)[1:]:
+        bits = [
+            bit
+            for bit in range(BODY.bit_length())
+            if (pattern ^ form.word & form.hidden) >> bit & 1
+        ]
+        print(f"warning: {count} {form.shape.opcode} differ in hidden bits {bits}", file=sys.stderr)
 
 
 def _prefer_common_encodings(form: Form, rows: Words) -> None:

@@ -59,9 +59,7 @@ def _fit_register(
         # A flip that misaligns the register may be illegal; its place follows from the others.
         power = min(weights)
         bit, number.inverted = weights[power]
-        number.bits = tuple(
-            weights.get(index, (bit - power + index,))[0] for index in range(size)
-        )
+        number.bits = tuple(weights.get(index, (bit - power + index,))[0] for index in range(size))
     if value != ZERO or not weights:
         number.bias = value - number.value_in(word)
 

@@ -105,6 +105,12 @@ class Choice:
         return values[:16] if only_keywords else values
 
 
+def with_choices(word: int, choices: Iterable[Choice], values: Iterable[int]) -> int:
+    for choice, value in zip(choices, values, strict=True):
+        word = deposit(word, choice.bits, value)
+    return word
+
+
 @dataclass
 class Form:
     shape: Shape

@@ -16,6 +16,10 @@ Experiment = Generator[list[int], list[Text | None], Result]
 
 NOP = 0x000FC000000000000000000000007918
 BATCH = 100_000
+# Before sm_90, nvdisasm hides a global address's descriptor unless this bit is set.
+EXPLICIT_DESCRIPTOR = 1 << 101
+WIDE_ADDRESS = re.compile(r"\.E\b.*\[")
+MNEMONIC = re.compile(r"^(@\S+ )?\S+")
 LISTED = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
 REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
 # Instructions whose last operand is printed as an address, but encoded as a distance.
@@ -31,7 +35,7 @@ def to_bytes(words: Iterable[int]) -> bytes:
 
 def nvdisasm_release() -> str:
     banner = subprocess.run(["nvdisasm", "-V"], capture_output=True, text=True, check=True).stdout
-    return re.findall(r"V([\d.]+)", banner)[0]
+    return str(re.findall(r"V([\d.]+)", banner)[0])
 
 
 def _position_independent(line: str, address: int) -> str:
@@ -75,7 +79,7 @@ class Oracle:
                 while file.peek(1):
                     self._lines.update(pickle.load(file))
 
-    def lines(self, words: Sequence[int]) -> list[str]:
+    def _printed(self, words: Sequence[int]) -> list[str]:
         new = [word for word in dict.fromkeys(words) if word not in self._lines]
         for start in range(0, len(new), BATCH):
             batch = new[start : start + BATCH]
@@ -89,6 +93,19 @@ class Oracle:
             with self._store.open("ab") as file:
                 file.write(pickle.dumps(answers))
         return [self._lines[word] for word in words]
+
+    def lines(self, words: Sequence[int]) -> list[str]:
+        """What nvdisasm prints, except that a descriptor always shows, and its flag is named."""
+        lines = self._printed(words)
+        if not self.target.startswith("sm_8"):
+            return lines
+        wide = [index for index, line in enumerate(lines) if WIDE_ADDRESS.search(line)]
+        shown = self._printed([words[index] | EXPLICIT_DESCRIPTOR for index in wide])
+        for index, line in zip(wide, shown, strict=True):
+            if "desc[" in line:
+                explicit = words[index] & EXPLICIT_DESCRIPTOR
+                lines[index] = MNEMONIC.sub(r"\g<0>.EXPLICIT", line) if explicit else line
+        return lines
 
     def texts(self, words: Sequence[int]) -> list[Text | None]:
         return [parse(line) for line in self.lines(words)]

@@ -51,10 +51,10 @@ def _open_questions(form: Form, known: _Precedence, asked: set[tuple[str, str]])
     for (bits, names), (other_bits, other_names) in combinations(values, 2):
         for (place, name), raw in names.items():
             for (other_place, other), other_raw in other_names.items():
-                if place == other_place and not known.relates(name, other):
-                    if (name, other) not in asked:
-                        asked.add((name, other))
-                        yield deposit(deposit(form.word, bits, raw), other_bits, other_raw)
+                settled = (name, other) in asked or known.relates(name, other)
+                if place == other_place and not settled:
+                    asked.add((name, other))
+                    yield deposit(deposit(form.word, bits, raw), other_bits, other_raw)
 
 
 def printing_order(forms: list[Form], oracle: Oracle) -> dict[str, list[list[str]]]:
@@ -62,8 +62,8 @@ def printing_order(forms: list[Form], oracle: Oracle) -> dict[str, list[list[str
     asked: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for form in forms:
         for marks in form.sequences:
-          if not any(map(is_invalid, marks)):
-            known[form.shape.opcode].observe(marks)
+            if not any(map(is_invalid, marks)):
+                known[form.shape.opcode].observe(marks)
     words = [
         word
         for form in forms

@@ -128,7 +128,11 @@ def _correct(form: Form) -> None:
             elif number.part == "R" and f"{operand}.U32" in choice.owned:
                 widths = {raw: 1 if f"{operand}.U32" in m else 2 for raw, m in choice.marks.items()}
                 number.reads = Lookup(choice.bits, widths)
-            elif (form.shape.opcode, operand, number.part) == ("UBLKCP", 1, "UR") and ".S" in choice.owned:
+            elif (form.shape.opcode, operand, number.part) == (
+                "UBLKCP",
+                1,
+                "UR",
+            ) and ".S" in choice.owned:
                 widths = {raw: 1 if m[-1] == ".S" else 2 for raw, m in choice.marks.items()}
                 number.reads = Lookup(choice.bits, widths)
 
@@ -151,15 +155,15 @@ def assign_roles(forms: list[Form], liveness: Liveness) -> None:
     layouts = [_Layout(form) for form in forms if form.shape.opcode not in TRANSFERS]
     layouts = [layout for layout in layouts if layout.fields]
     _find_relevant_dimensions(layouts, liveness)
-    liveness.usage([w for layout in layouts for chosen in layout.relevant for w in layout.grid(chosen)])
+    liveness.usage(
+        [w for layout in layouts for chosen in layout.relevant for w in layout.grid(chosen)]
+    )
     for layout in layouts:
         for field, (number, chosen) in enumerate(zip(layout.fields, layout.relevant, strict=True)):
             bits = tuple(sorted(bit for bits in chosen for bit in bits))
             widths = layout.measure(layout.grid(chosen), liveness)
             number.reads = _lookup(bits, {word: w[field][0] for word, w in widths.items()})
             number.writes = _lookup(bits, {word: w[field][1] for word, w in widths.items()})
-            if not number.reads and not number.writes:
-                print("NOROLE", layout.form.shape.opcode, hex(layout.word), number.operand, number.part, len(widths))
     for form in forms:
         _assign_by_rule(form)
         _correct(form)

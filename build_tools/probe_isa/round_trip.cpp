@@ -36,7 +36,8 @@ void round_trip(const Isa& isa, const std::vector<Row>& rows, Tally& tally) {
     const std::optional<Instruction>& instruction = instructions[index++];
     if (!instruction || isa.encode(*instruction, 0) != row.word) {
       tally.failed += row.occurrences;
-      tally.failures.try_emplace(row.word.low & 0xfff, row.word, 0).first->second.occurrences += row.occurrences;
+      tally.failures.try_emplace(row.word.low & 0xfff, row.word, 0).first->second.occurrences +=
+          row.occurrences;
     }
     tally.total += row.occurrences;
   }
@@ -54,9 +55,13 @@ void report(const Isa& isa, const std::string& path) {
     rows.resize(file.gcount() / sizeof(Row));
     round_trip(isa, rows, tally);
   }
-  const auto millions_per_second = [&](std::clock_t time) { return 1e-6 * tally.distinct * CLOCKS_PER_SEC / time; };
-  fmt::print("{}: {} of {} instructions ({} distinct) fail; decodes {:.2f} and encodes {:.2f} million/s\n", path,
-             tally.failed, tally.total, tally.distinct, millions_per_second(tally.decoding), millions_per_second(tally.encoding));
+  const auto millions_per_second = [&](std::clock_t time) {
+    return 1e-6 * tally.distinct * CLOCKS_PER_SEC / time;
+  };
+  fmt::print(
+      "{}: {} of {} instructions ({} distinct) fail; decodes {:.2f} and encodes {:.2f} million/s\n",
+      path, tally.failed, tally.total, tally.distinct, millions_per_second(tally.decoding),
+      millions_per_second(tally.encoding));
   for (const auto& [opcode, row] : tally.failures) {
     fmt::print("  {} like 0x{:016x}{:016x}\n", row.occurrences, row.word.high, row.word.low);
   }
@@ -65,7 +70,8 @@ void report(const Isa& isa, const std::string& path) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw warpwright::Error(warpwright::Failure::bad_input, "usage: isa_round_trip TARGET FILE...");
+  if (argc < 3)
+    throw warpwright::Error(warpwright::Failure::bad_input, "usage: isa_round_trip TARGET FILE...");
   for (int index = 2; index < argc; ++index) report(Isa::of(argv[1]), argv[index]);
   return 0;
 } catch (const std::exception& error) {

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from .discover import Lead, discover
 from .evidence import Evidence
-from .form import Form, as_probe, deposit
+from .form import Form, as_probe, deposit, with_choices
 from .oracle import Oracle
 from .text import Shape, Text, is_invalid
 
@@ -60,9 +60,10 @@ class Search:
             waiting, met = self._follow(leads)
             leads = waiting + met
 
-    def _compiled_forms(self, evidence: Evidence) -> list[Lead]:
+    def _compiled_forms(self, compiled: list[int]) -> list[Lead]:
+        """Returns the neighbours, which must wait: compiled code knows the hidden bits better."""
         neighbours = []
-        words = [as_probe(word) for word in evidence.representatives()]
+        words = [as_probe(word) for word in compiled]
         leads = self._leads(words, words)
         while leads:
             leads, met = self._follow(leads)
@@ -81,10 +82,28 @@ class Search:
         ]
         return self._leads([as_probe(word) for word in words], [0] * len(words))
 
+    def _special_values(self) -> list[Lead]:
+        """Random instances with numbers at their extremes, where operands tend to vanish."""
+        generator = random.Random(2)
+        words, fillers = [], []
+        for form in self.forms:
+            for _ in range(24):
+                values = [generator.choice(list(choice.marks)) for choice in form.choices]
+                word = with_choices(form.word, form.choices, values)
+                for number in form.numbers:
+                    if generator.random() < 0.4:
+                        word = deposit(word, number.bits, generator.choice((0, -1)))
+                words.append(word)
+            words += [deposit(form.word, n.bits, end) for n in form.numbers for end in (0, -1)]
+            fillers += [form.neutral()] * (len(words) - len(fillers))
+        return self._leads(words, fillers)
+
     def run(self, evidence: Evidence) -> list[Form]:
-        neighbours = self._compiled_forms(evidence)
+        neighbours = self._compiled_forms(evidence.representatives())
         evidence.settle(self.forms)
+        neighbours += self._compiled_forms(evidence.unexplained())
         self._exhaust(neighbours)
         self._exhaust(self._other_opcodes())
+        self._exhaust(self._special_values())
         evidence.settle(self.forms)
         return self.forms

@@ -13,7 +13,8 @@ VERSION = 1
 
 def _ranges(bits: Sequence[int]) -> str:
     runs = [
-        [bit for _, bit in run] for _, run in groupby(enumerate(bits), lambda pair: pair[1] - pair[0])
+        [bit for _, bit in run]
+        for _, run in groupby(enumerate(bits), lambda pair: pair[1] - pair[0])
     ]
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
@@ -89,15 +90,16 @@ def _form(form: Form, definitions: _Definitions) -> str:
     return " ".join(items)
 
 
-def table_text(forms: list[Form], order: dict[str, list[list[str]]], origin: str) -> str:
+def table_text(
+    forms: list[Form], order: dict[str, list[list[str]]], variable: set[str], origin: str
+) -> str:
     definitions = _Definitions()
     lines = definitions.lines
     lines += [f"# {origin}", f"version {VERSION}"]
     by_opcode = sorted(forms, key=lambda form: form.shape.opcode)
     for opcode, group in groupby(by_opcode, lambda form: form.shape.opcode):
         ranks = ("=".join(rank) for rank in order.get(opcode, []))
-        lines += ["", " ".join(["opcode", opcode, *ranks])]
+        lines += ["", " ".join(["opcode", opcode, *["variable"] * (opcode in variable), *ranks])]
         for form in group:
-            line = _form(form, definitions)
-            lines.append(line)
+            lines.append(_form(form, definitions))  # After the definitions that it adds.
     return "\n".join(lines) + "\n"

@@ -1,4 +1,4 @@
-"""Splits a line of nvdisasm's text into a shape, marks and numbers, so that lines can be compared."""
+"""Splits a line of nvdisasm's text into a shape, marks and numbers, to compare lines."""
 
 import re
 from functools import cache, lru_cache
