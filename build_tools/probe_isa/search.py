@@ -82,11 +82,12 @@ class Search:
         ]
         return self._leads([as_probe(word) for word in words], [0] * len(words))
 
-    def _special_values(self) -> list[Lead]:
+    def _special_values(self, forms: list[Form]) -> list[Lead]:
         """Random instances with numbers at their extremes, where operands tend to vanish."""
         generator = random.Random(2)
-        words, fillers = [], []
-        for form in self.forms:
+        words: list[int] = []
+        fillers: list[int] = []
+        for form in forms:
             for _ in range(24):
                 values = [generator.choice(list(choice.marks)) for choice in form.choices]
                 word = with_choices(form.word, form.choices, values)
@@ -104,6 +105,9 @@ class Search:
         neighbours += self._compiled_forms(evidence.unexplained())
         self._exhaust(neighbours)
         self._exhaust(self._other_opcodes())
-        self._exhaust(self._special_values())
+        tried = 0
+        while fresh := self.forms[tried:]:
+            tried = len(self.forms)
+            self._exhaust(self._special_values(fresh))
         evidence.settle(self.forms)
         return self.forms
