@@ -1,4 +1,4 @@
-"""Random kernels, each in two spellings: one for the passes, and one that leaves them nothing to do.
+"""Random kernels in two spellings: one for the passes, and one that leaves them nothing to do.
 
 The plain spelling has a register for every name, and waits for everything after each instruction.
 """
@@ -11,6 +11,7 @@ import numpy as np
 
 THREADS = 64
 WORDS = 64  # Of global memory for each thread: inputs at first, results at the end.
+SALT = 0x1E3779A5  # The second parameter. Its low bits choose between branches.
 VALUES = 24
 SLOTS = 16  # Words of shared memory for each thread.
 
@@ -217,7 +218,7 @@ class Program:
             raised = "write=1" if LOADS.match(line) else "read=1" if STORES.match(line) else ""
             lines.append(f"{{= stall=11 {'write=0' if line == 'LDGDEPBAR' else raised}}} {line} ;")
             lines.append("{= stall=11 wait=1} NOP ;")
-        return "\n".join([*lines, ""])
+        return "\n".join([*lines[:-1], ""])
 
 
 def module(programs: list[Program]) -> str:
