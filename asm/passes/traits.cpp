@@ -59,8 +59,9 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   if (opcode == syncs) return {queued, Queue::mbarrier, Queue::none, 20, 40};
   if (opcode == s2ur) return {queued, Queue::none, Queue::special, 16, 32};
   if (opcode == shfl) return {queued, Queue::memory, Queue::shared, 20, 32};
-  if (kind.ordered || spaces == 0) return {queued, Queue::none, Queue::none, 16, 32};
-  if (spaces == space::constant) return {queued, Queue::constant, Queue::constant, 16, 32};
+  if (kind.ordered || spaces == 0 || spaces == space::constant) {
+    return {queued, Queue::none, Queue::none, 16, 32};
+  }
   if (spaces == space::shared) return {queued, Queue::memory, Queue::shared, 20, 40};
   return {queued, Queue::memory, Queue::none, 32, 400};
 }

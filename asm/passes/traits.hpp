@@ -13,7 +13,6 @@ enum class Queue : uint8_t {
   copy,
   bulk,
   mbarrier,
-  constant,
   special,
   transcendent,
   warpgroup,
