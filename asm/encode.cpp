@@ -46,6 +46,15 @@ Word encode_instruction(const Instruction& instruction, const std::vector<int64_
   return isa.encode(resolved, address);
 }
 
+const Operand* direct_target(const Instruction& instruction, const Isa& isa) {
+  static const Symbol reconverge("BSSY");
+  if (instruction.operands.empty() || instruction.operands.back().after_space) return nullptr;
+  const Flow flow = isa.classify(instruction).flow;
+  const bool direct = flow == Flow::branch || instruction.opcode == reconverge ||
+                      (flow == Flow::call && instruction.has("REL"));
+  return direct ? &instruction.operands.back() : nullptr;
+}
+
 int registers_named(const Instruction& instruction, const Isa& isa) {
   int count = 0;
   for (const Access& access : isa.accesses(instruction)) {
@@ -71,9 +80,20 @@ bool adds_to_program_counter(const Instruction& instruction) {
 }
 
 void validate(const Kernel& kernel, const Isa& isa) {
+  std::vector<bool> placed(kernel.labels.size());
+  for (const Statement& statement : kernel.statements) {
+    if (statement.is_label()) placed[statement.label] = true;
+  }
   for (const Statement& statement : kernel.statements) {
     if (statement.kind != Statement::Kind::instruction) continue;
-    at_place(kernel, statement, [&] { isa.validate(statement.instruction); });
+    at_place(kernel, statement, [&] {
+      isa.validate(statement.instruction);
+      const Operand* target = direct_target(statement.instruction, isa);
+      if (target != nullptr &&
+          (target->label < 0 || !placed[target->label] || target->value != 0)) {
+        throw EncodingError("this target must be a plain label, because instructions may move");
+      }
+    });
   }
 }
 

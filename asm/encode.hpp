@@ -11,7 +11,7 @@ struct EncodedKernel {
   std::vector<int64_t> addresses;  // Of each label and tag; -1 for one that a pass removed.
 };
 
-// Throws the first error that the target finds in an instruction, at that instruction's place.
+// Throws, with its place, at the first instruction that the target or the passes cannot take.
 void validate(const Kernel& kernel, const Isa& isa);
 
 // `isa` may be null for a kernel of raw words.

@@ -127,7 +127,7 @@ class ListingReader {
         section().type == section_type::info || section().type == section_type::compat;
     const bool holds_data = !section().is_code() && section().type != section_type::symtab;
 
-    if (is(".code", section().is_code())) return read_code();
+    if (is(".code", section().is_code() && section().data.empty())) return read_code();
     if (name == ".segment") {
       read_segment();
     } else if (name == ".section") {

@@ -24,6 +24,13 @@ std::optional<int64_t> exact_float(std::string_view text) {
   return single ? widen(static_cast<uint32_t>(bits), float32) : static_cast<int64_t>(bits);
 }
 
+// The instruction set decides which keywords exist; here it is enough that one looks like them.
+bool looks_like_keyword(std::string_view text) {
+  if (text.starts_with("SR") || text.starts_with("gsb") || text.starts_with("Rpc")) return true;
+  if (text.size() >= 2 && is_digit(text[0]) && text[1] == 'D') return true;
+  return !text.empty() && is_upper(text[0]) && std::ranges::none_of(text, is_lower);
+}
+
 }  // namespace
 
 Operand OperandParser::operand(size_t index, bool jumps) {
@@ -259,13 +266,10 @@ bool OperandParser::accept_float(Operand& operand) {
   return true;
 }
 
-// The instruction set decides which keywords exist; here it is enough that one looks like them.
 bool OperandParser::accept_keyword(Operand& operand) {
   const Scanner::Position start = scanner_.position();
   const std::string_view text = scanner_.dotted_word();
-  const bool is_dimension = text.size() >= 2 && is_digit(text[0]) && text[1] == 'D';
-  if (text.empty() || !(is_upper(text[0]) || is_dimension || text.starts_with("gsb")) ||
-      names_.find(text) != nullptr || scanner_.adjacent() == '[') {
+  if (!looks_like_keyword(text) || names_.find(text) != nullptr || scanner_.adjacent() == '[') {
     scanner_.rewind(start);
     return false;
   }

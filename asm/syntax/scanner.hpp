@@ -12,9 +12,8 @@ namespace warpwright::sass {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-constexpr bool starts_name(char c) {
-  return is_upper(c) || (c >= 'a' && c <= 'z') || c == '_' || c == '$';
-}
+constexpr bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool starts_name(char c) { return is_upper(c) || is_lower(c) || c == '_' || c == '$'; }
 constexpr bool in_name(char c) { return starts_name(c) || is_digit(c); }
 constexpr int hex_value(char c) {  // -1 for what is not a digit.
   if (is_digit(c)) return c - '0';

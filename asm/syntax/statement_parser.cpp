@@ -153,6 +153,11 @@ const StatementParser::Mnemonic& StatementParser::read_mnemonic() {
     if (part.empty()) scanner_.fail(where, fmt::format("'{}' has an empty modifier", text));
     if (&part != parts.data()) mnemonic.modifiers.emplace_back(part);
   }
+  if (is_lower(text[0])) {
+    scanner_.fail(
+        where, fmt::format("'{}' is not an instruction", text),
+        {"opcodes are in capitals, a label ends in ':', and a directive begins with '.'"});
+  }
   mnemonic.opcode = Symbol(parts[0]);
   mnemonic.omits_comma = is_one_of(parts[0], {"RET", "CALL", "BRX", "BRXU", "JMX", "JMXU"});
   mnemonic.jumps = is_one_of(parts[0], {"BRA", "BSSY", "CALL", "RET", "JMP", "LEPC", "WARPSYNC"});

@@ -130,6 +130,8 @@ TEST(Syntax, ErrorsGivePlaceAndCause) {
   } cases[] = {
       {".reg value\nMOV valeu, 0", "k.sass:4:5", "did you mean 'value'?"},
       {".reg x[2]\nMOV x[2], 0", "k.sass:4:5", "'x' has no element 2"},
+      {".reg Total\nMOV R0, Totl", "k.sass:4:9", "did you mean 'Total'?"},
+      {"mov R0, R1", "k.sass:3:1", "in capitals"},
       {".reg x, x", "k.sass:3:9", "declared twice"},
       {".reg R3", "k.sass:3:6", "is a register"},
       {".reg x[4] = R252", "k.sass:3:13", "cannot be pinned"},
