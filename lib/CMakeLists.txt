@@ -39,3 +39,5 @@ warpwright_add_runtime(warpwright_core_static STATIC warpwright_core)
 add_executable(runtime_overhead ${PROJECT_SOURCE_DIR}/benchmarks/runtime_overhead.cpp)
 warpwright_use_project_settings(runtime_overhead)
 target_link_libraries(runtime_overhead PRIVATE ww_runtime)
+
+include(${PROJECT_SOURCE_DIR}/tests/lib/tests.cmake)

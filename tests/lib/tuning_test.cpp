@@ -1,0 +1,210 @@
+// Tuning files: reading, writing, using, compiling in, and fitting the model.
+#include <filesystem>
+#include <random>
+#include <thread>
+
+#include "lib/api/handle.hpp"
+#include "lib/tuning/calibration.hpp"
+#include "tests/lib/fixture.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+using testing::ElementsAre;
+
+const ww_gemm_desc tuned_product = f32_product(8, 8, 8);
+
+class Tuning : public RuntimeTest {
+ protected:
+  ~Tuning() override {
+    unsetenv("WARPWRIGHT_TUNING");
+    unsetenv("WARPWRIGHT_RECORD");
+  }
+
+  void add_winner(const ww_gemm_desc& desc, const std::string& variant, const std::string& knobs) {
+    GpuTuning tuning{.compute_capability = 90};
+    tuning.winners[to_text(make_problem(desc))] = {variant, variant + "-1", knobs, 3.25, 0.125};
+    update_tuning_file(path_, {{gpu_, tuning}});
+  }
+
+  static std::string chosen(const ww::Handle& handle, const ww_gemm_desc& desc = tuned_product,
+                            const ww::PlanOptions& options = {}) {
+    const ww::Candidate candidate = handle.plan(desc, options).candidate();
+    return label(candidate) + (candidate.choice == WW_CHOSEN_BY_TUNING ? " tuned" : "");
+  }
+
+  const std::string path_ = folder_ / "tuning/file.json";
+  const DeviceInfo device_ = create().current_device();
+  const GpuKey gpu_{device_.name, device_.sm_count};
+  const std::string untuned_ = "aligned split=1,warps=1";
+};
+
+TEST_F(Tuning, AWinnerIsUsedForItsProblemAndGpuOnly) {
+  add_winner(tuned_product, "plain", "split=2,warps=2");
+  const ww::Handle handle = create();
+  EXPECT_EQ(chosen(handle), untuned_);
+  handle.load_tuning(path_);
+  EXPECT_EQ(chosen(handle), "plain split=2,warps=2 tuned");
+  EXPECT_EQ(chosen(handle, f32_product(9, 8, 8)), untuned_);
+  EXPECT_EQ(chosen(handle, tuned_product, limiting(0)), untuned_);
+  ww::PlanOptions ignoring;
+  ignoring.ignore_tuning = 1;
+  EXPECT_EQ(chosen(handle, tuned_product, ignoring), untuned_);
+  DeviceInfo smaller = device_;
+  smaller.sm_count = 114;
+  EXPECT_EQ(handle.candidates(tuned_product, &smaller)[0].choice, WW_CHOSEN_BY_MODEL);
+  EXPECT_THAT(notices_, testing::IsEmpty());
+}
+
+TEST_F(Tuning, AChangedKernelVoidsOnlyItsOwnEntries) {
+  add_winner(tuned_product, "plain", "split=1,warps=2");
+  add_winner(f32_product(4, 4, 4), "aligned", "split=1,warps=2");
+  const ww::Handle handle = create(toy_catalog({{"plain-1", "plain-2"}}));
+  handle.load_tuning(path_);
+  EXPECT_EQ(chosen(handle), untuned_);
+  EXPECT_EQ(chosen(handle, f32_product(4, 4, 4)), "aligned split=1,warps=2 tuned");
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("ignoring 1 of 2 tuned entries: plain has changed")));
+}
+
+TEST_F(Tuning, AnIllegalWinnerIsNeverLaunched) {
+  ww_gemm_desc invariant = f32_product(1, 8, 8);
+  invariant.batch_invariant = 1;
+  add_winner(invariant, "skinny", "split=1,warps=1");
+  add_winner(tuned_product, "skinny", "split=1,warps=1");
+  add_winner(f32_product(4, 4, 4), "plain", "split=1000");
+  const ww::Handle handle = create();
+  handle.load_tuning(path_);
+  for (const auto& desc : {invariant, tuned_product, f32_product(4, 4, 4)})
+    EXPECT_EQ(chosen(handle, desc), untuned_);
+}
+
+TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
+  add_winner(tuned_product, "plain", "split=1,warps=1");
+  const std::string good = read_text(path_);
+  const auto edited = [&](const std::string& from, const std::string& to) {
+    return std::string(good).replace(good.find(from), from.size(), to);
+  };
+  const std::pair<std::string, const char*> cases[] = {
+      {good.substr(0, good.size() / 2), "is cut short"},
+      {"op,m,n,k\n", "is not JSON"},
+      {"[1]", "is not a tuning file"},
+      {R"({"name": "package"})", "is not a tuning file"},
+      {edited("\"version\": 1", "\"version\": 2"), "has format version 2"},
+      {edited("3.25", "\"fast\""), "is damaged"},
+      {edited("3.25", "-1"), "is damaged"},
+      {edited("m=8", "q=8"), "\"q=8\" is not part of a problem"},
+      {edited("\"hash\"", "\"hush\""), "is damaged"}};
+  setenv("WARPWRIGHT_TUNING", path_.c_str(), 1);
+  options_.ignore_environment = 0;
+  for (const auto& [text, message] : cases) {
+    write_file(path_, text);
+    notices_.clear();
+    const ww::Handle handle = create();
+    EXPECT_THAT(notices_, ElementsAre(HasSubstr(message)));
+    EXPECT_EQ(ww_load_tuning(handle.get(), path_.c_str()), WW_ERROR_BAD_FILE);
+    EXPECT_EQ(chosen(handle), untuned_);
+    EXPECT_THAT(failure_of([&] { add_winner(tuned_product, "plain", ""); }), HasSubstr(message));
+    EXPECT_EQ(read_text(path_), text);
+  }
+  write_file(path_, "\xef\xbb\xbf" + good);
+  EXPECT_EQ(chosen(create()), "plain split=1,warps=1 tuned");
+}
+
+TEST_F(Tuning, ConcurrentWritersLoseNothingAndLeaveNothing) {
+  {
+    std::vector<std::jthread> writers;
+    writers.reserve(4);
+    for (int n = 1; n <= 4; ++n) {
+      writers.emplace_back([this, n] {
+        for (int m = 1; m <= 8; ++m) add_winner(f32_product(m, n, 1), "plain", "");
+      });
+    }
+  }
+  EXPECT_EQ(read_tuning_file(path_).at(gpu_).winners.size(), 32);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_ / "tuning"), {}), 1);
+}
+
+TEST_F(Tuning, AFileKeepsEverythingOneEntryALine) {
+  const std::string problem = "gemm m=1 n=2 k=3 type_a=f16";
+  const TuningFile file = {{{"A \"quoted\" GPU", 3},
+                            {80,
+                             {{problem, {"v", "h", "x=1", 1.5, 0.25}}},
+                             {{{"f", {{"t", 2}}}}, {{"v", {{"t", 0.5}}}}},
+                             {{problem, {{"v", {{"x=1", 1.5}, {"x=2", 2}}}}}}}},
+                           {gpu_, {90}}};
+  EXPECT_EQ(update_tuning_file(path_, file), file);
+  EXPECT_THAT(
+      read_text(path_),
+      HasSubstr(
+          "\n      \"" + problem +
+          R"(": {"variant": "v", "knobs": "x=1", "hash": "h", "median_us": 1.5, "spread_us": 0.25})"
+          "\n"));
+}
+
+TEST_F(Tuning, ALibraryCanHoldItsTuningAndOnlyTheWinners) {
+  add_winner(tuned_product, "aligned", "split=2,warps=2");
+  const ww::Handle handle =
+      create(toy_catalog({}, {.tuning_files = {path_}, .only_winners = true}));
+  EXPECT_EQ(summary_.variants, 2);
+  EXPECT_EQ(summary_.kernels, 2);
+  EXPECT_EQ(chosen(handle), "aligned split=2,warps=2 tuned");
+  const Product awkward(handle, f32_product(1, 3, 5));
+  handle.gemm(awkward.desc, awkward.args);
+  EXPECT_TRUE(awkward.is_right());
+  EXPECT_THAT(failure_of([&] { toy_catalog({}, {.only_winners = true}); }),
+              HasSubstr("no tuning file has a winner"));
+}
+
+TEST_F(Tuning, RecordingListsEachProblemOnce) {
+  const std::string shapes = folder_ / "shapes.csv";
+  setenv("WARPWRIGHT_RECORD", shapes.c_str(), 1);
+  options_.ignore_environment = 0;
+  for (int run = 0; run < 2; ++run) {
+    const ww::Handle handle = create();
+    for (const auto& desc : {tuned_product, mapped_product(), tuned_product}) handle.plan(desc);
+  }
+  const std::string text = read_text(shapes);
+  EXPECT_THAT(text,
+              testing::MatchesRegex(
+                  "op,dtype,m,n,k,[^\n]*\nnn,f32,8,8,8,[^\n]*\nnt,f16,8,8,64,1,128,[^\n]*\n"));
+
+  write_file(shapes, "precious\n");
+  EXPECT_EQ(chosen(create()), untuned_);
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("not recording")));
+  EXPECT_EQ(read_text(shapes), "precious\n");
+}
+
+// A GPU on which launches are dear, and `aligned` is slower than its formula claims.
+TEST_F(Tuning, CalibrationRecoversTrueCostsFromNoisyTimings) {
+  const ww::Handle handle = create();
+  const auto selector = handle.get()->selector();
+  const CostModel truth{{{"toy", {{"launch", 5}}}, {"skinny", {{"launch", 5}}}},
+                        {{"aligned", {{"loop", 2}}}}};
+  const Selector gpu(std::shared_ptr<const VariantSet>(selector, &selector->variants()),
+                     {{gpu_, {90, {}, truth}}});
+  std::mt19937 random(1);
+  TimingsByProblem timings;
+  for (int shape = 0; shape < 40; ++shape) {
+    const Problem problem =
+        make_problem(f32_product(1 << random() % 9, 8, 4 * (1 + random() % 300)));
+    for (const Candidate& candidate : gpu.rank(problem, device_, {})) {
+      if (candidate.reason != nullptr) continue;
+      timings[to_text(problem)][std::string(candidate.variant->name)]
+             [candidate.variant->rules().setting_text(candidate.setting)] =
+                 candidate.predicted_ns / 1000 *
+                 (0.99 + 0.002 * static_cast<double>(random() % 10));
+    }
+  }
+  EXPECT_GT(mean_loss(measure_regret(selector->variants(), device_, timings, nullptr)), 0.15);
+  EXPECT_LT(mean_loss(cross_validate(selector->variants(), device_, timings)), 0.02);
+  const CostModel model = calibrate(selector->variants(), device_, timings);
+  EXPECT_NEAR(model.variants.at("aligned").at("loop"), 2, 0.1);
+
+  // Another model of the same compute capability borrows the calibration.
+  update_tuning_file(path_, {{{"Another GPU", 100}, {90, {}, model}}});
+  handle.load_tuning(path_);
+  EXPECT_EQ(chosen(handle, f32_product(8, 8, 100)), "plain split=1,warps=1");
+}
+
+}  // namespace
+}  // namespace warpwright::runtime
