@@ -67,7 +67,9 @@ std::vector<std::pair<std::string_view, std::string>> field_texts(const Problem&
 }
 
 std::string describe_difference(const Problem& original, const Problem& changed) {
-  return list_differences(original, changed, " = ", ", ");
+  Problem compared = original;
+  if (changed.bias_axis == WW_BIAS_NONE) compared.type_bias = changed.type_bias;
+  return list_differences(compared, changed, " = ", ", ");
 }
 
 Problem parse_problem(std::string_view text) {

@@ -37,8 +37,13 @@ std::string concat(const Parts&... parts) {
 }
 
 template <typename... Parts>
+StatusError make_error(ww_status status, const Parts&... parts) {
+  return {status, concat(parts...)};
+}
+
+template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ww_status status, const Parts&... parts) {
-  throw StatusError(status, concat(parts...));
+  throw make_error(status, parts...);
 }
 
 }  // namespace warpwright::runtime

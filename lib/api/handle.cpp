@@ -125,7 +125,7 @@ std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constrain
   const std::shared_ptr<const Selector> chooser = selector();
   const DeviceInfo& info = active->info(device);
   const std::optional<Choice> choice = chooser->choose(problem, info, constraints);
-  if (!choice) refuse(*chooser, problem, info, constraints);
+  if (!choice) throw refusal(*chooser, problem, info, constraints);
   if (recording_) record(problem);
   auto made = std::make_shared<const Plan>(active, device, problem, *choice);
 

@@ -88,33 +88,34 @@ std::optional<Problem> nearest_supported(const VariantSet& variants, const Probl
   return std::nullopt;
 }
 
-void require_supported_device(const VariantSet& variants, const DeviceInfo& device) {
+}  // namespace
+
+std::optional<StatusError> unsupported_device(const VariantSet& variants,
+                                              const DeviceInfo& device) {
   std::set<std::string_view> targets;
   for (const Variant& variant : variants.variants()) {
-    if (variants.runs_on(variant, device.compute_capability)) return;
+    if (variants.runs_on(variant, device.compute_capability)) return std::nullopt;
     for (const std::string_view target : variants.targets(variant)) targets.insert(target);
   }
   std::string list;
   for (const std::string_view target : targets) list += concat(list.empty() ? "" : ", ", target);
-  fail(WW_ERROR_UNSUPPORTED_DEVICE, "this GPU is not supported: ", device.name,
-       " has compute capability ", device.compute_capability / 10, ".",
-       device.compute_capability % 10, ", and the kernels were built for ",
-       list.empty() ? "nothing" : list,
-       device.compute_capability < 80 ? "; Warpwright needs 8.0 or later"
-                                      : "; generate a library for its architecture");
+  return make_error(WW_ERROR_UNSUPPORTED_DEVICE, "this GPU is not supported: ", device.name,
+                    " has compute capability ", device.compute_capability / 10, ".",
+                    device.compute_capability % 10, ", and the kernels were built for ",
+                    list.empty() ? "nothing" : list,
+                    device.compute_capability < 80 ? "; Warpwright needs 8.0 or later"
+                                                   : "; generate a library for its architecture");
 }
 
-}  // namespace
-
-void refuse(const Selector& selector, const Problem& problem, const DeviceInfo& device,
-            const Constraints& constraints) {
+StatusError refusal(const Selector& selector, const Problem& problem, const DeviceInfo& device,
+                    const Constraints& constraints) {
   const VariantSet& variants = selector.variants();
-  require_supported_device(variants, device);
+  if (const auto error = unsupported_device(variants, device)) return *error;
   const std::string subject = concat("'", to_text(problem), "' on ", device.name);
   if (!constraints.variant.empty()) {
-    fail(WW_ERROR_UNSUPPORTED, constraints.variant, constraints.knobs.empty() ? "" : " with ",
-         constraints.knobs, " cannot run ", subject, ": ",
-         selector.rank(problem, device, constraints).front().reason);
+    return make_error(WW_ERROR_UNSUPPORTED, constraints.variant,
+                      constraints.knobs.empty() ? "" : " with ", constraints.knobs, " cannot run ",
+                      subject, ": ", selector.rank(problem, device, constraints).front().reason);
   }
   if (constraints.workspace_limit != unlimited_workspace) {
     std::int64_t least = unlimited_workspace;
@@ -122,15 +123,17 @@ void refuse(const Selector& selector, const Problem& problem, const DeviceInfo& 
       if (candidate.reason == nullptr) least = std::min(least, candidate.workspace_bytes);
     }
     if (least != unlimited_workspace) {
-      fail(WW_ERROR_UNSUPPORTED, "the workspace is limited to ", constraints.workspace_limit,
-           " bytes, but ", subject, " needs at least ", least);
+      return make_error(WW_ERROR_UNSUPPORTED, "the workspace is limited to ",
+                        constraints.workspace_limit, " bytes, but ", subject, " needs at least ",
+                        least);
     }
   }
   const std::optional<Problem> nearest = nearest_supported(variants, problem, device);
-  fail(WW_ERROR_UNSUPPORTED, "no variant runs ", subject,
-       nearest ? "; the nearest supported problem has " + describe_difference(problem, *nearest)
-               : "",
-       "; `warpwright explain` gives each variant's reason");
+  return make_error(
+      WW_ERROR_UNSUPPORTED, "no variant runs ", subject,
+      nearest ? "; the nearest supported problem has " + describe_difference(problem, *nearest)
+              : "",
+      "; `warpwright explain` gives each variant's reason");
 }
 
 }  // namespace warpwright::runtime

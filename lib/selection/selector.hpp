@@ -5,6 +5,7 @@
 
 #include "lib/catalog/variant_set.hpp"
 #include "lib/selection/shortlist.hpp"
+#include "lib/status.hpp"
 
 namespace warpwright::runtime {
 
@@ -64,8 +65,11 @@ class Selector {
   mutable std::map<std::pair<KindKey, const CostModel*>, Kind> kinds_;
 };
 
-// Throws the StatusError that says why choose() found nothing, and what would work.
-[[noreturn]] void refuse(const Selector& selector, const Problem& problem, const DeviceInfo& device,
-                         const Constraints& constraints);
+// Why choose() found nothing, and what would work.
+StatusError refusal(const Selector& selector, const Problem& problem, const DeviceInfo& device,
+                    const Constraints& constraints);
+
+// Empty if some variant was built for the device.
+std::optional<StatusError> unsupported_device(const VariantSet& variants, const DeviceInfo& device);
 
 }  // namespace warpwright::runtime

@@ -175,7 +175,7 @@ TEST_F(Driving, AnyDriverCallMayFail) {
   int failures = 0;
   for (const std::string& function : functions) {
     for (int after = 0;; ++after) {
-      emulator::reset();
+      emulator::reset({.sm_counts = {2}});
       const ww::Handle owner = create(catalog), handle = create(catalog);
       const Product product(owner, f32_product(1, 2, 300));
       const ww::Buffer<char> memory(owner, 4096);

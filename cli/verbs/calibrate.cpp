@@ -1,0 +1,91 @@
+// warpwright calibrate: fits the cost model to timings that were kept, with no GPU.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/inspecting/library_flags.hpp"
+#include "cli/verb.hpp"
+#include "harness/records.hpp"
+#include "lib/api/handle.hpp"
+#include "lib/tuning/calibration.hpp"
+#include "support/error.hpp"
+
+namespace warpwright::cli {
+namespace {
+
+using runtime::Regret;
+
+void print_summary(const char* what, const std::vector<Regret>& regrets) {
+  fmt::print("  {:<36}mean {:5.1f}%, worst {:5.1f}%\n", what, 100 * mean_loss(regrets),
+             100 * std::ranges::max(regrets, {}, &Regret::loss).loss());
+}
+
+void print_worst(std::vector<Regret> regrets, std::size_t count) {
+  std::ranges::sort(regrets, std::greater(), &Regret::loss);
+  regrets.resize(std::min(count, regrets.size()));
+  for (const Regret& regret : regrets) {
+    fmt::print("  {:5.1f}%  {}\n          chosen {:9.2f} us  {}\n          best   {:9.2f} us  {}\n",
+               100 * regret.loss(), regret.problem, regret.chosen_us, regret.chosen, regret.best_us,
+               regret.best);
+  }
+}
+
+harness::Record summary_record(const runtime::GpuKey& gpu, const std::vector<Regret>& before,
+                               const std::vector<Regret>& unseen) {
+  return {{"gpu", gpu.name},
+          {"sm_count", gpu.sm_count},
+          {"problems", static_cast<std::int64_t>(unseen.size())},
+          {"uncalibrated_mean_loss", mean_loss(before)},
+          {"mean_loss", mean_loss(unseen)},
+          {"worst_loss", std::ranges::max(unseen, {}, &Regret::loss).loss()}};
+}
+
+int calibrate(Options& options) {
+  std::vector<std::string> inputs;
+  std::string output;
+  std::uint64_t worst = 3;
+  bool json = false;
+  LibraryFlags library;
+  options.positional("TIMINGS", inputs, "files from 'warpwright tune --timings'");
+  options.value("output,o", output, "FILE", "a tuning file to put the model into");
+  options.value("worst", worst, "COUNT", "how many of the worst choices to show (3)");
+  library.add_catalog_to(options);
+  options.flag("json", json, "report as JSON");
+  options.parse();
+
+  runtime::TuningFile measured, fitted;
+  for (const std::string& input : inputs) merge_tuning(measured, runtime::read_tuning_file(input));
+  const auto selector = library.open().get()->selector();
+  const runtime::VariantSet& variants = selector->variants();
+  harness::Records records;
+  for (const auto& [gpu, tuning] : measured) {
+    const runtime::DeviceInfo device = tuned_device(gpu, tuning);
+    const std::vector<Regret> before = measure_regret(variants, device, tuning.timings, nullptr);
+    if (before.empty()) continue;
+    fitted[gpu] = {
+        tuning.compute_capability, {}, runtime::calibrate(variants, device, tuning.timings)};
+    const std::vector<Regret> unseen = cross_validate(variants, device, tuning.timings);
+    records.push_back(summary_record(gpu, before, unseen));
+    if (json) continue;
+    fmt::print("{}, {} SMs, {} problems. Time lost against the fastest candidate timed:\n",
+               gpu.name, gpu.sm_count, before.size());
+    print_summary("uncalibrated", before);
+    print_summary("calibrated on the same problems",
+                  measure_regret(variants, device, tuning.timings, &fitted[gpu].model));
+    print_summary("calibrated on the other problems", unseen);
+    print_worst(unseen, worst);
+  }
+  if (fitted.empty()) {
+    throw Error(Failure::bad_input, "these files have no timings of this library's variants",
+                {"'warpwright tune --timings FILE' keeps them; --catalog names another library"});
+  }
+  if (!output.empty()) runtime::update_tuning_file(output, fitted);
+  if (json) fmt::print("{}", harness::to_json({}, {{"gpus", records}}));
+  return 0;
+}
+
+const Verb verb("calibrate", "Fit the cost model to kept timings, and report its regret",
+                "warpwright calibrate timings.json -o tuning/h100.json", calibrate);
+
+}  // namespace
+}  // namespace warpwright::cli
