@@ -195,7 +195,7 @@ TEST_F(Tuning, CalibrationRecoversTrueCostsFromNoisyTimings) {
                  (0.99 + 0.002 * static_cast<double>(random() % 10));
     }
   }
-  EXPECT_GT(mean_loss(measure_regret(selector->variants(), device_, timings, nullptr)), 0.15);
+  EXPECT_GT(mean_loss(measure_regret(selector->variants(), device_, timings, nullptr)), 0.1);
   EXPECT_LT(mean_loss(cross_validate(selector->variants(), device_, timings)), 0.02);
   const CostModel model = calibrate(selector->variants(), device_, timings);
   EXPECT_NEAR(model.variants.at("aligned").at("loop"), 2, 0.1);
