@@ -1,4 +1,4 @@
-warpwright_component(emulator emulator ww_cubin ww_syntax ww_driver_table)
+warpwright_component(emulator emulator ww_cubin ww_passes ww_driver_table)
 # Results must not depend on whether the host fuses a multiplication with an addition.
 target_compile_options(ww_emulator PRIVATE -ffp-contract=off)
 

@@ -24,41 +24,22 @@ bool holds_instruction(const sass::CubinKernel& image, uint64_t offset) {
          offset + sass::instruction_bytes <= image.code.size();
 }
 
-void assign_queues(Dependencies& dependencies, const sass::InstructionClass& kind) {
-  switch (kind.pipe) {
-    case sass::Pipe::memory:
-      // Operands leave in order. Results come back in order unless they pass through a cache.
-      dependencies.read_queue = Queue::memory;
-      if (((kind.loads | kind.stores) & ~sass::space::shared) == 0) {
-        dependencies.write_queue = Queue::shared;
-      }
-      break;
-    case sass::Pipe::transcendent:
-    case sass::Pipe::fp64:
-      dependencies.read_queue = dependencies.write_queue = Queue::arithmetic;
-      break;
-    case sass::Pipe::warpgroup:
-      dependencies.variable_latency = true;
-      dependencies.read_queue = dependencies.write_queue = Queue::warpgroup;
-      break;
-    default:
-      break;
-  }
-}
-
 Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
   const sass::Isa& isa = sass::Isa::of(target);
   const sass::InstructionClass kind = isa.classify(instruction);
+  const sass::Traits traits = sass::traits_of(instruction, kind);
   Operation operation{
       .offset = offset,
       .guard = {Slot(instruction.guard.predicate), instruction.guard.invert},
       .dependencies = {.variable_latency = kind.variable_latency,
+                       .reads_uniforms_late = traits.reads_uniforms_late,
+                       .read_queue = traits.read_queue,
+                       .write_queue = traits.write_queue,
                        .read_scoreboard = instruction.control.read_scoreboard,
                        .write_scoreboard = instruction.control.write_scoreboard,
                        .wait_mask = instruction.control.wait_mask},
       .steers = kind.flow != sass::Flow::next || kind.ordered || kind.pipe == sass::Pipe::memory};
   Dependencies& dependencies = operation.dependencies;
-  assign_queues(dependencies, kind);
   for (const sass::Access& access : isa.accesses(instruction)) {
     if (access.operand == sass::Access::guard) continue;
     if (access.first.file == sass::RegisterFile::barrier) continue;
@@ -70,7 +51,9 @@ Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
       }
     }
   }
-  operation.handler = bind(instruction, dependencies);
+  if (sass::commits_warpgroup(instruction, kind))
+    dependencies.write_scoreboard = sass::warpgroup_scoreboard;
+  operation.handler = bind(instruction);
   return operation;
 }
 

@@ -11,7 +11,7 @@ void Scoreboard::wait(int scoreboard, size_t outstanding, Clock& clock) {
     const Raised& oldest = raised.front();
     const auto advance = [&](QueueSerials& finished, Queue queue) {
       uint32_t& serial = finished[static_cast<size_t>(queue)];
-      if (queue != Queue::unordered) serial = std::max(serial, oldest.serial);
+      if (queue != Queue::none) serial = std::max(serial, oldest.serial);
     };
     advance(read_through_, oldest.read_queue);
     advance(written_through_, oldest.write_queue);
@@ -23,7 +23,7 @@ void Scoreboard::wait(int scoreboard, size_t outstanding, Clock& clock) {
 bool Scoreboard::blocks(const Pending& pending, const QueueSerials& finished, LaneMask lanes,
                         Queue queue) const {
   if ((pending.lanes & lanes) == 0) return false;
-  if (queue != Queue::unordered && queue == pending.queue) return false;
+  if (queue != Queue::none && queue == pending.queue) return false;
   return pending.serial > retired_[pending.scoreboards[0]] &&
          pending.serial > retired_[pending.scoreboards[1]] &&
          pending.serial > finished[static_cast<size_t>(pending.queue)];
@@ -37,7 +37,7 @@ void Scoreboard::check_read(Slot slot, LaneMask lanes, Queue queue) const {
 void Scoreboard::check(const Dependencies& instruction, LaneMask lanes) const {
   // Only wgmma hands a result to the next instruction in its queue.
   const Queue forwarding =
-      instruction.write_queue == Queue::warpgroup ? Queue::warpgroup : Queue::unordered;
+      instruction.write_queue == Queue::warpgroup ? Queue::warpgroup : Queue::none;
   for (const Slot slot : instruction.reads) check_read(slot, lanes, forwarding);
   for (const Slot slot : instruction.writes) {
     const Pending& write = writes_[slot.index()];
@@ -57,7 +57,7 @@ void Scoreboard::issue(const Dependencies& instruction, LaneMask lanes, uint32_t
   const uint8_t on_write = instruction.write_scoreboard;
   ++serial_;
   if (on_read != Dependencies::none) {
-    raised_[on_read].push_back({serial_, instruction.read_queue, Queue::unordered,
+    raised_[on_read].push_back({serial_, instruction.read_queue, Queue::none,
                                 on_write == Dependencies::none ? completes : std::nullopt});
   }
   if (on_write != Dependencies::none) {
@@ -67,8 +67,8 @@ void Scoreboard::issue(const Dependencies& instruction, LaneMask lanes, uint32_t
   if (!instruction.variable_latency || lanes == 0) return;
 
   for (const Slot slot : instruction.reads) {
-    // Predicates and uniform registers travel with the instruction.
-    if (!slot.is_general()) continue;
+    // Predicates, and most uniform registers, travel with the instruction.
+    if (slot.is_predicate() || (slot.is_uniform() && !instruction.reads_uniforms_late)) continue;
     reads_[slot.index()] = {lanes, serial_, offset, instruction.read_queue, {on_read, on_write}};
   }
   for (const Slot slot : instruction.writes) {

@@ -6,24 +6,25 @@
 #include <optional>
 #include <vector>
 
+#include "asm/passes/traits.hpp"
 #include "emulator/core/registers.hpp"
 #include "emulator/memory/clock.hpp"
 
 namespace warpwright::emulator {
 
 // Instructions in one queue pass a stage in order, so waiting for one covers those before it.
-enum class Queue : uint8_t { unordered, memory, shared, arithmetic, warpgroup, count };
+using sass::Queue;
 
 // What the scoreboards need to know about an instruction.
 struct Dependencies {
-  static constexpr uint8_t warpgroup_scoreboard = 6;  // gsb0
   static constexpr uint8_t none = sass::Control::no_scoreboard;
 
   std::vector<Slot> reads;
   std::vector<Slot> writes;
   bool variable_latency = false;
-  Queue read_queue = Queue::unordered;
-  Queue write_queue = Queue::unordered;
+  bool reads_uniforms_late = false;
+  Queue read_queue = Queue::none;
+  Queue write_queue = Queue::none;
   uint8_t read_scoreboard = none;
   uint8_t write_scoreboard = none;
   uint8_t wait_mask = 0;
@@ -37,7 +38,7 @@ class Scoreboard {
 
   // Throws a Fault if an earlier instruction may still be using one of the registers.
   void check(const Dependencies& instruction, LaneMask lanes) const;
-  void check_read(Slot slot, LaneMask lanes, Queue queue = Queue::unordered) const;
+  void check_read(Slot slot, LaneMask lanes, Queue queue = Queue::none) const;
 
   void issue(const Dependencies& instruction, LaneMask lanes, uint32_t offset,
              std::optional<Moment> completes);
@@ -50,7 +51,7 @@ class Scoreboard {
     LaneMask lanes = 0;
     uint32_t serial = 0;
     uint32_t offset = 0;
-    Queue queue = Queue::unordered;
+    Queue queue = Queue::none;
     std::array<uint8_t, 2> scoreboards{};  // Either will do.
   };
   struct Raised {
@@ -59,7 +60,7 @@ class Scoreboard {
     Queue write_queue;
     std::optional<Moment> completes;
   };
-  using QueueSerials = std::array<uint32_t, static_cast<size_t>(Queue::count)>;
+  using QueueSerials = std::array<uint32_t, 32>;  // By Queue.
 
   bool blocks(const Pending& pending, const QueueSerials& finished, LaneMask lanes,
               Queue queue) const;

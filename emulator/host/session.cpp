@@ -91,6 +91,7 @@ CUtensorMap Session::tensor_map(CUdeviceptr tensor, const Tiling& tiling) {
   const std::vector<cuuint64_t> extents(tiling.extents.rbegin(), tiling.extents.rend());
   const std::vector<cuuint32_t> box(tiling.box.rbegin(), tiling.box.rend()), steps(box.size(), 1);
   std::vector<cuuint64_t> strides = extents;
+  if (!strides.empty()) strides[0] += tiling.padding;
   cuuint64_t bytes = tiling.element_bytes;
   for (cuuint64_t& stride : strides) stride = bytes *= stride;
   const auto swizzle = static_cast<CUtensorMapSwizzle>(std::bit_width(tiling.swizzle_bytes / 32));

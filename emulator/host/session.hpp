@@ -22,13 +22,14 @@ struct Argument {
   sass::Bytes bytes;
 };
 
-// A dense tensor and the box of it that TMA moves, each with the outermost dimension first.
+// A tensor and the box of it that TMA moves, each with the outermost dimension first.
 struct Tiling {
   CUtensorMapDataType type;
   uint32_t element_bytes;
   std::vector<uint64_t> extents;
   std::vector<uint32_t> box;
   uint32_t swizzle_bytes = 0;
+  uint32_t padding = 0;  // Elements after each innermost row.
 };
 
 // Owns what it allocates and loads. Its functions throw Error.

@@ -18,9 +18,9 @@ Opcodes all_opcodes() {
 
 }  // namespace
 
-Handler bind(const sass::Instruction& instruction, Dependencies& dependencies) {
+Handler bind(const sass::Instruction& instruction) {
   static const Opcodes opcodes = all_opcodes();
-  Form form(instruction, dependencies);
+  Form form(instruction);
   const auto opcode = std::ranges::find(opcodes, form.opcode(), &Opcode::name);
   if (opcode == opcodes.end()) {
     throw Fault{fmt::format("the emulator does not know the instruction {}", form.opcode()),

@@ -16,8 +16,7 @@ class Form {
   using Names = std::initializer_list<std::string_view>;
   static constexpr int absent = -1;
 
-  Form(sass::Instruction instruction, Dependencies& dependencies)
-      : dependencies(dependencies), rest_(std::move(instruction)) {}
+  explicit Form(sass::Instruction instruction) : rest_(std::move(instruction)) {}
 
   std::string_view opcode() const { return rest_.opcode.text(); }
 
@@ -50,8 +49,6 @@ class Form {
 
   [[noreturn]] void refuse(std::string_view what) const;
   void finish() const;
-
-  Dependencies& dependencies;
 
  private:
   sass::Operand& peek();
@@ -86,6 +83,6 @@ Opcodes warp_wide_opcodes();
 Opcodes wgmma_opcodes();
 
 // Throws a Fault that names what is not emulated.
-Handler bind(const sass::Instruction& instruction, Dependencies& dependencies);
+Handler bind(const sass::Instruction& instruction);
 
 }  // namespace warpwright::emulator

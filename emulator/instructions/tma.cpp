@@ -192,9 +192,10 @@ Handler store_box(Form& form) {
     if (box.starts_before_tensor()) throw Fault{"a TMA store cannot have a negative coordinate"};
     box.for_each_granule([&](uint32_t shared, uint64_t address, uint32_t inside) {
       if (inside == 0) return;
-      const Place source = defined_source(reader, shared, inside);
-      if (adds) return add_elements(box.map, writer.global(address, inside), source, inside);
-      writer.global(address, inside).copy_from(source, inside);
+      // An H100 stores whole granules, also into the padding after a row's last element.
+      const Place source = defined_source(reader, shared, granule);
+      if (adds) return add_elements(box.map, writer.global(address, granule), source, granule);
+      writer.global(address, granule).copy_from(source, granule);
     });
   };
 }

@@ -110,7 +110,6 @@ Handler multiply_in_warpgroup(Form& form) {
   const Slot descriptors = form.address().uniform, c = form.destination();
   const Predicate uses_c = form.optional_predicate();
   const bool commits = form.operands_left() > 0 && form.keyword() == "gsb0";
-  if (commits) form.dependencies.write_scoreboard = Dependencies::warpgroup_scoreboard;
 
   return [=](Step& step) {
     step.require_whole_warp();
@@ -154,7 +153,7 @@ Handler wait_for_groups(Form& form) {
         return step.stall("the other warps of its warpgroup");
       }
     }
-    warp.scoreboard.wait(Dependencies::warpgroup_scoreboard, outstanding, warp.clock);
+    warp.scoreboard.wait(sass::warpgroup_scoreboard, outstanding, warp.clock);
   };
 }
 

@@ -19,7 +19,8 @@ class HopperPrograms : public EmulatorTest {
 
   CUtensorMap words(CUdeviceptr tensor, uint32_t box_columns, uint32_t swizzle,
                     CUtensorMapDataType type = CU_TENSOR_MAP_DATA_TYPE_UINT32) {
-    return session.tensor_map(tensor, {type, 4, {rows, columns}, {16, box_columns}, swizzle});
+    return session.tensor_map(
+        tensor, {type, 4, {rows, columns - padding}, {16, box_columns}, swizzle, padding});
   }
 
   CUdeviceptr show_box(const CUtensorMap& map, int row, int column, int bytes) {
@@ -52,7 +53,7 @@ class HopperPrograms : public EmulatorTest {
     return d;
   }
 
-  static constexpr int rows = 21, columns = 40, depth = 848;
+  static constexpr int rows = 21, columns = 40, padding = 2, depth = 848;
   const std::vector<int8_t> a = random<int8_t>(64 * depth, -128, 127);
   const std::vector<int8_t> b = random<int8_t>(8 * depth, -128, 127);
 };
@@ -72,7 +73,7 @@ TEST_F(Hopper, BoxesAreSwizzledAndFilledWithZerosPastEachEdge) {
         const int row = top + i / width, column = left + i % width;
         const int plain = i / width * std::max(width, swizzle / 4) + i % width;
         const int place = swizzle == 0 ? plain : plain ^ plain / 32 % (swizzle / 16) * 4;
-        const bool inside = row >= 0 && row < rows && column >= 0 && column < columns;
+        const bool inside = row >= 0 && row < rows && column >= 0 && column < columns - padding;
         wanted[place] = inside ? row * columns + column + 1 : 0;
       }
       expect<uint32_t>(show_box(words(tensor, width, swizzle), top, left, 64 * width), 1024,
@@ -84,13 +85,14 @@ TEST_F(Hopper, BoxesAreSwizzledAndFilledWithZerosPastEachEdge) {
 TEST_F(Hopper, LoadingTf32RoundsToNearestEven) {
   std::vector<uint32_t> values = counting(rows * columns, 0);
   for (uint32_t& value : values) value = 0x3f800000 + value * 0x800;
-  const CUtensorMap map =
-      words(session.upload(values), columns, 0, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
-  expect<uint32_t>(show_box(map, 0, 0, 64 * columns), 16 * columns,
-                   [&](int i) { return (values[i] + 0xfff + (values[i] >> 13 & 1)) & ~0x1fff; });
+  const CUtensorMap map = words(session.upload(values), 32, 0, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
+  expect<uint32_t>(show_box(map, 0, 0, 64 * 32), 16 * 32, [&](int i) {
+    const uint32_t value = values[i / 32 * columns + i % 32];
+    return (value + 0xfff + (value >> 13 & 1)) & ~0x1fff;
+  });
 }
 
-TEST_F(Hopper, StoresAndReductionsStopAtTheEdge) {
+TEST_F(Hopper, StoresAndReductionsFillTheLastSixteenBytesOfARow) {
   expect<int>(store_box(Mistake::none), rows * columns, [](int i) {
     const int row = i / columns - 10, column = i % columns - 28;
     return row >= 0 && column >= 0 ? 2 * (16 * row + column + 1) : 0;
