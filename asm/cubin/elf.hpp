@@ -84,6 +84,7 @@ struct Elf {
   uint32_t flags = 0;
   uint16_t section_names = 1;         // The string table that holds them.
   uint16_t segment_header_size = 56;  // Some files without segments say 0.
+  bool headers_first = false;         // Whether the section headers precede the sections.
   std::vector<Section> sections;
   std::vector<ElfSymbol> symbols;
   std::vector<Segment> segments;

@@ -35,9 +35,15 @@ class Reader {
 
   Elf read() {
     const auto header = load<Elf64_Ehdr>(file_, 0);
-    elf_ = {header.e_type,     header.e_ident[EI_OSABI], header.e_ident[EI_ABIVERSION],
-            header.e_version,  header.e_flags,           header.e_shstrndx,
-            header.e_phentsize};
+    elf_ = {header.e_type,
+            header.e_ident[EI_OSABI],
+            header.e_ident[EI_ABIVERSION],
+            header.e_version,
+            header.e_flags,
+            header.e_shstrndx,
+            header.e_phentsize,
+            header.e_shoff == sizeof header};
+    if (elf_.headers_first) end_ += headers_.size() * sizeof(Elf64_Shdr);
     if (headers_[0].sh_type != SHT_NULL || headers_[elf_.section_names].sh_type != SHT_STRTAB) {
       throw Damaged("its table of sections lacks the null entry or the names");
     }
@@ -79,17 +85,17 @@ class Reader {
     const auto twin = placed_.find({header.sh_offset, header.sh_size});
     if (!section.has_bytes()) {
       section.reserved = header.sh_size;
-    } else if (twin != placed_.end()) {
+    } else if (twin != placed_.end() && header.sh_offset < end_) {
       section.alias = twin->second;
     } else {
       spend(contents(file_, header).size());
       append_bytes(section.data, contents(file_, header));
-      if (header.sh_size > 0) placed_[{header.sh_offset, header.sh_size}] = index;
+      placed_.try_emplace({header.sh_offset, header.sh_size}, index);
     }
     if (index > 0 && section.alias == 0) {
       const uint64_t gap = header.sh_offset - expected;
       if (header.sh_offset > expected && gap <= largest_gap) section.gap = gap;
-      end_ = header.sh_offset + section.data.size();
+      end_ = std::max(end_, header.sh_offset + section.data.size());
     }
     offsets_.push_back(header.sh_offset);
     elf_.sections.push_back(std::move(section));

@@ -97,18 +97,21 @@ Bytes write_elf(Elf elf) {
   StringTable names(elf, elf.section_names);
   for (const Section& section : elf.sections) names.offset_of(section.name);
 
-  Bytes file(sizeof(Elf64_Ehdr));
+  const uint64_t table_bytes = elf.sections.size() * sizeof(Elf64_Shdr);
+  Bytes file(sizeof(Elf64_Ehdr) + (elf.headers_first ? table_bytes : 0));
   const std::vector<uint64_t> offsets = place_sections(file, elf);
-  file.resize(round_up(file.size(), 8));
-
-  const uint64_t section_headers = file.size();
+  const uint64_t section_headers =
+      elf.headers_first ? sizeof(Elf64_Ehdr) : round_up(file.size(), 8);
+  file.resize(std::max(file.size(), section_headers + table_bytes));
   for (size_t index = 0; index < elf.sections.size(); ++index) {
     const Section& section = elf.sections[index];
     const uint64_t size = (section.alias != 0 ? elf.sections[section.alias] : section).size();
-    append(file, Elf64_Shdr{names.offset_of(section.name), section.type, section.flags,
-                            section.address, offsets[index], size, section.link, section.info,
-                            section.alignment, section.entry_size});
+    store(file, section_headers + index * sizeof(Elf64_Shdr),
+          Elf64_Shdr{names.offset_of(section.name), section.type, section.flags, section.address,
+                     offsets[index], size, section.link, section.info, section.alignment,
+                     section.entry_size});
   }
+  if (!elf.segments.empty()) file.resize(round_up(file.size(), 8));
   const uint64_t program_headers = elf.segments.empty() ? 0 : file.size();
   append_program_headers(file, elf, offsets);
 

@@ -168,10 +168,16 @@ size_t image_size(const void* image) {
     return header.header_size + header.size;
   }
   if (std::memcmp(start, ELFMAG, SELFMAG) != 0) return 0;
-  // The two tables of headers come last in a cubin.
   const auto header = load<Elf64_Ehdr>({start, sizeof(Elf64_Ehdr)}, 0);
-  return std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
-                  header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+  size_t size = std::max(header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr),
+                         header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+  for (size_t index = 0; index < header.e_shnum; ++index) {
+    const auto section =
+        load<Elf64_Shdr>({start, size}, header.e_shoff + index * sizeof(Elf64_Shdr));
+    if (Section{.type = section.sh_type}.has_bytes())
+      size = std::max(size, section.sh_offset + section.sh_size);
+  }
+  return size;
 }
 
 }  // namespace warpwright::sass

@@ -28,7 +28,10 @@ class Description {
     while (offset_ < bytes_.size()) {
       const uint8_t opcode = bytes_[offset_++];
       if (opcode == advance_by_word) {
-        const auto distance = static_cast<int64_t>(load<int32_t>(bytes_, offset_) * step_bytes);
+        // A step back is a negative distance, divided as an unsigned 32-bit number.
+        const auto steps = load<uint32_t>(bytes_, offset_);
+        if (steps > UINT32_MAX / step_bytes) throw Damaged("a step is too long");
+        const int64_t distance = static_cast<int32_t>(steps * step_bytes);
         add_distance(location, distance, 4);
         location += distance;
       } else {

@@ -69,6 +69,7 @@ class ListingPrinter {
     setting("flags", elf_.flags);
     setting("section_names", elf_.section_names);
     setting("segment_header_size", elf_.segment_header_size, sizeof(Elf64_Phdr));
+    setting("headers_first", elf_.headers_first ? 1 : 0);
     out_ += '\n';
     for (const Segment& segment : elf_.segments) {
       out_ += ".segment";

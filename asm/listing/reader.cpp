@@ -103,11 +103,12 @@ class ListingReader {
     }
     target_ = scanner_.word();
     if (kernels_ != nullptr) kernels_->target = target_;
-    elf_ = {0, 0, 0, 0, 0, 0, sizeof(Elf64_Phdr), {{.alignment = 0}}};
+    elf_ = {0, 0, 0, 0, 0, 0, sizeof(Elf64_Phdr), false, {{.alignment = 0}}};
     read_settings({plain("type", elf_.type), plain("os_abi", elf_.os_abi),
                    plain("abi_version", elf_.abi_version), plain("version", elf_.version),
                    plain("flags", elf_.flags), plain("section_names", elf_.section_names),
-                   plain("segment_header_size", elf_.segment_header_size)});
+                   plain("segment_header_size", elf_.segment_header_size),
+                   plain("headers_first", elf_.headers_first)});
   }
 
   Section& section() { return elf_.sections.back(); }
@@ -330,9 +331,9 @@ class ListingReader {
 
   void apply(const Fixup& fixup) {
     const Value& value = fixup.value;
-    const int64_t result = (address_of(value.plus, value.place) -
-                            address_of(value.minus, value.place) + value.number) /
-                           value.divisor;
+    int64_t result =
+        address_of(value.plus, value.place) - address_of(value.minus, value.place) + value.number;
+    if (value.divisor != 1) result = static_cast<uint32_t>(result) / value.divisor;
     Section& patched = elf_.sections[fixup.section];
     if (patched.type == section_type::symtab) {
       ElfSymbol& symbol = elf_.symbols[fixup.offset / sizeof(Elf64_Sym)];

@@ -48,7 +48,13 @@ class Printer {
     for (const Operand& each : instruction.operands) {
       if (&each != instruction.operands.data() && !each.after_space) out_ += ',';
       out_ += ' ';
-      operand(each);
+      if (each.kind == OperandKind::integer && each.value < 0 && each.label < 0 &&
+          moves_64_bits(instruction)) {
+        out_ += "0x";
+        digits(each.value, 16);
+      } else {
+        operand(each);
+      }
     }
   }
 
@@ -70,6 +76,10 @@ class Printer {
   }
 
  private:
+  static bool moves_64_bits(const Instruction& instruction) {
+    return instruction.opcode.text().ends_with("MOV") && instruction.has("64");
+  }
+
   static bool is_predicate(Register reg) {
     return reg.file == RegisterFile::predicate || reg.file == RegisterFile::uniform_predicate;
   }

@@ -47,6 +47,8 @@ TEST(Syntax, PrintsWhatItRead) {
            "HGMMA.64x128x16.F32 R24, gdesc[UR4].tnspB, R24, gsb0",
            "UTMALDG.2D [UR8], [UR4], desc[UR6]",
            "S2R R0, SR_TID.X",
+           "MOV.64 R26, 0xfff8000000000000",
+           "RPCMOV.32 Rpc.LO, R0",
            "TEX.LL RZ, R0, R0, R2, 2D, 0x1",
            "DEPBAR.LE SB0, 0x1, {4,2,1}",
            "RET.REL.NODEC R20 0x0",
