@@ -33,7 +33,11 @@ def require(program: str) -> None:
         stop(MISSING_TOOL, f"{program} is not installed; run build_tools/setup --lint")
 
 
+@cache
 def project_files() -> list[Path]:
+    if not (ROOT / ".git").exists():  # An unpacked archive.
+        folders = (path for path in ROOT.iterdir() if not (path / "CMakeCache.txt").exists())
+        return [file for path in folders for file in (path, *path.rglob("*")) if file.is_file()]
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
     return [ROOT / name for name in names if (ROOT / name).is_file()]

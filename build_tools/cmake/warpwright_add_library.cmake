@@ -49,8 +49,7 @@ function(warpwright_generate name folder)
 
   set_source_files_properties(${folder}/${name}.c PROPERTIES
     COMPILE_OPTIONS "-Wa,-I${folder}" OBJECT_DEPENDS ${folder}/${name}.wwcat)
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  if(NOT "C" IN_LIST languages)
+  if(NOT CMAKE_C_COMPILER_LOADED)
     set_source_files_properties(${folder}/${name}.c PROPERTIES LANGUAGE CXX)
   endif()
 endfunction()

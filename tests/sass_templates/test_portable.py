@@ -1,0 +1,150 @@
+"""What verifying each shipped variant cannot reach in the portable families, on the emulator."""
+
+import json
+
+import numpy as np
+import pytest
+
+# A grid of 2 x 2 x 2 stands in for the hardware's limits, which are too large to emulate.
+FEW_BLOCKS = """\
+from dataclasses import dataclass, replace
+
+from generator.expand import minimum
+
+from ..{family} import family
+
+
+@dataclass(frozen=True)
+class FewBlocks(family.{name}):
+    def variant(self):
+        variant = super().variant()
+        [step] = variant.steps
+        return replace(variant, steps=[replace(step, grid=[minimum(x, 2) for x in step.grid])])
+"""
+
+WIDEN_FAMILY = """\
+from dataclasses import dataclass
+
+from generator.expand import *
+
+
+@dataclass(frozen=True)
+class Widen(Family):
+    type: str
+
+    def variant(self):
+        kernel = Kernel("widen", "widen/widen.ptx.j2", "sm_80", {"type": self.type})
+        step = Step(kernel=kernel, grid=[1], block=[256], arguments={"d": ptr(gemm.d)})
+        return Variant(name="widen", tile=(1, 1, 1), requires=[], cost={"all": 1}, steps=[step])
+"""
+WIDEN_TEMPLATE = """\
+{% from "common/portable_elements.ptx.j2" import widen %}
+{{ kernel.header }}
+{{ kernel.entry }}
+{
+{{ kernel.load_arguments }}
+    .reg .b32 %value;
+    mov.u32 %value, %tid.x;
+    mad.wide.u32 %d, %value, 4, %d;
+{{ widen("%value", type) }}
+    st.global.b32 [%d], %value;
+}
+"""
+
+
+@pytest.fixture
+def generate(tmp_path, run_command):
+    def run(table, *options):
+        spec = tmp_path / "spec.toml"
+        spec.write_text(f'version = 1\nfamily_folders = ["."]\n[[variants]]\n{table}\n')
+        arguments = [spec, "-o", tmp_path / "out", "--arch", "sm_90", "--json", *options]
+        return json.loads(run_command("generate", *arguments).stdout)
+
+    return run
+
+
+@pytest.fixture
+def verify(tmp_path, run_command):
+    def run(options):
+        arguments = ["--device", "emulator", "--catalog", tmp_path / "out", *options.split()]
+        assert ", 0 failed" in run_command("verify", "gemm", *arguments).stdout
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "fields", "dtype"),
+    [
+        ("gemm_portable", "GemmPortable", "", "f32"),
+        (
+            "gemm_portable_mma",
+            "GemmPortableMma",
+            'inputs="f16"\nlayout="nn"\ntile=[64,64,32]',
+            "f16",
+        ),
+    ],
+)
+def test_blocks_stride_over_the_tiles_that_a_grid_cannot_hold(
+    tmp_path, generate, verify, family, name, fields, dtype
+):
+    (tmp_path / "few_blocks").mkdir()
+    (tmp_path / "few_blocks/family.py").write_text(FEW_BLOCKS.format(family=family, name=name))
+    generate(f'family = "few_blocks"\n{fields}')
+    verify(f"--dtype {dtype} -m 130 -n 136 -k 40 --batch 3 --set beta=1")
+
+
+def test_tiles_that_the_default_library_leaves_out(generate, verify):
+    generate('family = "gemm_portable"\ntile = [[64, 128, 8], [128, 128, 8]]')
+    verify("")
+    generate(
+        'family = "gemm_portable_mma"\neach = ['
+        '{inputs = "bf16", layout = "tn", tile = [64, 128, 32], stages = 2},'
+        '{inputs = "tf32", layout = "tt", tile = [128, 64, 32], stages = 3},'
+        '{inputs = "i8", layout = "nt", tile = [64, 64, 128], stages = 5}]'
+    )
+    verify("")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "alpha=3,beta=-2,bias_axis=per_row,activation=relu",
+        "type_d=f16,activation=gelu,scale_mode_a=per_row,scale_mode_b=per_tensor",
+    ],
+)
+def test_integer_sums_take_both_epilogues(generate, verify, settings):
+    generate('family = "gemm_portable_mma"\ninputs = "i8"\nlayout = "nt"\ntile = [64, 64, 64]')
+    verify(f"--dtype i8 -m 40 -n 70 -k 90 --op tn --set {settings}")
+
+
+def test_illegal_combinations_are_left_out_with_reasons(generate):
+    summary = generate(
+        'family = "gemm_portable_mma"\ninputs = "i8"\nlayout = "nt"\ntile = [64, 64, 64]\neach = ['
+        '{}, {layout = "nn"}, {tile = [32, 64, 64]}, {tile = [64, 64, 32]}, {stages = 10}]',
+        *("--stop-after", "expand"),
+    )
+    assert summary["variants"] == 1
+    causes = ["only the layout nt", "64 or 128", "64 or 128 bytes", "102400 bytes of shared"]
+    for cause, reason in zip(causes, summary["left_out"], strict=True):
+        assert cause in reason
+
+
+def e4m3_values():
+    code = np.arange(256)
+    exponent, mantissa = code >> 3 & 15, code & 7
+    magnitude = np.ldexp(mantissa / 8 + (exponent > 0), np.maximum(exponent, 1) - 7)
+    return np.where(code & 127 == 127, np.nan, np.where(code > 127, -magnitude, magnitude))
+
+
+@pytest.mark.parametrize(
+    ("type_name", "expected"),
+    [("e4m3", e4m3_values()), ("e5m2", (np.arange(256, dtype=np.uint16) << 8).view(np.float16))],
+)
+def test_every_8_bit_float_is_widened_exactly(tmp_path, generate, run_command, type_name, expected):
+    (tmp_path / "widen").mkdir()
+    (tmp_path / "widen/family.py").write_text(WIDEN_FAMILY)
+    (tmp_path / "widen/widen.ptx.j2").write_text(WIDEN_TEMPLATE)
+    generate(f'family = "widen"\ntype = "{type_name}"')
+    fatbin, result = tmp_path / "out/fatbins/widen.fatbin", tmp_path / "result.npy"
+    run_command("run", fatbin, f"256xf32:{result}", "--block", 256, "--device", "emulator")
+    np.testing.assert_array_equal(np.load(result), expected)
