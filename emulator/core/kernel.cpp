@@ -69,11 +69,13 @@ uint32_t Kernel::static_shared_end() const {
 }
 
 uint32_t Kernel::local_bytes() const {
-  constexpr uint32_t default_stack_limit = 1024;  // The driver's; recursion may use all of it.
-  constexpr uint32_t unbounded = ~0U;
-  if (image_.stack_bytes == unbounded)
-    return round_up(image_.frame_bytes, 16) + default_stack_limit;
-  return round_up(std::max(image_.frame_bytes, image_.stack_bytes), 16);
+  // The cubin does not say how deep recursion goes, so calls get the driver's default stack.
+  constexpr uint32_t default_stack = 1024, unknown = ~0U;
+  const bool calls = std::ranges::any_of(module_.cubin().elf.symbols, [&](const auto& symbol) {
+    return symbol.section == image_.section && symbol.type == symbol.function && symbol.value != 0;
+  });
+  const uint32_t stack = image_.stack_bytes == unknown ? 0 : image_.stack_bytes;
+  return round_up(std::max({image_.frame_bytes, stack, calls ? default_stack : 0}), 16);
 }
 
 uint32_t Kernel::bank_zero_bytes() const {

@@ -48,8 +48,8 @@ bool Paths::meet(int meeting, LaneMask members) {
   return true;
 }
 
-void Paths::enter(int barrier, LaneMask lanes) {
-  for (const int lane : LanesOf(lanes)) members_.at(barrier)[lane] = lanes;
+void Paths::set_members(int barrier, LaneMask viewers, LaneMask members) {
+  for (const int lane : LanesOf(viewers)) members_.at(barrier)[lane] = members;
 }
 
 void Paths::leave(int barrier, LaneMask lanes) {

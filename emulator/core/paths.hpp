@@ -40,7 +40,7 @@ class Paths {
 
   // Each lane has its own view of a convergence barrier: two paths may use one at the same time.
   LaneMask members(int barrier) const { return members_.at(barrier)[first_lane(lanes())]; }
-  void enter(int barrier, LaneMask lanes);
+  void set_members(int barrier, LaneMask viewers, LaneMask members);
   void leave(int barrier, LaneMask lanes);
 
  private:

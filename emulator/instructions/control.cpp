@@ -90,7 +90,7 @@ int convergence_barrier(Form& form) {
 Handler open_region(Form& form) {
   const int barrier = convergence_barrier(form);
   form.target();
-  return [=](Step& step) { step.warp.paths.enter(barrier, step.lanes); };
+  return [=](Step& step) { step.warp.paths.set_members(barrier, step.lanes, step.lanes); };
 }
 
 Handler close_region(Form& form) {
@@ -104,6 +104,24 @@ Handler leave_region(Form& form) {
   return [=](Step& step) { step.warp.paths.leave(barrier, lanes_taking(step, condition)); };
 }
 
+// A function that uses a convergence barrier saves its caller's members in a register.
+Handler move_members(Form& form) {
+  form.require({"32"});
+  form.ignore({"CLEAR"});
+  const sass::Operand to = form.operand(OperandKind::reg), from = form.operand(OperandKind::reg);
+  const sass::Register target = to.base.value_or(sass::Register()),
+                       source = from.base.value_or(sass::Register());
+  const bool saves = source.file == sass::RegisterFile::barrier;
+  if (saves == (target.file == sass::RegisterFile::barrier)) form.refuse("between two barriers");
+  return [=](Step& step) {
+    Paths& paths = step.warp.paths;
+    if (saves) return step.write(Slot(target), broadcast(paths.members(source.index)));
+    const Lanes saved = step.read(Source::of(Slot(source)));
+    for (const int lane : LanesOf(step.lanes))
+      paths.set_members(target.index, lane_bit(lane), saved[lane]);
+  };
+}
+
 Handler synchronize_warp(Form& form) {
   const bool collective = form.take("COLLECTIVE");
   const Source mask = form.take("ALL") ? Source{.flip = all_lanes} : form.integer();
@@ -112,6 +130,7 @@ Handler synchronize_warp(Form& form) {
 }
 
 Handler yield(Form& form) {
+  form.ignore({"SYNCS"});
   if (form.opcode() == "NANOSLEEP") form.integer();
   return [](Step& step) { step.warp.paths.yield(); };
 }
@@ -151,6 +170,7 @@ Opcodes control_opcodes() {
           {"BSSY", open_region},
           {"BSYNC", close_region},
           {"BREAK", leave_region},
+          {"BMOV", move_members},
           {"WARPSYNC", synchronize_warp},
           {"ENDCOLLECTIVE", nothing},
           {"YIELD", yield},

@@ -177,18 +177,22 @@ Handler convert_pair(Form& form) {
   };
 }
 
-// I2I narrows a, and I2IP packs the narrowed b and a below the rest of c. Both saturate.
+// I2I narrows a. I2IP and F2IP pack the narrowed b and a below the rest of c. All saturate.
 Handler narrow_integers(Form& form) {
-  const bool packs = form.opcode() == "I2IP";
+  const bool packs = form.opcode().ends_with("P"), from_real = form.opcode() == "F2IP";
   const IntegerType type = take_integer_type(form);
-  form.require({"S32"});
-  form.require({"SAT"});
+  const WholeNumber whole(form);
+  form.require({from_real ? "NTZ" : "SAT"});
+  form.take("S32");
   const Slot d = form.destination();
-  const Source a = packs ? form.integer() : Source(), b = form.integer();
+  const auto number = [&] { return from_real ? form.real() : form.integer(); };
+  const Source a = packs ? number() : Source(), b = number();
   const Source c = packs ? form.integer() : Source();
   const int range = 1 << type.bits, least = type.is_signed ? -range / 2 : 0;
-  const auto narrow = [=](uint32_t value) {
-    return std::clamp(static_cast<int>(value), least, least + range - 1) & (range - 1);
+  const auto narrow = [=](uint32_t bits) {
+    const double value = from_real ? whole(bits) : static_cast<int>(bits);
+    if (std::isnan(value)) return 0;
+    return static_cast<int>(std::clamp<double>(value, least, least + range - 1)) & (range - 1);
   };
   const auto pack = [=](uint32_t a, uint32_t b, uint64_t c) {
     return (c << type.bits | narrow(a)) << type.bits | narrow(b);
@@ -202,7 +206,7 @@ Handler narrow_integers(Form& form) {
 Opcodes conversion_opcodes() {
   return {{"I2F", integer_to_float}, {"I2FP", integer_to_float}, {"F2I", float_to_integer},
           {"FRND", round_to_whole},  {"F2F", float_to_float},    {"F2FP", convert_pair},
-          {"I2I", narrow_integers},  {"I2IP", narrow_integers}};
+          {"I2I", narrow_integers},  {"I2IP", narrow_integers},  {"F2IP", narrow_integers}};
 }
 
 }  // namespace warpwright::emulator

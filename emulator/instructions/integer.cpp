@@ -22,8 +22,19 @@ LaneMask carried(const WideLanes& sums, uint64_t count = 1) {
   return lanes_where([&](uint64_t sum) { return sum >> 32 >= count; }, sums);
 }
 
+Handler add_three_pairs(Form& form) {
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  return [=](Step& step) {
+    step.write_wide(
+        d, each_lane<WideLanes>([](auto... terms) { return (terms + ...); }, step.read_wide(a),
+                                step.read_wide(b), step.read_wide(c)));
+  };
+}
+
 // IADD3 d, [carry, [second carry]], a, b, c, [carry in, carry in]
 Handler add_three(Form& form) {
+  if (form.take("64")) return add_three_pairs(form);
   form.take("X");
   const Slot d = form.destination();
   const Slot carry = form.optional_predicate_destination();
@@ -126,22 +137,25 @@ Handler absolute(Form& form) {
   };
 }
 
-// VIMNMX d, a, b, minimum; VIADDMNMX has a + addend in place of a.
+// VIMNMX d, a, b, minimum. VIMNMX3 has a third number after a, and VIADDMNMX an addend.
 Handler extremum(Form& form) {
   const bool is_signed = !form.take("U32"), relu = form.take("RELU");
   const Slot d = form.destination();
   const Source a = form.integer();
-  const Source addend = form.opcode() == "VIADDMNMX" ? form.integer() : Source();
+  const bool adds = form.opcode() == "VIADDMNMX";
+  const Source extra = form.opcode() == "VIMNMX" ? a : form.integer();
   const Source b = form.integer();
   const Predicate minimum = form.predicate();
+  const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
+    const auto better = [&](uint32_t x, uint32_t y) {
+      return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
+    };
+    const uint32_t chosen = better(adds ? a + extra : better(a, extra), b);
+    return relu && extend(chosen, is_signed) < 0 ? 0 : chosen;
+  };
   return [=](Step& step) {
-    step.write(d, each_lane(
-                      [&](uint32_t a, uint32_t addend, uint32_t b, uint32_t minimum) {
-                        const int64_t x = extend(a + addend, is_signed), y = extend(b, is_signed);
-                        const int64_t chosen = minimum != 0 ? std::min(x, y) : std::max(x, y);
-                        return relu ? std::max<int64_t>(chosen, 0) : chosen;
-                      },
-                      step.read(a), step.read(addend), step.read(b), ones_in(step.test(minimum))));
+    step.write(d, each_lane(compute, step.read(a), step.read(extra), step.read(b),
+                            ones_in(step.test(minimum))));
   };
 }
 
@@ -168,10 +182,10 @@ Handler dot_product(Form& form) {
 }  // namespace
 
 Opcodes integer_opcodes() {
-  return {{"IADD3", add_three},    {"UIADD3", add_three},   {"VIADD", add},
-          {"IMAD", multiply_add},  {"UIMAD", multiply_add}, {"LEA", shift_add},
-          {"ULEA", shift_add},     {"IABS", absolute},      {"VIMNMX", extremum},
-          {"VIADDMNMX", extremum}, {"IDP", dot_product}};
+  return {{"IADD3", add_three},   {"UIADD3", add_three},   {"VIADD", add},
+          {"IMAD", multiply_add}, {"UIMAD", multiply_add}, {"LEA", shift_add},
+          {"ULEA", shift_add},    {"IABS", absolute},      {"VIMNMX", extremum},
+          {"VIMNMX3", extremum},  {"VIADDMNMX", extremum}, {"IDP", dot_product}};
 }
 
 }  // namespace warpwright::emulator

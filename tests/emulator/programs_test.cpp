@@ -147,6 +147,12 @@ TEST_F(Program, CallFunction) {
   expect<uint32_t>(out, threads, [&](int i) { return std::gcd(a[i], i % 3 == 0 ? 360 : b[i]); });
 }
 
+TEST_F(Program, Recursion) {
+  const CUdeviceptr out = session.allocate(4 * threads);
+  run("control.recurse", three_blocks, {out});
+  expect<int>(out, threads, [](int i) { return std::array{1, 1, 2, 3, 5, 7, 11, 15}[i % 8]; });
+}
+
 TEST_F(Program, SortInLocalMemory) {
   constexpr int length = 19;
   auto rows = random<int>(threads * length, -500, 500);

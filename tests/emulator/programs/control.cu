@@ -12,7 +12,15 @@ __device__ __noinline__ uint32_t common_divisor(uint32_t a, uint32_t b) {
   }
   return a;
 }
+__device__ __noinline__ int partitions(int sum, int largest) {
+  if (sum <= 0 || largest == 1) return sum >= 0 ? 1 : 0;
+  return partitions(sum - largest, largest) + partitions(sum, largest - 1);
+}
 }  // namespace
+
+extern "C" __global__ void recurse(int* out) {
+  out[thread_index()] = partitions(threadIdx.x % 8, 8);
+}
 
 extern "C" __global__ void collatz(int* steps) {
   int count = 0;
