@@ -1,0 +1,97 @@
+// What is particular to the Hopper tensor-core families. docs/tensor-cores.md describes them.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "support/text.hpp"
+#include "tests/gemm/fixture.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+class TensorCores : public Gemm {
+ protected:
+  void SetUp() override {
+    if (rig().library.device_info().compute_capability != 90) GTEST_SKIP() << "needs Hopper";
+  }
+
+  static Problem with(const std::string& settings) {
+    return make_problem(parse_settings(settings));
+  }
+
+  // Runs enough of the variant's candidates to use each value of each knob.
+  static void expect_every_knob_right(const std::string& variant, const std::string& settings) {
+    const Problem problem = with(settings);
+    const Trial trial(rig().device, *rig().oracle, problem);
+    std::set<std::string> used;
+    for (const Candidate& candidate : rig().library.candidates(problem, variant)) {
+      const size_t before = used.size();
+      for (const std::string& knob : split(candidate.knobs, ',')) used.insert(knob);
+      if (used.size() == before) continue;
+      SCOPED_TRACE(candidate.name() + " on " + describe(problem));
+      expect_right(trial, trial.check(rig().library.plan(problem, candidate)), candidate);
+    }
+    EXPECT_FALSE(used.empty()) << rig().library.refusal(problem, variant);
+  }
+
+  static float split_product(float a, float b) {
+    const Problem problem = with("dtype=f32_split,m=1,n=1,k=1");
+    const Trial trial(rig().device, *rig().oracle, problem);
+    const Contender contender =
+        rig().library.plan(problem, rig().library.candidates(problem, split_variant).at(0));
+    const Workspace workspace(rig().device, contender.workspace_bytes);
+    ww_gemm_args args = trial.arguments();
+    workspace.attach_to(args);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), &a, sizeof a);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), &b, sizeof b);
+    contender.launch(args, rig().device.stream());
+    return rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0];
+  }
+
+  static constexpr const char* split_variant = "gemm_wgmma_split_f32_split_64x64x64";
+};
+
+// TMA stores whole 16-byte units, even past the end of a row.
+TEST_F(TensorCores, ARaggedRowLeavesItsPaddingAlone) {
+  expect_every_knob_right("gemm_wgmma_f16_128x128x64", "dtype=f16,op=nt,m=20,n=67,k=16,ldd=80");
+  expect_every_knob_right("gemm_wgmma_split_f16_64x32x64", "dtype=f16,op=nt,m=9,n=35,k=8,ldd=48");
+}
+
+TEST_F(TensorCores, MulticastInEveryLayout) {
+  for (const char* op : {"nn", "nt", "tn", "tt"}) {
+    const std::string settings = fmt::format("dtype=f16,op={},m=200,n=136,k=72", op);
+    expect_every_knob_right("gemm_wgmma_f16_128x128x64", settings);
+    expect_every_knob_right("gemm_wgmma_split_f16_64x32x64", settings);
+  }
+}
+
+TEST_F(TensorCores, EverySplitAppliesTheEpilogueOnce) {
+  expect_every_knob_right("gemm_wgmma_split_f16_64x32x64",
+                          "dtype=f16,op=nt,m=5,n=19,k=8200,alpha=0.5,beta=2,bias_axis=per_column,"
+                          "activation=relu");
+}
+
+TEST_F(TensorCores, APartOfASummedBatchMayCrossMatrices) {
+  expect_every_knob_right(split_variant, "dtype=f32_split,op=tn,m=9,n=8,k=70,batch=5,sum_batch=1");
+}
+
+TEST_F(TensorCores, SplitF32KeepsEveryBitOfItsOperands) {
+  for (const float value : {1.2345678F, -0x1.fffffep-1F, 0x1.000002p-100F, 0x1.fffffep127F}) {
+    EXPECT_EQ(split_product(value, 1), value);
+    EXPECT_EQ(split_product(0.5F, value), value / 2);
+  }
+}
+
+TEST_F(TensorCores, SplitF32TreatsInfinitiesAndNaNAsF32Does) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  EXPECT_EQ(split_product(infinity, 1), infinity);
+  EXPECT_EQ(split_product(-1.2345678F, infinity), -infinity);
+  EXPECT_EQ(split_product(-infinity, -infinity), infinity);
+  EXPECT_TRUE(std::isnan(split_product(infinity, 0)));
+  EXPECT_TRUE(std::isnan(split_product(1, std::numeric_limits<float>::quiet_NaN())));
+}
+
+}  // namespace
+}  // namespace warpwright::harness
