@@ -6,6 +6,7 @@
 
 #include "harness/verify/verifier.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -65,8 +66,8 @@ int main(int count, char** words) {
   testing::InitGoogleTest(&count, words);
   try {
     harness::RigOptions options;
-    if (const char* folder = std::getenv("WARPWRIGHT_TEST_CATALOG")) {
-      options.library.catalogs = {folder};
+    if (const char* folders = std::getenv("WARPWRIGHT_TEST_CATALOG")) {
+      options.library.catalogs = split(folders, ':');
     }
     harness::Rig rig(options);
     harness::the_rig = &rig;

@@ -1,5 +1,5 @@
 // Tests of the shipped kernels, through the real runtime, on the device that WARPWRIGHT_DEVICE
-// names. WARPWRIGHT_TEST_CATALOG names a generated library to test instead of the default one.
+// names. WARPWRIGHT_TEST_CATALOG lists generated libraries (A:B) to test instead of the default one.
 #pragma once
 
 #include <gtest/gtest.h>
