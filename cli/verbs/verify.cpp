@@ -55,14 +55,15 @@ class Verification {
     for (size_t index = 0; index < variants.size() && may_continue(); ++index) {
       if (!flags_.shard.has(index)) continue;
       const Candidate& variant = variants[index];
-      const auto cases = flags_.all || is_sampled[index] ? edges.all(variant) : edges.one(variant);
+      const bool is_thorough = flags_.all || is_sampled[index];
+      const auto cases = is_thorough ? edges.all(variant) : edges.one(variant);
       if (cases.empty()) note_unreached(variant);
       for (const auto& [problem, is_large] : cases) {
         if (!may_continue()) break;
         check(problem, verifier_.spread(rig_.library.candidates(problem, variant.variant),
                                         knob_settings_ * (is_large ? 3 : 1)));
       }
-      if (!cases.empty()) say(line_of(variant.variant));
+      if (!cases.empty()) say(line_of(variant.variant, is_thorough));
     }
   }
 
@@ -93,13 +94,11 @@ class Verification {
     harness::Records variants;
     int64_t runs = 0;
     for (const auto& [variant, score] : verifier_.scores()) {
-      std::vector<std::string> knobs;
-      for (const auto& [knob, uses] : score.knob_uses) knobs.push_back(knob);
       variants.push_back({{"variant", variant},
                           {"runs", score.runs},
                           {"failures", score.failures},
                           {"share_of_tolerance", double{score.worst}},
-                          {"knob_values", join(knobs, " ")}});
+                          {"untried_knobs", untried_knobs(variant)}});
       runs += score.runs;
     }
     const bool passed = failures_.empty() && unreached_.empty() && !out_of_time_;
@@ -191,12 +190,21 @@ class Verification {
     say(count <= failures_shown_for_a_variant ? text : text.substr(0, text.find('\n') + 1));
   }
 
-  std::string line_of(const std::string& variant) const {
+  std::string untried_knobs(const std::string& variant) const {
+    std::vector<std::string> values = rig_.library.knob_values(variant);
+    const auto& uses = verifier_.scores().at(variant).knob_uses;
+    std::erase_if(values, [&](const std::string& value) { return uses.contains(value); });
+    return join(values, " ");
+  }
+
+  std::string line_of(const std::string& variant, bool is_thorough) const {
     const auto score = verifier_.scores().find(variant);
     if (score == verifier_.scores().end()) return "";
     const auto& [runs, failures, worst, knob_uses] = score->second;
     if (failures > 0) return fmt::format("FAILED {}: {} of {} runs\n", variant, failures, runs);
-    return fmt::format("ok     {}: {} run{}\n", variant, runs, runs == 1 ? "" : "s");
+    const std::string untried = is_thorough ? untried_knobs(variant) : "";
+    return fmt::format("ok     {}: {} run{}{}{}\n", variant, runs, runs == 1 ? "" : "s",
+                       untried.empty() ? "" : ", but none with ", untried);
   }
 
   void say(const std::string& text) const {

@@ -4,9 +4,9 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <map>
 
 #include "harness/device/status.hpp"
+#include "lib/api/handle.hpp"
 #include "lib/embedding.hpp"
 #include "support/text.hpp"
 
@@ -90,6 +90,27 @@ std::vector<Candidate> Library::candidates(const Problem& problem,
            !std::ranges::all_of(wanted, has);
   });
   return legal;
+}
+
+bool Library::accepts(const Problem& problem, const std::string& variant) const {
+  std::string& knobs = last_legal_knobs_[variant];
+  if (!knobs.empty()) {
+    const std::vector<Candidate> verdict = verdicts(problem, variant, knobs);
+    if (!verdict.empty() && verdict[0].reason.empty()) return true;
+  }
+  const std::vector<Candidate> legal = candidates(problem, variant);
+  if (!legal.empty()) knobs = legal[0].knobs;
+  return !legal.empty();
+}
+
+std::vector<std::string> Library::knob_values(const std::string& variant) const {
+  std::vector<std::string> all;
+  for (const auto& knob : handle()->selector()->variants().find(variant)->rules().knobs) {
+    for (const int64_t value : knob.values) {
+      all.push_back(fmt::format("{}={}", std::string_view(knob.name), value));
+    }
+  }
+  return all;
 }
 
 std::string Library::refusal(const Problem& problem, const std::string& variant) const {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -54,8 +55,13 @@ class Library {
   const std::vector<Candidate>& variants() const { return variants_; }
   // The legal candidates that pass the filter, fastest predicted first.
   std::vector<Candidate> candidates(const Problem& problem, const std::string& variant = "") const;
+  // Whether the variant has any. Far quicker than listing them, if it has many settings.
+  bool accepts(const Problem& problem, const std::string& variant) const;
   // Why there are none.
   std::string refusal(const Problem& problem, const std::string& variant = "") const;
+
+  // Each value of each of the variant's knobs, as "name=value".
+  std::vector<std::string> knob_values(const std::string& variant) const;
 
   Contender plan(const Problem& problem, const Candidate& candidate) const;
   // What an application would get; under a filter, the fastest predicted of what passes it.
@@ -71,6 +77,7 @@ class Library {
   Owned<ww_handle*> handle_;
   ww_device_info device_info_ = {sizeof(ww_device_info)};
   std::vector<Candidate> variants_;
+  mutable std::map<std::string, std::string> last_legal_knobs_;  // By variant.
 };
 
 }  // namespace warpwright::harness

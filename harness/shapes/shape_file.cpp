@@ -13,13 +13,25 @@
 namespace warpwright::harness {
 namespace {
 
-// Ignoring "dtpye" would time the wrong product without a word.
-void reject_misspelt_columns(const Table& table, const std::string& file) {
+bool is_known(const std::string& column) {
+  for (const char* part : {"_us", "variant", "knobs", "_error_"}) {
+    if (column.find(part) != std::string::npos) return true;  // One of our own results.
+  }
+  const std::vector<std::string> others = {"", "#", "layout", "suite", "ratio", "spread", "hash"};
+  return std::ranges::count(setting_names(), column) + std::ranges::count(others, column) > 0;
+}
+
+// Passing over "dtpye" or "transa" in silence would time the wrong product.
+void check_columns(const Table& table, const std::string& file) {
   for (const std::string& column : table.columns()) {
-    if (column.size() < 5 || std::ranges::count(setting_names(), column) > 0) continue;
+    if (is_known(column)) continue;
     const std::string meant = closest(column, setting_names());
-    const bool is_near = meant.size() >= 5 && meant[0] == column[0];
-    if (!is_near || std::ranges::count(table.columns(), meant) > 0) continue;
+    const bool is_near = column.size() >= 5 && meant.size() >= 5 && meant[0] == column[0];
+    if (!is_near || std::ranges::count(table.columns(), meant) > 0) {
+      fmt::print(stderr, "{}: note: the column '{}' is not a setting, and is ignored\n", file,
+                 column);
+      continue;
+    }
     throw Error(SourceLocation{file}, fmt::format("the column '{}' is not a setting", column),
                 {fmt::format("did you mean '{}'? If not, rename or remove it", meant)});
   }
@@ -65,7 +77,7 @@ std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
   const std::string suite = std::filesystem::path(file).stem();
   if (is_cublaslt_log(bytes)) return logged_shapes(bytes, file, suite, defaults);
   const Table table(bytes, file, {"m", "n", "k"});
-  reject_misspelt_columns(table, file);
+  check_columns(table, file);
   std::vector<Shape> shapes;
   for (const Table::Row& row : table.rows()) {
     try {

@@ -56,13 +56,12 @@ std::vector<Change> probes() {
 }
 
 // The runtime calls some combinations of types and modes invalid, rather than unsupported.
-std::vector<Candidate> legal_candidates(const Library& library, const Draft& draft,
-                                        const std::string& variant) {
+bool is_legal(const Library& library, const Draft& draft, const std::string& variant) {
   try {
-    return library.candidates(draft.build(), variant);
+    return library.accepts(draft.build(), variant);
   } catch (const Error& error) {
     if (error.failure() != Failure::bad_input) throw;
-    return {};
+    return false;
   }
 }
 
@@ -151,16 +150,14 @@ class Builder {
     return {1, side / 2 + 1, side - 1, side, side + 1, 2 * side + (axis == 0 ? 0 : 8)};
   }
 
-  bool accepts(const Draft& draft) const {
-    return !legal_candidates(library_, draft, variant_.variant).empty();
-  }
+  bool accepts(const Draft& draft) const { return is_legal(library_, draft, variant_.variant); }
 
   bool attempt(Draft& draft, const Change& change) const {
     Draft changed = draft;
     change(changed);
-    const bool is_legal = accepts(changed);
-    if (is_legal) draft = changed;
-    return is_legal;
+    if (!accepts(changed)) return false;
+    draft = changed;
+    return true;
   }
 
   // The wanted extent or, failing that, the nearest that is rounder or within one tile.
@@ -247,7 +244,7 @@ const std::vector<Draft>& EdgeCases::starting_points(const std::string& variant)
   for (const Change& probe : is_new ? probes() : std::vector<Change>()) {
     for (Draft draft : signatures_) {
       probe(draft);
-      if (!legal_candidates(library_, draft, variant).empty()) entry->second.push_back(draft);
+      if (is_legal(library_, draft, variant)) entry->second.push_back(draft);
     }
     if (!entry->second.empty()) break;
   }

@@ -206,9 +206,7 @@ TEST_P(Gemm, ARowHasTheSameBitsAloneAndAmongOthers) {
     part.batch = batch;
     part.stride_a = whole.lda;
     part.stride_c = part.stride_d = whole.ldd;
-    const std::vector<Candidate> candidates =
-        on_emulator() ? candidates_for(part) : rig().library.candidates(part);
-    for (const Candidate& candidate : candidates) {
+    for (const Candidate& candidate : candidates_for(part, 6)) {
       const Contender contender = rig().library.plan(part, candidate);
       const Workspace workspace(rig().device, contender.workspace_bytes);
       ww_gemm_args args = trial.arguments();

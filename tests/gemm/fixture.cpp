@@ -27,7 +27,7 @@ Problem Gemm::problem_of(const std::string& settings) {
   return make_problem(parse_settings("op=nt,dtype=" + GetParam() + "," + settings));
 }
 
-std::vector<Candidate> Gemm::candidates_for(const Problem& problem) {
+std::vector<Candidate> Gemm::candidates_for(const Problem& problem, size_t more) {
   std::map<std::string, std::vector<Candidate>> groups;
   for (const Candidate& candidate : rig().library.candidates(problem)) {
     groups[on_emulator() ? candidate.family : candidate.variant].push_back(candidate);
@@ -36,7 +36,9 @@ std::vector<Candidate> Gemm::candidates_for(const Problem& problem) {
   std::vector<Candidate> chosen;
   for (const auto& [name, group] : groups) {
     chosen.push_back(group.front());
-    if (!on_emulator() && group.size() > 1) chosen.push_back(group.back());
+    if (on_emulator()) continue;
+    const auto others = Verifier(rig(), {}).spread({group.begin() + 1, group.end()}, more);
+    chosen.insert(chosen.end(), others.begin(), others.end());
   }
   return chosen;
 }

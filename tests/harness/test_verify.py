@@ -12,12 +12,14 @@ def test_a_sound_variant_passes_with_every_knob_value(measure):
     (variant,) = report["variants"]
     assert report["verdict"] == "passed"
     assert variant["runs"] > 60
-    assert variant["knob_values"] == "split=1 split=2 split=4"
+    assert variant["untried_knobs"] == ""
 
 
 def test_an_aligned_only_variant_gets_ragged_extents(measure):
-    output = measure("verify", "--variant", "*_none", "-v").stdout
+    report = measure("verify", "--variant", "*_none", "-v", "--json")
+    output = report.stderr
     assert re.search(r"on f32 nn 13x11x19 lda=\d+,ldb=\d+", output)
+    assert json.loads(report.stdout)["variants"][0]["untried_knobs"] == "split=2 split=4"
 
 
 @pytest.mark.parametrize(
@@ -90,6 +92,12 @@ def test_shapes_run_the_chosen_variant_unless_all_are_asked_for(measure, shapes)
 )
 def test_bad_input_is_named(measure, arguments, message):
     assert message in measure("verify", *arguments, status=2).stderr
+
+
+def test_an_ignored_column_is_named(measure, shapes):
+    shapes.write_text("m,n,k,transa,ours_us\n4,4,4,1,2.5\n")
+    notes = measure("verify", "--shapes", shapes).stderr
+    assert notes == f"{shapes}: note: the column 'transa' is not a setting, and is ignored\n"
 
 
 def test_a_missing_gpu_is_not_a_pass(run_command, flawed):
