@@ -26,12 +26,10 @@ struct Least {
 class Survey {
  public:
   void add(const Code& code) {
-    const auto is_raw = [](const Statement& s) { return s.kind == Statement::Kind::raw; };
-    if (std::ranges::any_of(code.kernel.statements, is_raw)) return;
     const std::vector<int> cycles = cycles_after_each(code);
     const int reach = reach_of(code);
     for (int node = 0; node < code.size(); ++node) {
-      if (code.nodes[node].kind.ordered && code.control(node).stall != 0) {
+      if (synchronizes(code, node) && code.control(node).stall != 0) {
         issue_["stall " + name(code, node)].add(cycles[node], true);
       }
       look_back(code, node, cycles, reach,
@@ -54,6 +52,10 @@ class Survey {
   }
 
  private:
+  static bool synchronizes(const Code& code, int node) {
+    return code.nodes[node].kind.ordered && code.statement(node).kind != Statement::Kind::raw;
+  }
+
   static std::string name(const Code& code, int node) {
     return std::string(issue_name(code.instruction(node)).text());
   }
@@ -62,6 +64,8 @@ class Survey {
   static bool is_tight(const Code& code, const Predecessor& earlier, int node) {
     constexpr int shortest_idling = 3;  // A stall of 2 only spaces the instructions of one pipe.
     if (earlier.cycles <= 2) return true;
+    // The spacing of warpgroup MMAs varies from kernel to kernel: it is a choice, not a need.
+    if (code.nodes[earlier.node].kind.pipe == Pipe::warpgroup) return false;
     if (node == 0 || code.control(node - 1).stall < shortest_idling) return false;
     return earlier.node == node - 1 || code.nodes[earlier.node].kind.pipe == Pipe::tensor ||
            code.nodes[node].kind.pipe == Pipe::warpgroup;
@@ -70,7 +74,8 @@ class Survey {
   void measure(const Code& code, const Predecessor& earlier, int node) {
     const Node& first = code.nodes[earlier.node];
     const bool tight = is_tight(code, earlier, node);
-    if (first.kind.ordered && code.nodes[node].kind.variable_latency && earlier.cycles < 16) {
+    if (synchronizes(code, earlier.node) && code.nodes[node].kind.variable_latency &&
+        earlier.cycles < 16) {
       issue_["settle " + name(code, earlier.node)].add(earlier.cycles, tight);
     }
     if (are_exclusive(code, earlier, node)) return;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "asm/passes/dependences.hpp"
@@ -20,6 +21,7 @@ class Checker {
 
   std::vector<Finding> run() {
     check_waits();
+    check_arrivals();
     check_stalls();
     check_reuse();
     check_each_instruction();
@@ -89,6 +91,38 @@ class Checker {
         fmt::format("{} is {} before {} has {}", name(node, reg), is_read ? "read" : "overwritten",
                     mention(earlier, node), is_write(pending.event) ? "finished" : "read it"),
         {advice_on(pending, code_.nodes[earlier])});
+  }
+
+  // A warpgroup MMA sees what other instructions wrote to its registers only after an ARRIVE.
+  void check_arrivals() {
+    static const Symbol arrive("ARRIVE");
+    std::vector<RegisterSet> at_entry(code_.blocks.size());
+    std::map<int, RegisterSet> unannounced;
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (size_t index = 0; index < code_.blocks.size(); ++index) {
+        RegisterSet written = at_entry[index];
+        for (int node = code_.blocks[index].begin; node < code_.blocks[index].end; ++node) {
+          const Node& current = code_.nodes[node];
+          if (current.kind.pipe != Pipe::warpgroup) {
+            written |= current.writes;
+          } else if (code_.instruction(node).has(arrive)) {
+            written.reset();
+          } else if (overlap(written, current.late_reads)) {
+            unannounced[node] = written & current.late_reads;
+          }
+        }
+        for (const int successor : code_.blocks[index].successors) {
+          changed |= (written & ~at_entry[successor]).any();
+          at_entry[successor] |= written;
+        }
+      }
+    }
+    for (const auto& [node, cells] : unannounced) {
+      report(Kind::missing_wait, node,
+             fmt::format("{} was written after the last WARPGROUP.ARRIVE",
+                         name(node, first_register(cells))),
+             {"put a WARPGROUP.ARRIVE between the write and this instruction"});
+    }
   }
 
   void check_stalls() {

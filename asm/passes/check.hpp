@@ -30,8 +30,7 @@ struct Finding {
 
 std::string_view to_string(Finding::Kind kind);
 
-// In the order of the code, and at most one of a kind for each instruction. Registers must be
-// physical.
+// In the order of the code. Registers must be physical.
 std::vector<Finding> find_hazards(const Code& code);
 
 }  // namespace warpwright::sass

@@ -40,7 +40,7 @@ Code::Code(const Kernel& source, const Isa& isa) : kernel(source) {
       continue;
     }
     try {
-      node.kind = isa.classify(current.instruction);
+      node.kind = class_on_sm_90(current.instruction, isa);
       node.traits = traits_of(current.instruction, node.kind);
       add_accesses(node, current.instruction, isa);
     } catch (const EncodingError& error) {

@@ -57,6 +57,15 @@ struct Walk {
 void for_each_pairing(const Node& first, const Node& second,
                       const std::function<void(const Pairing&, int cell)>& visit) {
   if (!may_pair(first, second)) return;
+  if (first.kind.pipe == Pipe::warpgroup && second.kind.pipe == Pipe::warpgroup) {
+    const RegisterSet chained = first.writes & second.writes;
+    if (chained.none()) return;
+    return visit({Hazard::read_after_write,
+                  RegisterFile::general,
+                  {first.traits.chain_class},
+                  {second.traits.timing_class, Role::addend}},
+                 cell_of(first_register(chained)));
+  }
   for (const Access& a : first.accesses) {
     const int a_cell = cell_of(a.first);
     if (a.write ? first.kind.variable_latency : first.late_reads[a_cell]) continue;
@@ -129,7 +138,7 @@ Requirement requirement_between(const Code& code, const Predecessor& earlier, in
     raise({timing.distance(pairing), Reason::registers, pairing.hazard, cell});
   });
   const Instruction& instruction = code.instruction(earlier.node);
-  if (first.kind.ordered) {
+  if (first.kind.ordered && !instruction.opcode.empty()) {
     const Symbol name = issue_name(instruction);
     raise({timing.stall(name), Reason::synchronization});
     if (second.kind.variable_latency) raise({timing.settling(name), Reason::synchronization});

@@ -111,7 +111,7 @@ RegisterSet clash(const Code& code, const Pending& pending, int node) {
     cells = earlier.late_reads & later.writes;
   } else if (!same_queue(earlier.traits.write_queue, later.traits.write_queue)) {
     cells = earlier.writes & (later.reads | later.writes);
-  } else if (later.traits.write_queue != Queue::warpgroup) {  // Those chain their accumulators.
+  } else if (later.traits.write_queue < Queue::tensor) {  // MMAs hand on their accumulators.
     cells = earlier.writes & later.reads;
   }
   if (cells.none()) return {};

@@ -1,5 +1,6 @@
 // Prepares foreign code for new control fields. Some of its waits guard no register: they hold a
 // barrier or a fence back until a memory access is done. Those stay, with their scoreboards.
+#include "asm/passes/dependences.hpp"
 #include "asm/passes/in_flight.hpp"
 #include "asm/passes/passes.hpp"
 
@@ -11,8 +12,12 @@ std::vector<uint8_t> find_ordering_waits(const Code& code, uint8_t& kept_scorebo
   uint8_t synchronizing = 0;
   for (int node = 0; node < code.size(); ++node) {
     const Control& control = code.control(node);
-    if (!code.nodes[node].kind.ordered) continue;
-    synchronizing |= 1 << control.write_scoreboard | 1 << control.read_scoreboard;
+    const InstructionClass& kind = code.nodes[node].kind;
+    const int raised = 1 << control.write_scoreboard | 1 << control.read_scoreboard;
+    // A scoreboard on what we take for fixed latency means that its author knew better.
+    if (!kind.variable_latency) kept_scoreboards |= raised;
+    if (!kind.ordered) continue;
+    synchronizing |= raised;
     if (const auto wait = counted_wait(code.instruction(node))) {
       kept_scoreboards |= 1 << wait->scoreboard | wait->drained;
     }
@@ -26,12 +31,32 @@ std::vector<uint8_t> find_ordering_waits(const Code& code, uint8_t& kept_scorebo
   return waits;
 }
 
+// Stalls may serve what we cannot see: code in another section, or the spacing of DMMAs.
+std::vector<bool> find_kept_stalls(const Code& code) {
+  const std::vector<int> cycles = cycles_after_each(code);
+  std::vector<bool> kept(code.size());
+  const auto keep_before = [&](int node, int reach) {
+    look_back(code, node, cycles, reach,
+              [&](const Predecessor& earlier) { kept[earlier.node] = true; });
+  };
+  for (int node = 0; node < code.size(); ++node) {
+    const InstructionClass& kind = code.nodes[node].kind;
+    if (kind.flow == Flow::call || kind.flow == Flow::ret) {
+      kept[node] = true;
+      keep_before(node, Timing::horizon / 2);
+    }
+    if (kind.pipe == Pipe::tensor && kind.variable_latency) keep_before(node, 3 * Timing::horizon);
+  }
+  return kept;
+}
+
 }  // namespace
 
 void release_controls(Kernel& kernel, const Isa& isa) {
   const Code code(kernel, isa);
   uint8_t counted = 0;
   const std::vector<uint8_t> waits = find_ordering_waits(code, counted);
+  const std::vector<bool> kept_stalls = find_kept_stalls(code);
   std::vector<bool> kept(2 * code.size());
   follow_events(code, [&](int node, InFlight& in_flight, bool) {
     if (!code.nodes[node].kind.ordered) return;
@@ -59,7 +84,7 @@ void release_controls(Kernel& kernel, const Isa& isa) {
                         .write_scoreboard = stays(write_event(node), control.write_scoreboard),
                         .read_scoreboard = stays(read_event(node), control.read_scoreboard)};
     control.wait_mask = waits[node];
-    if (!drains) control.stall = 1;
+    if (!drains && (!kept_stalls[node] || control.stall == 0)) control.stall = 1;
     for (Operand& operand : statement.instruction.operands) operand.reuse = false;
   }
 }

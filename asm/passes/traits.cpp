@@ -5,9 +5,12 @@
 namespace warpwright::sass {
 namespace {
 
-Symbol spelled_out(const Instruction& instruction) {
+// The opcode and its first modifiers.
+Symbol spelled_out(const Instruction& instruction, size_t count) {
   std::string name(instruction.opcode.text());
-  for (const Symbol modifier : instruction.modifiers) name.append(".").append(modifier.text());
+  for (size_t index = 0; index < std::min(count, instruction.modifiers.size()); ++index) {
+    name.append(".").append(instruction.modifiers[index].text());
+  }
   return Symbol(name);
 }
 
@@ -31,7 +34,7 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
     case Pipe::fp64:
       return fp64;
     case Pipe::tensor:
-      return spelled_out(instruction);
+      return spelled_out(instruction, instruction.modifiers.size());
     case Pipe::uniform:
       return opcode == uldc || opcode == umov ? uniform_move : uniform;
     case Pipe::branch:
@@ -47,8 +50,11 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   static const Symbol shfl("SHFL"), ldgsts("LDGSTS"), syncs("SYNCS"), s2ur("S2UR"), fence("FENCE");
   const Symbol opcode = instruction.opcode;
   const uint8_t spaces = kind.loads | kind.stores;
-  if (kind.pipe == Pipe::warpgroup)
-    return {warpgroup, Queue::warpgroup, Queue::warpgroup, 128, 128};
+  if (kind.pipe == Pipe::warpgroup) {
+    return {warpgroup, Queue::warpgroup,           Queue::warpgroup, 128, 128, false,
+            false,     spelled_out(instruction, 1)};
+  }
+  if (kind.pipe == Pipe::tensor) return {queued, Queue::tensor, Queue::tensor, 32, 64};
   if (kind.pipe == Pipe::transcendent) {
     return {queued, Queue::transcendent, Queue::transcendent, 12, 24};
   }
@@ -67,6 +73,13 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
 }
 
 }  // namespace
+
+InstructionClass class_on_sm_90(const Instruction& instruction, const Isa& isa) {
+  static const Symbol dmma("DMMA");
+  InstructionClass kind = isa.classify(instruction);
+  kind.variable_latency |= instruction.opcode == dmma;
+  return kind;
+}
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind) {
   if (kind.variable_latency) return variable_traits(instruction, kind);

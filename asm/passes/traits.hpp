@@ -15,6 +15,7 @@ enum class Queue : uint8_t {
   mbarrier,
   special,
   transcendent,
+  tensor,
   warpgroup,
 };
 
@@ -28,7 +29,11 @@ struct Traits {
   int write_cycles = 0;
   bool reads_uniforms_late = false;  // Most instructions read uniform registers as they issue.
   bool fences = false;               // The next memory access must wait until it has finished.
+  Symbol chain_class;  // Of a warpgroup MMA, as the next one takes over its accumulators.
 };
+
+// The ISA's class, as sm_90 times it.
+InstructionClass class_on_sm_90(const Instruction& instruction, const Isa& isa);
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind);
 

@@ -159,6 +159,11 @@ bool WaitRule::must_wait(const Pending& pending, int node) const {
   const Node& earlier = code_.nodes[node_of(pending.event)];
   if (earlier.kind.pipe == Pipe::warpgroup) return false;  // Only WARPGROUP.DEPBAR can.
   if (clash(code_, pending, node).any()) return true;
+  // How far apart a chain of DMMAs must be without a wait is not known.
+  if (earlier.kind.pipe == Pipe::tensor && is_write(pending.event) &&
+      overlap(earlier.writes, code_.nodes[node].reads)) {
+    return true;
+  }
   if (earlier.traits.fences && code_.nodes[node].kind.pipe == Pipe::memory) return true;
   if (node + 1 != code_.blocks[code_.nodes[node].block].end) return false;
   const auto loop = loop_ahead_.find(node);

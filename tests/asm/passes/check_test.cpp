@@ -61,6 +61,15 @@ TEST(Check, UnderstandsWarpgroups) {
   EXPECT_THAT(multiply("", 0), HasSubstr("R25 is read before the HGMMA"));
 }
 
+TEST(Check, WantsAnArriveBetweenAWriteAndAWarpgroupMma) {
+  const std::string write = "{stall=15} MOV R25, RZ ;\n";
+  const std::string arrive = "{stall=6} WARPGROUP.ARRIVE ;\n";
+  const std::string multiply = "HGMMA.64x8x16.F32 R24, gdesc[UR4], R24 ;";
+  EXPECT_EQ(check(write + arrive + multiply), "");
+  EXPECT_EQ(check(arrive + write + multiply),
+            "3: R25 was written after the last WARPGROUP.ARRIVE\n");
+}
+
 TEST(Check, UnderstandsTmaAndMbarriers) {
   EXPECT_THAT(check("{read=0 stall=6} UTMALDG.2D [UR8], [UR4] ;\nUMOV UR9, URZ ;"),
               HasSubstr("UR9 is overwritten before the UTMALDG"));

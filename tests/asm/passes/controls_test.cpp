@@ -120,6 +120,11 @@ TEST(Scoreboards, HoldMemoryAccessesBehindAFence) {
   EXPECT_EQ(code.at("STS").control.wait_mask, 1 << code.at("FENCE").control.write_scoreboard);
 }
 
+TEST(Scoreboards, GuardDmma) {
+  const Compiled code(repeat("DMMA.8x8x4 R0, R4, R6, R0 ;", 2));
+  EXPECT_EQ(code.at("DMMA", 1).control.wait_mask, 1 << code.at("DMMA").control.write_scoreboard);
+}
+
 TEST(Scoreboards, KeepWhatIsPinned) {
   const Compiled code("{write=3 stall=7} LDS R0, [RZ] ;\nMOV R1, R0 ;");
   EXPECT_EQ(code.at("LDS").control.stall, 7);

@@ -26,7 +26,7 @@ def broken(tmp_path):
 
 def test_a_hazard_names_its_place_value_and_cure(run_command, broken):
     report = run_command("check", broken, status=1).stdout
-    assert f"{broken}:6:5: error: 'value' (R0) is read before the S2R at line 5 has" in report
+    assert f"{broken}:6:17: error: 'value' (R0) is read before the S2R at line 5 has" in report
     assert "note: wait on scoreboard 2" in report
     assert "64 warps an SM (16 x 128 threads)" in report
 
