@@ -7,7 +7,7 @@ namespace {
 using testing::HasSubstr;
 
 // Fields that the body leaves out stay at stall 1 and no scoreboard.
-std::string check(const std::string& body) { return findings_in(parse_body(body)); }
+std::string check(const std::string& body) { return findings_in(parse_body(body), false); }
 
 TEST(Check, FindsMissingWaits) {
   EXPECT_EQ(check("{write=0} LDS R0, [RZ] ;\nMOV R1, R0 ;"),
@@ -85,6 +85,13 @@ TEST(Check, FindsShortStalls) {
   EXPECT_THAT(check("{stall=5} R2UR UR4, R0 ;\n{stall=5} @P0 BRA far ;\n{stall=9} NOP ;\n"
                     "far: MOV R1, UR4 ;"),
               HasSubstr("4: UR4 is read 10 cycles after"));
+}
+
+TEST(Check, OnlyWarnsWhereThereIsNoEvidence) {
+  const std::string body =
+      "{stall=11} HMMA.16816.F32 R0, R4, R8, R0 ;\n{stall=11} NOP ;\nMOV R9, R0 ;";
+  EXPECT_EQ(check(body), "");
+  EXPECT_THAT(findings_in(parse_body(body)), HasSubstr("the least known to work is"));
 }
 
 TEST(Check, FindsStaleReuse) {

@@ -27,9 +27,10 @@ inline void assign_controls(Kernel& kernel) {
 }
 
 // Each on a line of its own.
-inline std::string findings_in(const Kernel& kernel) {
+inline std::string findings_in(const Kernel& kernel, bool with_warnings = true) {
   std::string text;
   for (const Finding& finding : find_hazards(Code(kernel, hopper()))) {
+    if (!finding.is_error() && !with_warnings) continue;
     text += std::to_string(finding.where.line) + ": " + finding.message + "\n";
   }
   return text;
