@@ -2,17 +2,20 @@
 // emulator's tests replay, and shows where the emulator disagrees with it.
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "emulator/emulator.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/hash.hpp"
 #include "tests/emulator/silicon/probe.hpp"
 
 namespace warpwright::emulator::silicon {
 namespace {
 
 constexpr const char* usage = R"(usage: record_silicon FORMS_FOLDER PROGRAMS_FOLDER [DUMP_FOLDER]
-Writes FORMS_FOLDER/recording.txt, and into DUMP_FOLDER the inputs and the GPU's outputs of each form
-that the emulator gets wrong. Example:
+Adds the forms that it lacks to FORMS_FOLDER/recording.txt; delete that file to record all afresh.
+DUMP_FOLDER receives the GPU's outputs for each form that the emulator gets wrong. Example:
   build/bin/record_silicon tests/emulator/silicon build/emulator/programs
 )";
 
@@ -33,11 +36,6 @@ void show_differences(const Probe& probe, const Rows& real, const Rows& emulated
   fmt::print("  {} of {} threads differ\n", count, thread_count);
 }
 
-void dump(const std::string& path, const Rows& rows) {
-  write_file(path,
-             std::span(reinterpret_cast<const uint8_t*>(rows.data()), rows.size() * sizeof(Row)));
-}
-
 std::string heading(const runtime::Driver& gpu) {
   std::array<char, 256> name{};
   int version = 0;
@@ -46,37 +44,50 @@ std::string heading(const runtime::Driver& gpu) {
   return fmt::format("# Made by record_silicon on an {}, driver API {}.\n", name.data(), version);
 }
 
+void compare(const Bench& bench, const Probe& probe, const Rows& real, const std::string& dumps) {
+  const Rows emulated = bench.run(probe, driver());
+  const std::string problem = disagreement(probe, summarize(probe, real), emulated);
+  if (problem.empty()) return;
+  fmt::print("{}: {}\n", probe.name(), problem);
+  show_differences(probe, real, emulated);
+  if (dumps.empty()) return;
+  write_file(dumps + "/" + content_hash(probe.name()),
+             std::span(reinterpret_cast<const uint8_t*>(real.data()), real.size() * sizeof(Row)));
+}
+
 int record(const std::string& folder, const std::string& programs, const std::string& dumps) {
   const Bench bench(folder, programs);
   const runtime::Driver& gpu = runtime::open_driver("gpu");
   const Session keeps_context_alive(gpu);
-  std::string recording = heading(gpu);
-  int index = 0, wrong = 0;
+  const std::string path = folder + "/recording.txt";
+  Recording recording = std::filesystem::exists(path) ? read_recording(path) : Recording();
+  const auto save = [&] {
+    std::string text = heading(gpu);
+    for (const Probe& probe : bench.probes()) {
+      const auto found = recording.find(probe.name());
+      if (found != recording.end()) text += fmt::format("{} {}\n", found->second, found->first);
+    }
+    write_file(path, text);
+  };
   for (const Probe& probe : bench.probes()) {
-    ++index;
+    if (recording.contains(probe.name())) continue;
     try {
       const Rows real = bench.run(probe, gpu);
-      const std::string summary = summarize(probe, real);
-      recording += fmt::format("{} {}\n", summary, probe.name());
-      const Rows emulated = bench.run(probe, driver());
-      const std::string problem = disagreement(probe, summary, emulated);
-      if (problem.empty()) continue;
-      fmt::print("{} {}: {}\n", index, probe.name(), problem);
-      show_differences(probe, real, emulated);
-      if (!dumps.empty()) {
-        dump(fmt::format("{}/{}.silicon", dumps, index), real);
-        dump(fmt::format("{}/{}_{}.inputs", dumps, probe.heading[0],
-                         probe.heading.size() > 1 ? probe.heading[1] : "exact"),
-             inputs_for(probe));
-      }
+      recording[probe.name()] = summarize(probe, real);
+      save();
+      compare(bench, probe, real, dumps);
     } catch (const Error& error) {
-      fmt::print("{} {}: {}\n", index, probe.name(), error.what());
+      fmt::print("{}: {}\n", probe.name(), error.what());
+      if (gpu.context_synchronize() == CUDA_SUCCESS) continue;
+      recording[probe.name()] = faulted;
+      save();
+      fmt::print("The fault has ended this process's use of the GPU. Run again to go on.\n");
+      return 1;
     }
-    ++wrong;
   }
-  write_file(folder + "/recording.txt", recording);
-  fmt::print("{} of {} forms disagree\n", wrong, bench.probes().size());
-  return wrong == 0 ? 0 : 1;
+  save();
+  fmt::print("{} has {} forms\n", path, recording.size());
+  return 0;
 }
 
 }  // namespace

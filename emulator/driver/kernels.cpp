@@ -42,7 +42,7 @@ CUresult load_library(CUlibrary* handle, const void* image, CUjit_option*, void*
     stage = CUDA_ERROR_INVALID_IMAGE;
     library->cubin = sass::read_cubin(cubin, name);
   } catch (const Error& error) {
-    throw Refusal{stage, error.what()};
+    throw Refusal{stage, error};
   }
   return give(handle, the_system().libraries.add(library));
 }

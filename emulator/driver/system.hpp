@@ -9,11 +9,20 @@
 
 #include "emulator/emulator.hpp"
 #include "emulator/memory/global_memory.hpp"
+#include "support/error.hpp"
 
 namespace warpwright::emulator {
 
 // Ends a call to the driver with this result.
 struct Refusal {
+  Refusal(CUresult result, std::string reason) : result(result), reason(std::move(reason)) {}
+  // Whoever shows the reason puts "error:" before it.
+  Refusal(CUresult result, const Error& error) : Refusal(result, error.what()) {
+    constexpr std::string_view label = "error: ";
+    if (const size_t place = reason.find(label); place != reason.npos)
+      reason.erase(place, label.size());
+  }
+
   CUresult result;
   std::string reason;
 };

@@ -57,7 +57,7 @@ CUresult attempt(std::string_view function, const std::function<void()>& body) {
     last_refusal = {CUDA_ERROR_INVALID_VALUE, fault.message};
   } catch (const Error& error) {
     const bool ran = error.failure() == Failure::check;
-    last_refusal = {ran ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE, error.what()};
+    last_refusal = {ran ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE, error};
   } catch (const std::bad_alloc&) {
     last_refusal = {CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory"};
   }

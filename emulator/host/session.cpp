@@ -28,10 +28,7 @@ void Session::check(CUresult result, const char* action) const {
   // Results from 700 up come from running the kernel, and the others from asking for too much.
   const Failure failure =
       result >= CUDA_ERROR_ILLEGAL_ADDRESS ? Failure::check : Failure::bad_input;
-  constexpr std::string_view label = "error: ";
-  const std::string_view report = text;
-  if (report.starts_with(label)) throw Error(failure, std::string(report.substr(label.size())));
-  throw Error(failure, fmt::format("could not {}: {}", action, report));
+  throw Error(failure, fmt::format("could not {}: {}", action, text));
 }
 
 CUkernel Session::load(sass::ByteView cubin, const std::string& kernel) {
@@ -76,7 +73,7 @@ void Session::launch(CUkernel kernel, const Launch& shape, std::vector<Argument>
   for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].bytes.data();
   check(driver_.launch_kernel(&config, reinterpret_cast<CUfunction>(kernel), pointers.data(),
                               nullptr),
-        "launch the kernel");
+        "run the kernel");
   check(driver_.context_synchronize(), "run the kernel");
 }
 

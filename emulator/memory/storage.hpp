@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <new>
 
 namespace warpwright::emulator {
 
@@ -30,13 +28,9 @@ struct Place {
   }
 };
 
-// calloc maps pages on first use, so a huge allocation costs only what a kernel touches.
 class Storage {
  public:
-  explicit Storage(uint64_t size)
-      : size_(size), bytes_(static_cast<uint8_t*>(std::calloc(size + 1, 2))) {
-    if (!bytes_) throw std::bad_alloc();
-  }
+  explicit Storage(uint64_t size);  // All undefined.
 
   uint64_t size() const { return size_; }
   bool holds(uint64_t offset, uint64_t bytes) const {
@@ -45,12 +39,13 @@ class Storage {
   Place at(uint64_t offset) const { return {bytes_.get() + offset, bytes_.get() + size_ + offset}; }
 
  private:
-  struct Free {
-    void operator()(uint8_t* bytes) const { std::free(bytes); }
+  struct Release {
+    void operator()(uint8_t* bytes) const;
+    uint64_t size;
   };
 
   uint64_t size_;
-  std::unique_ptr<uint8_t, Free> bytes_;
+  std::unique_ptr<uint8_t, Release> bytes_;
 };
 
 }  // namespace warpwright::emulator

@@ -110,6 +110,15 @@ TEST_F(Driver, BadCopiesAndImagesAreRefused) {
   EXPECT_REPORT(session.allocate(size_t{81} << 30), "out of memory");
 }
 
+TEST_F(Driver, AHugeAllocationCostsOnlyWhatIsTouched) {
+  constexpr size_t bytes = size_t{64} << 30;
+  const CUdeviceptr last = session.allocate(bytes) + bytes - 16;
+  ASSERT_EQ(cuda.copy_on_device_async(last, values, 16, stream), CUDA_SUCCESS);
+  values = last;
+  ASSERT_EQ(double_values(), CUDA_SUCCESS);
+  EXPECT_EQ(value(), 2);
+}
+
 TEST(Devices, EachHasItsOwnSmCountAndMemory) {
   reset({.sm_counts = {78, 114}});
   CUdevice current = 0;

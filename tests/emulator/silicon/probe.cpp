@@ -23,6 +23,21 @@ void expand(const std::string& line, const std::vector<std::string>& heading,
   }
 }
 
+// The longest stall everywhere keeps the recording independent of the assembler's timing table.
+std::string unhurried(const std::string& source) {
+  std::string pinned;
+  for (const std::string& line : split(source, '\n')) {
+    if (!line.ends_with(';')) {
+      pinned += line + "\n";
+      continue;
+    }
+    for (const std::string& instruction : split(line, ';')) {
+      if (!instruction.empty()) pinned += "{stall=15 yield} " + instruction + ";\n";
+    }
+  }
+  return pinned;
+}
+
 // The bounds that docs/emulator.md gives for MUFU.
 bool is_close(const Probe& probe, uint32_t recorded, uint32_t emulated) {
   const bool upper_word = probe.heading[0] == "f64";
@@ -68,7 +83,7 @@ Rows Bench::run(const Probe& probe, const runtime::Driver& driver) const {
   } else {
     std::string source = frame_;
     source.replace(source.find(placeholder), placeholder.size(), probe.form + " ;");
-    kernel = session.load(sass::assemble(source, "frame.sass"), "probe");
+    kernel = session.load(sass::assemble(unhurried(source), "frame.sass"), "probe");
   }
 
   const Rows& inputs = inputs_for(probe);
@@ -89,6 +104,15 @@ Rows Bench::run(const Probe& probe, const runtime::Driver& driver) const {
   return outputs;
 }
 
+Recording read_recording(const std::string& path) {
+  Recording recording;
+  for (const std::string& line : split(read_text(path), '\n')) {
+    const size_t space = line.find(' ');
+    if (!line.empty() && line[0] != '#') recording[line.substr(space + 1)] = line.substr(0, space);
+  }
+  return recording;
+}
+
 std::string summarize(const Probe& probe, const Rows& outputs) {
   if (!probe.is_approximate()) {
     return content_hash(std::string_view(reinterpret_cast<const char*>(outputs.data()),
@@ -101,6 +125,7 @@ std::string summarize(const Probe& probe, const Rows& outputs) {
 }
 
 std::string disagreement(const Probe& probe, const std::string& recorded, const Rows& emulated) {
+  if (recorded == faulted) return "it faults on silicon";
   if (!probe.is_approximate()) {
     return summarize(probe, emulated) == recorded ? "" : "the outputs differ";
   }

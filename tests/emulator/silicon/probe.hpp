@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,10 @@ class Bench {
 };
 
 const Rows& inputs_for(const Probe& probe);
+
+using Recording = std::map<std::string, std::string>;  // A summary for each probe's name.
+Recording read_recording(const std::string& path);
+inline constexpr const char* faulted = "fault";  // The summary of a form that silicon refuses.
 
 // What the recording keeps: a hash of all outputs or, for an approximate unit, a sample of d.
 std::string summarize(const Probe& probe, const Rows& outputs);
