@@ -117,6 +117,21 @@ void check_alias(const Instruction& instruction) {
   }
 }
 
+// nvdisasm accepts this, but ptxas never emits it, and a kernel that had it stopped with an
+// illegal instruction on an H100.
+bool negates_both_addends(const Instruction& instruction) {
+  static const Symbol add("IADD3"), uniform_add("UIADD3");
+  if (instruction.opcode != add && instruction.opcode != uniform_add) return false;
+  const auto& operands = instruction.operands;
+  const auto first =
+      std::find_if(operands.begin() + 1, operands.end(), [&](const Operand& operand) {
+        return operand.base && operand.base->file == operands[0].base.value_or(Register()).file;
+      });
+  return operands.end() - first > 1 && std::all_of(first, first + 2, [](const Operand& operand) {
+           return operand.negate || operand.invert;
+         });
+}
+
 bool is_legal(const Control& control) {
   const auto is_scoreboard = [](int number) {
     return number < Control::scoreboard_count || number == Control::no_scoreboard;
@@ -129,6 +144,10 @@ bool is_legal(const Control& control) {
 void check(const Match& found, const Instruction& instruction) {
   check_alias(instruction);
   check_registers(found, instruction);
+  if (negates_both_addends(instruction)) {
+    throw EncodingError("the first two addends cannot both be negated",
+                        {"make one of them the third addend"});
+  }
   if (!is_legal(instruction.control)) {
     throw EncodingError("a control field is out of range",
                         {"a stall is 0 to 15, and a scoreboard 0 to 5"});
@@ -186,7 +205,7 @@ std::optional<Instruction> Isa::decode(Word word, uint64_t address) const {
     bool well_placed = true;
     for_each_register_access(found, *instruction,
                              [&](const Access& access) { well_placed &= is_well_placed(access); });
-    if (!well_placed) return std::nullopt;
+    if (!well_placed || negates_both_addends(*instruction)) return std::nullopt;
     instruction->control = control;
     return instruction;
   }

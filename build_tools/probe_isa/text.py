@@ -40,7 +40,8 @@ ZERO = 1 << 70
 
 
 def is_invalid(mark: str) -> bool:
-    return "INVALID" in mark or "???" in mark
+    """nvdisasm's placeholders for values that have no name."""
+    return "INVALID" in mark or "???" in mark or "=__" in mark
 
 
 def _register_number(digits: str) -> int:

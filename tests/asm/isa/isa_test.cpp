@@ -107,6 +107,8 @@ TEST(Encode, SaysWhyNot) {
            {"FADD R0, R1, 1e39", "does not fit the float"},
            {"DADD R0, R2, 0.1", "does not fit the float"},
            {"IADD3 R0, R1, 0.5, RZ", "no form"},
+           {"IADD3 R0, P0, -R1, -UR4, R3", "cannot both be negated"},
+           {"UIADD3.X UR0, ~UR1, ~UR2, URZ, UP0, !UPT", "cannot both be negated"},
            {"IMAD.MOV R0, R1, R2, R3", "does not describe"},
            {"@P0 UMOV UR4, 0x1", "UP0 to UP6"},
            {"@UP0 MOV R0, R1", "P0 to P6"},

@@ -98,7 +98,7 @@ Verdict judge(std::string_view target, const std::vector<Word>& words) {
     if (!instruction) throw Error(Failure::check, hex_of(word) + " cannot be decoded");
     const Instruction shown = as_nvdisasm_shows(*instruction, target);
     const std::string ours = to_string(shown);
-    if (const size_t place = theirs.find("SNAN"); place != std::string::npos) theirs[place] = 'Q';
+    while (theirs.find("SNAN") != std::string::npos) theirs[theirs.find("SNAN")] = 'Q';
     const auto report = [&](std::string_view remark) {
       return fmt::format("{} {}  {}", hex_of(word), ours, remark);
     };
@@ -110,7 +110,8 @@ Verdict judge(std::string_view target, const std::vector<Word>& words) {
       verdict.wrong.push_back(report(wrong));
     } else if (without_spaces(ours) != without_spaces(theirs)) {
       const std::string fault = misreading(theirs, shown, target);
-      (fault.empty() ? verdict.respelled : verdict.wrong).push_back(report(theirs + " " + fault));
+      (fault.empty() ? verdict.respelled : verdict.wrong)
+          .push_back(report(fmt::format("{} {}", theirs, fault)));
     }
   }
   return verdict;
