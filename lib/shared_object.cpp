@@ -37,8 +37,8 @@ void* open_companion(const std::string& file_name, ww_status failure) {
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail(failure, "could not open ", dlerror(), "; put it in ", folder,
-         " or add its folder to LD_LIBRARY_PATH");
+    fail(failure, "could not open ", dlerror(), "; it comes with Warpwright, and belongs in ",
+         folder, ", in ../lib from there, or in LD_LIBRARY_PATH");
   }
   return library;
 }

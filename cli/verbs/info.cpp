@@ -147,7 +147,8 @@ int info(Options& options) {
     library = describe_library(*selector);
   } catch (const Error& error) {
     if (error.failure() != Failure::missing) throw;
-    library["problem"] = error.what();
+    const std::string_view report = error.what();
+    library["problem"] = report.substr(report.find(' ') + 1);  // After "error:".
   }
   const Json driver = describe_driver(flags.device, selector ? &selector->variants() : nullptr);
   const Json toolkit = describe_toolkit();

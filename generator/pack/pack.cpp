@@ -110,8 +110,11 @@ PackSummary pack_library(const std::filesystem::path& folder, const PackOptions&
                   [&](const VariantSource& source) { return !kept.contains(source.variant.name); });
   }
   for (auto& [gpu, tuned] : library.tuning) {
-    std::erase_if(tuned.model.variants,
-                  [&](const auto& entry) { return !variants->find(entry.first); });
+    std::erase_if(tuned.model.variants, [&](const auto& entry) {
+      return std::ranges::none_of(library.variants, [&](const VariantSource& source) {
+        return source.variant.name == entry.first;
+      });
+    });
   }
 
   const std::string bytes = library.tuning.empty() ? untuned : encode(library);

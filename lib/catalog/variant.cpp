@@ -61,6 +61,29 @@ class Compiler {
   Text part_name_;
 };
 
+// Returns the inputs on which they depend.
+std::uint64_t list_needed_nodes(Rules& rules) {
+  const std::vector<std::uint64_t> needs = rules.graph.dependencies();
+  std::vector<NodeId> results = {rules.workspace_bytes};
+  for (const Rules::Term& term : rules.cost) results.push_back(term.nanoseconds);
+  for (Rules::Test& test : rules.tests) {
+    results.push_back(test.passes);
+    test.uses_knobs = (needs[test.passes] & knob_inputs) != 0;
+  }
+  const std::vector<bool> needed = rules.graph.needed_by(results);
+  rules.needed_from_knob.resize(rules.knobs.size());
+  std::uint64_t used = 0;
+  for (NodeId id = 0; id < needed.size(); ++id) {
+    if (!needed[id]) continue;
+    used |= needs[id];
+    rules.needed.push_back(id);
+    for (std::size_t knob = 0; needs[id] >> (first_knob_input + knob) != 0; ++knob) {
+      rules.needed_from_knob[knob].push_back(id);
+    }
+  }
+  return used;
+}
+
 Rules compile_rules(const Variant& variant) {
   const std::string_view file = variant.catalog().bytes;
   format::Recipe recipe = Reader::load(file, variant.recipe);
@@ -111,11 +134,7 @@ Rules compile_rules(const Variant& variant) {
     rules.cost.push_back({name, compile(value)});
   }
 
-  const std::vector<std::uint64_t> needs = graph.dependencies();
-  std::uint64_t used = needs[rules.workspace_bytes];
-  for (const Rules::Test& test : rules.tests) used |= needs[test.passes];
-  for (const Rules::Term& term : rules.cost) used |= needs[term.nanoseconds];
-  if ((used & occupancy_input) != 0) {
+  if ((list_needed_nodes(rules) & occupancy_input) != 0) {
     compile.enter("variable", "resident_clusters");
     compile.reject("only a step's grid and arguments may depend on it");
   }
@@ -193,6 +212,14 @@ Steps compile_steps(const Variant& variant) {
 }
 
 }  // namespace
+
+std::span<const NodeId> Rules::outdated(const Inputs& before, const Inputs& after) const {
+  for (std::size_t knob = 0; knob < knobs.size(); ++knob) {
+    if (before[first_knob_input + knob] != after[first_knob_input + knob])
+      return needed_from_knob[knob];
+  }
+  return {};
+}
 
 void Rules::set_knobs(std::size_t setting, Inputs& inputs) const {
   for (std::size_t index = knobs.size(); index-- > 0;) {

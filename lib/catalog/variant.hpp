@@ -22,6 +22,7 @@ struct Rules {
   struct Test {
     NodeId passes;
     const char* reason;
+    bool uses_knobs = false;
   };
   struct Term {
     std::string_view name;
@@ -36,7 +37,13 @@ struct Rules {
   std::vector<Term> cost;
   std::vector<NodeId> slice_offsets;
   NodeId workspace_bytes = 0;
+  // The nodes behind the tests, the cost and the workspace. Then, for each knob, those of them that
+  // depend on it or on a later one.
+  std::vector<NodeId> needed;
+  std::vector<std::vector<NodeId>> needed_from_knob;
 
+  // What must be computed again when the knobs go from `before` to `after`.
+  std::span<const NodeId> outdated(const Inputs& before, const Inputs& after) const;
   void set_knobs(std::size_t setting, Inputs& inputs) const;
   std::string setting_text(std::size_t setting) const;
 };

@@ -17,6 +17,13 @@ inline std::int64_t compute(Operation operation, std::int64_t a, std::int64_t b,
   }
 }
 
+inline std::int64_t value_of(const Node& node, std::span<const std::int64_t> inputs,
+                             std::span<const std::int64_t> values) {
+  if (node.operation == Operation::constant) return node.constant();
+  if (node.operation == Operation::input) return inputs[node.a];
+  return compute(node.operation, values[node.a], values[node.b], values[node.c]);
+}
+
 bool commutes(Operation operation) {
   using enum Operation;
   constexpr Operation commuting[] = {add,       multiply,    bit_and,    bit_or, bit_xor, equal,
@@ -116,16 +123,24 @@ NodeId Graph::intern(const Node& node) {
 }
 
 void Graph::evaluate(std::span<const std::int64_t> inputs, std::span<std::int64_t> values) const {
-  for (std::size_t id = 0; id < values.size(); ++id) {
+  for (std::size_t id = 0; id < values.size(); ++id)
+    values[id] = value_of(nodes_[id], inputs, values);
+}
+
+void Graph::evaluate(std::span<const std::int64_t> inputs, std::span<std::int64_t> values,
+                     std::span<const NodeId> nodes) const {
+  for (const NodeId id : nodes) values[id] = value_of(nodes_[id], inputs, values);
+}
+
+std::vector<bool> Graph::needed_by(std::span<const NodeId> results) const {
+  std::vector<bool> needed(nodes_.size());
+  for (const NodeId result : results) needed[result] = true;
+  for (std::size_t id = nodes_.size(); id-- > 0;) {
     const Node& node = nodes_[id];
-    if (node.operation == Operation::constant) {
-      values[id] = node.constant();
-    } else if (node.operation == Operation::input) {
-      values[id] = inputs[node.a];
-    } else {
-      values[id] = compute(node.operation, values[node.a], values[node.b], values[node.c]);
-    }
+    if (!needed[id] || operand_count(node.operation) == 0) continue;
+    needed[node.a] = needed[node.b] = needed[node.c] = true;
   }
+  return needed;
 }
 
 std::vector<std::uint64_t> Graph::dependencies() const {

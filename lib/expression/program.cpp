@@ -1,23 +1,11 @@
 #include "lib/expression/program.hpp"
 
 namespace warpwright::runtime {
-namespace {
-
-std::vector<bool> needed_nodes(const Graph& graph, std::span<NodeId* const> results) {
-  std::vector<bool> needed(graph.size());
-  for (const NodeId* result : results) needed[*result] = true;
-  for (auto id = static_cast<NodeId>(graph.size()); id-- > 0;) {
-    const Node& node = graph[id];
-    if (!needed[id] || operand_count(node.operation) == 0) continue;
-    needed[node.a] = needed[node.b] = needed[node.c] = true;
-  }
-  return needed;
-}
-
-}  // namespace
 
 Program::Program(const Graph& graph, std::span<NodeId* const> results) {
-  const std::vector<bool> needed = needed_nodes(graph, results);
+  std::vector<NodeId> roots;
+  for (const NodeId* result : results) roots.push_back(*result);
+  const std::vector<bool> needed = graph.needed_by(roots);
   std::vector<std::uint32_t> depth(graph.size());
   std::vector<std::uint64_t> order;  // Depth, operation and node, from the high bits down.
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -67,12 +67,16 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
   const char* reason = "the knobs contradict each other";
   std::ptrdiff_t most_passed = -1;
   std::vector<std::int64_t> values(rules.graph.size());
+  std::optional<Inputs> evaluated;
   for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
     rules.set_knobs(setting, inputs);
     if (!filter.admits(inputs)) continue;
-    rules.graph.evaluate(inputs, values);
+    rules.graph.evaluate(inputs, values,
+                         evaluated ? rules.outdated(*evaluated, inputs) : rules.needed);
+    evaluated = inputs;
     const auto failed = std::ranges::find_if(
         rules.tests, [&](const Rules::Test& test) { return values[test.passes] == 0; });
+    if (failed != rules.tests.end() && !failed->uses_knobs) return failed->reason;
     const std::int64_t workspace = values[rules.workspace_bytes];
     if (failed == rules.tests.end() && workspace <= workspace_limit) {
       double predicted = 0;

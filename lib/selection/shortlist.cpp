@@ -29,29 +29,24 @@ Shortlist::Shortlist(std::span<const Variant* const> variants, Inputs inputs,
 
 void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* model, Graph& graph) {
   const Rules& rules = variant.rules();
-  const std::vector<std::uint64_t> needs = rules.graph.dependencies();
   const std::vector<double> weights = term_weights(variant, model);
-  std::vector<NodeId> copies(needs.size());
+  std::vector<NodeId> copies(rules.graph.size());
   std::vector<std::vector<NodeId>> seen;
 
   for (std::uint32_t setting = 0; setting < rules.setting_count; ++setting) {
     const Inputs before = inputs;
     rules.set_knobs(setting, inputs);
-    std::uint64_t changed = 0;
-    for (std::size_t knob = first_knob_input; knob < inputs.size(); ++knob) {
-      changed |= std::uint64_t{inputs[knob] != before[knob]} << knob;
-    }
-    for (NodeId id = 0; id < copies.size(); ++id) {
-      if (setting == 0 || (needs[id] & changed) != 0) {
-        copies[id] = specialize(rules.graph, id, inputs, copies, graph);
-      }
-    }
+    const std::span<const NodeId> outdated =
+        setting == 0 ? rules.needed : rules.outdated(before, inputs);
+    if (outdated.empty()) continue;
+    for (const NodeId id : outdated)
+      copies[id] = specialize(rules.graph, id, inputs, copies, graph);
 
     // Tests that all settings share come first, so that they share their conjunction too.
     NodeId legal = graph.constant(1);
     for (const bool with_knobs : {false, true}) {
       for (const Rules::Test& test : rules.tests) {
-        if (((needs[test.passes] & knob_inputs) != 0) != with_knobs) continue;
+        if (test.uses_knobs != with_knobs) continue;
         legal = graph.apply(Operation::logical_and, legal, copies[test.passes]);
       }
     }

@@ -1,0 +1,103 @@
+"""The verbs explain, info and calibrate, on the default library and with no GPU."""
+
+import json
+
+import pytest
+
+SHAPE = ["gemm", "-m", 96, "-n", 3000, "-k", 3000, "--dtype", "f32"]
+PROBLEM = "gemm m=96 n=3000 k=3000 type_a=f32"
+
+
+@pytest.fixture(scope="module")
+def explain(run_command):
+    def explained(*arguments, status=0):
+        result = run_command(
+            "explain", *SHAPE, "--gpu", "h100", "--json", *arguments, status=status
+        )
+        return json.loads(result.stdout)["problems"][0]
+
+    return explained
+
+
+@pytest.fixture(scope="module")
+def variants(run_command):
+    report = json.loads(run_command("info", "--json").stdout)
+    return {variant["name"]: variant for variant in report["library"]["variants"]}
+
+
+def write_tuning(path, **sections):
+    gpu = {"name": "NVIDIA H100 80GB HBM3", "sm_count": 132, "compute_capability": 90, **sections}
+    path.write_text(json.dumps({"format": "warpwright-tuning", "version": 1, "gpus": [gpu]}))
+    return path
+
+
+def test_explain_accounts_for_every_variant(explain, variants):
+    report = explain()
+    times = [candidate["predicted_us"] for candidate in report["candidates"]]
+    assert times == sorted(times)
+    assert report["chosen"] == report["candidates"][0]
+    assert all(entry["reason"] for entry in report["illegal"])
+    assert {entry["variant"] for entry in report["candidates"] + report["illegal"]} == set(variants)
+
+
+def test_explain_keeps_within_a_workspace(explain):
+    assert any(candidate["workspace_bytes"] for candidate in explain()["candidates"])
+    assert not any(each["workspace_bytes"] for each in explain("--workspace", 0)["candidates"])
+
+
+def test_explain_shows_a_tuned_winner_however_it_is_ranked(
+    explain, run_command, variants, tmp_path
+):
+    last = explain()["candidates"][-1]
+    winner = {"variant": last["variant"], "knobs": last["knobs"], "median_us": 12.5, "spread_us": 0}
+    winner["hash"] = variants[last["variant"]]["hash"]
+    tuning = write_tuning(tmp_path / "tuning.json", winners={PROBLEM: winner})
+    text = run_command("explain", *SHAPE, "--gpu", "h100", "--tuning", tuning).stdout
+    assert f"runs:    {last['variant']}" in text
+    assert "tuned, in 12.50 us" in text
+    assert "\n  *" in text
+
+
+def test_explain_names_the_nearest_supported_problem(explain):
+    report = explain("--set", "type_d=i8", status=2)
+    assert report["chosen"] is None
+    assert "nearest supported problem has type_c = f32, type_d = f32" in report["why"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--gpu", "h1000"], "these are: a100"),
+        (["--gpu", "h100", "--sm-count", 0], "sm_count is 0"),
+        (["--gpu", "h100", "--catalog", "absent"], "could not open absent"),
+        (["--gpu", "h100", "--tuning", __file__], "is not JSON"),
+    ],
+)
+def test_explain_rejects_bad_input(run_command, arguments, message):
+    assert message in run_command("explain", *SHAPE, *arguments, status=2).stderr
+
+
+def test_info_lists_each_device(run_command, variants):
+    text = run_command(
+        "info", "--device", "emulator", "--variants", WARPWRIGHT_EMULATOR_SMS="78,114"
+    ).stdout
+    assert "78 SMs" in text
+    assert "114 SMs" in text
+    assert text.count("variant: ") == len(variants)
+
+
+def test_calibrate_teaches_the_model_what_was_measured(explain, run_command, tmp_path):
+    candidates = explain()["candidates"]
+    first = candidates[0]
+    rival = next(each for each in candidates if each["variant"] != first["variant"])
+    timings = {first["variant"]: {first["knobs"]: 3 * rival["predicted_us"]}}
+    timings[rival["variant"]] = {rival["knobs"]: rival["predicted_us"]}
+    kept = write_tuning(tmp_path / "timings.json", timings={PROBLEM: timings})
+    run_command("calibrate", kept, "-o", tmp_path / "model.json")
+
+    after = explain("--tuning", tmp_path / "model.json")
+    order = [(each["variant"], each["knobs"]) for each in after["candidates"]]
+    assert order.index((rival["variant"], rival["knobs"])) < order.index(
+        (first["variant"], first["knobs"])
+    )
+    assert "no timings" in run_command("calibrate", tmp_path / "model.json", status=2).stderr
