@@ -5,14 +5,13 @@
 
 namespace warpwright::cli {
 
-void LibraryFlags::add_catalog_to(Options& options) {
+void LibraryFlags::add_to(Options& options) {
   options.value("catalog", catalogs, "DIR",
                 "a library from 'warpwright generate', instead of the default; may be repeated");
+  options.value("tuning", tuning, "FILE", "a file from 'warpwright tune'; may be repeated");
 }
 
-void LibraryFlags::add_all_to(Options& options) {
-  add_catalog_to(options);
-  options.value("tuning", tuning, "FILE", "a file from 'warpwright tune'; may be repeated");
+void LibraryFlags::add_device_to(Options& options) {
   options.value("device", device, "DEVICE", "by default WARPWRIGHT_DEVICE, else the GPU")
       .one_of({"gpu", "emulator"});
 }

@@ -8,8 +8,8 @@
 namespace warpwright::cli {
 
 struct LibraryFlags {
-  void add_catalog_to(Options& options);
-  void add_all_to(Options& options);
+  void add_to(Options& options);
+  void add_device_to(Options& options);
 
   // Throws Error. The driver is not opened until the handle needs it.
   ww::Handle open() const;

@@ -30,57 +30,76 @@ void print_worst(std::vector<Regret> regrets, std::size_t count) {
   }
 }
 
-harness::Record summary_record(const runtime::GpuKey& gpu, const std::vector<Regret>& before,
-                               const std::vector<Regret>& unseen) {
-  return {{"gpu", gpu.name},
-          {"sm_count", gpu.sm_count},
-          {"problems", static_cast<std::int64_t>(unseen.size())},
-          {"uncalibrated_mean_loss", mean_loss(before)},
-          {"mean_loss", mean_loss(unseen)},
-          {"worst_loss", std::ranges::max(unseen, {}, &Regret::loss).loss()}};
+struct Report {
+  runtime::GpuKey gpu;
+  std::vector<Regret> uncalibrated;
+  std::vector<Regret> calibrated;  // By a model that this run did not fit to the same problem.
+};
+
+void print_json(const std::vector<Report>& reports) {
+  harness::Records records;
+  for (const auto& [gpu, uncalibrated, calibrated] : reports) {
+    records.push_back({{"gpu", gpu.name},
+                       {"sm_count", gpu.sm_count},
+                       {"problems", static_cast<std::int64_t>(calibrated.size())},
+                       {"uncalibrated_mean_loss", mean_loss(uncalibrated)},
+                       {"mean_loss", mean_loss(calibrated)},
+                       {"worst_loss", std::ranges::max(calibrated, {}, &Regret::loss).loss()}});
+  }
+  fmt::print("{}", harness::to_json({}, {{"gpus", records}}));
 }
 
 int calibrate(Options& options) {
   std::vector<std::string> inputs;
   std::string output;
   std::uint64_t worst = 3;
-  bool json = false;
+  bool judge = false, json = false;
   LibraryFlags library;
   options.positional("TIMINGS", inputs, "files from 'warpwright tune --timings'");
   options.value("output,o", output, "FILE", "a tuning file to put the model into");
+  options.flag("judge", judge, "fit nothing; report on the model of the library, or of --tuning");
   options.value("worst", worst, "COUNT", "how many of the worst choices to show (3)");
-  library.add_catalog_to(options);
+  library.add_to(options);
   options.flag("json", json, "report as JSON");
   options.parse();
+  if (judge && !output.empty()) {
+    throw Error(Failure::bad_input, "--judge fits no model, so there is nothing for --output");
+  }
 
   runtime::TuningFile measured, fitted;
   for (const std::string& input : inputs) merge_tuning(measured, runtime::read_tuning_file(input));
   const auto selector = library.open().get()->selector();
   const runtime::VariantSet& variants = selector->variants();
-  harness::Records records;
+  std::vector<Report> reports;
   for (const auto& [gpu, tuning] : measured) {
     const runtime::DeviceInfo device = tuned_device(gpu, tuning);
-    const std::vector<Regret> before = measure_regret(variants, device, tuning.timings, nullptr);
-    if (before.empty()) continue;
+    Report report{gpu, measure_regret(variants, device, tuning.timings, nullptr)};
+    if (report.uncalibrated.empty()) continue;
+    report.calibrated =
+        judge ? measure_regret(variants, device, tuning.timings, selector->model_for(device))
+              : cross_validate(variants, device, tuning.timings);
+    reports.push_back(std::move(report));
+    if (output.empty()) continue;
     fitted[gpu] = {
         tuning.compute_capability, {}, runtime::calibrate(variants, device, tuning.timings)};
-    const std::vector<Regret> unseen = cross_validate(variants, device, tuning.timings);
-    records.push_back(summary_record(gpu, before, unseen));
-    if (json) continue;
-    fmt::print("{}, {} SMs, {} problems. Time lost against the fastest candidate timed:\n",
-               gpu.name, gpu.sm_count, before.size());
-    print_summary("uncalibrated", before);
-    print_summary("calibrated on the same problems",
-                  measure_regret(variants, device, tuning.timings, &fitted[gpu].model));
-    print_summary("calibrated on the other problems", unseen);
-    print_worst(unseen, worst);
   }
-  if (fitted.empty()) {
+  if (reports.empty()) {
     throw Error(Failure::bad_input, "these files have no timings of this library's variants",
                 {"'warpwright tune --timings FILE' keeps them; --catalog names another library"});
   }
   if (!output.empty()) runtime::update_tuning_file(output, fitted);
-  if (json) fmt::print("{}", harness::to_json({}, {{"gpus", records}}));
+
+  if (json) {
+    print_json(reports);
+    return 0;
+  }
+  for (const auto& [gpu, uncalibrated, calibrated] : reports) {
+    fmt::print("{}, {} SMs, {} problems. Time lost against the fastest candidate timed:\n",
+               gpu.name, gpu.sm_count, calibrated.size());
+    print_summary("uncalibrated", uncalibrated);
+    print_summary(judge ? "by the model in use" : "calibrated on the other problems", calibrated);
+    print_worst(calibrated, worst);
+  }
   return 0;
 }
 

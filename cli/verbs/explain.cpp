@@ -140,7 +140,8 @@ int explain(Options& options) {
                 "a model such as h100, h200 or a100; by default the one here");
   options.value("sm-count", sm_count, "COUNT", "instead of that GPU's own");
   options.value("workspace", workspace, "BYTES", "the most workspace that the caller has");
-  library.add_all_to(options);
+  library.add_to(options);
+  library.add_device_to(options);
   options.flag("all", all, "list every candidate and every illegal variant");
   options.flag("json", json, "print it all as JSON");
   options.parse();

@@ -134,7 +134,8 @@ void print_library(const Json& library, bool list_variants) {
 int info(Options& options) {
   LibraryFlags flags;
   bool list_variants = false, json = false;
-  flags.add_all_to(options);
+  flags.add_to(options);
+  flags.add_device_to(options);
   options.flag("variants", list_variants, "list the variants and their knobs");
   options.flag("json", json, "print it all as JSON");
   options.parse();

@@ -70,13 +70,11 @@ std::uint64_t list_needed_nodes(Rules& rules) {
     results.push_back(test.passes);
     test.uses_knobs = (needs[test.passes] & knob_inputs) != 0;
   }
-  const std::vector<bool> needed = rules.graph.needed_by(results);
+  rules.needed = rules.graph.needed_by(results);
   rules.needed_from_knob.resize(rules.knobs.size());
   std::uint64_t used = 0;
-  for (NodeId id = 0; id < needed.size(); ++id) {
-    if (!needed[id]) continue;
+  for (const NodeId id : rules.needed) {
     used |= needs[id];
-    rules.needed.push_back(id);
     for (std::size_t knob = 0; needs[id] >> (first_knob_input + knob) != 0; ++knob) {
       rules.needed_from_knob[knob].push_back(id);
     }
@@ -202,12 +200,15 @@ Steps compile_steps(const Variant& variant) {
   }
 
   const std::vector<std::uint64_t> needs = result.graph.dependencies();
+  std::vector<NodeId> conditions;
   for (Steps::Step& step : result.steps) {
+    conditions.insert(conditions.end(), {step.when, step.grid[0], step.grid[1], step.grid[2]});
     std::uint64_t used = needs[step.grid[0]] | needs[step.grid[1]] | needs[step.grid[2]];
     for (const auto& argument : step.arguments)
       used |= needs[argument.value] | needs[argument.offset];
     step.needs_occupancy = (used & occupancy_input) != 0;
   }
+  result.deciding = result.graph.needed_by(conditions);
   return result;
 }
 

@@ -56,6 +56,7 @@ struct Steps {
 
   Graph graph;
   std::vector<Step> steps;
+  std::vector<NodeId> deciding;  // The nodes that decide which steps are skipped.
 };
 
 // A value that is made on first use, by one thread.

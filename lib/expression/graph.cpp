@@ -132,7 +132,7 @@ void Graph::evaluate(std::span<const std::int64_t> inputs, std::span<std::int64_
   for (const NodeId id : nodes) values[id] = value_of(nodes_[id], inputs, values);
 }
 
-std::vector<bool> Graph::needed_by(std::span<const NodeId> results) const {
+std::vector<NodeId> Graph::needed_by(std::span<const NodeId> results) const {
   std::vector<bool> needed(nodes_.size());
   for (const NodeId result : results) needed[result] = true;
   for (std::size_t id = nodes_.size(); id-- > 0;) {
@@ -140,7 +140,11 @@ std::vector<bool> Graph::needed_by(std::span<const NodeId> results) const {
     if (!needed[id] || operand_count(node.operation) == 0) continue;
     needed[node.a] = needed[node.b] = needed[node.c] = true;
   }
-  return needed;
+  std::vector<NodeId> ids;
+  for (NodeId id = 0; id < needed.size(); ++id) {
+    if (needed[id]) ids.push_back(id);
+  }
+  return ids;
 }
 
 std::vector<std::uint64_t> Graph::dependencies() const {

@@ -116,8 +116,8 @@ class Graph {
   void evaluate(std::span<const std::int64_t> inputs, std::span<std::int64_t> values,
                 std::span<const NodeId> nodes) const;
 
-  // For each node, whether any of `results` is computed from it.
-  std::vector<bool> needed_by(std::span<const NodeId> results) const;
+  // `results` and the nodes that they are computed from, in order.
+  std::vector<NodeId> needed_by(std::span<const NodeId> results) const;
   // For each node, a bit for each input (of at most 64) on which it depends.
   std::vector<std::uint64_t> dependencies() const;
 

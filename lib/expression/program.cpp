@@ -4,12 +4,11 @@ namespace warpwright::runtime {
 
 Program::Program(const Graph& graph, std::span<NodeId* const> results) {
   std::vector<NodeId> roots;
+  roots.reserve(results.size());
   for (const NodeId* result : results) roots.push_back(*result);
-  const std::vector<bool> needed = graph.needed_by(roots);
   std::vector<std::uint32_t> depth(graph.size());
   std::vector<std::uint64_t> order;  // Depth, operation and node, from the high bits down.
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!needed[id]) continue;
+  for (const NodeId id : graph.needed_by(roots)) {
     const Node& node = graph[id];
     if (operand_count(node.operation) > 0) {
       depth[id] = 1 + std::max({depth[node.a], depth[node.b], depth[node.c]});

@@ -7,14 +7,6 @@
 namespace warpwright::runtime {
 namespace {
 
-std::vector<std::int64_t> evaluate_steps(const Candidate& candidate, Inputs& inputs) {
-  const Graph& graph = candidate.variant->steps().graph;
-  candidate.variant->rules().set_knobs(candidate.setting, inputs);
-  std::vector<std::int64_t> values(graph.size());
-  graph.evaluate(inputs, values);
-  return values;
-}
-
 [[noreturn]] void reject_pointer(const char* name, const void* pointer, std::int64_t alignment,
                                  const char* why_needed) {
   if (pointer == nullptr) fail(WW_ERROR_INVALID_ARGUMENT, name, " is null, but ", why_needed);
@@ -55,9 +47,12 @@ ww_candidate describe(const Choice& choice, const std::string& knobs) {
 
 int count_launches(const Candidate& candidate, Inputs inputs) {
   inputs[resident_clusters_input] = 1;
-  const std::vector<std::int64_t> values = evaluate_steps(candidate, inputs);
+  candidate.variant->rules().set_knobs(candidate.setting, inputs);
+  const Steps& steps = candidate.variant->steps();
+  std::vector<std::int64_t> values(steps.graph.size());
+  steps.graph.evaluate(inputs, values, steps.deciding);
   const auto is_zero = [&](NodeId node) { return values[node] == 0; };
-  return static_cast<int>(std::ranges::count_if(candidate.variant->steps().steps, [&](auto& step) {
+  return static_cast<int>(std::ranges::count_if(steps.steps, [&](auto& step) {
     return !is_zero(step.when) && std::ranges::none_of(step.grid, is_zero);
   }));
 }
@@ -74,7 +69,9 @@ Plan::Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& pro
       candidate_(describe(choice, knobs_)) {
   const Variant& variant = *choice.candidate.variant;
   Inputs inputs = make_inputs(problem, session_->info(device));
-  const std::vector<std::int64_t> values = evaluate_steps(choice.candidate, inputs);
+  variant.rules().set_knobs(choice.candidate.setting, inputs);
+  std::vector<std::int64_t> values(variant.steps().graph.size());
+  variant.steps().graph.evaluate(inputs, values);
   for (const Steps::Step& step : variant.steps().steps) {
     if (auto launch = Launch::prepare(*session_, device, variant, step, inputs, values)) {
       launches_.push_back(std::move(*launch));
