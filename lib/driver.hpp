@@ -65,7 +65,7 @@ namespace warpwright::runtime {
   ENTRY(graph_exec_destroy, cuGraphExecDestroy)
 
 struct Driver {
-#define WW_DECLARE_ENTRY(member, function) decltype(&::function) member = nullptr;
+#define WW_DECLARE_ENTRY(member, function) decltype(&::function) member = nullptr;  // NOLINT
   WW_DRIVER_ENTRIES(WW_DECLARE_ENTRY)
 #undef WW_DECLARE_ENTRY
 };
