@@ -17,12 +17,12 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .7em; text-align: right; white-space: nowrap }
 th, td { border-bottom: 1px solid var(--line) }
 .text { text-align: left }
-.variant { font: 12px ui-monospace, monospace; color: var(--faint) }
+.variant { font: 12px ui-monospace, monospace; color: var(--faint); white-space: normal }
 .bar { position: relative; width: 10em; height: .9em }
 .bar::after { content: ""; position: absolute; left: 50%; height: 100%; border-left: 1px solid }
 .bar span { position: absolute; height: 100%; background: var(--ours) }
 .bar .behind { background: var(--peer) }
-svg { width: 100%; max-width: 48em; font-size: 12px; fill: currentColor }
+svg { width: 100%; max-width: 780px; font-size: 12px; fill: currentColor }
 .grid { stroke: var(--line) }
 .roof { fill: none; stroke: currentColor; stroke-width: 1.5 }
 .ours { fill: var(--ours); fill-opacity: .75 }
@@ -129,7 +129,7 @@ std::string roofline(const Summary& summary, const Ceilings& ceilings, const std
   }
   svg += fmt::format(
       R"(<path class="roof" d="M75 {:.1f}L{:.1f} {:.1f}H700"/>)"
-      R"(<text x="696" y="{:.1f}" text-anchor="end">{:.3g} TFLOP/s, {:.2g} TB/s</text>)",
+      R"(<text x="696" y="{:.1f}" text-anchor="end">{:.0f} TFLOP/s, {:.1f} TB/s</text>)",
       y(bandwidth * x.least()), x(ridge), y(peak), y(peak) - 7, peak, bandwidth);
   svg +=
       R"svg(<text x="388" y="338" text-anchor="middle">operations for each byte moved</text>)svg"
