@@ -25,6 +25,7 @@ struct Api {
     return address;
   }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define WW_FIND(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
   WW_FIND(cublasLtCreate);
   WW_FIND(cublasLtDestroy);

@@ -134,6 +134,12 @@ class Builder {
     if (keep_small_) return;
     add_large({2 * tile(0) + 1, tile(1) + 7, 257 * step - 1});
     add_large({tile(0) + 8, 2 * tile(1), 16384});
+    // The reference is slow on the longest sum, so it is only for variants with knobs left to
+    // reach.
+    const Extents longest = {tile(0) - 1, tile(1) - 1, 1025 * step};
+    if (count_candidates(longest) > count_candidates({longest[0], longest[1], 257 * step})) {
+      add_large(longest);
+    }
     for (const double waves : {0.4, 1.1, 1.6, 2.2, 4.3, 8.4}) {
       add_waves(waves, 40 * step + 3);
       add_waves(waves, waves < 2 ? 4096 : step);
@@ -172,8 +178,19 @@ class Builder {
     }
   }
 
+  // Each case takes the next of the starting points.
   Draft start(const Extents& size) {
-    Draft draft = starts_[next_start_++ % starts_.size()];
+    const Draft draft = peek(size);
+    ++next_start_;
+    return draft;
+  }
+
+  size_t count_candidates(const Extents& size) const {
+    return library_.candidates(peek(size).build(), variant_.variant).size();
+  }
+
+  Draft peek(const Extents& size) const {
+    Draft draft = starts_[next_start_ % starts_.size()];
     const auto at_once = [&](Draft& all) { all.m = size[0], all.n = size[1], all.k = size[2]; };
     if (attempt(draft, at_once)) return draft;
     const auto densely = [&](Draft& all) {
@@ -216,8 +233,7 @@ class Builder {
     const int64_t side = std::llround(std::sqrt(tiles));
     for (const int64_t down : {side, int64_t{1}, tiles}) {
       const Extents size = {down * tile(0) - 3, (tiles + down - 1) / down * tile(1) - 1, k};
-      const Draft draft = start(size);
-      --next_start_;
+      const Draft draft = peek(size);
       if (draft.m >= size[0] && draft.n >= size[1]) return add_large(size);
     }
   }

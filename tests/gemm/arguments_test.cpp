@@ -72,10 +72,7 @@ class Stretched {
         near_(std::array{trial.inputs().a, trial.inputs().b, trial.result()}[index()]),
         far_(near_) {
     const int64_t steps = (across_batch ? near_.count : near_.rows) - 1;
-    // The host may refuse to map more than 8 GiB for the emulator, which is 2^31 elements of f32.
-    const bool is_limited = rig().device.is_emulator() && size_of(near_.type) == 4;
-    const int64_t span = is_limited ? two_to_31 : 2 * two_to_31;
-    (across_batch ? far_.stride : far_.leading) = (span / steps / 64 + 1) * 64;
+    (across_batch ? far_.stride : far_.leading) = (2 * two_to_31 / steps / 64 + 1) * 64;
     problem.*std::array{&Problem::lda, &Problem::ldb, &Problem::ldd}[index()] = far_.leading;
     problem.*std::array{&Problem::stride_a, &Problem::stride_b, &Problem::stride_d}[index()] =
         far_.stride;

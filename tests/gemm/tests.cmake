@@ -21,7 +21,7 @@ endfunction()
 
 set(verify $<TARGET_FILE:warpwright_command> verify gemm)
 foreach(shard 0 1)
-  warpwright_emulator_test(gemm/emulator/variants_${shard} 8 ${verify} --sample 4 --shard ${shard}/2)
+  warpwright_emulator_test(gemm/emulator/variants_${shard} 8 ${verify} --sample 6 --shard ${shard}/2)
 endforeach()
 warpwright_emulator_test(gemm/emulator/cases 8 test_gemm)
 foreach(count 78 114)
