@@ -63,7 +63,7 @@ class GemmWgmma(Tiling):
         band = minimum(band_rows // (self.tile_m * cluster_m), launch.patches_m)
 
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
-        main_loop = define("main_loop_ns", waves * steps * launch.step_ns())
+        main_loop = waves * steps * launch.step_ns()
         store_ns = select(size_of(gemm.type_d) == 2, 1, 10) * self.tile_n
         kernel = self.kernel("gemm_wgmma")
         main = Step(

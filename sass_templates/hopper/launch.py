@@ -26,6 +26,7 @@ DRAM_BYTES_PER_NS = 2900
 L2_BYTES_PER_NS_PER_SM = 70
 TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = 6100  # Multiply-adds, times the bytes of an element.
 SHARED_BYTES_PER_NS_PER_SM = 220
+OUTSIDE_ROW_NS = 2
 LEAST_STEP_NS = 100
 REPACK_LAUNCH_NS = 1800
 
@@ -133,7 +134,10 @@ class Launch:
             self.a_rows * STAGE_DEPTH_BYTES // self.cluster_n + tiling.b_bytes // self.cluster_m
         )
         # Every byte from L2 costs power, so it slows a kernel a little even when it is hidden.
-        loading = define("loading_ns", loaded // L2_BYTES_PER_NS_PER_SM)
+        loading = loaded // L2_BYTES_PER_NS_PER_SM
+        # Boxes that lie mostly outside the matrix load slowly.
+        outside = maximum(tiling.tile_n - gemm.n, 0) + maximum(self.a_rows - gemm.m, 0)
+        loading += outside * OUTSIDE_ROW_NS
         return maximum(maximum(tensor, shared) + loading // 20, loading, LEAST_STEP_NS)
 
     def memory_ns(self) -> Expr:
