@@ -1,7 +1,6 @@
 """Our cubins on an H100. With -s, it prints the speed of rescheduled code against ptxas's."""
 
 import functools
-import re
 import sys
 from ctypes import c_int, c_size_t, c_uint32
 from pathlib import Path
@@ -9,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.asm import tools
+from tests.asm import edits, tools
 from tests.asm.device import Device, DeviceError
 
 BLOCKS, THREADS, ROUNDS = 4224, 128, 64
 OUTPUTS = BLOCKS * THREADS * 8
 MAX_THREADS, STATIC_SHARED_BYTES, LOCAL_BYTES = 0, 1, 3  # Attributes of a function.
-NAMES = [*re.findall(r"^KERNEL\((\w+)\)", tools.KERNELS.read_text(), re.M), "cluster_exchange"]
 SOURCE = Path(__file__).with_name("reverse.sass")
 
 
@@ -58,22 +56,6 @@ def test_a_cubin_from_scratch_is_clean_under_the_sanitizer(device):
     assert "2 passed" in report and "ERROR SUMMARY: 0 errors" in report
 
 
-@functools.cache
-def version(edit):
-    original = tools.compile_kernels("sm_90a")
-    listing = tools.disassemble(original)
-    match edit:
-        case "round_trip":
-            return tools.assemble(listing)
-        case "pinned_insertions":
-            return tools.assemble(tools.insert_everywhere(listing, "{= stall=2} NOP ;", 3))
-        case "new_register":
-            return tools.assemble(tools.insert_everywhere(listing, "VIADD R100, R100, 1 ;", 5))
-        case "rescheduled":
-            return tools.assemble(listing, "--reschedule")
-    return original
-
-
 @pytest.fixture(scope="module")
 def measure(device):
     values = device.upload(np.random.default_rng(1).uniform(-1, 1, 1 << 22).astype(np.float32))
@@ -82,7 +64,7 @@ def measure(device):
 
     @functools.cache
     def result_and_time(name, edit):
-        function = device.function(version(edit), name)
+        function = device.function(edits.version(edit), name)
         device.call("cuMemsetD32_v2", out, 0, c_size_t(OUTPUTS))
         times = [device.launch(function, BLOCKS, THREADS, arguments) for _ in range(5)]
         return device.download(out, OUTPUTS), min(times)
@@ -90,8 +72,8 @@ def measure(device):
     return result_and_time
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("edit", ["round_trip", "pinned_insertions", "new_register", "rescheduled"])
+@pytest.mark.parametrize("name", edits.NAMES)
+@pytest.mark.parametrize("edit", ["round_trip", *edits.CHANGES])
 def test_nvcc_kernels_give_the_same_bits(measure, name, edit):
     expected, original_time = measure(name, "original")
     result, time = measure(name, edit)
