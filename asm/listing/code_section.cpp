@@ -94,6 +94,7 @@ bool raise_register_count(Elf& elf, Section& info, uint32_t section, uint32_t co
 }  // namespace
 
 CodeSection read_code_section(Scanner& scanner, const std::string& target,
+                              const std::unordered_set<std::string_view>& in_tables,
                               const AssembleOptions& options) {
   CodeSection section;
   Kernel& kernel = section.kernel;
@@ -124,6 +125,7 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target,
   }
   scanner.rewind(end);
   names.finish();
+  for (Label& label : kernel.labels) label.address_taken |= in_tables.contains(label.name);
 
   const Isa* isa = find_isa(target);
   lower(kernel, target, options);

@@ -297,10 +297,22 @@ class ListingReader {
       value.number = number();
     }
     fixups_.push_back({section_index(), offset, bytes, value});
+    if ((section().flags & section_flag::allocate) != 0 && !value.plus.empty())
+      note_table_entry(value);
+  }
+
+  // The passes must know where an indirect branch can go before they see the code.
+  void note_table_entry(const Value& entry) {
+    if (in_tables_.insert(entry.plus).second && edited_labels_.contains(std::string(entry.plus))) {
+      scanner_.fail(
+          entry.place,
+          fmt::format("'{}' is in edited code, so a table that holds it must come before that code",
+                      entry.plus));
+    }
   }
 
   void read_code() {
-    CodeSection code = read_code_section(scanner_, target_, options_);
+    CodeSection code = read_code_section(scanner_, target_, in_tables_, options_);
     const auto define = [&](const std::string& name, int64_t address) {
       const auto [entry, is_new] = addresses_.emplace(name, address);
       if (!is_new) entry->second = ambiguous;
@@ -312,6 +324,7 @@ class ListingReader {
     section().data = std::move(code.encoded.code);
     if (kernels_ != nullptr) kernels_->kernels.push_back(code.kernel);
     if (!code.needs) return;
+    for (const Label& label : code.kernel.labels) edited_labels_.insert(label.name);
     code.kernel.statements = std::vector<Statement>();  // Only its name and place are still needed.
     edited_.emplace_back(section_index(), std::move(code));
   }
@@ -357,6 +370,8 @@ class ListingReader {
   std::vector<Fixup> fixups_;
   std::unordered_map<std::string, int64_t> addresses_;
   std::vector<std::pair<uint32_t, CodeSection>> edited_;
+  std::unordered_set<std::string_view> in_tables_;
+  std::unordered_set<std::string> edited_labels_;
   int64_t zeros_ = 0;
 };
 

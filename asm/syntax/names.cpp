@@ -55,7 +55,10 @@ std::vector<Names::LabelUse> Names::resolve_labels() {
     }
     Operand& operand = kernel_.statements[use.statement].instruction.operands[use.operand];
     operand.label = found->second.first;
-    if (operand.kind != OperandKind::target) kernel_.labels[operand.label].address_taken = true;
+    // What follows a space is only the base of the offset in a register.
+    if (operand.kind != OperandKind::target && !operand.after_space) {
+      kernel_.labels[operand.label].address_taken = true;
+    }
   }
   return open;
 }

@@ -99,6 +99,17 @@ def test_unsafe_edits_are_refused(options, kernel, pattern, replacement, reason)
     assert reason in str(refusal.value)
 
 
+def test_hazards_are_followed_through_jump_tables():
+    listing = listing_of("sm_90a")
+    label = re.findall(r"^    \.u32 (\.L\w+)$", listing, re.M)[
+        -1
+    ]  # The last entry of a jump table.
+    loading = re.sub(r".* BRX ", r"{= stall=2 write=5} LDS R90, [RZ] ;\n\g<0>", listing)
+    loading = re.sub(r" wait=\S+(?= tag.* BRX )", " wait=0,1,2,3,4", loading)
+    with pytest.raises(tools.Refused, match="R90 is read before the LDS"):
+        tools.assemble(loading.replace(f"{label}:", f"{label}: {{= stall=6}} MOV R91, R90 ;"))
+
+
 def test_frozen_code_may_be_edited_in_place():
     edited = edit(listing_of("sm_90a", "-lineinfo"), "stream", r"FADD ", "FADD.FTZ ")
     assert "FADD.FTZ" in tools.read_with(tools.assemble(edited), tools.tool("nvdisasm"), "-c")
