@@ -14,6 +14,13 @@ uint8_t bit_of(int scoreboard) {
 
 bool same_queue(Queue a, Queue b) { return a == b && a != Queue::none; }
 
+// An LDGSTS also reads before a later access of local memory, but nothing shows that for others.
+bool reads_before(const Node& earlier, const Node& later) {
+  return same_queue(earlier.traits.read_queue, later.traits.read_queue) ||
+         (earlier.traits.read_queue == Queue::copy &&
+          (later.kind.loads | later.kind.stores) == space::local);
+}
+
 void apply_counted_wait(InFlight& in_flight, const CountedWait& wait) {
   wait_on(in_flight, wait.drained);
   std::erase_if(in_flight, [&](const Pending& pending) {
@@ -57,11 +64,11 @@ void issue(const Code& code, int index, InFlight& in_flight) {
   const uint8_t on_either = on_write | bit_of(instruction.control.read_scoreboard);
   if (on_either != 0) {
     for (Pending& pending : in_flight) {
-      const Traits& older = code.nodes[node_of(pending.event)].traits;
+      const Node& older = code.nodes[node_of(pending.event)];
       const uint8_t behind =
           is_write(pending.event)
-              ? (same_queue(older.write_queue, node.traits.write_queue) ? on_write : 0)
-              : (same_queue(older.read_queue, node.traits.read_queue) ? on_either : 0);
+              ? (same_queue(older.traits.write_queue, node.traits.write_queue) ? on_write : 0)
+              : (reads_before(older, node) ? on_either : 0);
       count_later(pending, on_either, behind);
     }
   }
@@ -107,7 +114,7 @@ RegisterSet clash(const Code& code, const Pending& pending, int node) {
   const Node& later = code.nodes[node];
   RegisterSet cells;
   if (!is_write(pending.event)) {
-    if (same_queue(earlier.traits.read_queue, later.traits.read_queue)) return {};
+    if (reads_before(earlier, later)) return {};
     cells = earlier.late_reads & later.writes;
   } else if (!same_queue(earlier.traits.write_queue, later.traits.write_queue)) {
     cells = earlier.writes & (later.reads | later.writes);

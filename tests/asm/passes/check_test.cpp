@@ -26,6 +26,12 @@ TEST(Check, KnowsWhatReturnsInOrder) {
       "");
 }
 
+TEST(Check, KnowsWhatMayOverwriteTheAddressOfACopy) {
+  const std::string copy = "LDGSTS.E.BYPASS.128 [R0], desc[UR4][R2.64] ;\n";
+  EXPECT_EQ(check(copy + "LDL R2, [R1] ;"), "");
+  EXPECT_THAT(check(copy + "LDS R2, [R1] ;"), HasSubstr("before the LDGSTS at line 1 has read it"));
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");
