@@ -53,7 +53,8 @@ std::optional<uint64_t> number_bits(const std::string& word, const std::string& 
   double real = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), real);
   if (error != std::errc() || end != word.data() + word.size()) return std::nullopt;
-  if (bytes == 1 || !(type.empty() || type.starts_with('f'))) throw BadWord{"it must be an integer"};
+  if (bytes == 1 || !(type.empty() || type.starts_with('f')))
+    throw BadWord{"it must be an integer"};
   return encode(real, bytes == 8 ? f64 : bytes == 4 ? f32 : f16);
 }
 
@@ -77,20 +78,30 @@ Tiling tiling_of(const Array& array, const std::string& text) {
   if (!parts.empty()) tiling.box = extents<uint32_t>(split(parts[0], 'x'));
   if (parts.size() > 1) tiling.swizzle_bytes = extents<uint32_t>({parts[1]})[0];
   if (parts.size() > 2 || tiling.box.size() != array.shape.size()) {
-    throw BadWord{fmt::format("a tensor map needs @BOX or @BOX/SWIZZLE, with a side for each of the "
-                              "array's {} dimensions, such as @64x32/128",
-                              array.shape.size())};
+    throw BadWord{
+        fmt::format("a tensor map needs @BOX or @BOX/SWIZZLE, with a side for each of the "
+                    "array's {} dimensions, such as @64x32/128",
+                    array.shape.size())};
   }
   if (std::ranges::count(std::array<uint32_t, 4>{0, 32, 64, 128}, tiling.swizzle_bytes) == 0) {
     throw BadWord{"the swizzle must be 32, 64 or 128"};
   }
   const bool real = array.kind == 'f';
   switch (array.element_bytes) {
-    case 1: tiling.type = CU_TENSOR_MAP_DATA_TYPE_UINT8; break;
-    case 2: tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_UINT16; break;
-    case 4: tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT32; break;
-    case 8: tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT64 : CU_TENSOR_MAP_DATA_TYPE_UINT64; break;
-    default: throw BadWord{"a tensor's elements must have 1, 2, 4 or 8 bytes"};
+    case 1:
+      tiling.type = CU_TENSOR_MAP_DATA_TYPE_UINT8;
+      break;
+    case 2:
+      tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+      break;
+    case 4:
+      tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+      break;
+    case 8:
+      tiling.type = real ? CU_TENSOR_MAP_DATA_TYPE_FLOAT64 : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+      break;
+    default:
+      throw BadWord{"a tensor's elements must have 1, 2, 4 or 8 bytes"};
   }
   return tiling;
 }
@@ -122,8 +133,9 @@ Extent parse_extent(const std::string& text, const std::string& flag, uint32_t r
   for (size_t axis = 0; axis < parts.size(); ++axis) {
     const auto size = whole_number<uint32_t>(parts[axis]);
     if (axis >= extent.size() || !size) {
-      throw Error(Failure::bad_input,
-                  fmt::format("{} is '{}', and must be one to three numbers, such as 16,8", flag, text));
+      throw Error(
+          Failure::bad_input,
+          fmt::format("{} is '{}', and must be one to three numbers, such as 16,8", flag, text));
     }
     extent[axis] = *size;
   }
@@ -175,9 +187,10 @@ Argument KernelArguments::parse_array(const std::string& word, uint32_t bytes) {
   // A structure is passed by value, as the bytes of an array.
   if (bytes != (box ? sizeof(CUtensorMap) : sizeof(CUdeviceptr))) {
     if (is_file && !box && !output && array.data.size() == bytes) return Argument(array.data);
-    throw BadWord{fmt::format("the parameter has {} bytes; a pointer has 8, and a tensor map, written "
-                              "FILE.npy@BOX, has 128",
-                              bytes)};
+    throw BadWord{
+        fmt::format("the parameter has {} bytes; a pointer has 8, and a tensor map, written "
+                    "FILE.npy@BOX, has 128",
+                    bytes)};
   }
   const CUdeviceptr address =
       is_file ? session_.upload(array.data) : session_.allocate(array.byte_count());

@@ -87,9 +87,8 @@ sass::Bytes format_npy(const Array& array) {
   constexpr size_t preamble = 10, alignment = 64;
   std::string shape;
   for (const uint64_t extent : array.shape) shape += fmt::format("{}, ", extent);
-  std::string header =
-      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}", array.kind,
-                  array.element_bytes, shape);
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                   array.kind, array.element_bytes, shape);
   header.resize(sass::round_up(preamble + header.size() + 1, alignment) - preamble - 1, ' ');
   header += '\n';
 

@@ -45,7 +45,8 @@ std::string value_text(const Registers& registers, Slot slot, int lane) {
   const uint32_t bits = registers.value(slot)[lane];
   const auto integer = static_cast<int32_t>(bits);
   constexpr int32_t plausible = 1 << 23;
-  if (integer > -plausible && integer < plausible) return fmt::format("{:#010x} ({})", bits, integer);
+  if (integer > -plausible && integer < plausible)
+    return fmt::format("{:#010x} ({})", bits, integer);
   return fmt::format("{:#010x} ({} or {}f)", bits, integer, as_float(bits));
 }
 
@@ -55,24 +56,25 @@ Observer make_tracer(const sass::CubinKernel& kernel, const TraceRequest& reques
                      std::function<void(const std::string&)> print) {
   check_names(kernel, request.names);
   const std::set<std::string> wanted(request.names.begin(), request.names.end());
-  return [=, print = std::move(print)](const Warp& warp, const Operation& operation, LaneMask lanes) {
-    if (warp.block.index != request.block) return;
-    const Kernel& running = warp.block.cluster.grid.kernel;
-    for (const int thread : request.threads) {
-      const int lane = thread % warp_size;
-      if (thread / warp_size != warp.index) continue;
-      for (const Slot slot : operation.dependencies.writes) {
-        if (!slot.is_uniform() && !has_lane(lanes, lane)) continue;
-        const std::string name = name_at(running.image().debug, slot.name(), operation.offset);
-        if (wanted.contains(name) || wanted.contains(variable_of(name)) ||
-            wanted.contains(slot.name())) {
-          print(fmt::format("thread {}: {} = {} at {}", thread, name,
-                            value_text(warp.registers, slot, lane),
-                            running.describe(operation.offset)));
+  return
+      [=, print = std::move(print)](const Warp& warp, const Operation& operation, LaneMask lanes) {
+        if (warp.block.index != request.block) return;
+        const Kernel& running = warp.block.cluster.grid.kernel;
+        for (const int thread : request.threads) {
+          const int lane = thread % warp_size;
+          if (thread / warp_size != warp.index) continue;
+          for (const Slot slot : operation.dependencies.writes) {
+            if (!slot.is_uniform() && !has_lane(lanes, lane)) continue;
+            const std::string name = name_at(running.image().debug, slot.name(), operation.offset);
+            if (wanted.contains(name) || wanted.contains(variable_of(name)) ||
+                wanted.contains(slot.name())) {
+              print(fmt::format("thread {}: {} = {} at {}", thread, name,
+                                value_text(warp.registers, slot, lane),
+                                running.describe(operation.offset)));
+            }
+          }
         }
-      }
-    }
-  };
+      };
 }
 
 }  // namespace warpwright::emulator
