@@ -22,9 +22,10 @@ from generator.expand import (
 from ..common import portable
 
 THREADS = 256
-# Estimates for one SM, by the shorter side of the tile; calibration corrects them.
-_FFMA_PER_NANOSECOND = {64: 90, 128: 130}
-_STEP_LATENCY_NANOSECONDS = 700
+# One SM of an H100 on 4096-cubed products, by the area of the tile.
+_FFMA_PER_NANOSECOND = {64 * 64: 120, 128 * 64: 145, 128 * 128: 160}
+_CONVERSION_SLOWDOWN = 1.4
+_STEP_LATENCY_NANOSECONDS = 700  # An estimate.
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ class GemmPortable(Family):
     def _cost(self) -> dict[str, Expr | int]:
         tile_m, tile_n, tile_k = self.tile
         waves = portable.waves(tile_m, tile_n)
-        step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[min(tile_m, tile_n)]
+        step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[tile_m * tile_n]
         if self.inputs == "any":
-            step *= 2
+            step = int(step * _CONVERSION_SLOWDOWN)
         steps = portable.terms() * ceil_div(gemm.k, tile_k)
         return {
             "launch": 4000,

@@ -27,10 +27,11 @@ from .staging import CHUNK_BYTES, INPUTS, MMA_K_BYTES, THREADS, Inputs, Staged
 
 _SHARED_BYTES_ON_EVERY_GPU = 99 * 1024
 
-# Estimates for one SM; calibration corrects them. Work is counted as rows * columns * bytes of k.
-_WORK_PER_NANOSECOND = {64 * 64: 1500, 128 * 64: 2000, 128 * 128: 2600}
-_STEP_LATENCY_NANOSECONDS = 250
+# One SM of an H100 on 4096-cubed products. Work is counted as rows * columns * bytes of k.
+_WORK_PER_NANOSECOND = {64 * 64: 1400, 128 * 64: 1700, 128 * 128: 2400}
+_FP8_SLOWDOWN = 1.6
 _UNALIGNED_STEP_NANOSECONDS = 500
+_STEP_LATENCY_NANOSECONDS = 250  # An estimate.
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,8 @@ class GemmPortableMma(Family):
         waves = portable.waves(tile_m, tile_n)
         steps = portable.terms() * ceil_div(gemm.k, tile_k)
         step = tile_m * tile_n * self.k_bytes // _WORK_PER_NANOSECOND[tile_m * tile_n]
+        if self.element.is_fp8:
+            step = int(step * _FP8_SLOWDOWN)
         unaligned = sum(select(self._is_chunked(x), 0, 1) for x in (portable.A, portable.B))
         return {
             "launch": 4000,
