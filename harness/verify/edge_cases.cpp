@@ -180,7 +180,7 @@ class Builder {
 
   // Each case takes the next of the starting points.
   Draft start(const Extents& size) {
-    const Draft draft = peek(size);
+    Draft draft = peek(size);
     ++next_start_;
     return draft;
   }
