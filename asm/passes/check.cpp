@@ -15,6 +15,9 @@
 namespace warpwright::sass {
 namespace {
 
+// A DMMA takes a bounded time, and ptxas sometimes lets this many instructions stand for a wait.
+constexpr int dmma_lifetime = 128;
+
 class Checker {
  public:
   explicit Checker(const Code& code) : code_(code) {}
@@ -74,6 +77,8 @@ class Checker {
       bool reported = false;
       // Dropping the event keeps one mistake from being reported at each later use.
       std::erase_if(in_flight, [&](const Pending& pending) {
+        const Pipe pipe = code_.nodes[node_of(pending.event)].kind.pipe;
+        if (pipe == Pipe::tensor && pending.age >= dmma_lifetime) return true;
         const RegisterSet cells = clash(code_, pending, node);
         if (cells.none()) return false;
         if (settled && !std::exchange(reported, true)) report_wait(pending, node, cells);

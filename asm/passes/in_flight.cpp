@@ -14,11 +14,16 @@ uint8_t bit_of(int scoreboard) {
 
 bool same_queue(Queue a, Queue b) { return a == b && a != Queue::none; }
 
-// An LDGSTS also reads before a later access of local memory, but nothing shows that for others.
+// ptxas also relies on the order of an LDGSTS and a global or local access, but not a shared one.
 bool reads_before(const Node& earlier, const Node& later) {
+  const auto uses_cache = [](const Node& node) {
+    const Queue queue = node.traits.read_queue;
+    const int spaces = node.kind.loads | node.kind.stores;
+    return queue == Queue::copy ||
+           (queue == Queue::memory && (spaces == space::global || spaces == space::local));
+  };
   return same_queue(earlier.traits.read_queue, later.traits.read_queue) ||
-         (earlier.traits.read_queue == Queue::copy &&
-          (later.kind.loads | later.kind.stores) == space::local);
+         (uses_cache(earlier) && uses_cache(later));
 }
 
 void apply_counted_wait(InFlight& in_flight, const CountedWait& wait) {
