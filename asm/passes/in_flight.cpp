@@ -79,7 +79,11 @@ void issue(const Code& code, int index, InFlight& in_flight) {
   }
   if (node.late_reads.any()) add(in_flight, {.event = read_event(index), .scoreboards = on_either});
   if (node.kind.variable_latency && (node.writes.any() || node.traits.fences || on_write != 0)) {
-    add(in_flight, {.event = write_event(index), .scoreboards = on_write});
+    // A generic ATOM sets its predicate, which says whether the space allows it, as it reads.
+    static const Symbol atom("ATOM");
+    const bool early = instruction.opcode == atom && node.writes.any() &&
+                       first_register(node.writes).file == RegisterFile::predicate;
+    add(in_flight, {.event = write_event(index), .scoreboards = early ? on_either : on_write});
   }
   const bool writes_predicate = (node.writes >> first_cell(RegisterFile::predicate)).any();
   for (Pending& pending : in_flight) {

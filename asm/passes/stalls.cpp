@@ -19,6 +19,12 @@ class Stalls {
         padding_(code_.size()) {}
 
   void run() {
+    // What an instruction needs for itself comes first, since padding cannot stand in for it.
+    for (int node = 0; node < code_.size(); ++node) {
+      if (!code_.nodes[node].kind.ordered || code_.statement(node).pinned.stall) continue;
+      const int own = Timing::sm_90().stall(issue_name(code_.instruction(node))).safe;
+      cycles_[node] = std::max(cycles_[node], own);
+    }
     // Stalls further down count towards a back edge, so loop heads come last.
     for (const bool back_edges : {false, true}) {
       for (int node = 0; node < code_.size(); ++node) {

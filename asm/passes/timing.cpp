@@ -85,8 +85,10 @@ Timing::Timing(std::string_view table) {
     const int cycles = std::stoi(words.at(words.size() - 2));
     const bool proven = std::stoi(words.back()) >= enough_evidence;
     if (words[0] == "stall" || words[0] == "settle") {
+      // Two cycles are only the spacing of the memory pipe.
+      const bool binding = proven && cycles > 2;
       (words[0] == "stall" ? stalls_ : settlings_)[Symbol(words[1]).id()] = {
-          proven ? cycles : 1, proven ? cycles : std::min(cycles, longest_settling)};
+          binding ? cycles : 1, proven ? cycles : std::min(cycles, longest_settling)};
       continue;
     }
     const Pairing pairing{parse_name<Hazard>(hazard_names, words[0]),

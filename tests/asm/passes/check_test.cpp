@@ -32,6 +32,12 @@ TEST(Check, KnowsWhatMayOverwriteTheAddressOfACopy) {
   EXPECT_THAT(check(copy + "LDS R2, [R1] ;"), HasSubstr("before the LDGSTS at line 1 has read it"));
 }
 
+TEST(Check, TakesTheReadScoreboardForThePredicateOfAGenericAtomic) {
+  EXPECT_EQ(check("{stall=2 read=0} ATOM.E.ADD.F16x2.RN.STRONG.GPU P0, RZ, desc[UR6][R2.64], R4 ;\n"
+                  "{wait=0} @P0 EXIT ;"),
+            "");
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");

@@ -58,6 +58,12 @@ TEST(Stalls, HoldAcrossABackEdge) {
             13);
 }
 
+TEST(Stalls, OfABranchAreNotCutByPaddingAtItsTarget) {
+  const Compiled code(
+      "R2UR UR4, R0 ;\n@P0 BRA join ;\nEXIT ;\njoin: MOV R1, UR4 ;\n@P1 BRA join ;");
+  EXPECT_EQ(code.at("BRA", 1).control.stall, 5);
+}
+
 TEST(Stalls, UseNopsForWhatNoCountHolds) {
   const Compiled code("HMMA.16816.F32 R0, R4, R8, R0 ;\nMOV R12, R0 ;");
   EXPECT_EQ(code.position("NOP"), 1);
