@@ -8,6 +8,8 @@ namespace {
 
 constexpr int longest_stall = 15;
 constexpr int longest_stall_without_yield = 11;
+// What ptxas leaves between two adjacent instructions of variable latency.
+constexpr int queue_spacing = 4;
 
 class Stalls {
  public:
@@ -24,6 +26,12 @@ class Stalls {
       if (!code_.nodes[node].kind.ordered || code_.statement(node).pinned.stall) continue;
       const int own = Timing::sm_90().stall(issue_name(code_.instruction(node))).safe;
       cycles_[node] = std::max(cycles_[node], own);
+    }
+    for (int node = 0; node + 1 < code_.size(); ++node) {
+      if (!code_.statement(node).pinned.stall && code_.nodes[node].kind.variable_latency &&
+          code_.nodes[node + 1].kind.variable_latency) {
+        cycles_[node] = std::max(cycles_[node], queue_spacing);
+      }
     }
     // Stalls further down count towards a back edge, so loop heads come last.
     for (const bool back_edges : {false, true}) {

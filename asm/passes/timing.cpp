@@ -17,6 +17,8 @@ constexpr int enough_evidence = 16;
 // The longest distance that it keeps outside the tensor pipes, and after a synchronization.
 constexpr int longest_plain_distance = 16;
 constexpr int longest_settling = 6;
+// The table does not tell an address from data, which a memory instruction reads a cycle later.
+constexpr int address_distance = 5;
 
 template <typename Enum, size_t count>
 Enum parse_name(const std::array<std::string_view, count>& names, std::string_view name) {
@@ -105,8 +107,14 @@ Timing::Timing(std::string_view table) {
 }
 
 Distance Timing::distance(const Pairing& pairing) const {
+  static const Symbol queued("queued");
   const auto found = proven_.find(pairing.key());
-  return found != proven_.end() ? found->second : estimate(pairing);
+  Distance result = found != proven_.end() ? found->second : estimate(pairing);
+  if (pairing.hazard == Hazard::read_after_write && pairing.file == RegisterFile::general &&
+      pairing.second.timing_class == queued) {
+    result.safe = std::max(result.safe, address_distance);
+  }
+  return result;
 }
 
 // As slow as the slowest pairing of either port, but no slower than ptxas was ever seen to be.
