@@ -115,9 +115,9 @@ int Campaign::run(const Hooks& hooks) {
         next_save = now + 50 * (clock_.seconds() - now);  // Saving takes 2% of the time at most.
       }
     }
-  } catch (const Error&) {
+  } catch (const Error& error) {
     save(hooks);
-    throw;
+    throw error.with_note("while measuring " + describe(shapes_[done].problem));
   }
   save(hooks);
 
@@ -139,12 +139,18 @@ int Campaign::run(const Hooks& hooks) {
   return failures > 0 ? static_cast<int>(Failure::check) : 0;
 }
 
-// The search gets half of the shape's share of the time left; the races after it need the rest.
+// References and races cannot be shortened, so time is kept back for those of all the shapes left,
+// at a little more than their pace so far. The searches share what remains.
 harness::Search Campaign::search_for(size_t index) const {
   const double share = 1 - work_left_[index + 1] / work_left_[index];
   harness::Search search;
   if (flags_.prune > 0) search.prune = flags_.prune;
-  search.seconds = 0.5 * share * (flags_.budget.value - clock_.seconds());
+  double fixed_seconds = clock_.seconds() - start_seconds_;
+  for (const Row& row : rows_) fixed_seconds -= row.screening_seconds;
+  const double reserve =
+      index == 0 ? 0
+                 : 1.3 * fixed_seconds * work_left_[index] / (work_left_[0] - work_left_[index]);
+  search.seconds = 0.8 * share * (flags_.budget.value - clock_.seconds() - reserve);
   return search;
 }
 

@@ -204,6 +204,7 @@ Result Contest::run(const Problem& problem, const std::optional<Search>& search)
       if (auto entry = heat.screen(library.plan(problem, candidate), true))
         entries.push_back(*entry);
     }
+    result.screening_seconds = clock.seconds();
     const auto is_ours = [&](const Entry& entry) {
       return entry.contender.candidate.name() == ours->contender.candidate.name();
     };
