@@ -19,6 +19,7 @@ from generator.expand import (
     u32,
 )
 
+from ..hopper.cost import loaded_bytes, memory_ns, repack_ns, step_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
@@ -63,7 +64,8 @@ class GemmWgmma(Tiling):
         band = minimum(band_rows // (self.tile_m * cluster_m), launch.patches_m)
 
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
-        main_loop = waves * steps * launch.step_ns()
+        main_loop = waves * steps * step_ns(launch)
+        memory = memory_ns(launch)
         store_ns = select(size_of(gemm.type_d) == 2, 1, 10) * self.tile_n
         kernel = self.kernel("gemm_wgmma")
         main = Step(
@@ -92,11 +94,13 @@ class GemmWgmma(Tiling):
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
             cost={
-                "launch": 2000 + 4 * self.tile_n,
+                "launch": 700 + 2 * self.tile_n,
                 "main_loop": main_loop,
-                "memory": maximum(launch.memory_ns() - main_loop, 0),
+                "memory": maximum(memory - main_loop, 0),
+                "contention": minimum(memory, main_loop) // 4,
+                "l2_traffic": launch.patches * cluster * steps * loaded_bytes(launch) // 80000,
                 "epilogue": waves * store_ns,
-                "repack": launch.repack_ns(),
+                "repack": repack_ns(launch),
             },
             steps=[repack_step(launch.a, launch.b), main],
         )

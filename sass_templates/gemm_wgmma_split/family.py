@@ -22,6 +22,7 @@ from ..hopper.launch import Launch
 from ..hopper.operands import A, is_addressable, repack_step
 from ..hopper.tiling import MAX_SHARED_BYTES, Tiling
 from .reduction import Reduction
+from .schedule import Schedule
 
 MAX_STAGES = 32
 MAX_CLUSTER = 8
@@ -68,8 +69,6 @@ class GemmWgmmaSplit(Tiling):
         pairing = Knob("pairing", [0, 1, 2, 3, 4])
         # Half of the shared memory leaves room for the next kernel; all of it hides more latency.
         occupancy = Knob("occupancy", [2, 1][2 - self.blocks_per_sm :])
-        # 1: the next kernel may start at once. 0: only as this one issues its last ring of loads.
-        eager = Knob("eager", [0, 1])
         cluster_m = define("cluster_m", select(pairing == 1, 2, select(pairing == 3, 4, 1)))
         cluster_n = define("cluster_n", select(pairing == 2, 2, select(pairing == 4, 4, 1)))
         cluster = define("cluster", cluster_m * cluster_n * split)
@@ -93,10 +92,6 @@ class GemmWgmmaSplit(Tiling):
         )
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
-        # Large clusters leave some SMs of each GPC idle.
-        usable = gemm.sm_count * select(cluster <= 2, 100, select(cluster % 3 == 0, 85, 91)) // 100
-        waves = ceil_div(grid, usable)
-        main_loop = waves * steps * launch.step_ns()
         kernel = self.kernel("gemm_wgmma_split")
         main = Step(
             kernel=kernel,
@@ -106,11 +101,11 @@ class GemmWgmmaSplit(Tiling):
             shared_bytes=self.barrier_bytes + ring_bytes,
             dependent=1,
             arguments={
-                **launch.load_arguments(stages, warm_steps=stages),
+                **launch.load_arguments(stages, warm_steps=stages // 2),
                 **epilogue_arguments(
                     self.element, reduction.is_needed, reduction.partials, 4 * reduction.row_quads
                 ),
-                "lead_steps": u32(select(eager, steps, stages) + 1),
+                "lead_steps": u32(stages + 1),
                 "stores_directly": u32(stores_directly),
                 "slices": u32(slices),
                 "split": u32(split),
@@ -125,22 +120,13 @@ class GemmWgmmaSplit(Tiling):
             requires=[
                 *launch.requires(),
                 (cluster <= MAX_CLUSTER, f"a cluster has at most {MAX_CLUSTER} blocks"),
-                (~eager | (steps > stages), "with one ring of loads, it is eager anyway"),
-                (~eager | (occupancy == 2), "the next kernel has no room to start"),
                 (stages >= self.loaders, "each loading warp needs a stage"),
                 ((parts == 1) | ~gemm.batch_invariant, "splitting k changes the order of the sum"),
                 ((parts == 1) | (parts <= launch.blocks), "each part of k must have a block"),
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost={
-                "launch": select(occupancy == 2, 1500, 2000),
-                "main_loop": main_loop,
-                "memory": maximum(launch.memory_ns() - main_loop, 0),
-                "epilogue": waves
-                * select(
-                    stores_directly, a_rows * self.tile_n // 30, 400 + a_rows * self.tile_n // 8
-                ),
-                "repack": launch.repack_ns(),
+                **Schedule(launch, grid, cluster, occupancy, steps, stages).cost(stores_directly),
                 "reduce": reduction.cost_ns(),
             },
             steps=[repack_step(launch.a, launch.b), main, reduction.step()],

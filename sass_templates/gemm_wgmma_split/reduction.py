@@ -2,9 +2,10 @@
 
 from generator.expand import Expr, Kernel, Step, Workspace, ceil_div, gemm, ptr, select, u32
 
+from ..hopper.cost import DRAM_BYTES_PER_NS
 from ..hopper.elements import CODES, F32
 from ..hopper.epilogue import epilogue_arguments
-from ..hopper.launch import DRAM_BYTES_PER_NS, Launch
+from ..hopper.launch import Launch
 
 THREADS = 128
 LAUNCH_NS = 2000

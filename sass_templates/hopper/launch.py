@@ -1,4 +1,4 @@
-"""The requirements, arguments and costs that the Hopper families have in common."""
+"""The requirements and arguments that the Hopper families have in common."""
 
 from generator.expand import (
     Argument,
@@ -10,7 +10,6 @@ from generator.expand import (
     maximum,
     one_of,
     select,
-    size_of,
     u32,
 )
 
@@ -20,15 +19,6 @@ from .tiling import STAGE_DEPTH_BYTES, Tiling
 
 # TMA's coordinates are signed 32-bit numbers, and a cluster's tiles may overhang the matrix.
 MAX_EXTENT = 2**31 - 2**12
-
-# Rates of an H100 under load.
-DRAM_BYTES_PER_NS = 2900
-L2_BYTES_PER_NS_PER_SM = 70
-TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = 6100  # Multiply-adds, times the bytes of an element.
-SHARED_BYTES_PER_NS_PER_SM = 220
-OUTSIDE_ROW_NS = 2
-LEAST_STEP_NS = 100
-REPACK_LAUNCH_NS = 1800
 
 
 def type_requirements(element: Element) -> list[tuple[Value, str]]:
@@ -80,12 +70,12 @@ class Launch:
     def requires(self) -> list[tuple[Value, str]]:
         element = self.element
         counts = (self.patches * 8, self.blocks * 8, gemm.batch * element.planes)
-        repacked = (x.is_repacked * x.matrix_vectors for x in (self.a, self.b))
+        repacked = (x.is_repacked * x.matrix_threads for x in (self.a, self.b))
         return [
             *type_requirements(element),
             (maximum(gemm.m, gemm.n, gemm.k) < MAX_EXTENT, "m, n and k must be below 2^31 - 4096"),
             (maximum(*counts) < MAX_EXTENT, "there must be under 2^28 tiles and blocks of k"),
-            (maximum(*repacked) < MAX_EXTENT, "a matrix to be repacked must be under 32 GiB"),
+            (maximum(*repacked) < MAX_EXTENT, "a matrix to be repacked must be under 128 GiB"),
             (
                 (self.cluster_m <= ceil_div(gemm.m, self.tiling.tile_m))
                 & (self.cluster_n <= ceil_div(gemm.n, self.tiling.tile_n)),
@@ -119,34 +109,3 @@ class Launch:
             "a_sharers": u32(((one << cluster_m * cluster_n) - 1) // row_of_cluster),
             "b_sharers": u32(row_of_cluster),
         }
-
-    def step_ns(self) -> Expr:
-        """One stage on one SM: the slowest of the tensor cores, shared memory and L2."""
-        tiling = self.tiling
-        products = tiling.tile_m * tiling.tile_n * STAGE_DEPTH_BYTES
-        tensor = products // TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
-        # TMA writes the stage, and each warpgroup reads its 64 rows of A and all of B.
-        read = tiling.tile_m // 64 * (64 * STAGE_DEPTH_BYTES + tiling.b_bytes)
-        shared = (self.stage_bytes + read) // SHARED_BYTES_PER_NS_PER_SM
-        if tiling.type == "f8":
-            tensor += tensor // 8
-        loaded = (
-            self.a_rows * STAGE_DEPTH_BYTES // self.cluster_n + tiling.b_bytes // self.cluster_m
-        )
-        # Every byte from L2 costs power, so it slows a kernel a little even when it is hidden.
-        loading = loaded // L2_BYTES_PER_NS_PER_SM
-        # Boxes that lie mostly outside the matrix load slowly.
-        outside = maximum(tiling.tile_n - gemm.n, 0) + maximum(self.a_rows - gemm.m, 0)
-        loading += outside * OUTSIDE_ROW_NS
-        return maximum(maximum(tensor, shared) + loading // 20, loading, LEAST_STEP_NS)
-
-    def memory_ns(self) -> Expr:
-        """Reading A and B and writing D, once each."""
-        size = self.element.size * self.element.planes
-        inputs = (gemm.m * self.a.matrices + gemm.n * self.b.matrices) * gemm.k * size
-        output = gemm.m * gemm.n * self.outputs * size_of(gemm.type_d)
-        return (inputs + output) // DRAM_BYTES_PER_NS
-
-    def repack_ns(self) -> Expr:
-        written = self.a.packed_bytes + self.b.packed_bytes
-        return select(written > 0, REPACK_LAUNCH_NS + 2 * written // DRAM_BYTES_PER_NS, 0)

@@ -24,9 +24,9 @@ from .elements import Element
 from .tiling import STAGE_DEPTH_BYTES
 
 REPACK_THREADS = 256
-REPACK_VECTORS = 4  # Of 16 bytes, for each thread.
+REPACK_ROWS = 4  # A thread writes 16 bytes of each.
 # When transposing, this many neighbouring threads take different rows, so that they read together.
-TRANSPOSED_ROWS = 16
+TRANSPOSING_THREADS = 8
 
 
 def is_addressable(alignment: Expr, leading: Expr, stride: Expr, size: Value) -> Expr:
@@ -79,10 +79,10 @@ class Operand:
         )
         self.packed = Workspace(f"packed_{name}", self.packed_bytes)
 
-        self.vectors = ceil_div(row_bytes, 16)
-        self.row_group = select(self.is_transposed, TRANSPOSED_ROWS, 1)
-        self.matrix_vectors = round_up(self.rows, self.row_group) * self.vectors
-        self.matrix_blocks = ceil_div(self.matrix_vectors, REPACK_THREADS * REPACK_VECTORS)
+        self.row_group = select(self.is_transposed, TRANSPOSING_THREADS, 1)
+        row_threads = round_up(ceil_div(self.rows, REPACK_ROWS), self.row_group)
+        self.matrix_threads = row_threads * ceil_div(row_bytes, 16)
+        self.matrix_blocks = ceil_div(self.matrix_threads, REPACK_THREADS)
         self.blocks = self.is_repacked * self.matrices * self.matrix_blocks
 
     def map_arguments(self, tile_rows: Value, span: int, sharers: Value) -> dict[str, Argument]:
@@ -132,7 +132,7 @@ def repack_step(a: Operand, b: Operand) -> Step:
         "size": element.size,
         "planes": element.planes,
         "threads": REPACK_THREADS,
-        "vectors": REPACK_VECTORS,
+        "vectors": REPACK_ROWS,
     }
     name = "repack_split_f32" if element.planes > 1 else f"repack_b{8 * element.size}"
     return Step(
