@@ -11,20 +11,20 @@
 
 namespace warpwright::runtime {
 
+// clang-format off
 // What changes from call to call.
-#define WW_SHAPE_FIELDS(FIELD)                                                                     \
-  FIELD(m)                                                                                         \
-  FIELD(n) FIELD(k) FIELD(batch) FIELD(lda) FIELD(ldb) FIELD(ldc) FIELD(ldd) FIELD(stride_a)       \
-      FIELD(stride_b) FIELD(stride_c) FIELD(stride_d) FIELD(align_a) FIELD(align_b) FIELD(align_c) \
-          FIELD(align_d) FIELD(align_bias)
+#define WW_SHAPE_FIELDS(FIELD)                                                                 \
+  FIELD(m) FIELD(n) FIELD(k) FIELD(batch) FIELD(lda) FIELD(ldb) FIELD(ldc) FIELD(ldd)          \
+  FIELD(stride_a) FIELD(stride_b) FIELD(stride_c) FIELD(stride_d)                              \
+  FIELD(align_a) FIELD(align_b) FIELD(align_c) FIELD(align_d) FIELD(align_bias)
 
 // A problem's kind. A program uses few kinds, so selection is specialised for each.
-#define WW_KIND_FIELDS(FIELD)                                                                 \
-  FIELD(transpose_a)                                                                          \
-  FIELD(transpose_b) FIELD(type_a) FIELD(type_b) FIELD(type_c) FIELD(type_d) FIELD(type_bias) \
-      FIELD(type_compute) FIELD(bias_axis) FIELD(activation) FIELD(c_after_activation)        \
-          FIELD(sum_batch) FIELD(scale_mode_a) FIELD(scale_mode_b) FIELD(batch_invariant)     \
-              FIELD(fast_accumulation)
+#define WW_KIND_FIELDS(FIELD)                                                                  \
+  FIELD(transpose_a) FIELD(transpose_b) FIELD(type_a) FIELD(type_b) FIELD(type_c)              \
+  FIELD(type_d) FIELD(type_bias) FIELD(type_compute) FIELD(bias_axis) FIELD(activation)        \
+  FIELD(c_after_activation) FIELD(sum_batch) FIELD(scale_mode_a) FIELD(scale_mode_b)           \
+  FIELD(batch_invariant) FIELD(fast_accumulation)
+// clang-format on
 
 #define WW_PROBLEM_FIELDS(FIELD) WW_SHAPE_FIELDS(FIELD) WW_KIND_FIELDS(FIELD)
 

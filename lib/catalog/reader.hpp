@@ -47,7 +47,7 @@ class Reader {
       std::memcpy(&value, file_.data() + position_, sizeof value);
       position_ += sizeof value;
     } else {
-      std::apply([this](auto&... field) { (read(field), ...); }, fields(value));
+      std::apply([this](auto&... field) { (this->read(field), ...); }, fields(value));
     }
   }
 

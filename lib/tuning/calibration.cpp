@@ -11,7 +11,7 @@ namespace {
 
 // How strongly a fit is drawn to its prior, counted in samples.
 constexpr double family_prior_strength = 0.2;
-constexpr double variant_prior_strength = 0.5;
+constexpr double variant_prior_strength = 10;
 constexpr std::size_t folds = 5;
 
 struct Sample {
@@ -61,7 +61,7 @@ std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& d
     const auto fastest = std::ranges::min_element(samples, {}, &Sample::nanoseconds);
     // The model only has to be right about candidates that might win.
     for (Sample& sample : samples) {
-      sample.importance = std::pow(fastest->nanoseconds / sample.nanoseconds, 2);
+      sample.importance = fastest->nanoseconds / sample.nanoseconds;
     }
     const auto index = static_cast<std::size_t>(fastest - samples.begin());
     problems.push_back({name, std::move(samples), index});
@@ -76,7 +76,7 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
 // Minimises w'Gw - 2 t'w over w >= 0 by coordinate descent, starting from `weights`.
 void descend(const std::vector<std::vector<double>>& gram, const std::vector<double>& target,
              std::vector<double>& weights) {
-  constexpr int sweeps = 500;
+  constexpr int sweeps = 200;
   for (int sweep = 0; sweep < sweeps; ++sweep) {
     for (std::size_t term = 0; term < weights.size(); ++term) {
       const double step = (target[term] - dot(gram[term], weights)) / gram[term][term];

@@ -189,7 +189,7 @@ TEST_F(Driving, AnyDriverCallMayFail) {
       const std::string failure = failure_of(work);
       if (failure == "no failure") break;
       ++failures;
-      SCOPED_TRACE(function + ": " + failure);
+      SCOPED_TRACE(function);
       EXPECT_THAT(failure, HasSubstr("WW_ERROR_DRIVER: could not "));
       EXPECT_EQ(failure_of(work), "no failure");
       EXPECT_TRUE(product.is_right());
