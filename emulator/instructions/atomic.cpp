@@ -72,7 +72,13 @@ class Update {
 
   uint64_t add_reals(uint64_t old, uint64_t a) const {
     const Format format = std::array{f32, f64, f16, bf16}[type_ - first_real];
-    if (format == f64) return bits_of(as_double(old) + as_double(a));
+    if (format == f64) {
+      // A NaN passes through as it is, and infinities that cancel give a negative one.
+      if (std::isnan(as_double(a))) return a;
+      if (std::isnan(as_double(old))) return old;
+      const double sum = as_double(old) + as_double(a);
+      return bits_of(std::isnan(sum) ? -double{NAN} : sum);
+    }
     const auto tidy = [&](uint64_t bits) { return flushed_ ? flush(bits, format) : bits; };
     uint64_t sums = 0;
     for (int shift = 0; shift < 32; shift += format.bits()) {

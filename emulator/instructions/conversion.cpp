@@ -22,11 +22,13 @@ Format take_format(Form& form) {
 class Field {
  public:
   Field(Form& form, int bits, std::optional<Format> format)
-      : bytes_(bits / 8),
+      : format_(format),
+        bytes_(bits / 8),
         first_byte_(form.choose_suffix({"B0", "B1", "B2", "B3"}, form.take_suffix("H1") ? 2 : 0)),
         source_(format ? form.real(format->immediate()) : form.integer()) {}
 
   WideLanes read(Step& step) const {
+    if (format_ && bytes_ >= 4) return read_keeping_nan(step, source_, *format_);
     if (bytes_ == 8) return step.read_wide(source_);
     const Lanes words = step.read(source_);
     step.collected = step.taint_of(source_).field(first_byte_, bytes_);
@@ -36,6 +38,7 @@ class Field {
   }
 
  private:
+  std::optional<Format> format_;
   int bytes_;
   int first_byte_;
   Source source_;
@@ -120,8 +123,9 @@ Handler float_to_float(Form& form) {
   const bool flushed = form.take("FTZ");
   return convert(form, to.bits(), from.bits(), from, [=](uint64_t bits) {
     if (flushed && from == f32) bits = flush(bits, f32);
-    bits = recode(decode(bits, from), bits, from, to, rounding);
-    return flushed && to == f32 ? flush(bits, f32) : bits;
+    const double value = decode(bits, from);
+    return recode(flushed && to == f32 ? flush_result(value, f32, rounding) : value, bits, from, to,
+                  rounding);
   });
 }
 
@@ -192,7 +196,8 @@ Handler narrow_integers(Form& form) {
   const auto narrow = [=](uint32_t bits) {
     const double value = from_real ? whole(bits) : static_cast<int>(bits);
     if (std::isnan(value)) return 0;
-    return static_cast<int>(std::clamp<double>(value, least, least + range - 1)) & (range - 1);
+    return static_cast<int>(std::clamp<double>(value, least, least + range - 1)) &
+           (packs ? range - 1 : -1);
   };
   const auto pack = [=](uint32_t a, uint32_t b, uint64_t c) {
     return (c << type.bits | narrow(a)) << type.bits | narrow(b);

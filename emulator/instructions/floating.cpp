@@ -48,10 +48,10 @@ Handler single_arithmetic(Form& form) {
     };
   }
   const auto compute = [=](uint32_t a, uint32_t b, uint32_t c) {
-    const double sum = fused(std::ldexp(single(a, flushed), scale), single(b, flushed),
-                             single(c, flushed), rounding);
-    const uint64_t bits = encode(saturated ? saturate(sum) : sum, f32, rounding);
-    return flushed ? flush(bits, f32) : bits;
+    double sum = fused(std::ldexp(single(a, flushed), scale), single(b, flushed),
+                       single(c, flushed), rounding);
+    if (flushed) sum = flush_result(sum, f32, rounding);
+    return encode(saturated ? saturate(sum) : sum, f32, rounding);
   };
   return [=](Step& step) {
     step.write(d, each_lane(compute, step.read(terms.a), step.read(terms.b), step.read(terms.c)));
@@ -179,12 +179,13 @@ Handler double_arithmetic(Form& form) {
     return f64.sign() | f64.infinity() | quiet;
   };
   return [=](Step& step) {
-    step.write_wide(d, each_lane<WideLanes>(compute, step.read_wide(terms.a),
-                                            step.read_wide(terms.b), step.read_wide(terms.c)));
+    const auto read = [&](const Source& term) { return read_keeping_nan(step, term, f64); };
+    step.write_wide(d, each_lane<WideLanes>(compute, read(terms.a), read(terms.b), read(terms.c)));
   };
 }
 
-// With .MIN or .MAX the first result says that a is the one, and the second that both are NaN.
+// With .MIN or .MAX the first result says that a is the one, and the second, which `other` does not
+// affect, that both are NaN.
 Handler double_compare(Form& form) {
   const int extreme = form.choose({"MIN", "MAX"});
   const int relations = extreme == Form::absent ? take_relations(form) : 0;
@@ -201,10 +202,12 @@ Handler double_compare(Form& form) {
       return comparison.finish(step, outcome, ~outcome, other);
     }
     const auto first_wins = [&](double x, double y) {
+      if (bits_of(x) == bits_of(y)) return extreme == 0 && !std::isnan(x);
       return !std::isnan(x) && bits_of(extremum(x, y, extreme == 0, false)) == bits_of(x);
     };
     const auto neither = [](double x, double y) { return std::isnan(x) && std::isnan(y); };
-    comparison.finish(step, lanes_where(first_wins, x, y), lanes_where(neither, x, y), other);
+    comparison.finish(step, lanes_where(first_wins, x, y), 0, other);
+    step.set(comparison.second(), lanes_where(neither, x, y));
   };
 }
 

@@ -56,8 +56,8 @@ void write_halves(Step& step, Slot d, const HalfMode& mode, Compute compute) {
     step.collected = {};
     const Doubles values = compute(half);
     for (int lane = 0; lane < warp_size; ++lane) {
-      const uint64_t bits = encode(values[lane], mode.format);
-      packed[lane] |= (mode.flushed ? flush(bits, mode.format) : bits) << (16 * half);
+      const double value = mode.flushed ? flush_result(values[lane], mode.format) : values[lane];
+      packed[lane] |= encode(value, mode.format) << (16 * half);
     }
     Taint own{.origin = step.collected.origin};
     own.bytes[2 * half] = own.bytes[2 * half + 1] = step.collected.lanes();

@@ -41,6 +41,10 @@ Handler add_three(Form& form) {
   const Slot second_carry = form.optional_predicate_destination();
   const Source a = form.integer(), b = form.integer(), c = form.integer();
   const Predicate in = form.optional_predicate(false), second_in = form.optional_predicate(false);
+  if (a.flip != 0 && b.flip != 0) {
+    throw Fault{"an H100 refuses an addition whose first two terms are both negated or inverted",
+                {{"make one of them the third term"}}};
+  }
   const uint64_t increments = a.increment + b.increment + c.increment;
   return [=](Step& step) {
     const auto sums = each_lane<WideLanes>(

@@ -50,6 +50,8 @@ class Comparison {
         first_(form.predicate().slot),
         second_(form.predicate().slot) {}
 
+  Slot second() const { return second_; }
+
   // The outcomes carry the taint that `step` has collected.
   void finish(Step& step, LaneMask first, LaneMask second, const Predicate& other) const {
     const LaneMask unknown = step.collected.lanes(), other_unknown = step.taint_of(other).lanes();

@@ -60,6 +60,15 @@ uint64_t encode(double value, Format format, Rounding rounding) {
                 biased - f64.bias() - f64.fraction_bits, format, rounding);
 }
 
+WideLanes read_keeping_nan(Step& step, const Source& source, Format format) {
+  const Source plain{source.kind, source.slot, source.value, source.bank};
+  const auto signed_as_asked = [&](uint64_t bits) {
+    return (bits & format.nan()) > format.infinity() ? bits : (bits & source.keep) ^ source.flip;
+  };
+  if (format == f64) return each_lane<WideLanes>(signed_as_asked, step.read_wide(plain));
+  return each_lane<WideLanes>(signed_as_asked, step.read(plain));
+}
+
 double fused(double a, double b, double c, Rounding rounding) {
   const double product = a * b;
   const double sum = product + c;

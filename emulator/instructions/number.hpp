@@ -43,6 +43,15 @@ constexpr uint64_t flush(uint64_t bits, Format format) {
   return (bits & format.infinity()) == 0 ? bits & format.sign() : bits;
 }
 
+// The same for a result. It is subnormal if it stays so when rounded to the full precision.
+inline double flush_result(double value, Format format, Rounding rounding = Rounding::nearest) {
+  const uint64_t doubled = encode(2 * value, format, rounding) & format.nan();
+  return doubled >> format.fraction_bits < 2 ? std::copysign(0.0, value) : value;
+}
+
+// An f32 or f64 operand, for the instructions that pass a NaN on: it keeps its sign.
+WideLanes read_keeping_nan(Step& step, const Source& source, Format format);
+
 // a * b + c, where a double holds the product exactly. An inexact sum is rounded to odd, so that
 // encode() can round it again to a narrower format with no error from rounding twice.
 double fused(double a, double b, double c, Rounding rounding = Rounding::nearest);

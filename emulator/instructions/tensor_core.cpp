@@ -97,7 +97,7 @@ uint32_t truncate(double sum, int fraction_bits) {
     const uint64_t dropped = (uint64_t{1} << (f64.fraction_bits - fraction_bits)) - 1;
     return bits_of(static_cast<float>(as_double(bits_of(sum) & ~dropped)));
   }
-  return encode(sum, f32, Rounding::zero);
+  return magnitude < 0x1p-149 ? 0 : encode(sum, f32, Rounding::zero);
 }
 
 using Sums = std::array<std::array<uint32_t, most_columns>, product_rows>;
