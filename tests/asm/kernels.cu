@@ -17,7 +17,9 @@ constexpr int block_threads = 128;
 __device__ int thread() { return blockIdx.x * block_threads + threadIdx.x; }
 __device__ int spread(int round) { return (thread() + round * 135168) & ((1 << 22) - 1); }
 __device__ uint32_t bits(const float* in, int round) { return __float_as_uint(in[spread(round)]); }
-__device__ uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+__device__ uint32_t shared_address(const void* pointer) {
+  return __cvta_generic_to_shared(pointer);
+}
 
 __device__ __noinline__ float polynomial(float x) { return (x * 0.25f - 0.5f) * x + 0.125f; }
 __device__ __noinline__ float nested(float x) { return polynomial(x) / (2 + polynomial(-x)); }
@@ -51,7 +53,8 @@ KERNEL(outer_product) {
       for (int j = 0; j < 8; ++j) sums[i][j] += (&a.x)[i] * (&b[j / 4].x)[j % 4];
     }
   }
-  for (int j = 0; j < 8; ++j) out[thread() * 8 + j] = sums[0][j] * sums[1][j] + sums[2][j] * sums[3][j];
+  for (int j = 0; j < 8; ++j)
+    out[thread() * 8 + j] = sums[0][j] * sums[1][j] + sums[2][j] * sums[3][j];
 }
 
 KERNEL(transcendental) {
@@ -99,16 +102,36 @@ KERNEL(jump_table) {
   for (int round = 0; round < rounds; ++round) {
     const float y = in[spread(round)];
     switch (static_cast<int>(y * 5 + 5)) {
-      case 0: x = x * 0.5f + in[1]; break;
-      case 1: x = polynomial(y); break;
-      case 2: x /= y + 3; break;
-      case 3: x += in[7]; break;
-      case 4: x = __expf(-fabsf(x)); break;
-      case 5: x -= in[9] * y; break;
-      case 6: x = in[11] + y; break;
-      case 7: x *= in[12]; break;
-      case 8: x = in[32] * x + 1; break;
-      case 9: x = sqrtf(fabsf(x)); break;
+      case 0:
+        x = x * 0.5f + in[1];
+        break;
+      case 1:
+        x = polynomial(y);
+        break;
+      case 2:
+        x /= y + 3;
+        break;
+      case 3:
+        x += in[7];
+        break;
+      case 4:
+        x = __expf(-fabsf(x));
+        break;
+      case 5:
+        x -= in[9] * y;
+        break;
+      case 6:
+        x = in[11] + y;
+        break;
+      case 7:
+        x *= in[12];
+        break;
+      case 8:
+        x = in[32] * x + 1;
+        break;
+      case 9:
+        x = sqrtf(fabsf(x));
+        break;
     }
   }
   out[thread()] = x;
@@ -170,7 +193,8 @@ KERNEL(histogram) {
   __syncthreads();
   for (int round = 0; round < rounds; ++round) atomicAdd(&counts[bits(in, round) >> 8 & 127], 1);
   __syncthreads();
-  atomicAdd(reinterpret_cast<unsigned*>(out) + blockIdx.x % 64 * 128 + threadIdx.x, counts[threadIdx.x]);
+  atomicAdd(reinterpret_cast<unsigned*>(out) + blockIdx.x % 64 * 128 + threadIdx.x,
+            counts[threadIdx.x]);
 }
 
 #if __CUDA_ARCH__ >= 800
@@ -178,8 +202,9 @@ KERNEL(async_copy) {
   __shared__ float stages[2][block_threads];
   float sum = 0;
   for (int round = 0; round < rounds; ++round) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;"
-                 :: "r"(shared_address(&stages[round % 2][threadIdx.x])), "l"(in + spread(round))
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;" ::"r"(
+                     shared_address(&stages[round % 2][threadIdx.x])),
+                 "l"(in + spread(round))
                  : "memory");
     __syncthreads();
     sum += stages[round % 2][threadIdx.x ^ 77];
@@ -220,7 +245,8 @@ KERNEL(warpgroup_mma) {
         "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16"
         " {%0, %1, %2, %3, %4, %5, %6, %7}, %8, %9, 1, 1, 1, 0, 0;"
         "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7])
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]),
+          "+f"(d[7])
         : "l"(a), "l"(a + 128 + round % 4 * 32)
         : "memory");
   }
@@ -232,7 +258,7 @@ KERNEL(tensor_copy) {
   __shared__ uint64_t arrived;
   const uint32_t barrier = shared_address(&arrived);
   if (threadIdx.x == 0) {
-    asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" :: "r"(barrier) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(barrier) : "memory");
   }
   float sum = 0;
   for (int round = 0; round < rounds; ++round) {
@@ -241,14 +267,15 @@ KERNEL(tensor_copy) {
       asm volatile(
           "mbarrier.arrive.expect_tx.shared.b64 _, [%0], 4096;"
           "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          " [%1], [%2, {%3, %4}], [%0];"
-          :: "r"(barrier), "r"(shared_address(box)), "l"(map), "r"(round % 64 * 32), "r"(blockIdx.x % 64 * 32)
+          " [%1], [%2, {%3, %4}], [%0];" ::"r"(barrier),
+          "r"(shared_address(box)), "l"(map), "r"(round % 64 * 32), "r"(blockIdx.x % 64 * 32)
           : "memory");
     }
     asm volatile(
         "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
-        " @!done bra again; }"
-        :: "r"(barrier), "r"(round % 2) : "memory");
+        " @!done bra again; }" ::"r"(barrier),
+        "r"(round % 2)
+        : "memory");
     for (int i = 0; i < 8; ++i) sum += box[i * block_threads + threadIdx.x];
   }
   out[thread()] = sum;
@@ -259,7 +286,8 @@ extern "C" __global__ void __cluster_dims__(2)
   __shared__ float mine[block_threads];
   uint32_t theirs = 0;
   asm("mapa.shared::cluster.u32 %0, %1, %2;"
-      : "=r"(theirs) : "r"(shared_address(mine + threadIdx.x)), "r"(~blockIdx.x & 1));
+      : "=r"(theirs)
+      : "r"(shared_address(mine + threadIdx.x)), "r"(~blockIdx.x & 1));
   float sum = 0;
   for (int round = 0; round < rounds; ++round) {
     mine[threadIdx.x] = in[spread(round)];
@@ -267,7 +295,9 @@ extern "C" __global__ void __cluster_dims__(2)
     asm volatile(
         "barrier.cluster.arrive; barrier.cluster.wait; ld.shared::cluster.f32 %0, [%1];"
         "barrier.cluster.arrive; barrier.cluster.wait;"
-        : "=f"(x) : "r"(theirs) : "memory");
+        : "=f"(x)
+        : "r"(theirs)
+        : "memory");
     sum += x;
   }
   out[thread()] = sum;

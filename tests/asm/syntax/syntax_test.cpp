@@ -102,6 +102,7 @@ TEST(Syntax, NestedOrderedBlocksAreOneRegion) {
   const Kernel kernel =
       kernel_of("NOP\n.ordered\nNOP\n.ordered\nNOP\n.end\nNOP\n.end\n.ordered\nNOP\n.end\nNOP");
   std::vector<int> regions;
+  regions.reserve(kernel.statements.size());
   for (const Statement& statement : kernel.statements) regions.push_back(statement.ordered_region);
   EXPECT_THAT(regions, ElementsAre(-1, 0, 0, 0, 1, -1));
 }
