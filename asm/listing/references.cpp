@@ -89,7 +89,7 @@ class Finder {
       if (symbol.value != 0) add_field(table, entry + offsetof(Elf64_Sym, st_value), 8, start);
       if (symbol.size != 0) {
         add_field(table, entry + offsetof(Elf64_Sym, st_size), 8,
-                  symbol.value == 0 ? end : end + "-" + start);
+                  symbol.value == 0 ? end : fmt::format("{}-{}", end, start));
       }
     }
   }

@@ -109,7 +109,7 @@ TEST(Listing, ErrorsSayWhatIsWrong) {
   }
 }
 
-TEST(BadInput, RandomDamageIsSurvived) {
+TEST(BadInput, DamageAndFuzzersFindingsAreSurvived) {
   const std::string source = reverse_source();
   const Bytes cubin = assemble(source, "reverse.sass");
   const std::string listing = disassemble(cubin, "a");
@@ -125,14 +125,12 @@ TEST(BadInput, RandomDamageIsSurvived) {
     EXPECT_NO_THROW(survive_text(damaged(source))) << round;
     EXPECT_NO_THROW(survive_text(damaged(listing))) << round;
   }
-}
 
-TEST(BadInput, WhatTheFuzzersFoundIsSurvived) {
-  for (const auto& entry :
-       std::filesystem::directory_iterator(WW_SOURCE_DIR "/tests/asm/fuzz/findings")) {
-    const Bytes input = read_bytes(entry.path());
-    EXPECT_NO_THROW(survive_binary(input)) << entry.path();
-    EXPECT_NO_THROW(survive_text(input)) << entry.path();
+  std::error_code absent;  // The fuzzers make the folder.
+  const char* findings = WW_SOURCE_DIR "/tests/asm/fuzz/findings";
+  for (const auto& entry : std::filesystem::directory_iterator(findings, absent)) {
+    EXPECT_NO_THROW(survive_binary(read_bytes(entry.path()))) << entry.path();
+    EXPECT_NO_THROW(survive_text(read_bytes(entry.path()))) << entry.path();
   }
 }
 
