@@ -13,6 +13,10 @@ void add_accesses(Node& node, const Instruction& instruction, const Isa& isa) {
   std::erase_if(node.accesses,
                 [](const Access& access) { return access.first.file == RegisterFile::barrier; });
   for (const Access& access : node.accesses) {
+    if (access.operand != Access::guard && node.kind.variable_latency &&
+        instruction.operands[access.operand].kind != OperandKind::reg) {
+      node.addresses |= 1 << access.operand;
+    }
     if (access.first.is_named()) continue;
     const RegisterFile file = access.first.file;
     const bool late = !access.write && node.kind.variable_latency &&

@@ -12,10 +12,13 @@ Port port_of(const Node& node, const Access& access, int cell) {
   static const Symbol imad_wide("imad_wide");
   const Symbol name = node.traits.timing_class;
   if (access.operand == Access::guard) return {name, Role::guard};
+  if ((node.addresses >> access.operand & 1) != 0) return {name, Role::address};
   const bool addend = access.slot == SourceSlot::c;
   if (node.kind.pipe == Pipe::tensor && addend) return {name, Role::addend};
   if (name != imad_wide) return {name};
-  const bool high = cell != cell_of(access.first);
+  // The one result of IMAD.HI is a high word too.
+  const bool high = cell != cell_of(access.first) || (access.write && access.width == 1 &&
+                                                      access.first.file == RegisterFile::general);
   if (addend) return {name, high ? Role::addend_high : Role::addend};
   return {name, high ? Role::high : Role::plain};
 }
@@ -56,6 +59,16 @@ struct Walk {
 
 void for_each_pairing(const Node& first, const Node& second,
                       const std::function<void(const Pairing&, int cell)>& visit) {
+  // On an H100, R2P undoes a write to any predicate that is still on its way.
+  static const Symbol r2p("R2P");
+  if (second.traits.timing_class == r2p && !first.kind.variable_latency) {
+    for (const Access& access : first.accesses) {
+      if (!access.write || access.first.file != RegisterFile::predicate) continue;
+      visit(
+          {Hazard::write_after_write, RegisterFile::predicate, {first.traits.timing_class}, {r2p}},
+          cell_of(access.first));
+    }
+  }
   if (!may_pair(first, second)) return;
   if (first.kind.pipe == Pipe::warpgroup && second.kind.pipe == Pipe::warpgroup) {
     const RegisterSet chained = first.writes & second.writes;

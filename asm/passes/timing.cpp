@@ -10,15 +10,13 @@ namespace {
 
 constexpr std::array<std::string_view, 3> hazard_names{"raw", "waw", "war"};
 constexpr std::array<std::string_view, 4> file_names{"R", "UR", "P", "UP"};
-constexpr std::array<std::string_view, 5> role_names{"", "guard", "high", "addend", "addend_high"};
+constexpr std::array<std::string_view, 6> role_names{"", "guard", "high", "addend", "addend_high", "address"};
 
 // How often ptxas must have kept a distance before we take it for the least that works.
 constexpr int enough_evidence = 16;
 // The longest distance that it keeps outside the tensor pipes, and after a synchronization.
 constexpr int longest_plain_distance = 16;
 constexpr int longest_settling = 6;
-// The table does not tell an address from data, which a memory instruction reads a cycle later.
-constexpr int address_distance = 5;
 
 template <typename Enum, size_t count>
 Enum parse_name(const std::array<std::string_view, count>& names, std::string_view name) {
@@ -107,14 +105,8 @@ Timing::Timing(std::string_view table) {
 }
 
 Distance Timing::distance(const Pairing& pairing) const {
-  static const Symbol queued("queued");
   const auto found = proven_.find(pairing.key());
-  Distance result = found != proven_.end() ? found->second : estimate(pairing);
-  if (pairing.hazard == Hazard::read_after_write && pairing.file == RegisterFile::general &&
-      pairing.second.timing_class == queued) {
-    result.safe = std::max(result.safe, address_distance);
-  }
-  return result;
+  return found != proven_.end() ? found->second : estimate(pairing);
 }
 
 // As slow as the slowest pairing of either port, but no slower than ptxas was ever seen to be.
@@ -123,6 +115,11 @@ Distance Timing::estimate(const Pairing& pairing) const {
   const Distance first = find_or(by_first_, first_key(pairing), {1, longest});
   const Distance second = find_or(by_second_, second_key(pairing), {1, longest_plain_distance});
   Distance result{std::min(first.least, second.least), std::max(first.safe, second.safe)};
+  // A second write is sure to come last only once the first could be read.
+  if (pairing.hazard == Hazard::write_after_write) {
+    const Pairing read{Hazard::read_after_write, pairing.file, pairing.first};
+    result.safe = std::max(result.safe, find_or(by_first_, first_key(read), {1, longest}).safe);
+  }
   if (is_tensor(pairing.first) && pairing.hazard != Hazard::write_after_read) result.safe = horizon;
   if (const auto seen = seen_.find(pairing.key()); seen != seen_.end()) {
     result = {std::min(result.least, seen->second), std::min(result.safe, seen->second)};

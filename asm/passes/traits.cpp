@@ -19,9 +19,9 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
       half_mma("half_mma"), fp64("fp64"), uniform("uniform"), uniform_move("uniform_move"),
       branch("branch");
   static const Symbol wide("WIDE"), high("HI"), mma("MMA"), uldc("ULDC"), umov("UMOV"),
-      voteu("VOTEU"), vote("VOTE"), elect("ELECT");
+      voteu("VOTEU"), vote("VOTE"), elect("ELECT"), r2p("R2P");
   const Symbol opcode = instruction.opcode;
-  if (opcode == voteu || opcode == vote || opcode == elect) return opcode;
+  if (opcode == voteu || opcode == vote || opcode == elect || opcode == r2p) return opcode;
   switch (pipe) {
     case Pipe::alu:
       return alu;
@@ -46,7 +46,7 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
 
 // Two instructions share a queue only where ptxas relies on their order.
 Traits variable_traits(const Instruction& instruction, const InstructionClass& kind) {
-  static const Symbol queued("queued"), warpgroup("warpgroup"), bulk("bulk");
+  static const Symbol warpgroup("warpgroup"), bulk("bulk");
   static const Symbol shfl("SHFL"), ldgsts("LDGSTS"), syncs("SYNCS"), s2ur("S2UR"), fence("FENCE");
   const Symbol opcode = instruction.opcode;
   const uint8_t spaces = kind.loads | kind.stores;
@@ -54,22 +54,22 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
     return {warpgroup, Queue::warpgroup,           Queue::warpgroup, 128, 128, false,
             false,     spelled_out(instruction, 1)};
   }
-  if (kind.pipe == Pipe::tensor) return {queued, Queue::tensor, Queue::tensor, 32, 64};
+  if (kind.pipe == Pipe::tensor) return {opcode, Queue::tensor, Queue::tensor, 32, 64};
   if (kind.pipe == Pipe::transcendent) {
-    return {queued, Queue::transcendent, Queue::transcendent, 12, 24};
+    return {opcode, Queue::transcendent, Queue::transcendent, 12, 24};
   }
-  if (kind.pipe == Pipe::texture) return {queued, Queue::none, Queue::none, 40, 400};
+  if (kind.pipe == Pipe::texture) return {opcode, Queue::none, Queue::none, 40, 400};
   if (opcode.text().starts_with('U')) return {bulk, Queue::bulk, Queue::none, 40, 40, true};
-  if (opcode == fence) return {queued, Queue::none, Queue::none, 16, 32, false, true};
-  if (opcode == ldgsts) return {queued, Queue::copy, Queue::none, 48, 400};
-  if (opcode == syncs) return {queued, Queue::mbarrier, Queue::none, 20, 40};
-  if (opcode == s2ur) return {queued, Queue::none, Queue::special, 16, 32};
-  if (opcode == shfl) return {queued, Queue::memory, Queue::shared, 20, 32};
+  if (opcode == fence) return {opcode, Queue::none, Queue::none, 16, 32, false, true};
+  if (opcode == ldgsts) return {opcode, Queue::copy, Queue::none, 48, 400};
+  if (opcode == syncs) return {opcode, Queue::mbarrier, Queue::none, 20, 40};
+  if (opcode == s2ur) return {opcode, Queue::none, Queue::special, 16, 32};
+  if (opcode == shfl) return {opcode, Queue::memory, Queue::shared, 20, 32};
   if (kind.ordered || spaces == 0 || spaces == space::constant) {
-    return {queued, Queue::none, Queue::none, 16, 32};
+    return {opcode, Queue::none, Queue::none, 16, 32};
   }
-  if (spaces == space::shared) return {queued, Queue::memory, Queue::shared, 20, 40};
-  return {queued, Queue::memory, Queue::none, 32, 400};
+  if (spaces == space::shared) return {opcode, Queue::memory, Queue::shared, 20, 40};
+  return {opcode, Queue::memory, Queue::none, 32, 400};
 }
 
 }  // namespace

@@ -40,6 +40,8 @@ TEST(Stalls, FollowTheTable) {
            std::pair("FFMA R0, R1, R2, R3 ;\nMOV R4, R0 ;", 5),
            std::pair("ISETP.EQ.AND P0, PT, R0, RZ, PT ;\nSEL R4, R0, R1, P0 ;", 4),
            std::pair("ISETP.EQ.AND P0, PT, R0, RZ, PT ;\n@P0 EXIT ;", 13),
+           std::pair("SHF.L.U32 R0, R1, 2, RZ ;\nLDS R4, [R0] ;", 5),
+           std::pair("IMAD R2, R0, R1, RZ ;\nLDG.E R4, desc[UR4][R2.64] ;", 5),
            std::pair("R2UR UR4, R0 ;\nMOV R4, UR4 ;", 13),
            std::pair("BAR.SYNC.DEFER_BLOCKING 0 ;\nLDS R0, [RZ] ;", 6),
            std::pair("LDS R0, [RZ] ;\nMOV R1, R0 ;", 2),

@@ -1,6 +1,6 @@
 """Runs pairs of dependent instructions on an H100, at every distance and at the assembler's own.
 
-`python -m tests.asm.passes.timing_probes` prints the least distance at which each pair works.
+`python -m tests.asm.passes.timing_probes` prints h100_distances.txt.
 """
 
 import itertools
@@ -17,8 +17,16 @@ from tests.asm.device import Device
 SWEEP = (*range(1, 16), 18, 24, 33)
 AMPLE = 60
 
-# For each register file, instructions that write its probed register, and others that read it.
+# For each kind of register, instructions that write its probed register, and others that read it.
 WRITERS = {
+    "address": (
+        "SHF.L.U32 R26, R25, 0x2, RZ",
+        "IMAD R26, R25, R16, RZ",
+        "IMAD.WIDE.U32 R26, R25, R16, RZ",
+        "FADD R26, R16, R16",
+        "CS2R R26, SRZ",
+    ),
+    "base": ("UIADD3 UR10, UR14, 0x40, URZ", "UIMAD.WIDE.U32 UR10, UR6, UR7, UR14"),
     "R": (
         "LOP3.LUT R8, R4, R5, R6, 0x96, !PT",
         "PRMT R8, R4, 0x3254, R5",
@@ -67,6 +75,13 @@ WRITERS = {
     ),
 }
 READERS = {
+    "address": (
+        "LDS R12, [R26 + table]",
+        "LDC R12, c[0x0][R26]",
+        "LDG.E R12, [R26.U32 + UR10]",
+        "LDGSTS.E [R17], [R26.U32 + UR10]",
+    ),
+    "base": ("LDG.E R12, [R26.U32 + UR10]", "LDGSTS.E [R17], [R26.U32 + UR10]"),
     "R": (
         "MOV R12, R8",
         "MOV R12, R9",
@@ -147,6 +162,9 @@ PROLOGUE = """
     IADD3 R7, R0, 0x3f443847, RZ ;
     UMOV UR6, 16 ;
     UMOV UR7, 4 ;
+    LOP3.LUT R25, R0, 0xf, RZ, 0xc0, !PT ;
+    ULDC.64 UR14, out ;
+    UIMAD.WIDE.U32 UR14, UR7, 0x8000, UR14 ;  // Past the results.
     BAR.SYNC.DEFER_BLOCKING 0 ;
 """
 
@@ -163,6 +181,9 @@ again:
     STS.64 [R17], R4 ;
     UMOV UR8, 8 ;
     UMOV UR9, 0 ;
+    UMOV UR10, UR14 ;
+    UMOV UR11, UR15 ;
+    MOV R26, 0x1c0 ;
     UMOV UR12, 0 ;
     UISETP.EQ.AND UP0, UPT, UR6, URZ, UPT ;
     ISETP.EQ.AND P0, P1, R4, RZ, !PT ;
@@ -173,7 +194,11 @@ again:
     {{stall=15}} NOP ;
     {{stall=15}} NOP ;
     {{stall=15}} NOP ;
+    LDGDEPBAR ;
+    DEPBAR.LE SB0, 0 ;
     LDS R23, [R17] ;
+    IMAD R23, R23, 33, R26 ;
+    IMAD R23, R23, R3, UR10 ;
     IMAD R23, R23, 33, R8 ;
     IMAD R23, R23, 33, R9 ;
     IMAD R23, R23, 33, R12 ;
@@ -242,7 +267,7 @@ def chosen_distances(probes: list[tuple[str, str]]) -> list[int]:
 def measure(device: Device, probes: list[tuple[str, str]]) -> Iterator[Result]:
     distances = (AMPLE, None, *SWEEP)
     image = tools.assemble(source(probes, distances), "--unchecked", "--strip")
-    out = device.upload(np.zeros(1024 * len(distances), np.uint32))
+    out = device.upload(np.arange(0x9000, dtype=np.uint32))
     for index, chosen in enumerate(chosen_distances(probes)):
         function = device.function(image, f"probe{index}")
         right = np.ones(len(distances), bool)
@@ -262,6 +287,6 @@ def measure_all(device: Device, start: int = 0, step: int = 1) -> Iterator[Resul
 
 
 if __name__ == "__main__":
+    print("# On an H100: the least distance at which the first instruction and the second worked.")
     for result in measure_all(Device()):
-        verdict = "" if result.chosen_works else "  WRONG"
-        print(f"{result.least:2} {result.chosen:2}  {result.first:44} {result.second}{verdict}")
+        print(f"{result.least} | {result.first} | {result.second}")
