@@ -16,7 +16,7 @@ struct Node {
   InstructionClass kind;
   Traits traits;
   std::vector<Access> accesses;  // Without convergence barriers.
-  uint16_t addresses = 0;  // A bit for each operand that is one.
+  uint16_t addresses = 0;        // A bit for each operand that is one.
   RegisterSet reads;             // The sets hold physical registers only.
   RegisterSet writes;
   RegisterSet late_reads;  // Those read an unknown time after the issue.

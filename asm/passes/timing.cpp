@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::array<std::string_view, 3> hazard_names{"raw", "waw", "war"};
 constexpr std::array<std::string_view, 4> file_names{"R", "UR", "P", "UP"};
-constexpr std::array<std::string_view, 6> role_names{"", "guard", "high", "addend", "addend_high", "address"};
+constexpr std::array<std::string_view, 6> role_names{"",       "guard",       "high",
+                                                     "addend", "addend_high", "address"};
 
 // How often ptxas must have kept a distance before we take it for the least that works.
 constexpr int enough_evidence = 16;

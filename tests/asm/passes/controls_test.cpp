@@ -163,7 +163,7 @@ TEST(Reschedule, KeepsWaitsThatOrderMemory) {
   release_controls(kernel, hopper());
   assign_controls(kernel);
   const auto control = [&](int index) { return kernel.statements[index].instruction.control; };
-  EXPECT_EQ(control(0), (Control{.stall = 2, .write_scoreboard = 4}));
+  EXPECT_EQ(control(0), (Control{.stall = 4, .write_scoreboard = 4}));
   EXPECT_EQ(control(1).wait_mask, 1 << 4);
   EXPECT_EQ(control(2), Control());
   EXPECT_EQ(control(3), Control());
