@@ -1,6 +1,7 @@
 """The verbs explain, info and calibrate, on the default library and with no GPU."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -101,3 +102,15 @@ def test_calibrate_teaches_the_model_what_was_measured(explain, run_command, tmp
         (first["variant"], first["knobs"])
     )
     assert "no timings" in run_command("calibrate", tmp_path / "model.json", status=2).stderr
+
+
+def test_the_cost_model_chooses_well_on_timings_from_an_h100(run_command):
+    """A guard for the families' cost formulas and the fit; docs/tuning.md has the figures."""
+    timings = Path(__file__).parents[1] / "lib/timings/h100_f16.json"
+    for arguments in ([], ["--judge"]):
+        (report,) = json.loads(run_command("calibrate", timings, "--json", *arguments).stdout)[
+            "gpus"
+        ]
+        assert report["problems"] >= 70
+        assert report["mean_loss"] < 0.08
+        assert report["worst_loss"] < 0.5
