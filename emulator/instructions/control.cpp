@@ -45,7 +45,7 @@ Handler branch(Form& form) {
     return branch_on_convergence(form, test == 1);
   }
   const bool together = form.take("U"), any = form.take("ANY");
-  form.ignore({"REL", "NOINC"});  // A call is a branch: the caller has saved the return address.
+  form.ignore({"REL", "NOINC"});
   const Predicate condition = form.optional_predicate();
   const uint32_t target = form.target();
   return [=](Step& step) {
@@ -56,9 +56,9 @@ Handler branch(Form& form) {
   };
 }
 
-// RET and BRX go to a register plus a distance from the next instruction.
+// Goes to a register plus a place in the code, or plus a distance from the next instruction.
 Handler branch_indirectly(Form& form) {
-  form.ignore({"REL", "NODEC"});
+  form.ignore({"REL", "NODEC", "NOINC"});
   const Predicate condition = form.optional_predicate();
   const Source place = form.integer();
   const bool relative = form.at(OperandKind::integer);
@@ -74,6 +74,12 @@ Handler branch_indirectly(Form& form) {
       rest &= ~alike;
     }
   };
+}
+
+// A call is a branch: the caller has saved the return address.
+Handler call(Form& form) {
+  const bool through_pointer = form.at(OperandKind::reg) && !form.at_predicate();
+  return through_pointer ? branch_indirectly(form) : branch(form);
 }
 
 Handler exit(Form& form) {
@@ -162,7 +168,7 @@ Handler nothing(Form& /*form*/) {
 
 Opcodes control_opcodes() {
   return {{"BRA", branch},
-          {"CALL", branch},
+          {"CALL", call},
           {"RET", branch_indirectly},
           {"BRX", branch_indirectly},
           {"BRXU", branch_indirectly},
