@@ -16,10 +16,11 @@ Symbol spelled_out(const Instruction& instruction, size_t count) {
 
 Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
   static const Symbol alu("alu"), fma("fma"), imad("imad"), imad_wide("imad_wide"), half("half"),
-      half_mma("half_mma"), fp64("fp64"), uniform("uniform"), uniform_move("uniform_move"),
-      branch("branch");
+      half_mma("half_mma"), half_compare("half_compare"), fp64("fp64"), uniform("uniform"),
+      uniform_move("uniform_move"), branch("branch");
   static const Symbol wide("WIDE"), high("HI"), mma("MMA"), uldc("ULDC"), umov("UMOV"),
-      voteu("VOTEU"), vote("VOTE"), elect("ELECT"), r2p("R2P");
+      voteu("VOTEU"), vote("VOTE"), elect("ELECT"), r2p("R2P"), hadd2("HADD2"), hmul2("HMUL2"),
+      hfma2("HFMA2");
   const Symbol opcode = instruction.opcode;
   if (opcode == voteu || opcode == vote || opcode == elect || opcode == r2p) return opcode;
   switch (pipe) {
@@ -30,6 +31,8 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
     case Pipe::fma_heavy:
       return instruction.has(wide) || instruction.has(high) ? imad_wide : imad;
     case Pipe::half:
+      // Comparisons read a cycle earlier than the arithmetic.
+      if (opcode != hadd2 && opcode != hmul2 && opcode != hfma2) return half_compare;
       return instruction.has(mma) ? half_mma : half;
     case Pipe::fp64:
       return fp64;
