@@ -101,9 +101,9 @@ def _product_step(name: str, tile: Tile, partition: Partition) -> Step:
     context = {"tile": tile, "timetable": timetable(tile), "first_reads": reads(tile, 0)}
     return Step(
         kernel=Kernel(name, "gemm_ffma/gemm.sass.j2", "sm_90a", context),
-        grid=[partition.whole + partition.tail_blocks],
+        grid=[partition.blocks],
         block=[tile.threads],
-        shared_bytes=tile.shared_bytes,
+        shared_bytes=partition.shared_bytes,
         dependent=1,
         arguments={
             "a": ptr(gemm.a),

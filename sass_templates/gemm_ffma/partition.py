@@ -28,7 +28,7 @@ from generator.expand import (
     u64,
 )
 
-from .tile import WORD, Tile
+from .tile import SHARED_BYTES_PER_SM, WORD, Tile
 
 # The values of the knob `split`.
 NO_SPLIT = 0
@@ -71,7 +71,20 @@ class Partition:
         self.partials = Workspace(
             "partials", (self.tail_blocks + self.tail) * (tile.m * tile.n * WORD)
         )
+        self.blocks = define("blocks", self.whole + self.tail_blocks)
+
+        # A dependent launch takes any room that it finds, so with few blocks some SMs may get two
+        # and others none. Asking for more shared memory spreads them out, but delays their start.
+        self.spread = Knob("spread", (0, 1) if tile.resident > 1 else (0,))
+        blocks_per_sm = ceil_div(self.blocks, gemm.sm_count)
+        crowding_out = select(self.spread, SHARED_BYTES_PER_SM // (blocks_per_sm + 1), 0)
+        self.shared_bytes = maximum(tile.shared_bytes, crowding_out)
+
         self.requires = [
+            (
+                (self.spread == 0) | (blocks_per_sm < tile.resident),
+                "the blocks fill every SM as they are",
+            ),
             (
                 (self.tiles < 2**30) & (self.iterations * (self.tail + 1) < 2**30),
                 "the tiles, and the iterations that blocks share, must number under 2^30",
