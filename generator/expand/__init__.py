@@ -1,7 +1,7 @@
 """Expands a spec into kernel sources and a catalog. Families import what they need from here."""
 
-from . import gemm
-from .arguments import Argument, f32, i32, i64, ptr, tensor_map, u32, u64
+from . import conv, gemm, pool
+from .arguments import Argument, f32, i32, i64, im2col_map, ptr, tensor_map, u32, u64
 from .expression import (
     Expr,
     Knob,
@@ -23,7 +23,7 @@ from .family import Family, IllegalCombination, Kernel, Step, Variant, reject_un
 
 __all__ = [
     "Argument", "Expr", "Family", "IllegalCombination", "Kernel", "Knob", "Step", "Value",
-    "Variant", "Workspace", "all_of", "any_of", "ceil_div", "ceil_log2", "define", "f32", "gemm",
-    "i32", "i64", "maximum", "minimum", "one_of", "ptr", "reject_unless", "round_up", "select",
-    "size_of", "tensor_map", "u32", "u64",
+    "Variant", "Workspace", "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define", "f32",
+    "gemm", "i32", "i64", "im2col_map", "maximum", "minimum", "one_of", "pool", "ptr",
+    "reject_unless", "round_up", "select", "size_of", "tensor_map", "u32", "u64",
 ]  # fmt: skip

@@ -49,6 +49,7 @@ def tensor_map(
     swizzle: Value = 0,
     l2_promotion: Value = 128,
     when: Value = 1,
+    element_strides: Sequence[Value] = (),
 ) -> Argument:
     """A TMA descriptor. Dimensions run from the innermost; strides are in bytes and omit it."""
     if not 1 <= len(extents) <= 5 or len(box) != len(extents) or len(strides) != len(extents) - 1:
@@ -62,6 +63,48 @@ def tensor_map(
             "extents": extents,
             "strides": strides,
             "box": box,
+            "swizzle": swizzle,
+            "l2_promotion": l2_promotion,
+            "when": when,
+            **({"element_strides": element_strides} if element_strides else {}),
+        },
+    )
+
+
+def im2col_map(
+    pointer: Value,
+    *,
+    element: Value,
+    extents: Sequence[Value],
+    strides: Sequence[Value],
+    channels: Value,
+    pixels: Value,
+    lower: Sequence[Value],
+    upper: Sequence[Value],
+    element_strides: Sequence[Value] = (),
+    offset: Value = 0,
+    swizzle: Value = 0,
+    l2_promotion: Value = 128,
+    when: Value = 1,
+) -> Argument:
+    """A TMA descriptor that gathers pixels. Its dimensions are channels, w, h, d and the batch."""
+    rank = len(extents)
+    if not 3 <= rank <= 5 or (len(strides), len(lower), len(upper)) != (rank - 1, *[rank - 2] * 2):
+        raise ValueError(
+            "an im2col map has 3 to 5 extents, one stride fewer, and two fewer of each corner"
+        )
+    return Argument(
+        "tensor_map",
+        {
+            "pointer": pointer,
+            "offset": offset,
+            "element": element,
+            "extents": extents,
+            "strides": strides,
+            "box": [channels, pixels],
+            "lower": lower,
+            "upper": upper,
+            "element_strides": element_strides or [1] * rank,
             "swizzle": swizzle,
             "l2_promotion": l2_promotion,
             "when": when,

@@ -47,9 +47,12 @@ class Variant:
     # Named terms, each in nanoseconds.
     cost: Mapping[str, Value]
     steps: Sequence[Step]
+    # "gemm", "conv" or "pool": the module whose variables its expressions use.
     operation: str = "gemm"
     # Variants that add up products in the same order share this name. By default, the family's.
     summation: str | None = None
+    # For a convolution by transforms, such as Winograd's: its rounding error over a direct sum's.
+    error_growth: int = 1
 
 
 class Family(ABC):
