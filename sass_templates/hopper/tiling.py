@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Protocol
 
 from generator.expand import Family, Kernel, reject_unless
 
@@ -20,14 +21,23 @@ class SharedLayout:
     slice_bytes: int  # From one wgmma's k to the next.
     box_bytes: int  # From one swizzle span of m or n to the next; unused when k-major.
 
-    def low_word(self, slice_index: int) -> int:
+    def low_word(self, slice_index: int) -> str:
         """To be added to the operand's address."""
-        return (self.box_bytes // 16 << 16) + slice_index * self.slice_bytes // 16
+        return hex((self.box_bytes // 16 << 16) + slice_index * self.slice_bytes // 16)
 
     @property
-    def high_word(self) -> int:
+    def high_word(self) -> str:
         eight_rows = 8 * self.swizzle
-        return {128: 1, 64: 2, 32: 3}[self.swizzle] << 30 | eight_rows // 16
+        return hex({128: 1, 64: 2, 32: 3}[self.swizzle] << 30 | eight_rows // 16)
+
+
+class Descriptor(Protocol):
+    """The words of a matrix descriptor, as PTX operands: numbers, or a kernel's arguments."""
+
+    def low_word(self, slice_index: int) -> str: ...
+
+    @property
+    def high_word(self) -> str: ...
 
 
 K_MAJOR = SharedLayout(swizzle=128, slice_bytes=32, box_bytes=16)
@@ -43,8 +53,8 @@ class Form:
 
     types: str
     modifiers: str
-    a: SharedLayout = K_MAJOR
-    b: SharedLayout = K_MAJOR
+    a: Descriptor = K_MAJOR
+    b: Descriptor = K_MAJOR
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,10 @@ class Tiling(Family):
     tile: tuple[int, int]
 
     barrier_bytes = 1024
+    # A convolution is the same kernel with other loads.
+    load_template = "hopper/load.ptx.j2"
+    # A PTX operand: the bytes from one warpgroup's rows of A to the next one's.
+    warpgroup_bytes = str(64 * STAGE_DEPTH_BYTES)
 
     def __post_init__(self) -> None:
         reject_unless(self.tile_m in (64, 128), "a tile has 64 or 128 rows")
