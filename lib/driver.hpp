@@ -35,6 +35,7 @@ namespace warpwright::runtime {
   ENTRY(launch_kernel, cuLaunchKernelEx)                                 \
   ENTRY(occupancy_max_active_clusters, cuOccupancyMaxActiveClusters)     \
   ENTRY(tensor_map_encode_tiled, cuTensorMapEncodeTiled)                 \
+  ENTRY(tensor_map_encode_im2col, cuTensorMapEncodeIm2col)               \
   ENTRY(tensor_map_replace_address, cuTensorMapReplaceAddress)           \
   ENTRY(memory_get_info, cuMemGetInfo)                                   \
   ENTRY(memory_allocate, cuMemAlloc)                                     \

@@ -21,10 +21,14 @@ void ignore_policy(Form& form) {
 
 uint32_t element(Step& step, Slot run, int index) { return step.scalar(Source::of(run + index)); }
 
-// The part of a tensor that one instruction names.
+// The part of a tensor that one instruction names. With `offsets` it is an im2col box, whose rows
+// are pixels: they run through the map's bounding box, image after image, and each is read at those
+// offsets from its place there.
 class Box {
  public:
-  Box(Step& step, Slot descriptor, uint32_t shared, Slot corner, int rank) : shared_(shared) {
+  Box(Step& step, Slot descriptor, uint32_t shared, Slot corner, int rank,
+      std::optional<uint32_t> offsets = std::nullopt)
+      : shared_(shared) {
     const uint64_t address = step.wide_scalar(descriptor);
     require_aligned(address, 64);
     require_aligned(shared, box_alignment);
@@ -45,6 +49,10 @@ class Box {
                       "be a multiple of 16 bytes",
                       corner_[0])};
     }
+    if (map.is_im2col != offsets.has_value()) {
+      throw Fault{"an im2col instruction and an im2col tensor map must go together"};
+    }
+    if (offsets) place_in_bounding_box(*offsets);
   }
 
   bool starts_before_tensor() const { return std::ranges::min(corner_) < 0; }
@@ -55,8 +63,8 @@ class Box {
     const uint32_t row_bytes = map.box[0] * map.element_bytes;
     const uint32_t pitch = std::max<uint32_t>(row_bytes, map.swizzle_bytes);
     const auto tensor_row_bytes = static_cast<int64_t>(map.extents[0] * map.element_bytes);
-    Position position{};
-    for (uint32_t row = shared_;; row += pitch) {
+    Position position = corner_;
+    for (uint32_t row = shared_, rows = 1;; row += pitch, ++rows) {
       const std::optional<uint64_t> start = row_address(position);
       for (uint32_t byte = 0; byte < row_bytes; byte += granule) {
         const int64_t column = corner_[0] * map.element_bytes + byte;
@@ -64,19 +72,36 @@ class Box {
         visit(swizzled(row + byte, map.swizzle_bytes), start.value_or(0) + column,
               static_cast<uint32_t>(std::clamp<int64_t>(inside, 0, granule)));
       }
-      if (!advance(position)) return;
+      if (map.is_im2col ? rows == map.box[1] : !advance(position)) return;
+      if (map.is_im2col) advance_pixel(position);
     }
   }
 
   TensorMap map;
 
  private:
-  using Position = std::array<uint32_t, TensorMap::most_dimensions>;
+  using Position = std::array<int64_t, TensorMap::most_dimensions>;
+
+  int64_t first_pixel(int axis) const { return map.lower[axis - 1]; }
+  int64_t last_pixel(int axis) const {
+    return static_cast<int64_t>(map.extents[axis]) - 1 + map.upper[axis - 1];
+  }
+
+  void place_in_bounding_box(uint32_t offsets) {
+    const int bits = map.spatial_bits();
+    for (int axis = 1; axis < map.rank - 1; ++axis, offsets >>= bits) {
+      if (corner_[axis] < first_pixel(axis) || corner_[axis] > last_pixel(axis)) {
+        throw Fault{fmt::format("coordinate {} is {}, outside the bounding box of {} to {}", axis,
+                                corner_[axis], first_pixel(axis), last_pixel(axis))};
+      }
+      offsets_[axis] = offsets & ((1U << bits) - 1);
+    }
+  }
 
   std::optional<uint64_t> row_address(const Position& position) const {
     uint64_t address = map.address;
     for (int axis = 1; axis < map.rank; ++axis) {
-      const auto index = static_cast<uint64_t>(corner_[axis] + position[axis]);
+      const auto index = static_cast<uint64_t>(position[axis] + offsets_[axis]);
       if (index >= map.extents[axis]) return std::nullopt;
       address += index * map.strides[axis];
     }
@@ -86,14 +111,22 @@ class Box {
   bool advance(Position& position) const {
     for (int axis = 1; axis < map.rank; ++axis) {
       position[axis] += map.steps[axis];
-      if (position[axis] < map.box[axis]) return true;
-      position[axis] = 0;
+      if (position[axis] < corner_[axis] + map.box[axis]) return true;
+      position[axis] = corner_[axis];
     }
     return false;
   }
 
+  void advance_pixel(Position& position) const {
+    for (int axis = 1; axis < map.rank; ++axis) {
+      position[axis] += map.steps[axis];
+      if (axis == map.rank - 1 || position[axis] <= last_pixel(axis)) return;
+      position[axis] = first_pixel(axis);
+    }
+  }
+
   uint32_t shared_;
-  std::array<int64_t, TensorMap::most_dimensions> corner_{};
+  Position corner_{}, offsets_{};
 };
 
 int take_rank(Form& form) { return 1 + form.require({"1D", "2D", "3D", "4D", "5D"}); }
@@ -121,17 +154,18 @@ void round_to_tf32(Place place, uint32_t bytes) {
   }
 }
 
-// UTMALDG [target, barrier, corner...], [tensor map], [block mask << 16]
+// UTMALDG [target, barrier, corner...], [tensor map], [block mask << 16 | im2col offsets]
 Handler load_box(Form& form) {
   const int rank = take_rank(form);
-  const bool multicast = form.take("MULTICAST");
+  const bool im2col = form.take("IM2COL"), multicast = form.take("MULTICAST");
   const Slot run = take_run(form), descriptor = take_run(form);
-  const Source mask = multicast ? form.integer() : Source();
+  const Source extra = im2col || multicast ? form.integer() : Source();
   ignore_policy(form);
   return [=](Step& step) {
     Accessor reader(step, false);
     const auto deliver = [&](Delivery& delivery, uint32_t target) {
-      const Box box(step, descriptor, target, run + 2, rank);
+      const Box box(step, descriptor, target, run + 2, rank,
+                    im2col ? std::optional(step.scalar(extra)) : std::nullopt);
       box.for_each_granule([&](uint32_t shared, uint64_t address, uint32_t inside) {
         constexpr std::array<uint16_t, granule / 2> nan{0x7ff7, 0x7ff7, 0x7ff7, 0x7ff7,
                                                         0x7ff7, 0x7ff7, 0x7ff7, 0x7ff7};
@@ -143,7 +177,7 @@ Handler load_box(Form& form) {
       });
     };
     for_each_receiver(step, element(step, run, 0), element(step, run, 1),
-                      multicast ? std::optional(step.scalar(mask) >> 16) : std::nullopt, deliver);
+                      multicast ? std::optional(step.scalar(extra) >> 16) : std::nullopt, deliver);
   };
 }
 

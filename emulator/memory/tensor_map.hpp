@@ -23,6 +23,13 @@ struct TensorMap {
   std::array<uint16_t, most_dimensions> box{};
   std::array<uint8_t, most_dimensions> steps{};  // Between the elements of the box that are moved.
   bool fills_with_nan = false;
+  // An im2col map's box is channels by pixels. Its corners are offsets from the first and the last
+  // pixel of an image, from w outwards.
+  bool is_im2col = false;
+  std::array<int16_t, most_dimensions - 2> lower{}, upper{};
+
+  // The spatial axes share 16 bits, in a corner and in an instruction's offsets.
+  int spatial_bits() const { return 16 / (rank - 2); }
 };
 
 // TMA and wgmma spread a tile over the banks by mixing an address's 128-byte row into its 16-byte
