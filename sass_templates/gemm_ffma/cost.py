@@ -5,7 +5,6 @@ from generator.expand import Value, ceil_div, define, gemm, maximum, minimum, se
 from .epilogue import WIDE_OUTPUT
 from .partition import Partition
 from .tile import WORD, Tile
-from .timetable import timetable
 
 CYCLES_PER_MICROSECOND = 1900
 MEMORY_BYTES_PER_NANOSECOND = 2700
@@ -13,9 +12,12 @@ CACHE_BYTES_PER_NANOSECOND = 4000
 MEMORY_LATENCY = 700
 
 
-def cost(tile: Tile, partition: Partition) -> dict[str, Value]:
+def cost(
+    tile: Tile, partition: Partition, instructions: int, operand_elements: Value
+) -> dict[str, Value]:
+    """`instructions` are those of the main loop, and the elements those of one A and one B."""
     warps_per_scheduler = tile.threads / 128
-    iteration_cycles = round(len(timetable(tile)) * max(1.0, warps_per_scheduler))
+    iteration_cycles = round(instructions * max(1.0, warps_per_scheduler))
     tile_bytes = tile.m * tile.n * WORD
 
     # The busiest SM decides.
@@ -26,7 +28,7 @@ def cost(tile: Tile, partition: Partition) -> dict[str, Value]:
     blocks = whole_blocks + tail_blocks
     starts = blocks + select(partition.streams, tail_blocks, 0)
     together = minimum(blocks, tile.resident)
-    least_bytes = gemm.batch * ((gemm.m + gemm.n) * gemm.k + gemm.m * gemm.n) * WORD
+    least_bytes = gemm.batch * (operand_elements + gemm.m * gemm.n) * WORD
     memory = define("memory", least_bytes // MEMORY_BYTES_PER_NANOSECOND)
     waiting = iterations * (MEMORY_LATENCY // (tile.stages - 1)) // together
     output = starts * (tile_bytes // 128)

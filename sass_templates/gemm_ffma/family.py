@@ -1,5 +1,6 @@
 """fp32 GEMM on the FFMA pipes of sm_90a, in SASS."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ from generator.expand import (
     Family,
     Kernel,
     Step,
+    Value,
     Variant,
     all_of,
     gemm,
@@ -54,53 +56,64 @@ class GemmFfma(Family):
             f"gemm_ffma_f32_{self.layout}_{m}x{n}x{k}_{rows}x{columns}x{self.slices}"
             f"_s{self.stages}_a{16 if self.aligned else 4}"
         )
-        partition = Partition(tile)
-        return Variant(
-            name=name,
-            tile=self.tile,
-            requires=[*self._requirements(tile), *partition.requires],
-            cost=cost(tile, partition),
-            steps=[_product_step(name, tile, partition), *reduction_steps(tile, partition)],
-        )
-
-    def _requirements(self, tile: Tile) -> list[tuple[Expr, str]]:
-        types = (gemm.type_a, gemm.type_b, gemm.type_c, gemm.type_d, gemm.type_bias)
-        longest_line = 2**31 // WORD // max(self.tile)
-        requirements = [
-            (
-                all_of(gemm.type_compute == "f32", *(each == "f32" for each in types)),
-                "every type must be f32",
-            ),
-            (
-                (gemm.transpose_a == tile.transpose_a) & (gemm.transpose_b == tile.transpose_b),
-                f"the layout must be {self.layout}",
-            ),
-            (
-                (gemm.scale_mode_a == "none") & (gemm.scale_mode_b == "none"),
-                "it does not scale its operands",
-            ),
-            (maximum(gemm.m, gemm.n, gemm.k) < 2**30, "m, n and k must be under 2^30"),
-            (
-                maximum(gemm.lda, gemm.ldb, gemm.ldc, gemm.ldd) < longest_line,
-                f"offsets in a tile have 32 bits: leading dimensions must be under {longest_line}",
-            ),
-        ]
-        if tile.a.width > 1:
-            run = gemm.m if tile.transpose_a else gemm.k
-            fits = in_quads(gemm.align_a, gemm.lda, gemm.stride_a, run)
-            requirements.append((fits, "each row of A must start and end on 16 bytes"))
-        if tile.b.width > 1:
-            fits = in_quads(gemm.align_b, gemm.ldb, gemm.stride_b, gemm.n)
-            requirements.append((fits, "each row of B must start and end on 16 bytes"))
-        if tile.slices > 1:
-            requirements.append((~gemm.batch_invariant, "slices change the order of a sum"))
-        return requirements
+        elements = (gemm.m + gemm.n) * gemm.k
+        return product(name, "gemm_ffma/gemm.sass.j2", tile, timetable(tile), elements)
 
 
-def _product_step(name: str, tile: Tile, partition: Partition) -> Step:
-    context = {"tile": tile, "timetable": timetable(tile), "first_reads": reads(tile, 0)}
+def product(
+    name: str, template: str, tile: Tile, events: Sequence[object], operand_elements: Value
+) -> Variant:
+    """The variant around gemm.sass.j2, or a template that extends it, with this main loop."""
+    context = {"tile": tile, "timetable": events, "first_reads": reads(tile, 0)}
+    kernel = Kernel(name, template, "sm_90a", context)
+    partition = Partition(tile)
+    return Variant(
+        name=name,
+        tile=(tile.m, tile.n, tile.k),
+        requires=[*_requirements(tile), *partition.requires],
+        cost=cost(tile, partition, len(events), operand_elements),
+        steps=[_product_step(kernel, tile, partition), *reduction_steps(tile, partition)],
+    )
+
+
+def _requirements(tile: Tile) -> list[tuple[Expr, str]]:
+    types = (gemm.type_a, gemm.type_b, gemm.type_c, gemm.type_d, gemm.type_bias)
+    layout = "nt"[tile.transpose_a] + "nt"[tile.transpose_b]
+    longest_line = 2**31 // WORD // max(tile.m, tile.n, tile.k)
+    requirements = [
+        (
+            all_of(gemm.type_compute == "f32", *(each == "f32" for each in types)),
+            "every type must be f32",
+        ),
+        (
+            (gemm.transpose_a == tile.transpose_a) & (gemm.transpose_b == tile.transpose_b),
+            f"the layout must be {layout}",
+        ),
+        (
+            (gemm.scale_mode_a == "none") & (gemm.scale_mode_b == "none"),
+            "it does not scale its operands",
+        ),
+        (maximum(gemm.m, gemm.n, gemm.k) < 2**30, "m, n and k must be under 2^30"),
+        (
+            maximum(gemm.lda, gemm.ldb, gemm.ldc, gemm.ldd) < longest_line,
+            f"offsets in a tile have 32 bits: leading dimensions must be under {longest_line}",
+        ),
+    ]
+    if tile.a.width > 1:
+        run = gemm.m if tile.transpose_a else gemm.k
+        fits = in_quads(gemm.align_a, gemm.lda, gemm.stride_a, run)
+        requirements.append((fits, "each row of A must start and end on 16 bytes"))
+    if tile.b.width > 1:
+        fits = in_quads(gemm.align_b, gemm.ldb, gemm.stride_b, gemm.n)
+        requirements.append((fits, "each row of B must start and end on 16 bytes"))
+    if tile.slices > 1:
+        requirements.append((~gemm.batch_invariant, "slices change the order of a sum"))
+    return requirements
+
+
+def _product_step(kernel: Kernel, tile: Tile, partition: Partition) -> Step:
     return Step(
-        kernel=Kernel(name, "gemm_ffma/gemm.sass.j2", "sm_90a", context),
+        kernel=kernel,
         grid=[partition.blocks],
         block=[tile.threads],
         shared_bytes=partition.shared_bytes,
