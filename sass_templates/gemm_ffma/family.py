@@ -52,10 +52,7 @@ class GemmFfma(Family):
             transpose_b=self.layout[1] == "t",
             aligned=self.aligned,
         )
-        name = (
-            f"gemm_ffma_f32_{self.layout}_{m}x{n}x{k}_{rows}x{columns}x{self.slices}"
-            f"_s{self.stages}_a{16 if self.aligned else 4}"
-        )
+        name = f"gemm_ffma_f32_{self.layout}_{tile.description}"
         elements = (gemm.m + gemm.n) * gemm.k
         return product(name, "gemm_ffma/gemm.sass.j2", tile, timetable(tile), elements)
 

@@ -170,6 +170,14 @@ class Tile:
         reject_unless(self.resident > 0, "a block does not fit an SM's registers or shared memory")
 
     @property
+    def description(self) -> str:
+        """The end of a variant's name."""
+        return (
+            f"{self.m}x{self.n}x{self.k}_{self.rows}x{self.columns}x{self.slices}"
+            f"_s{self.stages}_a{16 if self.aligned else 4}"
+        )
+
+    @property
     def lanes_n(self) -> int:
         return 8 if self.n % (8 * self.columns) == 0 else 4
 
