@@ -128,8 +128,16 @@ typedef enum ww_type {
   WW_TYPE_E5M2 = 5,
   WW_TYPE_I8 = 6,
   WW_TYPE_I32 = 7,
-  WW_TYPE_TF32 = 8,     /* Arithmetic only: f32 operands, cut to 10 bits of mantissa. */
-  WW_TYPE_F32_SPLIT = 9 /* Arithmetic only: f32 operands, split for the tensor cores. */
+  WW_TYPE_TF32 = 8,      /* Arithmetic only: f32 operands, cut to 10 bits of mantissa. */
+  WW_TYPE_F32_SPLIT = 9, /* Arithmetic only: f32 operands, split for the tensor cores. */
+  WW_TYPE_F64 = 10,      /* From here on, only for the operations of tensor.h. */
+  WW_TYPE_BOOL = 11,     /* A byte: 0 or 1. */
+  WW_TYPE_U8 = 12,
+  WW_TYPE_I16 = 13,
+  WW_TYPE_U16 = 14,
+  WW_TYPE_U32 = 15,
+  WW_TYPE_I64 = 16,
+  WW_TYPE_U64 = 17
 } ww_type;
 
 typedef enum ww_activation {
