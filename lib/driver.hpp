@@ -45,13 +45,20 @@ namespace warpwright::runtime {
   ENTRY(memory_pool_set_attribute, cuMemPoolSetAttribute)                \
   ENTRY(memory_allocate_from_pool_async, cuMemAllocFromPoolAsync)        \
   ENTRY(memory_free_async, cuMemFreeAsync)                               \
+  ENTRY(host_allocate, cuMemHostAlloc)                                   \
+  ENTRY(host_free, cuMemFreeHost)                                        \
+  ENTRY(pointer_get_attribute, cuPointerGetAttribute)                    \
   ENTRY(copy_to_device, cuMemcpyHtoD)                                    \
   ENTRY(copy_to_host, cuMemcpyDtoH)                                      \
+  ENTRY(copy_to_device_async, cuMemcpyHtoDAsync)                         \
+  ENTRY(copy_to_host_async, cuMemcpyDtoHAsync)                           \
   ENTRY(copy_on_device_async, cuMemcpyDtoDAsync)                         \
   ENTRY(set_bytes_async, cuMemsetD8Async)                                \
   ENTRY(stream_create, cuStreamCreate)                                   \
   ENTRY(stream_destroy, cuStreamDestroy)                                 \
   ENTRY(stream_synchronize, cuStreamSynchronize)                         \
+  ENTRY(stream_query, cuStreamQuery)                                     \
+  ENTRY(stream_wait_event, cuStreamWaitEvent)                            \
   ENTRY(stream_begin_capture, cuStreamBeginCapture)                      \
   ENTRY(stream_end_capture, cuStreamEndCapture)                          \
   ENTRY(thread_exchange_capture_mode, cuThreadExchangeStreamCaptureMode) \
@@ -59,6 +66,7 @@ namespace warpwright::runtime {
   ENTRY(event_destroy, cuEventDestroy)                                   \
   ENTRY(event_record, cuEventRecord)                                     \
   ENTRY(event_synchronize, cuEventSynchronize)                           \
+  ENTRY(event_query, cuEventQuery)                                       \
   ENTRY(event_elapsed_time, cuEventElapsedTime)                          \
   ENTRY(graph_instantiate, cuGraphInstantiateWithFlags)                  \
   ENTRY(graph_launch, cuGraphLaunch)                                     \

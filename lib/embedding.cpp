@@ -16,7 +16,7 @@ namespace warpwright::runtime {
 namespace {
 
 const ww_catalog* default_catalog() {
-  void* library = open_companion("libwarpwright.so", WW_ERROR_NO_DRIVER);
+  void* library = open_companion(concat("libwarpwright.so.", WW_VERSION_MAJOR), WW_ERROR_NO_DRIVER);
   const auto get = find_symbol<decltype(&ww_default_catalog)>(library, "ww_default_catalog");
   if (get == nullptr) fail(WW_ERROR_BAD_FILE, "libwarpwright.so holds no kernels; build it again");
   return get();

@@ -58,8 +58,22 @@ CUresult allocate_in_order(CUdeviceptr* address, size_t bytes, CUmemoryPool pool
   return give(address, start);
 }
 
-CUresult copy_to_host(void* to, CUdeviceptr from, size_t bytes) {
-  return the_system().submit(nullptr, [=] {
+CUresult get_pointer_attribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
+  require(which == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "the emulator lacks this pointer attribute",
+          CUDA_ERROR_NOT_SUPPORTED);
+  const Device& device = owner(address);
+  require(device.memory.find(address, 0).has_value(), "no allocation holds that address");
+  return give(static_cast<int*>(value), device.ordinal);
+}
+
+CUresult copy_to_device(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return the_system().submit(stream, [=] {
+    if (bytes != 0) place(to, bytes).assign(from, bytes);
+  });
+}
+
+CUresult copy_to_host(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return the_system().submit(stream, [=] {
     if (bytes == 0) return;
     const Place source = place(from, bytes);
     for (size_t i = 0; i < bytes; ++i) {
@@ -100,12 +114,25 @@ void provide_memory(runtime::Driver& table) {
     return the_system().submit(stream, [=] { release(address); });
   };
 
-  table.copy_to_device = [](CUdeviceptr to, const void* from, size_t bytes) {
-    return the_system().submit(nullptr, [=] {
-      if (bytes != 0) place(to, bytes).assign(from, bytes);
-    });
+  table.host_allocate = [](void** address, size_t bytes, unsigned) {
+    the_system().current_device();
+    forbid_unsafe_call();
+    return give(address, ::operator new(bytes));
   };
-  table.copy_to_host = copy_to_host;
+  table.host_free = [](void* address) {
+    ::operator delete(address);
+    return CUDA_SUCCESS;
+  };
+  table.pointer_get_attribute = get_pointer_attribute;
+
+  table.copy_to_device = [](CUdeviceptr to, const void* from, size_t bytes) {
+    return copy_to_device(to, from, bytes, nullptr);
+  };
+  table.copy_to_host = [](void* to, CUdeviceptr from, size_t bytes) {
+    return copy_to_host(to, from, bytes, nullptr);
+  };
+  table.copy_to_device_async = copy_to_device;
+  table.copy_to_host_async = copy_to_host;
   table.copy_on_device_async = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
     return the_system().submit(stream, [=] {
       if (bytes != 0) place(to, bytes).copy_from(place(from, bytes), bytes);

@@ -101,7 +101,12 @@ void provide_streams(runtime::Driver& table) {
     return give(stream, the_system().streams.add({&the_system().current_device(), blocking}));
   };
   table.stream_destroy = [](CUstream stream) { return the_system().streams.remove(stream); };
-  table.stream_synchronize = synchronize;
+  table.stream_synchronize = table.stream_query = synchronize;
+  table.stream_wait_event = [](CUstream stream, CUevent event, unsigned) {
+    the_system().device_of(stream);
+    the_system().events[event];
+    return CUDA_SUCCESS;
+  };
   table.stream_begin_capture = begin_capture;
   table.stream_end_capture = end_capture;
   table.thread_exchange_capture_mode = [](CUstreamCaptureMode* mode) {
@@ -115,7 +120,7 @@ void provide_streams(runtime::Driver& table) {
   };
   table.event_destroy = [](CUevent event) { return the_system().events.remove(event); };
   table.event_record = record;
-  table.event_synchronize = [](CUevent event) {
+  table.event_synchronize = table.event_query = [](CUevent event) {
     the_system().events[event];
     return CUDA_SUCCESS;
   };
