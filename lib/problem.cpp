@@ -1,155 +1,133 @@
 #include "lib/problem.hpp"
 
-#include <algorithm>
-#include <bit>
+#include <cstring>
 
-#include "lib/expression/graph.hpp"
-#include "lib/status.hpp"
+#include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
-// No GPU addresses more, and it keeps every product of a size and a small factor within 64 bits.
-constexpr std::int64_t max_elements = std::int64_t{1} << 48;
+#define WW_NAME(name) #name,
+constexpr std::string_view gemm_fields[] = {WW_GEMM_FIELDS(WW_NAME)};
+constexpr std::string_view conv_fields[] = {WW_CONV_DERIVED_FIELDS(WW_NAME)
+                                                WW_CONV_FIELDS(WW_NAME)};
+constexpr std::string_view pool_fields[] = {WW_POOL_DERIVED_FIELDS(WW_NAME)
+                                                WW_POOL_FIELDS(WW_NAME)};
+#undef WW_NAME
 
-template <typename... Parts>
-[[noreturn]] void reject(const char* field, std::int64_t value, const Parts&... rule) {
-  fail(WW_ERROR_INVALID_ARGUMENT, field, " is ", value, ", but ", rule...);
-}
-
-inline std::int64_t extent(const char* field, std::int64_t value) {
-  if (value < 0 || value > max_elements) reject(field, value, "it must be from 0 to 2^48");
-  return value;
-}
-
-inline std::int64_t enumerated(const char* field, std::int64_t value, std::int64_t last,
-                               const char* enumeration) {
-  if (value < 0 || value > last) reject(field, value, "it must be a ", enumeration);
-  return value;
-}
-
-inline std::int64_t storage_type(const char* field, std::int64_t value, std::int64_t fallback) {
-  if (value == WW_TYPE_DEFAULT) value = fallback;
-  if (value < WW_TYPE_F32 || value > WW_TYPE_I32) {
-    reject(field, value, "it must be a ww_type from WW_TYPE_F32 to WW_TYPE_I32",
-           " (tf32 and f32_split are values of type_compute, for f32 operands)");
+FieldTexts list_differences(const Schema& schema, const FieldValues& original,
+                            const FieldValues& changed) {
+  FieldTexts texts;
+  for (std::size_t index = schema.first_given; index < schema.fields.size(); ++index) {
+    const std::int64_t value = changed[index];
+    if (value == original[index]) continue;
+    const auto names = value_names(schema.fields[index]);
+    texts.emplace_back(schema.fields[index],
+                       names.empty() ? std::to_string(value) : std::string(names[value]));
   }
-  return value;
+  return texts;
 }
 
-void set_types(Problem& problem, const ww_gemm_desc& desc) {
-  const std::int64_t a = problem.type_a = storage_type("type_a", desc.type_a, WW_TYPE_DEFAULT);
-  const bool integer = a == WW_TYPE_I8 || a == WW_TYPE_I32;
-  std::int64_t output = a;
-  if (element_bytes(a) == 1) output = integer ? WW_TYPE_I32 : WW_TYPE_BF16;
-  problem.type_b = storage_type("type_b", desc.type_b, a);
-  problem.type_d = storage_type("type_d", desc.type_d, output);
-  problem.type_c = storage_type("type_c", desc.type_c, problem.type_d);
-  problem.type_bias = storage_type("type_bias", desc.bias_axis != WW_BIAS_NONE ? desc.type_bias : 0,
-                                   problem.type_d);
-
-  std::int64_t compute = desc.type_compute;
-  if (compute == WW_TYPE_DEFAULT) compute = integer ? WW_TYPE_I32 : WW_TYPE_F32;
-  if (compute != WW_TYPE_F32 && (compute < WW_TYPE_I32 || compute > WW_TYPE_F32_SPLIT)) {
-    reject("type_compute", compute,
-           "it must be WW_TYPE_F32, WW_TYPE_TF32, WW_TYPE_F32_SPLIT or WW_TYPE_I32");
-  }
-  problem.type_compute = compute;
+// What a text leaves out is 0, and so takes its default, or else 1.
+Problem blank_problem(const Schema& schema) {
+  const Problem blanks[] = {GemmProblem{.batch = 1},
+                            ConvProblem{.d = 1, .h = 1, .w = 1, .t = 1, .r = 1, .s = 1},
+                            PoolProblem{.d = 1, .h = 1, .w = 1, .j = 1, .t = 1, .r = 1, .s = 1}};
+  return blanks[&schema - schemas.data()];
 }
 
-void set_modes(Problem& problem, const ww_gemm_desc& desc) {
-  problem.transpose_a = desc.transpose_a != 0;
-  problem.transpose_b = desc.transpose_b != 0;
-  problem.bias_axis = enumerated("bias_axis", desc.bias_axis, WW_BIAS_PER_ROW, "ww_bias_axis");
-  problem.activation =
-      enumerated("activation", desc.activation, WW_ACTIVATION_SILU, "ww_activation");
-  problem.scale_mode_a =
-      enumerated("scale_mode_a", desc.scale_mode_a, WW_SCALE_PER_ROW, "ww_scale_mode");
-  problem.scale_mode_b =
-      enumerated("scale_mode_b", desc.scale_mode_b, WW_SCALE_PER_ROW, "ww_scale_mode");
-  problem.c_after_activation = desc.c_after_activation != 0;
-  problem.sum_batch = desc.sum_batch != 0;
-  problem.batch_invariant = desc.batch_invariant != 0;
-  problem.fast_accumulation = desc.fast_accumulation != 0;
-  if (desc.reserved != 0) reject("reserved", desc.reserved, "it must be 0");
-}
-
-inline std::int64_t alignment(const char* field, std::int64_t value, std::int64_t type) {
-  if (value == 0) return max_alignment;
-  if (value < element_bytes(type) || !std::has_single_bit(static_cast<std::uint64_t>(value))) {
-    reject(field, value, "it must be a power of two, and at least the ", element_bytes(type),
-           " bytes of an element");
+void assign(const Schema& schema, std::string_view word, FieldValues& values) {
+  const Assignment assignment(word);
+  const auto given = schema.fields.subspan(schema.first_given);
+  const auto field = std::ranges::find(given, assignment.name);
+  const auto names = value_names(assignment.name);
+  const auto name = std::ranges::find(names, assignment.value);
+  const auto value = name != names.end() ? name - names.begin() : parse_integer(assignment.value);
+  if (field == given.end() || !value) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "\"", word, "\" is not part of a problem");
   }
-  return std::min(value, max_alignment);
-}
-
-// The leading dimension of `batch` stored matrices of `rows` by `columns`.
-inline std::int64_t leading(const char* field, std::int64_t value, std::int64_t rows,
-                            std::int64_t columns, std::int64_t batch, std::int64_t stride) {
-  if (value == 0) value = std::max<std::int64_t>(columns, 1);
-  if (value < columns) {
-    reject(field, value, "it must be at least the ", columns,
-           " elements of a stored row (matrices are row-major)");
-  }
-  const std::int64_t span =
-      saturating_add(saturating_multiply(rows, value), saturating_multiply(batch, stride));
-  if (span > max_elements) {
-    reject(field, value, "with ", rows, " rows and a batch stride of ", stride,
-           " the operand would span more than 2^48 elements");
-  }
-  return value;
-}
-
-void set_layout(Problem& p, const ww_gemm_desc& desc) {
-  if (p.batch > 1) {
-    p.stride_a = extent("stride_a", desc.stride_a);
-    p.stride_b = extent("stride_b", desc.stride_b);
-  }
-  if (p.batch > 1 && !p.sum_batch) {
-    p.stride_c = extent("stride_c", desc.stride_c);
-    p.stride_d = extent("stride_d", desc.stride_d);
-    if (p.stride_d == 0 && !p.empty()) {
-      reject("stride_d", 0, "the ", p.batch,
-             " results of a batch cannot share one D; set stride_d, or sum_batch to add them up");
-    }
-  }
-  p.lda = leading("lda", desc.lda, p.transpose_a ? p.k : p.m, p.transpose_a ? p.m : p.k, p.batch,
-                  p.stride_a);
-  p.ldb = leading("ldb", desc.ldb, p.transpose_b ? p.n : p.k, p.transpose_b ? p.k : p.n, p.batch,
-                  p.stride_b);
-  p.ldd = leading("ldd", desc.ldd, p.m, p.n, p.batch, p.stride_d);
-  p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c);
-  p.align_a = alignment("align_a", desc.align_a, p.type_a);
-  p.align_b = alignment("align_b", desc.align_b, p.type_b);
-  p.align_c = alignment("align_c", desc.align_c, p.type_c);
-  p.align_d = alignment("align_d", desc.align_d, p.type_d);
-  p.align_bias = alignment("align_bias", p.bias_axis ? desc.align_bias : 0, p.type_bias);
+  values[schema.first_given + (field - given.begin())] = *value;
 }
 
 }  // namespace
 
-Problem make_problem(const ww_gemm_desc& desc) {
-  Problem problem;
-  problem.m = extent("m", desc.m);
-  problem.n = extent("n", desc.n);
-  problem.k = extent("k", desc.k);
-  problem.batch = extent("batch", desc.batch);
-  set_modes(problem, desc);
-  set_types(problem, desc);
-  if (problem.sum_batch && problem.batch == 0) {  // The sum is empty, but D is still written.
-    problem.batch = 1;
-    problem.k = 0;
-  }
-  set_layout(problem, desc);
-  return problem;
+constinit const std::array<Schema, std::variant_size_v<Problem>> schemas = {{
+    {"gemm", gemm_fields, 0, offsetof(GemmProblem, transpose_a) / 8},
+    {"conv", conv_fields, offsetof(ConvProblem, n) / 8, offsetof(ConvProblem, pass) / 8},
+    {"pool", pool_fields, offsetof(PoolProblem, n) / 8, offsetof(PoolProblem, pass) / 8},
+}};
+
+const Schema* find_schema(std::string_view operation) {
+  const auto found = std::ranges::find(schemas, operation, &Schema::operation);
+  return found == schemas.end() ? nullptr : &*found;
 }
 
-ww_gemm_desc to_desc(const Problem& problem) {
-  ww_gemm_desc desc{.size = sizeof desc};
-#define WW_COPY(name) desc.name = static_cast<decltype(desc.name)>(problem.name);
-  WW_PROBLEM_FIELDS(WW_COPY)
-#undef WW_COPY
-  return desc;
+std::span<const std::string_view> value_names(std::string_view field) {
+  if (field.starts_with("type")) return type_names;
+  if (field.starts_with("scale_mode_")) return scale_mode_names;
+  if (field == "activation") return activation_names;
+  if (field == "bias_axis") return bias_axis_names;
+  if (field == "pass") return pass_names;
+  if (field == "layout") return layout_names;
+  if (field == "mode") return pool_mode_names;
+  return {};
+}
+
+FieldValues field_values(const Problem& problem) {
+  FieldValues values{};
+  const auto copy = [&values](const auto& fields) {
+    static_assert(sizeof fields <= sizeof(FieldValues));
+    std::memcpy(values.data(), &fields, sizeof fields);
+  };
+  std::visit(copy, problem);
+  return values;
+}
+
+FieldTexts field_texts(const Problem& problem) {
+  FieldValues none;
+  none.fill(-1);
+  return list_differences(schema_of(problem), none, field_values(problem));
+}
+
+FieldTexts telling_field_texts(const Problem& problem) {
+  const auto defaults = [](const auto& fields) { return field_values(defaults_for(fields)); };
+  return list_differences(schema_of(problem), std::visit(defaults, problem), field_values(problem));
+}
+
+std::string to_text(const Problem& problem) {
+  std::string text(schema_of(problem).operation);
+  for (const auto& [name, value] : telling_field_texts(problem)) {
+    text.append(" ").append(name).append("=").append(value);
+  }
+  return text;
+}
+
+std::string describe_difference(const Problem& original, const Problem& changed) {
+  const auto* product = std::get_if<GemmProblem>(&changed);
+  std::string text;
+  for (const auto& [name, value] :
+       list_differences(schema_of(changed), field_values(original), field_values(changed))) {
+    if (product != nullptr && name == "type_bias" && product->bias_axis == WW_BIAS_NONE) continue;
+    text += concat(text.empty() ? "" : ", ", name, " = ", value);
+  }
+  return text;
+}
+
+Problem parse_problem(std::string_view text) {
+  const auto words = split_words(text, " ");
+  const Schema* schema = words.empty() ? nullptr : find_schema(words[0]);
+  if (schema == nullptr) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "the problem \"", text,
+         "\" does not begin with \"gemm\", \"conv\" or \"pool\"");
+  }
+  const Problem blank = blank_problem(*schema);
+  FieldValues values = field_values(blank);
+  for (const std::string_view word : std::span(words).subspan(1)) assign(*schema, word, values);
+  const auto checked = [&values](auto given) -> Problem {
+    std::memcpy(static_cast<void*>(&given), values.data(), sizeof given);
+    return make_problem(to_desc(given));
+  };
+  return std::visit(checked, blank);
 }
 
 std::size_t hash_words(std::span<const std::int64_t> words) {

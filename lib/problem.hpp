@@ -1,68 +1,61 @@
-// A product as catalogs see it: checked, with defaults filled in, and in one canonical form.
+// A problem as catalogs see it: checked, with defaults filled in, and in one canonical form.
 #pragma once
 
-#include <warpwright/warpwright.h>
-
-#include <cstdint>
+#include <array>
 #include <span>
 #include <string>
-#include <string_view>
+#include <variant>
 #include <vector>
+
+#include "lib/operations/conv.hpp"
+#include "lib/operations/gemm.hpp"
+#include "lib/operations/pool.hpp"
 
 namespace warpwright::runtime {
 
-// clang-format off
-// What changes from call to call.
-#define WW_SHAPE_FIELDS(FIELD)                                                                 \
-  FIELD(m) FIELD(n) FIELD(k) FIELD(batch) FIELD(lda) FIELD(ldb) FIELD(ldc) FIELD(ldd)          \
-  FIELD(stride_a) FIELD(stride_b) FIELD(stride_c) FIELD(stride_d)                              \
-  FIELD(align_a) FIELD(align_b) FIELD(align_c) FIELD(align_d) FIELD(align_bias)
+using Problem = std::variant<GemmProblem, ConvProblem, PoolProblem>;
 
-// A problem's kind. A program uses few kinds, so selection is specialised for each.
-#define WW_KIND_FIELDS(FIELD)                                                                  \
-  FIELD(transpose_a) FIELD(transpose_b) FIELD(type_a) FIELD(type_b) FIELD(type_c)              \
-  FIELD(type_d) FIELD(type_bias) FIELD(type_compute) FIELD(bias_axis) FIELD(activation)        \
-  FIELD(c_after_activation) FIELD(sum_batch) FIELD(scale_mode_a) FIELD(scale_mode_b)           \
-  FIELD(batch_invariant) FIELD(fast_accumulation)
-// clang-format on
-
-#define WW_PROBLEM_FIELDS(FIELD) WW_SHAPE_FIELDS(FIELD) WW_KIND_FIELDS(FIELD)
-
-// The fields are those of ww_gemm_desc.
-struct Problem {
-#define WW_DECLARE(name) std::int64_t name = 0;
-  WW_PROBLEM_FIELDS(WW_DECLARE)
-#undef WW_DECLARE
-
-  bool empty() const { return m == 0 || n == 0 || batch == 0; }
-  bool operator==(const Problem&) const = default;
+// An operation's fields, in the order of its problem's members: what follows from the others, the
+// rest of the shape, and the kind. The shape changes from call to call. A program uses few kinds,
+// so selection is specialised for each.
+struct Schema {
+  std::string_view operation;
+  std::span<const std::string_view> fields;
+  std::size_t first_given;
+  std::size_t first_kind;
 };
 
-inline constexpr std::int64_t max_alignment = 16;
+// In the order of Problem's alternatives.
+extern const std::array<Schema, std::variant_size_v<Problem>> schemas;
 
-// The names of the values of the public enumerations.
-inline constexpr std::string_view type_names[] = {"default", "f32", "f16", "bf16", "e4m3",
-                                                  "e5m2",    "i8",  "i32", "tf32", "f32_split"};
-inline constexpr std::string_view activation_names[] = {"none", "relu", "gelu", "silu"};
-inline constexpr std::string_view bias_axis_names[] = {"none", "per_column", "per_row"};
-inline constexpr std::string_view scale_mode_names[] = {"none", "per_tensor", "per_row"};
+inline const Schema& schema_of(const Problem& problem) { return schemas[problem.index()]; }
+// Null if there is no such operation.
+const Schema* find_schema(std::string_view operation);
+// The names of a field's values, from 0; none if it is a number.
+std::span<const std::string_view> value_names(std::string_view field);
 
-constexpr std::int64_t element_bytes(std::int64_t type) {
-  if (type == WW_TYPE_F16 || type == WW_TYPE_BF16) return 2;
-  return type == WW_TYPE_E4M3 || type == WW_TYPE_E5M2 || type == WW_TYPE_I8 ? 1 : 4;
+inline constexpr std::size_t max_fields = 42;
+using FieldValues = std::array<std::int64_t, max_fields>;
+
+// Followed by zeros.
+FieldValues field_values(const Problem& problem);
+
+// Whether there is nothing to do.
+inline bool is_empty(const Problem& problem) {
+  const auto* product = std::get_if<GemmProblem>(&problem);
+  return product != nullptr && product->empty();
 }
 
-// Throws StatusError naming the field, its value and the rule.
-Problem make_problem(const ww_gemm_desc& desc);
-ww_gemm_desc to_desc(const Problem& problem);
-
-// "gemm m=8 n=16 k=32 transpose_b=1 type_a=f16": the extents, and each field that differs from its
-// default. Equal problems have equal text, which is how tuning files name them.
+// "gemm m=8 n=16 k=32 transpose_b=1 type_a=f16": the operation, and each field that has no default
+// or differs from it. Equal problems have equal text, which is how tuning files name them.
 std::string to_text(const Problem& problem);
+// Throws StatusError, as make_problem() does.
 Problem parse_problem(std::string_view text);
 
-// Every field's name and value.
-std::vector<std::pair<std::string_view, std::string>> field_texts(const Problem& problem);
+// Each field's name and value: of those in the descriptor, or of those that to_text() gives.
+using FieldTexts = std::vector<std::pair<std::string_view, std::string>>;
+FieldTexts field_texts(const Problem& problem);
+FieldTexts telling_field_texts(const Problem& problem);
 
 // "transpose_b = 1, type_d = f32": the fields in which `changed` differs from `original`.
 std::string describe_difference(const Problem& original, const Problem& changed);

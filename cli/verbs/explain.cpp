@@ -43,7 +43,7 @@ Explanation explain_shape(const ww::Handle& handle, const harness::Problem& shap
   }
   if (result.chosen) {
     result.why = reason_for_choice(*result.chosen, *selector, problem, device);
-  } else if (problem.empty()) {
+  } else if (is_empty(problem)) {
     result.why = "the product is empty";
   } else {
     runtime::Constraints constraints;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "generator/pack/library.hpp"
+#include "lib/problem.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -94,7 +95,9 @@ class JsonReader {
       result.map.push_back({expression(value, "when", "1"), expression(value.at("element")),
                             expression(value, "swizzle", "0"),
                             expression(value, "l2_promotion", "128"), expressions(value, "extents"),
-                            expressions(value, "strides"), expressions(value, "box")});
+                            expressions(value, "strides"), expressions(value, "box"),
+                            expressions(value, "element_strides"), expressions(value, "lower"),
+                            expressions(value, "upper")});
     }
     return result;
   }
@@ -123,7 +126,8 @@ class JsonReader {
                       text(given, "hash"),
                       text(given, given.contains("summation") ? "summation" : "family"),
                       given.at("tile")};
-    require(source.variant.operation == "gemm", "the operation must be \"gemm\"");
+    require(runtime::find_schema(source.variant.operation) != nullptr,
+            R"(the operation must be "gemm", "conv" or "pool")");
     require(!source.variant.summation.empty(), "the summation must not be empty");
     for (const json& target : list(given, "targets")) source.targets.push_back(keep(target));
     for (const json& item : list(given, "requires")) {

@@ -9,7 +9,7 @@ namespace {
 using namespace runtime;
 
 // Shapes of the problem's kind that stand for what variants rule out, the hardest first.
-std::vector<Problem> awkward_shapes(const Problem& problem) {
+std::vector<Problem> awkward_shapes(const GemmProblem& problem) {
   constexpr std::array<std::int64_t, 4> shapes[] = {
       {4099, 4097, 4095, 3}, {1, 1, 1, 70001},   {3, 5, 0, 1},         {4099, 4097, 4095, 1},
       {1, 4097, 4095, 1},    {4099, 1, 4095, 1}, {4096, 4096, 4096, 1}};
@@ -32,9 +32,41 @@ std::vector<Problem> awkward_shapes(const Problem& problem) {
     desc.align_c = alignment(desc.type_c);
     desc.align_d = alignment(desc.type_d);
     desc.align_bias = alignment(desc.type_bias);
-    problems.push_back(make_problem(desc));
+    problems.emplace_back(make_problem(desc));
   }
   return problems;
+}
+
+// The problem's kind, with each of the shapes.
+std::vector<Problem> with_shapes(const Problem& problem, std::span<const std::string> shapes) {
+  const Schema& schema = schema_of(problem);
+  const FieldTexts fields = field_texts(problem);
+  std::string kind(schema.operation);
+  for (const auto& [name, value] :
+       std::span(fields).subspan(schema.first_kind - schema.first_given)) {
+    kind += concat(" ", name, "=", value);
+  }
+  std::vector<Problem> problems;
+  for (const std::string& shape : shapes)
+    problems.push_back(parse_problem(concat(kind, " ", shape)));
+  return problems;
+}
+
+std::vector<Problem> awkward_shapes(const ConvProblem& problem) {
+  const std::string shapes[] = {
+      "n=3 c=15 k=21 groups=3 d=9 h=70 w=333 t=2 r=3 s=19 pad_h=200 stride_w=11 dilation_d=2 "
+      "align_input=4 align_filter=4 align_output_gradient=4 align_addend=4 align_result=4 "
+      "align_bias=4",
+      "n=3 c=67 k=35 h=19 w=23 r=3 s=2"};
+  return with_shapes(problem, shapes);
+}
+
+std::vector<Problem> awkward_shapes(const PoolProblem& problem) {
+  const std::string shapes[] = {
+      "n=3 c=15 d=9 h=70 w=333 j=2 t=2 r=3 s=19 pad_h=2 stride_w=11 align_input=4 "
+      "align_output_gradient=4 align_result=4",
+      "n=3 c=67 h=19 w=23 r=3 s=2"};
+  return with_shapes(problem, shapes);
 }
 
 }  // namespace
@@ -58,7 +90,8 @@ std::set<std::string_view> winners_and_fallbacks(const std::shared_ptr<const Var
   for (const auto& [gpu, tuned] : tuning) {
     std::set<std::string> seen;
     for (const auto& [text, winner] : tuned.winners) {
-      for (const Problem& problem : awkward_shapes(parse_problem(text))) {
+      const auto awkward = [](const auto& fields) { return awkward_shapes(fields); };
+      for (const Problem& problem : std::visit(awkward, parse_problem(text))) {
         if (!seen.insert(to_text(problem)).second) continue;
         cover(problem, tuned_device(gpu, tuned));
         for (const DeviceInfo& other : known_devices()) cover(problem, other);

@@ -39,6 +39,14 @@ inline constexpr std::size_t first_size<ww_gemm_desc> = 192;
 template <>
 inline constexpr std::size_t first_size<ww_gemm_args> = 104;
 template <>
+inline constexpr std::size_t first_size<ww_conv_desc> = 224;
+template <>
+inline constexpr std::size_t first_size<ww_conv_args> = 104;
+template <>
+inline constexpr std::size_t first_size<ww_pool_desc> = 176;
+template <>
+inline constexpr std::size_t first_size<ww_pool_args> = 48;
+template <>
 inline constexpr std::size_t first_size<ww_plan_options> = 40;
 
 template <typename Struct>

@@ -189,7 +189,7 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
       check_pointer("b", b, desc.type_a);
     }
     check_pointer("c", c, desc.type_d);
-    handle->gemm(desc, args, handle->cublas_stream);
+    handle->call(desc, args, handle->cublas_stream);
   });
 }
 

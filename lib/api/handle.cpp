@@ -14,13 +14,6 @@ namespace {
 // About 20 MB. Planning again takes microseconds, so a full cache simply starts afresh.
 constexpr std::size_t most_cached_plans = 16384;
 
-// A pointer that is not even aligned to its elements is left for the plan to reject by name.
-std::int32_t alignment_of(const void* pointer, std::int64_t type) {
-  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(pointer) | max_alignment;
-  return static_cast<std::int32_t>(
-      std::max(std::int64_t{1} << std::countr_zero(bits), element_bytes(type)));
-}
-
 }  // namespace
 
 Handle::Handle(const ww_options& options, const Driver* driver)
@@ -107,11 +100,14 @@ void Handle::record(const Problem& problem) {
 }
 
 std::size_t Handle::HashPlanKey::operator()(const PlanKey& key) const {
-  return hash_words(std::bit_cast<std::array<std::int64_t, sizeof key / 8>>(key));
+  const auto hash = [](const auto& fields) {
+    return hash_words(std::bit_cast<std::array<std::int64_t, sizeof fields / 8>>(fields));
+  };
+  return std::visit(hash, key.problem) ^ hash_words(std::array{key.workspace_limit, key.device});
 }
 
 std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constraints& constraints) {
-  if (problem.empty()) return std::make_shared<Plan>();
+  if (is_empty(problem)) return std::make_shared<Plan>();
   const std::shared_ptr<Session>& active = session();
   const CUdevice device = active->current_device();
   const PlanKey key{problem, constraints.workspace_limit, device};
@@ -133,30 +129,6 @@ std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constrain
   if (plans_.size() >= most_cached_plans) plans_.clear();
   if (usual && chooser == selector_) plans_.emplace(key, made);
   return made;
-}
-
-void Handle::gemm(ww_gemm_desc desc, const ww_gemm_args& args, CUstream stream) {
-  desc.align_a = desc.align_b = desc.align_c = desc.align_d = desc.align_bias = 0;
-  const bool reads_c = args.beta != 0 || args.beta_pointer != nullptr;
-  Problem problem = make_problem(desc);
-  if (problem.empty()) return;
-  if (args.alpha == 0 && args.alpha_pointer == nullptr) problem.k = 0;
-
-  // What is not read must neither narrow the choice nor miss a tuned entry.
-  if (problem.k > 0) {
-    problem.align_a = alignment_of(args.a, problem.type_a);
-    problem.align_b = alignment_of(args.b, problem.type_b);
-  }
-  if (reads_c) problem.align_c = alignment_of(args.c, problem.type_c);
-  if (problem.bias_axis) problem.align_bias = alignment_of(args.bias, problem.type_bias);
-  problem.align_d = alignment_of(args.d, problem.type_d);
-
-  Constraints constraints;
-  if (args.workspace != nullptr) {
-    constraints.workspace_limit =
-        static_cast<std::int64_t>(std::min<std::size_t>(args.workspace_bytes, unlimited_workspace));
-  }
-  plan(problem, constraints)->run_with_pool(args, stream);
 }
 
 }  // namespace warpwright::runtime

@@ -21,8 +21,16 @@ class Handle {
 
   std::shared_ptr<const Plan> plan(const Problem& problem, const Constraints& constraints);
 
-  // ww_gemm().
-  void gemm(ww_gemm_desc desc, const ww_gemm_args& args, CUstream stream);
+  // ww_gemm(), ww_conv() or ww_pool().
+  template <typename Desc, typename Args>
+  void call(const Desc& desc, const Args& args, CUstream stream) {
+    const Problem problem = problem_of_call(desc, args);
+    if (is_empty(problem)) return;
+    Constraints constraints;
+    if (args.workspace != nullptr) constraints.limit_workspace(args.workspace_bytes);
+    const std::shared_ptr<const Plan> planned = plan(problem, constraints);
+    planned->run_with_pool(planned->bind(args), stream);
+  }
 
   // For the functions with cuBLAS's arguments.
   std::atomic<CUstream> cublas_stream = nullptr;

@@ -59,7 +59,9 @@ inline constexpr Text argument_type_names[] = {"ptr", "u32", "i32",       "u64",
 template <typename Expression>
 struct TensorMap {
   Expression when{}, element{}, swizzle{}, l2_promotion{};
-  std::vector<Expression> extents, strides, box;
+  std::vector<Expression> extents, strides, box, element_strides, lower, upper;
+
+  bool is_im2col() const { return !lower.empty() || !upper.empty(); }
 };
 
 template <typename Expression>
@@ -109,7 +111,8 @@ inline auto fields(Named& r) { return std::tie(r.name, r.value); }
 inline auto fields(Requirement& r) { return std::tie(r.test, r.reason); }
 inline auto fields(Knob& r) { return std::tie(r.name, r.values); }
 inline auto fields(TensorMap<Text>& r) {
-  return std::tie(r.when, r.element, r.swizzle, r.l2_promotion, r.extents, r.strides, r.box);
+  return std::tie(r.when, r.element, r.swizzle, r.l2_promotion, r.extents, r.strides, r.box,
+                  r.element_strides, r.lower, r.upper);
 }
 inline auto fields(Argument<Text>& r) { return std::tie(r.name, r.type, r.value, r.offset, r.map); }
 inline auto fields(Step<Text>& r) {

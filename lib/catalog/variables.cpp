@@ -1,41 +1,55 @@
 #include "lib/catalog/variables.hpp"
 
-#include <cstring>
 #include <unordered_map>
 
 namespace warpwright::runtime {
 namespace {
 
-#define WW_NAME(name) #name,
-constexpr std::string_view input_names[] = {WW_PROBLEM_FIELDS(WW_NAME) "sm_count",
-                                            "compute_capability", "max_shared_bytes", "l2_bytes",
-                                            "resident_clusters"};
-#undef WW_NAME
-static_assert(std::size(input_names) == first_knob_input);
+constexpr std::string_view device_names[] = {"sm_count", "compute_capability", "max_shared_bytes",
+                                             "l2_bytes", "resident_clusters"};
+static_assert(first_device_input + std::size(device_names) == first_knob_input);
 static_assert(std::tuple_size_v<Inputs> <= 64, "dependencies are 64-bit masks");
-
-// The workspace is reached only through its slices, so it has no name.
-constexpr std::string_view operand_names[] = {
-    "null",         "a", "b",     "c",   "d", "bias", "scale_a", "scale_b", "alpha_pointer",
-    "beta_pointer", "",  "alpha", "beta"};
-static_assert(std::size(operand_names) == static_cast<std::size_t>(Operand::first_slice));
 
 struct Builtin {
   bool input;
   std::int64_t value;
 };
+using Builtins = std::unordered_map<std::string_view, Builtin>;
 
-std::unordered_map<std::string_view, Builtin> list_builtins() {
-  std::unordered_map<std::string_view, Builtin> builtins;
+// The workspace and a prepared filter are reached only through slices, so they have no name.
+std::vector<std::pair<std::string_view, Operand>> operands_of(const Schema& schema) {
+  using enum Operand;
+  if (schema.operation == "pool") {
+    return {{"null", null}, {"input", input}, {"output_gradient", output_gradient}, {"result", d}};
+  }
+  std::vector<std::pair<std::string_view, Operand>> operands = {
+      {"null", null}, {"bias", bias},   {"alpha_pointer", alpha_pointer},
+      {"beta", beta}, {"alpha", alpha}, {"beta_pointer", beta_pointer}};
+  if (schema.operation == "conv") {
+    operands.insert(operands.end(), {{"input", input},
+                                     {"filter", filter},
+                                     {"output_gradient", output_gradient},
+                                     {"addend", c},
+                                     {"result", d}});
+  } else {
+    operands.insert(
+        operands.end(),
+        {{"a", a}, {"b", b}, {"c", c}, {"d", d}, {"scale_a", scale_a}, {"scale_b", scale_b}});
+  }
+  return operands;
+}
+
+Builtins list_builtins(const Schema& schema) {
+  Builtins builtins;
   const auto add = [&](std::span<const std::string_view> names, bool input, std::int64_t value) {
     for (const std::string_view name : names) builtins.try_emplace(name, Builtin{input, value++});
   };
-  add(input_names, true, 0);
-  add(operand_names, false, operand_code(Operand::null));
-  add(std::span(type_names).subspan(1), false, 1);
-  add(activation_names, false, 0);
-  add(bias_axis_names, false, 0);
-  add(scale_mode_names, false, 0);
+  add(schema.fields, true, 0);
+  add(device_names, true, first_device_input);
+  for (const std::string_view field : schema.fields) add(value_names(field), false, 0);
+  for (const auto& [name, operand] : operands_of(schema)) {
+    builtins.emplace(name, Builtin{false, operand_code(operand)});
+  }
   return builtins;
 }
 
@@ -43,16 +57,21 @@ std::unordered_map<std::string_view, Builtin> list_builtins() {
 
 Inputs make_inputs(const Problem& problem, const DeviceInfo& device) {
   Inputs inputs{};
-  std::memcpy(inputs.data(), &problem, sizeof problem);
+  std::ranges::copy(field_values(problem), inputs.begin());
   std::ranges::copy(std::array<std::int64_t, 4>{device.sm_count, device.compute_capability,
                                                 device.shared_bytes, device.l2_bytes},
                     inputs.begin() + first_device_input);
   return inputs;
 }
 
-std::optional<NodeId> find_builtin(std::string_view name, Graph& graph) {
+std::optional<NodeId> find_builtin(const Schema& schema, std::string_view name, Graph& graph) {
   // Never destroyed: a program may call the library while it exits.
-  static const auto& builtins = *new auto(list_builtins());
+  static const auto& all = *[] {
+    auto* lists = new std::vector<Builtins>;
+    for (const Schema& each : schemas) lists->push_back(list_builtins(each));
+    return lists;
+  }();
+  const Builtins& builtins = all[&schema - schemas.data()];
   const auto found = builtins.find(name);
   if (found == builtins.end()) return std::nullopt;
   const auto [input, value] = found->second;

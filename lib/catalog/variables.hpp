@@ -10,18 +10,15 @@
 
 namespace warpwright::runtime {
 
-// Inputs are the problem's shape and kind, the device, resident_clusters, and then the knobs.
-inline constexpr std::size_t first_kind_input = offsetof(Problem, transpose_a) / 8;
-inline constexpr std::size_t first_device_input = sizeof(Problem) / 8;
-inline constexpr std::size_t compute_capability_input = first_device_input + 1;
+// Inputs are the problem's fields, the device, resident_clusters, and then the knobs.
+inline constexpr std::size_t first_device_input = max_fields;
 inline constexpr std::size_t resident_clusters_input = first_device_input + 4;
 inline constexpr std::size_t first_knob_input = resident_clusters_input + 1;
 inline constexpr std::size_t max_knobs = 16;
 
 using Inputs = std::array<std::int64_t, first_knob_input + max_knobs>;
 
-// Masks over Graph::dependencies().
-inline constexpr std::uint64_t shape_inputs = (std::uint64_t{1} << first_kind_input) - 1;
+// A mask over Graph::dependencies().
 inline constexpr std::uint64_t knob_inputs = ~std::uint64_t{0} << first_knob_input;
 
 Inputs make_inputs(const Problem& problem, const DeviceInfo& device);
@@ -32,14 +29,18 @@ enum class Operand : std::uint8_t {
   null,
   a,
   b,
-  c,
-  d,
+  input,
+  filter,
+  output_gradient,
+  c,  // Or the addend.
+  d,  // Or the result.
   bias,
   scale_a,
   scale_b,
   alpha_pointer,
   beta_pointer,
   workspace,
+  prepared_filter,
   alpha,
   beta,
   first_slice
@@ -49,7 +50,7 @@ constexpr std::int64_t operand_code(Operand operand) {
   return (std::int64_t{0x5757} << 47) + static_cast<std::int64_t>(operand);
 }
 
-// The node for a variable, a named constant or an operand.
-std::optional<NodeId> find_builtin(std::string_view name, Graph& graph);
+// The node for one of the operation's variables, named constants or operands.
+std::optional<NodeId> find_builtin(const Schema& schema, std::string_view name, Graph& graph);
 
 }  // namespace warpwright::runtime

@@ -16,9 +16,12 @@ constexpr std::uint64_t occupancy_input = std::uint64_t{1} << resident_clusters_
 class Compiler {
  public:
   Compiler(const Variant& variant, Graph& graph, const Rules& rules)
-      : variant_(variant), graph_(graph), resolve_([&graph, &rules](std::string_view name) {
+      : variant_(variant),
+        graph_(graph),
+        resolve_([&variant, &graph, &rules](std::string_view name) {
           const auto found = rules.names.find(name);
-          return found != rules.names.end() ? found->second : find_builtin(name, graph);
+          return found != rules.names.end() ? found->second
+                                            : find_builtin(variant.schema(), name, graph);
         }) {}
 
   void enter(const char* part, Text name) {
@@ -82,6 +85,27 @@ std::uint64_t list_needed_nodes(Rules& rules) {
   return used;
 }
 
+void lay_out_workspace(const std::vector<format::Named>& slices, bool is_convolution,
+                       Compiler& compile, Rules& rules) {
+  Graph& graph = rules.graph;
+  const NodeId zero = rules.workspace_bytes = rules.prepared_filter_bytes = graph.constant(0);
+  const NodeId alignment = graph.constant(workspace_alignment);
+  for (const auto& [name, bytes] : slices) {
+    compile.enter("workspace slice", name);
+    NodeId size = graph.apply(Operation::max, compile(bytes), zero);
+    if (is_convolution && name == "prepared_filter") {
+      const NodeId is_apart = compile("constant_filter");
+      rules.prepared_filter_slice = rules.slice_offsets.size();
+      rules.prepared_filter_bytes = graph.apply(Operation::select, is_apart, size, zero);
+      size = graph.apply(Operation::select, is_apart, zero, size);
+    }
+    const NodeId blocks = graph.apply(Operation::ceil_div, size, alignment);
+    rules.slice_offsets.push_back(rules.workspace_bytes);
+    rules.workspace_bytes = graph.apply(Operation::add, rules.workspace_bytes,
+                                        graph.apply(Operation::multiply, blocks, alignment));
+  }
+}
+
 Rules compile_rules(const Variant& variant) {
   const std::string_view file = variant.catalog().bytes;
   format::Recipe recipe = Reader::load(file, variant.recipe);
@@ -117,16 +141,11 @@ Rules compile_rules(const Variant& variant) {
     compile.enter("requirement", reason);
     rules.tests.push_back({compile(test), reason.data()});
   }
-  const NodeId zero = rules.workspace_bytes = graph.constant(0);
-  const NodeId alignment = graph.constant(workspace_alignment);
-  for (const auto& [name, bytes] : recipe.workspace) {
-    compile.enter("workspace slice", name);
-    const NodeId size = graph.apply(Operation::max, compile(bytes), zero);
-    const NodeId blocks = graph.apply(Operation::ceil_div, size, alignment);
-    rules.slice_offsets.push_back(rules.workspace_bytes);
-    rules.workspace_bytes = graph.apply(Operation::add, rules.workspace_bytes,
-                                        graph.apply(Operation::multiply, blocks, alignment));
-  }
+  const bool is_convolution = variant.operation == "conv";
+  lay_out_workspace(recipe.workspace, is_convolution, compile, rules);
+  const auto growth = rules.names.find("error_growth");
+  rules.error_growth =
+      is_convolution && growth != rules.names.end() ? growth->second : graph.constant(1);
   for (const auto& [name, value] : recipe.cost) {
     compile.enter("cost term", name);
     rules.cost.push_back({name, compile(value)});
@@ -153,12 +172,22 @@ bool gives_pointer(const Graph& graph, NodeId id, std::size_t slice_count) {
 
 format::TensorMap<NodeId> compile_map(const format::TensorMap<Text>& map, Compiler& compile) {
   const std::size_t rank = map.extents.size();
-  if (rank < 1 || rank > 5 || map.box.size() != rank || map.strides.size() + 1 != rank) {
+  if (map.is_im2col()) {
+    if (rank < 3 || rank > 5 || map.box.size() != 2 || map.strides.size() + 1 != rank ||
+        map.lower.size() + 2 != rank || map.upper.size() + 2 != rank) {
+      compile.reject("an im2col map has 3 to 5 extents, one stride fewer, two fewer of each ",
+                     "corner, and a box of channels and pixels");
+    }
+  } else if (rank < 1 || rank > 5 || map.box.size() != rank || map.strides.size() + 1 != rank) {
     compile.reject("a tensor map has 1 to 5 extents, as many box sides, and one stride fewer");
   }
-  return {compile(map.when),         compile(map.element), compile(map.swizzle),
-          compile(map.l2_promotion), compile(map.extents), compile(map.strides),
-          compile(map.box)};
+  if (!map.element_strides.empty() && map.element_strides.size() != rank) {
+    compile.reject("a tensor map has an element stride for each extent, or none");
+  }
+  return {compile(map.when),         compile(map.element),         compile(map.swizzle),
+          compile(map.l2_promotion), compile(map.extents),         compile(map.strides),
+          compile(map.box),          compile(map.element_strides), compile(map.lower),
+          compile(map.upper)};
 }
 
 Steps compile_steps(const Variant& variant) {
@@ -200,12 +229,15 @@ Steps compile_steps(const Variant& variant) {
   }
 
   const std::vector<std::uint64_t> needs = result.graph.dependencies();
-  std::vector<NodeId> conditions;
+  std::vector<NodeId> conditions = {rules.prepared_filter_bytes, rules.error_growth};
   for (Steps::Step& step : result.steps) {
     conditions.insert(conditions.end(), {step.when, step.grid[0], step.grid[1], step.grid[2]});
     std::uint64_t used = needs[step.grid[0]] | needs[step.grid[1]] | needs[step.grid[2]];
-    for (const auto& argument : step.arguments)
+    for (const auto& argument : step.arguments) {
       used |= needs[argument.value] | needs[argument.offset];
+      const bool is_pointer = argument.type == ArgumentType::ptr || !argument.map.empty();
+      if (is_pointer && rules.prepared_filter_slice) conditions.push_back(argument.value);
+    }
     step.needs_occupancy = (used & occupancy_input) != 0;
   }
   result.deciding = result.graph.needed_by(conditions);

@@ -37,6 +37,10 @@ struct Rules {
   std::vector<Term> cost;
   std::vector<NodeId> slice_offsets;
   NodeId workspace_bytes = 0;
+  // With constant_filter, the slice of a convolution's transformed filter is the caller's buffer.
+  std::optional<std::size_t> prepared_filter_slice;
+  NodeId prepared_filter_bytes = 0;  // Of that buffer.
+  NodeId error_growth = 0;
   // The nodes behind the tests, the cost and the workspace. Then, for each knob, those of them that
   // depend on it or on a later one.
   std::vector<NodeId> needed;
@@ -56,7 +60,7 @@ struct Steps {
 
   Graph graph;
   std::vector<Step> steps;
-  std::vector<NodeId> deciding;  // The nodes that decide which steps are skipped.
+  std::vector<NodeId> deciding;  // The nodes behind the description of a candidate.
 };
 
 // A value that is made on first use, by one thread.
@@ -86,16 +90,18 @@ struct Catalog {
 
 class Variant : public format::Variant {
  public:
-  Variant(const Catalog& catalog, const format::Variant& record)
-      : format::Variant(record), catalog_(catalog) {}
+  Variant(const Catalog& catalog, const Schema& schema, const format::Variant& record)
+      : format::Variant(record), catalog_(catalog), schema_(schema) {}
 
   const Catalog& catalog() const { return catalog_; }
+  const Schema& schema() const { return schema_; }
   // Each throws StatusError, naming the variant, if an expression is wrong.
   const Rules& rules() const;
   const Steps& steps() const;
 
  private:
   const Catalog& catalog_;
+  const Schema& schema_;
   Lazy<Rules> rules_;
   Lazy<Steps> steps_;
 };

@@ -14,8 +14,9 @@ VariantSet::VariantSet(std::span<const ww_catalog* const> catalogs) {
     const Catalog& catalog =
         catalogs_.emplace_back(Catalog{bytes, format::Reader::load_root(bytes)});
     for (const format::Variant& record : catalog.root.variants) {
-      if (record.operation != "gemm" || by_name_.contains(record.name)) continue;
-      by_name_.emplace(record.name, &variants_.emplace_back(catalog, record));
+      const Schema* schema = find_schema(record.operation);
+      if (schema == nullptr || by_name_.contains(record.name)) continue;
+      by_name_.emplace(record.name, &variants_.emplace_back(catalog, *schema, record));
     }
   }
 }
@@ -35,20 +36,21 @@ bool VariantSet::runs_on(const Variant& variant, int compute_capability) const {
   });
 }
 
-VariantSet::Screen VariantSet::make_screen() const {
+VariantSet::Screen VariantSet::make_screen(const Schema& schema) const {
   Screen screen;
   Graph& graph = screen.graph;
   // A variant's own names are unknown here, as the shape is, so any shape input can stand for them.
   bool needs_shape = false;
   const NameResolver resolve = [&](std::string_view name) {
-    const NodeId node = find_builtin(name, graph).value_or(graph.input(0));
-    needs_shape |= graph[node].operation == Operation::input && graph[node].a < first_kind_input;
+    const NodeId node = find_builtin(schema, name, graph).value_or(graph.input(0));
+    needs_shape |= graph[node].operation == Operation::input && graph[node].a < schema.first_kind;
     return node;
   };
   // The packer stores equal text once, so its address identifies it.
   std::unordered_map<const char*, std::optional<NodeId>> parsed;
   for (const Variant& variant : variants_) {
-    std::vector<NodeId>& tests = screen.tests.emplace_back();
+    if (&variant.schema() != &schema) continue;
+    std::vector<NodeId>& tests = screen.tests.emplace_back(&variant, std::vector<NodeId>()).second;
     for (const auto& [test, reason] :
          format::Reader::load(variant.catalog().bytes, variant.requirements)) {
       const auto [entry, fresh] = parsed.try_emplace(test.data());
@@ -64,15 +66,17 @@ VariantSet::Screen VariantSet::make_screen() const {
   return screen;
 }
 
-std::vector<const Variant*> VariantSet::screen(const Inputs& inputs) const {
-  const Screen& screen = screen_.get([this] { return make_screen(); });
+std::vector<const Variant*> VariantSet::screen(const Problem& problem,
+                                               const DeviceInfo& device) const {
+  const Screen& screen =
+      screens_[problem.index()].get([&] { return make_screen(schema_of(problem)); });
   std::vector<std::int64_t> values(screen.graph.size());
-  screen.graph.evaluate(inputs, values);
+  screen.graph.evaluate(make_inputs(problem, device), values);
   std::vector<const Variant*> survivors;
-  for (std::size_t index = 0; index < variants_.size(); ++index) {
-    if (std::ranges::all_of(screen.tests[index], [&](NodeId test) { return values[test] != 0; }) &&
-        runs_on(variants_[index], static_cast<int>(inputs[compute_capability_input]))) {
-      survivors.push_back(&variants_[index]);
+  for (const auto& [variant, tests] : screen.tests) {
+    if (std::ranges::all_of(tests, [&](NodeId test) { return values[test] != 0; }) &&
+        runs_on(*variant, device.compute_capability)) {
+      survivors.push_back(variant);
     }
   }
   return survivors;

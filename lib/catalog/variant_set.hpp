@@ -23,20 +23,20 @@ class VariantSet {
 
   // The variants that might run problems of this kind on this device, whatever their shape. It
   // compiles none of them, which is what keeps a large catalog quick to start.
-  std::vector<const Variant*> screen(const Inputs& inputs) const;
+  std::vector<const Variant*> screen(const Problem& problem, const DeviceInfo& device) const;
 
  private:
   // The requirements that depend only on the kind and the device, each distinct one parsed once.
   struct Screen {
     Graph graph;
-    std::vector<std::vector<NodeId>> tests;  // For each variant.
+    std::vector<std::pair<const Variant*, std::vector<NodeId>>> tests;
   };
-  Screen make_screen() const;
+  Screen make_screen(const Schema& schema) const;
 
   std::deque<Catalog> catalogs_;
   std::deque<Variant> variants_;
   std::unordered_map<std::string_view, const Variant*> by_name_;
-  Lazy<Screen> screen_;
+  std::array<Lazy<Screen>, std::variant_size_v<Problem>> screens_;
 };
 
 }  // namespace warpwright::runtime

@@ -116,7 +116,11 @@ class LaunchBuilder {
     if (code == operand_code(Operand::null)) return {};
     const std::int64_t slice = code - operand_code(Operand::first_slice);
     if (slice < 0) return {static_cast<Operand>(code - operand_code(Operand::null)), offset};
-    return {Operand::workspace, values_[variant_.rules().slice_offsets[slice]] + offset};
+    const Rules& rules = variant_.rules();
+    if (rules.prepared_filter_slice == slice && values_[rules.prepared_filter_bytes] > 0) {
+      return {Operand::prepared_filter, offset};
+    }
+    return {Operand::workspace, values_[rules.slice_offsets[slice]] + offset};
   }
 
   static CUtensorMapDataType map_element(std::int64_t type) {
@@ -126,6 +130,20 @@ class LaunchBuilder {
     if (type == WW_TYPE_TF32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
     return element_bytes(type) == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                     : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  }
+
+  void set_box(std::string_view name, const format::TensorMap<NodeId>& given,
+               Launch::TensorMap& map) const {
+    map.is_im2col = given.is_im2col();
+    for (std::size_t axis = 0; axis < given.box.size(); ++axis) {
+      map.box[axis] = within(name, given.box[axis], 1, map.is_im2col && axis == 1 ? 1024 : 256);
+    }
+    // The offsets of a corner share 16 bits.
+    for (std::size_t axis = 0; axis < given.lower.size(); ++axis) {
+      const std::int64_t limit = std::int64_t{1} << (16 / given.lower.size() - 1);
+      map.lower[axis] = static_cast<int>(within(name, given.lower[axis], -limit, limit - 1));
+      map.upper[axis] = static_cast<int>(within(name, given.upper[axis], -limit, limit - 1));
+    }
   }
 
   // Returns whether the map is in use.
@@ -144,11 +162,14 @@ class LaunchBuilder {
         static_cast<CUtensorMapL2promotion>(one_of(name, given.l2_promotion, {0, 64, 128, 256}));
     for (std::size_t axis = 0; axis < map.rank; ++axis) {
       map.extents[axis] = within(name, given.extents[axis], 1, std::int64_t{1} << 32);
-      map.box[axis] = within(name, given.box[axis], 1, 256);
+      if (!given.element_strides.empty()) {
+        map.element_strides[axis] = within(name, given.element_strides[axis], 1, 8);
+      }
       if (axis == 0) continue;
       map.strides[axis - 1] = within(name, given.strides[axis - 1], 0, (std::int64_t{1} << 40) - 1);
       if (map.strides[axis - 1] % 16 != 0) reject(name, values_[given.strides[axis - 1]]);
     }
+    set_box(name, given, map);
     return true;
   }
 
@@ -188,11 +209,16 @@ std::optional<Launch> Launch::prepare(Session& session, CUdevice device, const V
 
 CUresult Launch::TensorMap::encode(const Driver& driver, std::uint64_t address,
                                    CUtensorMap& map) const {
-  static constexpr cuuint32_t every_element[] = {1, 1, 1, 1, 1};
+  if (is_im2col) {
+    return driver.tensor_map_encode_im2col(
+        &map, element, rank, reinterpret_cast<void*>(address), extents.data(), strides.data(),
+        lower.data(), upper.data(), box[0], box[1], element_strides.data(),
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, l2_promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  }
   return driver.tensor_map_encode_tiled(&map, element, rank, reinterpret_cast<void*>(address),
-                                        extents.data(), strides.data(), box.data(), every_element,
-                                        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, l2_promotion,
-                                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                                        extents.data(), strides.data(), box.data(),
+                                        element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                        swizzle, l2_promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 CUlaunchConfig Launch::configuration(CUstream stream) const {
@@ -208,12 +234,16 @@ CUlaunchConfig Launch::configuration(CUstream stream) const {
           static_cast<unsigned>(attributes_.size())};
 }
 
-void Launch::run(const Driver& driver, const OperandValues& operands, CUstream stream) const {
+bool Launch::takes(Operand operand) const {
+  return std::ranges::find(arguments_, operand, &Value::operand) != arguments_.end();
+}
+
+void Launch::run(const Driver& driver, const Binding& binding, CUstream stream) const {
   // The driver reads as many bytes of each value as the kernel's parameter has.
   std::array<std::uint64_t, max_arguments> values;
   std::array<void*, max_arguments> addresses;
   for (std::size_t index = 0; index < arguments_.size(); ++index) {
-    values[index] = arguments_[index].resolve(operands);
+    values[index] = arguments_[index].resolve(binding);
     addresses[index] = &values[index];
   }
   alignas(128) std::array<CUtensorMap, max_tensor_maps> encoded;

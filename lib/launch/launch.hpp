@@ -1,12 +1,10 @@
 // One step of a plan, with every expression evaluated. Only pointers and scalars are left to fill.
 #pragma once
 
+#include "lib/launch/binding.hpp"
 #include "lib/launch/session.hpp"
 
 namespace warpwright::runtime {
-
-// The addresses, and the bits of alpha and beta, of one run.
-using OperandValues = std::array<std::uint64_t, static_cast<std::size_t>(Operand::first_slice)>;
 
 class Launch {
  public:
@@ -15,7 +13,8 @@ class Launch {
                                        const Steps::Step& step, Inputs inputs,
                                        std::span<const std::int64_t> values);
 
-  void run(const Driver& driver, const OperandValues& operands, CUstream stream) const;
+  bool takes(Operand operand) const;
+  void run(const Driver& driver, const Binding& binding, CUstream stream) const;
 
  private:
   friend class LaunchBuilder;
@@ -25,8 +24,8 @@ class Launch {
     Operand operand = Operand::null;
     std::uint64_t bits = 0;
 
-    std::uint64_t resolve(const OperandValues& operands) const {
-      const std::uint64_t base = operands[static_cast<std::size_t>(operand)];
+    std::uint64_t resolve(const Binding& binding) const {
+      const std::uint64_t base = binding[operand];
       return base == 0 && operand != Operand::null ? 0 : base + bits;
     }
   };
@@ -36,7 +35,9 @@ class Launch {
     CUtensorMapDataType element{};
     cuuint32_t rank = 0;
     std::array<cuuint64_t, 5> extents{}, strides{};
-    std::array<cuuint32_t, 5> box{};
+    std::array<cuuint32_t, 5> box{}, element_strides = {1, 1, 1, 1, 1};
+    bool is_im2col = false;  // Then the box is channels and pixels.
+    std::array<int, 3> lower{}, upper{};
     CUtensorMapSwizzle swizzle{};
     CUtensorMapL2promotion l2_promotion{};
 

@@ -1,36 +1,17 @@
 #include "lib/launch/plan.hpp"
 
-#include <cstdio>
-
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
-[[noreturn]] void reject_pointer(const char* name, const void* pointer, std::int64_t alignment,
-                                 const char* why_needed) {
-  if (pointer == nullptr) fail(WW_ERROR_INVALID_ARGUMENT, name, " is null, but ", why_needed);
-  char text[32];
-  std::snprintf(text, sizeof text, "%p", pointer);
-  fail(WW_ERROR_INVALID_ARGUMENT, name, " is ", text, ", but it must be a multiple of ", alignment,
-       alignment == workspace_alignment ? " bytes"
-                                        : " bytes (a plan allows less, down to an element, if the "
-                                          "descriptor's align_ fields do)");
+Inputs inputs_of(const Candidate& candidate, const Problem& problem, const DeviceInfo& device) {
+  Inputs inputs = inputs_for(*candidate.variant, problem, device).value();
+  candidate.variant->rules().set_knobs(candidate.setting, inputs);
+  return inputs;
 }
 
-// The address of an operand that is needed, else 0.
-inline std::uint64_t address(const char* name, const void* pointer, std::int64_t alignment,
-                             bool needed, const char* why_needed) {
-  if (!needed) return 0;
-  const auto bits = reinterpret_cast<std::uint64_t>(pointer);
-  if (bits == 0 || (bits & (alignment - 1)) != 0)
-    reject_pointer(name, pointer, alignment, why_needed);
-  return bits;
-}
-
-}  // namespace
-
-ww_candidate describe(const Choice& choice, const std::string& knobs) {
+ww_candidate summarize(const Choice& choice, const std::string& knobs) {
   const Candidate& candidate = choice.candidate;
   const Variant& variant = *candidate.variant;
   return {.size = sizeof(ww_candidate),
@@ -42,23 +23,48 @@ ww_candidate describe(const Choice& choice, const std::string& knobs) {
           .tile = {variant.tile[0], variant.tile[1], variant.tile[2]},
           .workspace_bytes = static_cast<std::size_t>(candidate.workspace_bytes),
           .predicted_us = candidate.predicted_ns / 1000,
-          .choice = choice.why};
+          .choice = choice.why,
+          .error_growth = 1};
 }
 
-int count_launches(const Candidate& candidate, Inputs inputs) {
+Operand operand_of(PlainProduct::Tensor tensor) {
+  constexpr Operand operands[] = {Operand::input, Operand::filter, Operand::output_gradient};
+  return operands[static_cast<std::size_t>(tensor)];
+}
+
+}  // namespace
+
+ww_candidate describe(const Choice& choice, const std::string& knobs, const Problem& problem,
+                      const DeviceInfo& device) {
+  ww_candidate described = summarize(choice, knobs);
+  if (choice.candidate.reason != nullptr) return described;
+  const Variant& variant = *choice.candidate.variant;
+  const Steps& steps = variant.steps();
+  Inputs inputs = inputs_of(choice.candidate, problem, device);
   inputs[resident_clusters_input] = 1;
-  candidate.variant->rules().set_knobs(candidate.setting, inputs);
-  const Steps& steps = candidate.variant->steps();
   std::vector<std::int64_t> values(steps.graph.size());
   steps.graph.evaluate(inputs, values, steps.deciding);
   const auto is_zero = [&](NodeId node) { return values[node] == 0; };
-  return static_cast<int>(std::ranges::count_if(steps.steps, [&](auto& step) {
-    return !is_zero(step.when) && std::ranges::none_of(step.grid, is_zero);
-  }));
+  const auto takes_filter = [&](const format::Argument<NodeId>& argument) {
+    return values[argument.value] == operand_code(Operand::filter);
+  };
+  const bool filter_is_prepared = !is_zero(variant.rules().prepared_filter_bytes);
+  described.launches =
+      static_cast<std::int32_t>(std::ranges::count_if(steps.steps, [&](auto& step) {
+        return !is_zero(step.when) && std::ranges::none_of(step.grid, is_zero) &&
+               !(filter_is_prepared && std::ranges::any_of(step.arguments, takes_filter));
+      }));
+  described.error_growth = static_cast<double>(values[variant.rules().error_growth]);
+  return described;
 }
 
 Plan::Plan()
-    : candidate_{.size = sizeof candidate_, .variant = "", .family = "", .hash = "", .knobs = ""} {}
+    : candidate_{.size = sizeof candidate_,
+                 .variant = "",
+                 .family = "",
+                 .hash = "",
+                 .knobs = "",
+                 .error_growth = 1} {}
 
 Plan::Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& problem,
            const Choice& choice)
@@ -66,76 +72,78 @@ Plan::Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& pro
       device_(device),
       problem_(problem),
       knobs_(choice.candidate.variant->rules().setting_text(choice.candidate.setting)),
-      candidate_(describe(choice, knobs_)) {
+      candidate_(summarize(choice, knobs_)) {
   const Variant& variant = *choice.candidate.variant;
-  Inputs inputs = make_inputs(problem, session_->info(device));
-  variant.rules().set_knobs(choice.candidate.setting, inputs);
+  if (&variant.schema() != &schema_of(problem)) product_ = as_plain_product(problem);
+  const Inputs inputs = inputs_of(choice.candidate, problem, session_->info(device));
   std::vector<std::int64_t> values(variant.steps().graph.size());
   variant.steps().graph.evaluate(inputs, values);
+  prepared_filter_bytes_ = values[variant.rules().prepared_filter_bytes];
   for (const Steps::Step& step : variant.steps().steps) {
     if (auto launch = Launch::prepare(*session_, device, variant, step, inputs, values)) {
-      launches_.push_back(std::move(*launch));
+      const bool prepares = prepared_filter_bytes_ > 0 && launch->takes(Operand::filter);
+      (prepares ? filter_preparation_ : launches_).push_back(std::move(*launch));
     }
   }
   candidate_.launches = static_cast<std::int32_t>(launches_.size());
+  candidate_.error_growth = static_cast<double>(values[variant.rules().error_growth]);
 }
 
-OperandValues Plan::bind(const ww_gemm_args& args) const {
-  const Problem& p = problem_;
-  const bool reads_c = args.beta != 0 || args.beta_pointer != nullptr;
-  if (reads_c && args.c == args.d &&
-      (p.ldc != p.ldd || p.stride_c != p.stride_d ||
-       element_bytes(p.type_c) != element_bytes(p.type_d))) {
-    fail(WW_ERROR_INVALID_ARGUMENT, "c is d, so they must be laid out alike, but ldc is ", p.ldc,
-         ", ldd ", p.ldd, ", stride_c ", p.stride_c, ", stride_d ", p.stride_d, ", type_c ",
-         type_names[p.type_c], " and type_d ", type_names[p.type_d]);
+template <typename Fields>
+const Fields& Plan::problem_as(const char* operation) const {
+  if (const auto* fields = std::get_if<Fields>(&problem_)) return *fields;
+  fail(WW_ERROR_INVALID_ARGUMENT, "the plan is from ww_", schema_of(problem_).operation,
+       "_plan(), but this call takes one from ww_", operation, "_plan()");
+}
+
+Binding Plan::bind(const ww_gemm_args& args) const {
+  return session_ ? runtime::bind(problem_as<GemmProblem>("gemm"), args) : Binding();
+}
+
+Binding Plan::bind(const ww_conv_args& args) const {
+  Binding binding =
+      runtime::bind(problem_as<ConvProblem>("conv"), args, prepared_filter_bytes_ > 0);
+  if (product_) {
+    binding[Operand::a] = binding[operand_of(product_->a)];
+    binding[Operand::b] = binding[operand_of(product_->b)];
   }
-  // In the order of Operand.
-  return {0,
-          address("a", args.a, p.align_a, p.k > 0, "k is not 0"),
-          address("b", args.b, p.align_b, p.k > 0, "k is not 0"),
-          address("c", args.c, p.align_c, reads_c, "beta is not 0, or is on the device"),
-          address("d", args.d, p.align_d, true, "the product is not empty"),
-          address("bias", args.bias, p.align_bias, p.bias_axis != 0, "bias_axis is set"),
-          address("scale_a", args.scale_a, 4, p.scale_mode_a != 0, "scale_mode_a is set"),
-          address("scale_b", args.scale_b, 4, p.scale_mode_b != 0, "scale_mode_b is set"),
-          address("alpha_pointer", args.alpha_pointer, 4, args.alpha_pointer != nullptr, ""),
-          address("beta_pointer", args.beta_pointer, 4, args.beta_pointer != nullptr, ""),
-          reinterpret_cast<std::uint64_t>(args.workspace),
-          std::bit_cast<std::uint32_t>(args.alpha),
-          std::bit_cast<std::uint32_t>(args.beta)};
+  return binding;
 }
 
-void Plan::check_workspace(const ww_gemm_args& args) const {
-  if (args.workspace_bytes < candidate_.workspace_bytes) {
-    fail(WW_ERROR_INVALID_ARGUMENT, "workspace_bytes is ", args.workspace_bytes,
-         ", but the plan needs ", candidate_.workspace_bytes,
-         "; pass that much, or plan with a workspace limit");
-  }
-  address("workspace", args.workspace, workspace_alignment, candidate_.workspace_bytes > 0,
-          "the plan needs one");
+Binding Plan::bind(const ww_pool_args& args) const {
+  return runtime::bind(problem_as<PoolProblem>("pool"), args);
 }
 
-void Plan::launch(const OperandValues& operands, CUstream stream) const {
-  for (const Launch& step : launches_) step.run(session_->driver(), operands, stream);
-}
-
-void Plan::run(const ww_gemm_args& args, CUstream stream) const {
-  if (!session_) return;
-  const OperandValues operands = bind(args);
-  check_workspace(args);
+void Plan::check_device() const {
   if (const CUdevice current = session_->current_device(device_); current != device_) {
     fail(WW_ERROR_INVALID_ARGUMENT, "the plan was made for device ", device_,
          ", but this thread's context is on device ", current, "; make a plan for each device");
   }
-  launch(operands, stream);
 }
 
-void Plan::run_with_pool(const ww_gemm_args& args, CUstream stream) const {
-  OperandValues operands = bind(args);
-  if (args.workspace != nullptr || candidate_.workspace_bytes == 0) {
-    check_workspace(args);
-    launch(operands, stream);
+void Plan::launch(const std::vector<Launch>& steps, const Binding& binding, CUstream stream) const {
+  for (const Launch& step : steps) step.run(session_->driver(), binding, stream);
+}
+
+void Plan::run(const Binding& binding, CUstream stream) const {
+  if (!session_) return;
+  check_workspace(binding, candidate_.workspace_bytes);
+  check_device();
+  launch(launches_, binding, stream);
+}
+
+void Plan::prepare_filter(const void* filter, void* prepared, CUstream stream) const {
+  const auto& problem = problem_as<ConvProblem>("conv");
+  if (prepared_filter_bytes_ == 0) return;
+  const Binding binding = runtime::bind(problem, filter, prepared);
+  check_device();
+  launch(filter_preparation_, binding, stream);
+}
+
+void Plan::run_with_pool(Binding binding, CUstream stream) const {
+  if (binding[Operand::workspace] != 0 || candidate_.workspace_bytes == 0) {
+    check_workspace(binding, candidate_.workspace_bytes);
+    launch(launches_, binding, stream);
     return;
   }
   const Driver& driver = session_->driver();
@@ -146,9 +154,9 @@ void Plan::run_with_pool(const ww_gemm_args& args, CUstream stream) const {
     check(driver, allocated,
           concat("allocate a workspace of ", candidate_.workspace_bytes, " bytes"));
   }
-  operands[static_cast<std::size_t>(Operand::workspace)] = workspace;
+  binding[Operand::workspace] = workspace;
   try {
-    launch(operands, stream);
+    launch(launches_, binding, stream);
   } catch (...) {
     driver.memory_free_async(workspace, stream);
     throw;

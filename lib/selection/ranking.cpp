@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "lib/operations/product.hpp"
 #include "lib/status.hpp"
 #include "lib/text.hpp"
 
@@ -38,6 +39,13 @@ KnobFilter::KnobFilter(const Variant& variant, std::string_view text) {
 
 bool KnobFilter::admits(const Inputs& inputs) const {
   return std::ranges::all_of(fixed_, [&](auto knob) { return inputs[knob.first] == knob.second; });
+}
+
+std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
+                                 const DeviceInfo& device) {
+  if (&variant.schema() == &schema_of(problem)) return make_inputs(problem, device);
+  const auto product = variant.operation == "gemm" ? as_plain_product(problem) : std::nullopt;
+  return product ? std::optional(make_inputs(product->problem, device)) : std::nullopt;
 }
 
 std::vector<double> term_weights(const Variant& variant, const CostModel* model) {

@@ -30,6 +30,11 @@ class KnobFilter {
   std::vector<std::pair<std::size_t, std::int64_t>> fixed_;
 };
 
+// What the variant's expressions see of the problem: for a product's variant on a convolution,
+// that convolution as a product. Empty if the variant is for another operation.
+std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
+                                 const DeviceInfo& device);
+
 // A weight for each of the variant's cost terms. `model` may be null.
 std::vector<double> term_weights(const Variant& variant, const CostModel* model);
 

@@ -8,11 +8,12 @@
 namespace warpwright::runtime {
 namespace {
 
-using Edit = std::function<void(Problem&)>;
+template <typename Fields>
+using Edits = std::vector<std::function<void(Fields&)>>;
 
 constexpr std::size_t most_edits = 4;
 
-void pad_and_align(Problem& p) {
+void pad_and_align(GemmProblem& p) {
   for (std::int64_t* pitch :
        {&p.lda, &p.ldb, &p.ldc, &p.ldd, &p.stride_a, &p.stride_b, &p.stride_c, &p.stride_d}) {
     *pitch = ceil_div(*pitch, max_alignment) * max_alignment;
@@ -25,35 +26,74 @@ void flip(std::int64_t& transpose, std::int64_t& leading, std::int64_t rows, std
   leading = std::max<std::int64_t>(1, transpose ? rows : columns);
 }
 
-void use_operand_type(Problem& p, ww_type type) {
-  const Problem usual = make_problem(ww_gemm_desc_of(type, 1, 1, 1));
+void use_operand_type(GemmProblem& p, ww_type type) {
+  const GemmProblem usual = make_problem(ww_gemm_desc_of(type, 1, 1, 1));
   p.type_a = p.type_b = type;
   p.type_c = p.type_d = p.type_bias = usual.type_d;
   p.type_compute = usual.type_compute;
 }
 
 // Single changes, from the least to the most drastic.
-std::vector<Edit> list_edits() {
-  std::vector<Edit> edits = {
-      [](Problem& p) { p.type_bias = p.type_d; },
-      [](Problem& p) { p.type_c = p.type_d; },
-      [](Problem& p) { p.type_b = p.type_a; },
-      [](Problem& p) { p.type_compute = p.type_a == WW_TYPE_I8 ? WW_TYPE_I32 : WW_TYPE_F32; },
-      [](Problem& p) { p.scale_mode_a = p.scale_mode_b = WW_SCALE_NONE; },
+Edits<GemmProblem> list_edits(const GemmProblem& /*problem*/) {
+  Edits<GemmProblem> edits = {
+      [](GemmProblem& p) { p.type_bias = p.type_d; },
+      [](GemmProblem& p) { p.type_c = p.type_d; },
+      [](GemmProblem& p) { p.type_b = p.type_a; },
+      [](GemmProblem& p) { p.type_compute = p.type_a == WW_TYPE_I8 ? WW_TYPE_I32 : WW_TYPE_F32; },
+      [](GemmProblem& p) { p.scale_mode_a = p.scale_mode_b = WW_SCALE_NONE; },
       pad_and_align,
-      [](Problem& p) { flip(p.transpose_a, p.lda, p.m, p.k); },
-      [](Problem& p) { flip(p.transpose_b, p.ldb, p.k, p.n); },
+      [](GemmProblem& p) { flip(p.transpose_a, p.lda, p.m, p.k); },
+      [](GemmProblem& p) { flip(p.transpose_b, p.ldb, p.k, p.n); },
   };
   for (const auto mode :
-       {&Problem::fast_accumulation, &Problem::batch_invariant, &Problem::activation,
-        &Problem::c_after_activation, &Problem::bias_axis, &Problem::sum_batch}) {
-    edits.emplace_back([mode](Problem& p) { p.*mode = 0; });
+       {&GemmProblem::fast_accumulation, &GemmProblem::batch_invariant, &GemmProblem::activation,
+        &GemmProblem::c_after_activation, &GemmProblem::bias_axis, &GemmProblem::sum_batch}) {
+    edits.emplace_back([mode](GemmProblem& p) { p.*mode = 0; });
   }
   for (const ww_type type : {WW_TYPE_F32, WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_I32}) {
-    edits.emplace_back([type](Problem& p) { p.type_c = p.type_d = p.type_bias = type; });
+    edits.emplace_back([type](GemmProblem& p) { p.type_c = p.type_d = p.type_bias = type; });
   }
   for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32, WW_TYPE_E4M3, WW_TYPE_I8}) {
-    edits.emplace_back([type](Problem& p) { use_operand_type(p, type); });
+    edits.emplace_back([type](GemmProblem& p) { use_operand_type(p, type); });
+  }
+  return edits;
+}
+
+// The edits that convolution and pooling share.
+template <typename Fields>
+void add_tensor_edits(Edits<Fields>& edits) {
+  edits.emplace_back(
+      [](Fields& p) { p.align_input = p.align_output_gradient = p.align_result = max_alignment; });
+  for (const ww_layout layout :
+       {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST, WW_LAYOUT_BATCH_LAST}) {
+    edits.emplace_back([layout](Fields& p) { p.layout = layout; });
+  }
+}
+
+Edits<ConvProblem> list_edits(const ConvProblem& /*problem*/) {
+  Edits<ConvProblem> edits = {
+      [](ConvProblem& p) { p.direct_only = 0; },
+      [](ConvProblem& p) { p.type_compute = WW_TYPE_F32; },
+      [](ConvProblem& p) { p.type_result = p.type; },
+      [](ConvProblem& p) { p.activation = 0; },
+      [](ConvProblem& p) { p.has_bias = 0; },
+      [](ConvProblem& p) { p.align_filter = p.align_addend = p.align_bias = max_alignment; },
+  };
+  add_tensor_edits(edits);
+  for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32}) {
+    edits.emplace_back([type](ConvProblem& p) {
+      p.type = p.type_result = type;
+      p.type_compute = WW_TYPE_F32;
+    });
+  }
+  return edits;
+}
+
+Edits<PoolProblem> list_edits(const PoolProblem& /*problem*/) {
+  Edits<PoolProblem> edits;
+  add_tensor_edits(edits);
+  for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32}) {
+    edits.emplace_back([type](PoolProblem& p) { p.type = type; });
   }
   return edits;
 }
@@ -61,22 +101,23 @@ std::vector<Edit> list_edits() {
 bool supported(const VariantSet& variants, const Problem& problem, const DeviceInfo& device) {
   const Inputs inputs = make_inputs(problem, device);
   std::vector<Candidate> legal;
-  return std::ranges::any_of(variants.screen(inputs), [&](const Variant* variant) {
+  return std::ranges::any_of(variants.screen(problem, device), [&](const Variant* variant) {
     return add_candidates(*variant, inputs, {}, unlimited_workspace, nullptr, legal) == nullptr;
   });
 }
 
 // A breadth-first search over sets of edits.
-std::optional<Problem> nearest_supported(const VariantSet& variants, const Problem& problem,
+template <typename Fields>
+std::optional<Problem> nearest_supported(const VariantSet& variants, const Fields& problem,
                                          const DeviceInfo& device) {
-  const std::vector<Edit> edits = list_edits();
+  const Edits<Fields> edits = list_edits(problem);
   std::set<Inputs> seen = {make_inputs(problem, device)};
-  std::vector<Problem> frontier = {problem};
+  std::vector<Fields> frontier = {problem};
   for (std::size_t depth = 0; depth < most_edits; ++depth) {
-    std::vector<Problem> next;
-    for (const Problem& start : frontier) {
-      for (const Edit& edit : edits) {
-        Problem changed = start;
+    std::vector<Fields> next;
+    for (const Fields& start : frontier) {
+      for (const auto& edit : edits) {
+        Fields changed = start;
         edit(changed);
         if (!seen.insert(make_inputs(changed, device)).second) continue;
         if (supported(variants, changed, device)) return changed;
@@ -128,7 +169,8 @@ StatusError refusal(const Selector& selector, const Problem& problem, const Devi
                         least);
     }
   }
-  const std::optional<Problem> nearest = nearest_supported(variants, problem, device);
+  const std::optional<Problem> nearest = std::visit(
+      [&](const auto& fields) { return nearest_supported(variants, fields, device); }, problem);
   return make_error(
       WW_ERROR_UNSUPPORTED, "no variant runs ", subject,
       nearest ? "; the nearest supported problem has " + describe_difference(problem, *nearest)

@@ -1,5 +1,6 @@
 #include "lib/selection/selector.hpp"
 
+#include "lib/operations/product.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -8,6 +9,14 @@ namespace {
 // Compiling a shortlist costs about as much as judging every variant this many times, so a program
 // with a few shapes never pays for one.
 constexpr int selections_before_shortlist = 8;
+
+// The products' variants are the more finely tuned, so a convolution's own takes their place only
+// if it is predicted to need less than this share of their time.
+constexpr double share_that_beats_a_product = 0.7;
+
+std::optional<Choice> because(const std::optional<Candidate>& candidate, ww_choice why) {
+  return candidate ? std::optional(Choice{*candidate, why}) : std::nullopt;
+}
 
 std::optional<Candidate> cheapest(const std::vector<Candidate>& candidates) {
   if (candidates.empty()) return std::nullopt;
@@ -24,7 +33,7 @@ std::optional<Candidate> cheapest_of(std::span<const Variant* const> variants, c
 }
 
 // Decided at a fixed shape and without calibration, so that neither m nor tuning can change it.
-std::string_view invariant_summation(std::span<const Variant* const> variants, Problem problem,
+std::string_view invariant_summation(std::span<const Variant* const> variants, GemmProblem problem,
                                      const DeviceInfo& device) {
   problem.m = 256;
   problem.n = problem.k = problem.lda = problem.ldb = problem.ldc = problem.ldd = 4096;
@@ -55,16 +64,17 @@ const CostModel* Selector::model_for(const DeviceInfo& device) const {
 }
 
 const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo& device) const {
-  const Inputs inputs = make_inputs(problem, device);
-  std::pair key(KindKey{}, model_for(device));
-  std::copy_n(inputs.begin() + first_kind_input, key.first.size(), key.first.begin());
+  Inputs inputs = make_inputs(problem, device);
+  std::fill_n(inputs.begin(), schema_of(problem).first_kind, 0);
+  const KindKey key(problem.index(), inputs, model_for(device));
 
   const std::lock_guard lock(mutex_);
   if (const auto found = kinds_.find(key); found != kinds_.end()) return found->second;
-  std::vector<const Variant*> variants = variants_->screen(inputs);
+  std::vector<const Variant*> variants = variants_->screen(problem, device);
   std::string_view summation;
-  if (problem.batch_invariant) {
-    summation = invariant_summation(variants, problem, device);
+  if (const auto* product = std::get_if<GemmProblem>(&problem);
+      product && product->batch_invariant) {
+    summation = invariant_summation(variants, *product, device);
     std::erase_if(variants,
                   [&](const Variant* variant) { return variant->summation != summation; });
   }
@@ -74,16 +84,18 @@ const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo
   return kind;
 }
 
-const char* Selector::judge(const Variant& variant, const Kind& kind, const Inputs& inputs,
-                            const Constraints& constraints, const CostModel* model,
-                            std::vector<Candidate>& legal) const {
+const char* Selector::judge(const Variant& variant, const Kind& kind, const Problem& problem,
+                            const DeviceInfo& device, const Constraints& constraints,
+                            const CostModel* model, std::vector<Candidate>& legal) const {
   const KnobFilter filter(variant, constraints.knobs);
-  if (!variants_->runs_on(variant, static_cast<int>(inputs[compute_capability_input]))) {
+  const std::optional<Inputs> inputs = inputs_for(variant, problem, device);
+  if (!inputs) return "it is for another operation";
+  if (!variants_->runs_on(variant, device.compute_capability)) {
     return "it was not built for this GPU";
   }
   const std::size_t count_before = legal.size();
   const char* reason =
-      add_candidates(variant, inputs, filter, constraints.workspace_limit, model, legal);
+      add_candidates(variant, *inputs, filter, constraints.workspace_limit, model, legal);
   if (reason != nullptr || kind.summation.empty() || variant.summation == kind.summation) {
     return reason;
   }
@@ -114,26 +126,33 @@ std::optional<Candidate> Selector::tuned(const Problem& problem, const DeviceInf
   const Constraints winner{entry->second.variant, entry->second.knobs, workspace_limit};
   std::vector<Candidate> legal;
   try {
-    judge(named(winner), kind, make_inputs(problem, device), winner, model_for(device), legal);
+    judge(named(winner), kind, problem, device, winner, model_for(device), legal);
   } catch (const StatusError&) {
     return std::nullopt;
   }
   return cheapest(legal);
 }
 
+std::optional<Choice> Selector::predict(const Kind& kind, const Inputs& inputs,
+                                        const CostModel* model, std::int64_t workspace_limit) {
+  if (kind.selections < selections_before_shortlist) {
+    ++kind.selections;
+    return because(cheapest_of(kind.variants, inputs, workspace_limit, model), WW_CHOSEN_BY_MODEL);
+  }
+  const Shortlist& shortlist =
+      kind.shortlist.get([&] { return Shortlist(kind.variants, inputs, model); });
+  return because(shortlist.best(inputs, workspace_limit), WW_CHOSEN_BY_MODEL);
+}
+
 std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo& device,
                                        const Constraints& constraints) const {
-  const auto because = [](const std::optional<Candidate>& candidate, ww_choice why) {
-    return candidate ? std::optional(Choice{*candidate, why}) : std::nullopt;
-  };
   const Kind& kind = kind_of(problem, device);
-  const Inputs inputs = make_inputs(problem, device);
   const CostModel* model = model_for(device);
   const std::int64_t limit = constraints.workspace_limit;
 
   if (!constraints.variant.empty() || !constraints.knobs.empty()) {
     std::vector<Candidate> legal;
-    judge(named(constraints), kind, inputs, constraints, model, legal);
+    judge(named(constraints), kind, problem, device, constraints, model, legal);
     return because(cheapest(legal), WW_CHOSEN_BY_CALLER);
   }
   if (!constraints.ignore_tuning) {
@@ -141,27 +160,29 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
       return because(winner, WW_CHOSEN_BY_TUNING);
     }
   }
-  if (kind.selections < selections_before_shortlist) {
-    ++kind.selections;
-    return because(cheapest_of(kind.variants, inputs, limit, model), WW_CHOSEN_BY_MODEL);
-  }
-  const Shortlist& shortlist =
-      kind.shortlist.get([&] { return Shortlist(kind.variants, inputs, model); });
-  return because(shortlist.best(inputs, limit), WW_CHOSEN_BY_MODEL);
+  const std::optional<Choice> own = predict(kind, make_inputs(problem, device), model, limit);
+  const std::optional<PlainProduct> product = as_plain_product(problem);
+  const std::optional<Choice> plain =
+      product ? choose(product->problem, device, constraints) : std::nullopt;
+  const bool own_wins =
+      !plain || (own && own->candidate.predicted_ns <
+                            share_that_beats_a_product * plain->candidate.predicted_ns);
+  return own_wins ? own : plain;
 }
 
 std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& device,
                                       const Constraints& constraints) const {
   const Kind& kind = kind_of(problem, device);
-  const Inputs inputs = make_inputs(problem, device);
   const CostModel* model = model_for(device);
   std::vector<Candidate> legal, illegal;
   const auto add = [&](const Variant& variant) {
-    const char* reason = judge(variant, kind, inputs, constraints, model, legal);
+    const char* reason = judge(variant, kind, problem, device, constraints, model, legal);
     if (reason != nullptr) illegal.push_back({.variant = &variant, .reason = reason});
   };
   if (constraints.variant.empty() && constraints.knobs.empty()) {
-    std::ranges::for_each(variants_->variants(), add);
+    for (const Variant& variant : variants_->variants()) {
+      if (inputs_for(variant, problem, device)) add(variant);
+    }
   } else {
     add(named(constraints));
   }

@@ -1,4 +1,5 @@
-// Chooses among the variants: the legal ones, then a tuned entry, then the cost model.
+// Chooses among the variants: the legal ones, then a tuned entry, then the cost model. A
+// convolution that is a plain product has the products' variants among its own.
 #pragma once
 
 #include <map>
@@ -15,6 +16,10 @@ struct Constraints {
   std::string_view knobs;
   std::int64_t workspace_limit = unlimited_workspace;
   bool ignore_tuning = false;
+
+  void limit_workspace(std::size_t bytes) {
+    workspace_limit = static_cast<std::int64_t>(std::min<std::size_t>(bytes, unlimited_workspace));
+  }
 };
 
 struct Choice {
@@ -49,20 +54,23 @@ class Selector {
     Lazy<Shortlist> shortlist;
     mutable std::atomic<int> selections = 0;
   };
-  using KindKey = std::array<std::int64_t, resident_clusters_input - first_kind_input>;
+  // The operation, the inputs but for the shape, and the calibration.
+  using KindKey = std::tuple<std::size_t, Inputs, const CostModel*>;
 
   const Kind& kind_of(const Problem& problem, const DeviceInfo& device) const;
-  const char* judge(const Variant& variant, const Kind& kind, const Inputs& inputs,
-                    const Constraints& constraints, const CostModel* model,
-                    std::vector<Candidate>& legal) const;
+  const char* judge(const Variant& variant, const Kind& kind, const Problem& problem,
+                    const DeviceInfo& device, const Constraints& constraints,
+                    const CostModel* model, std::vector<Candidate>& legal) const;
   const Variant& named(const Constraints& constraints) const;
+  static std::optional<Choice> predict(const Kind& kind, const Inputs& inputs,
+                                       const CostModel* model, std::int64_t workspace_limit);
   std::optional<Candidate> tuned(const Problem& problem, const DeviceInfo& device, const Kind& kind,
                                  std::int64_t workspace_limit) const;
 
   std::shared_ptr<const VariantSet> variants_;
   TuningFile tuning_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<KindKey, const CostModel*>, Kind> kinds_;
+  mutable std::map<KindKey, Kind> kinds_;
 };
 
 // Why choose() found nothing, and what would work.

@@ -4,12 +4,12 @@ namespace warpwright::runtime {
 namespace {
 
 // Copies node `id` of `from` into `to`, where only the shape is unknown.
-NodeId specialize(const Graph& from, NodeId id, const Inputs& inputs,
+NodeId specialize(const Graph& from, NodeId id, const Inputs& inputs, std::size_t first_kind,
                   const std::vector<NodeId>& copies, Graph& to) {
   const Node& node = from[id];
   if (node.operation == Operation::constant) return to.constant(node.constant());
   if (node.operation == Operation::input) {
-    return node.a < first_kind_input ? to.input(node.a) : to.constant(inputs[node.a]);
+    return node.a < first_kind ? to.input(node.a) : to.constant(inputs[node.a]);
   }
   return to.apply(node.operation, copies[node.a], copies[node.b], copies[node.c]);
 }
@@ -40,7 +40,7 @@ void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* mod
         setting == 0 ? rules.needed : rules.outdated(before, inputs);
     if (outdated.empty()) continue;
     for (const NodeId id : outdated)
-      copies[id] = specialize(rules.graph, id, inputs, copies, graph);
+      copies[id] = specialize(rules.graph, id, inputs, variant.schema().first_kind, copies, graph);
 
     // Tests that all settings share come first, so that they share their conjunction too.
     NodeId legal = graph.constant(1);

@@ -2,22 +2,42 @@
 
 #include <fcntl.h>
 
+#include <filesystem>
+
 #include "lib/status.hpp"
 #include "lib/tuning/file.hpp"
 
 namespace warpwright::runtime {
 
-void record_problem(const std::string& path, const Problem& problem) {
-  std::string header = "op,dtype";
-  const bool arithmetic = problem.type_compute >= WW_TYPE_TF32;
-  std::string row = concat(problem.transpose_a ? "t" : "n", problem.transpose_b ? "t," : "n,",
-                           type_names[arithmetic ? problem.type_compute : problem.type_a]);
+namespace {
+
+// The columns, and the problem's row.
+std::pair<std::string, std::string> tabulate(const Problem& problem) {
+  std::string header, row;
+  if (const auto* p = std::get_if<GemmProblem>(&problem)) {
+    header = "op,dtype";
+    row = concat(p->transpose_a ? "t" : "n", p->transpose_b ? "t," : "n,",
+                 type_names[p->type_compute >= WW_TYPE_TF32 ? p->type_compute : p->type_a]);
+  }
   for (const auto& [name, value] : field_texts(problem)) {
     if (name.starts_with("transpose_")) continue;
-    header += concat(",", name);
-    row += concat(",", value);
+    header += concat(header.empty() ? "" : ",", name);
+    row += concat(row.empty() ? "" : ",", value);
   }
+  return {header, row};
+}
 
+std::string path_for(const std::string& given, const Problem& problem) {
+  if (std::holds_alternative<GemmProblem>(problem)) return given;
+  std::filesystem::path path = given;
+  return path.replace_extension(concat(schema_of(problem).operation, path.extension().string()));
+}
+
+}  // namespace
+
+void record_problem(const std::string& products_path, const Problem& problem) {
+  const std::string path = path_for(products_path, problem);
+  const auto [header, row] = tabulate(problem);
   const File file(path, O_RDWR | O_CREAT | O_APPEND);
   file.lock();
   const std::string text = file.read_rest();

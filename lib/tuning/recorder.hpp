@@ -8,7 +8,8 @@
 namespace warpwright::runtime {
 
 // Appends the problem unless the file has it. Any number of processes may share a file. Throws
-// StatusError if it cannot be written, or holds something else.
-void record_problem(const std::string& path, const Problem& problem);
+// StatusError if it cannot be written, or holds something else. Other operations have other
+// columns, so they go beside the products: for shapes.csv, to shapes.conv.csv and shapes.pool.csv.
+void record_problem(const std::string& products_path, const Problem& problem);
 
 }  // namespace warpwright::runtime

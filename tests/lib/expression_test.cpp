@@ -9,8 +9,9 @@ namespace warpwright::runtime {
 namespace {
 
 NodeId parse(std::string_view text, Graph& graph) {
-  return parse_expression(text, graph,
-                          [&](std::string_view name) { return find_builtin(name, graph); });
+  return parse_expression(text, graph, [&](std::string_view name) {
+    return find_builtin(*find_schema("gemm"), name, graph);
+  });
 }
 
 // With m, n and k as given, by the graph's evaluator; the compiled program must agree.

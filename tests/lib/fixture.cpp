@@ -71,7 +71,7 @@ Product::Product(const ww::Handle& handle, const ww_gemm_desc& desc, float alpha
 }
 
 bool Product::is_right() const {
-  const Problem& p = problem_;
+  const GemmProblem& p = problem_;
   const std::vector<float> a = a_.to_host(), b = b_.to_host(), c = c_.to_host();
   std::vector<float> expected(d_.size(), untouched);
   for (std::int64_t item = 0; item < p.batch; ++item) {

@@ -47,7 +47,7 @@ class Product {
   ww_gemm_args args;
 
  private:
-  Problem problem_;
+  GemmProblem problem_;
   ww::Buffer<float> a_, b_, c_, d_;
   float alpha_, beta_;
 };

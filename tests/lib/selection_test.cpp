@@ -97,7 +97,8 @@ TEST_F(Selection, ARefusalNamesTheNearestSupportedProblem) {
       {"type_a=i8", "has type_a = f32, type_b = f32"}};
   const ww::Handle handle = create();
   for (const auto& [fields, nearest] : cases) {
-    const ww_gemm_desc desc = to_desc(parse_problem(std::string("gemm m=8 n=8 k=8 ") + fields));
+    const ww_gemm_desc desc =
+        to_desc(std::get<GemmProblem>(parse_problem(std::string("gemm m=8 n=8 k=8 ") + fields)));
     EXPECT_THAT(failure_of([&] { handle.plan(desc); }),
                 testing::AllOf(HasSubstr("UNSUPPORTED"), HasSubstr(nearest)));
   }

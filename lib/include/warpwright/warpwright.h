@@ -1,4 +1,5 @@
-/* Warpwright: fast matrix products on NVIDIA GPUs. Valid C99; needs no CUDA header.
+/* Warpwright: fast matrix products, convolution and pooling on NVIDIA GPUs. Valid C99; needs no
+ * CUDA header.
  *
  *   ww_handle* handle;
  *   ww_gemm_desc desc = ww_gemm_desc_of(WW_TYPE_F16, m, n, k);
@@ -271,7 +272,8 @@ typedef struct ww_candidate {
   size_t workspace_bytes;
   double predicted_us;
   int32_t launches;
-  int32_t choice; /* A ww_choice. */
+  int32_t choice;      /* A ww_choice. */
+  double error_growth; /* Its rounding error over a direct sum's: above 1 for Winograd's method. */
 } ww_candidate;
 
 /* Chooses a variant for the calling thread's device, and loads its kernels. `options` may be
@@ -291,6 +293,194 @@ typedef void (*ww_candidate_callback)(const ww_candidate* candidate, void* user_
 /* Reports the legal candidates, fastest predicted first, and then each variant that has none, with
  * the reason. `options` may be null. With a `device` it needs no GPU; null is the current one. */
 WW_API ww_status ww_gemm_candidates(ww_handle* handle, const ww_gemm_desc* desc,
+                                    const ww_plan_options* options, const ww_device_info* device,
+                                    ww_candidate_callback callback, void* user_data);
+
+/* ---- Convolution ----
+ *
+ * Tensors are dense, with a batch, channels and three more dimensions. For two dimensions set d and
+ * t to 1; for one, h and r too. The functions are like those of a product. */
+
+typedef enum ww_pass {
+  WW_PASS_FORWARD = 0,        /* The result is the output. */
+  WW_PASS_INPUT_GRADIENT = 1, /* It is shaped like the input. Also a transposed convolution. */
+  WW_PASS_FILTER_GRADIENT = 2 /* It is shaped like the filter. */
+} ww_pass;
+
+/* Of the input, the filter and the output, each from its outermost dimension. A filter's c counts
+ * the channels of one group. */
+typedef enum ww_layout {
+  WW_LAYOUT_CHANNELS_LAST = 0,  /* ndhwc, ktrsc, nmpqk */
+  WW_LAYOUT_CHANNELS_FIRST = 1, /* ncdhw, kctrs, nkmpq */
+  WW_LAYOUT_BATCH_LAST = 2      /* cdhwn, ctrsk, kmpqn */
+} ww_layout;
+
+/* result = activation(alpha * sum + beta * addend + bias), where the sum is a cross-correlation or
+ * one of its gradients. The extents are the forward pass's, whatever the pass, and at least 1. */
+typedef struct ww_conv_desc {
+  size_t size;
+  int64_t n, c, k;                            /* The batch, and the input and output channels. */
+  int64_t d, h, w;                            /* The input. */
+  int64_t t, r, s;                            /* The filter. */
+  int64_t pad_d, pad_h, pad_w;                /* Zeros on either side. */
+  int64_t stride_d, stride_h, stride_w;       /* By default 1, like the next four. */
+  int64_t dilation_d, dilation_h, dilation_w; /* The distance between the filter's taps. */
+  int64_t groups;                             /* Divides c and k. Depthwise is groups = c. */
+  int32_t pass;                               /* A ww_pass. */
+  int32_t layout;                             /* A ww_layout. */
+  int32_t type;            /* Of the tensors that are multiplied: f32, f16 or bf16. Required. */
+  int32_t type_result;     /* Also of the addend and the bias: by default `type`; or f32. */
+  int32_t type_compute;    /* By default f32. For f32 tensors, tf32 or f32_split may be allowed. */
+  int32_t has_bias;        /* A value for each channel of the result. Not in the filter gradient. */
+  int32_t activation;      /* A ww_activation. Not in the filter gradient. */
+  int32_t direct_only;     /* Rules out methods, such as Winograd's, that round more. */
+  int32_t constant_filter; /* A plan may transform the filter once: see ww_conv_prepare_filter(). */
+  /* As in ww_gemm_desc. ww_conv() ignores these, and constant_filter. */
+  int32_t align_input, align_filter, align_output_gradient, align_addend, align_result, align_bias;
+  int32_t reserved; /* Zero. */
+} ww_conv_desc;
+
+/* A pass reads the two of the first three tensors that its result is not shaped like. */
+typedef struct ww_conv_args {
+  size_t size;
+  const void* input;
+  const void* filter;
+  const void* output_gradient;
+  const void* addend; /* May be the result. Not read, and may be null, when beta is 0. */
+  void* result;       /* It must not overlap the tensors that are multiplied. */
+  const void* bias;
+  const void* prepared_filter; /* Read in place of `filter` by a plan that prepares one. */
+  float alpha;                 /* The rest is as in ww_gemm_args. */
+  float beta;
+  const float* alpha_pointer;
+  const float* beta_pointer;
+  void* workspace;
+  size_t workspace_bytes;
+} ww_conv_args;
+
+/* Forward, in two dimensions, channels last. `type` may be WW_TYPE_TF32 or WW_TYPE_F32_SPLIT. */
+static inline ww_conv_desc ww_conv_desc_of(ww_type type, int64_t n, int64_t c, int64_t k, int64_t h,
+                                           int64_t w, int64_t r, int64_t s) {
+  const int arithmetic = type == WW_TYPE_TF32 || type == WW_TYPE_F32_SPLIT;
+  ww_conv_desc desc;
+  memset(&desc, 0, sizeof desc);
+  desc.size = sizeof desc;
+  desc.n = n;
+  desc.c = c;
+  desc.k = k;
+  desc.d = desc.t = 1;
+  desc.h = h;
+  desc.w = w;
+  desc.r = r;
+  desc.s = s;
+  desc.type = arithmetic ? WW_TYPE_F32 : type;
+  desc.type_compute = arithmetic ? type : WW_TYPE_DEFAULT;
+  return desc;
+}
+
+/* The tensor that the pass does not read may be null. */
+static inline ww_conv_args ww_conv_args_of(const void* input, const void* filter,
+                                           const void* output_gradient, void* result) {
+  ww_conv_args args;
+  memset(&args, 0, sizeof args);
+  args.size = sizeof args;
+  args.input = input;
+  args.filter = filter;
+  args.output_gradient = output_gradient;
+  args.result = result;
+  args.alpha = 1.0f;
+  return args;
+}
+
+/* Checks `desc`, and writes four numbers: the output's k, m, p and q. Needs no GPU. */
+WW_API ww_status ww_conv_output_extents(const ww_conv_desc* desc, int64_t* extents);
+
+WW_API ww_status ww_conv(ww_handle* handle, const ww_conv_desc* desc, const ww_conv_args* args,
+                         ww_stream stream);
+WW_API ww_status ww_conv_plan(ww_handle* handle, const ww_conv_desc* desc,
+                              const ww_plan_options* options, ww_plan** plan);
+WW_API ww_status ww_conv_run(const ww_plan* plan, const ww_conv_args* args, ww_stream stream);
+WW_API ww_status ww_conv_candidates(ww_handle* handle, const ww_conv_desc* desc,
+                                    const ww_plan_options* options, const ww_device_info* device,
+                                    ww_candidate_callback callback, void* user_data);
+
+/* Above 0 if the plan was made with constant_filter, and transforms its filter. */
+WW_API size_t ww_plan_prepared_filter_bytes(const ww_plan* plan);
+/* Fills that many bytes, aligned to 256, for this plan's runs. If that is 0 it does nothing, and
+ * the runs read `filter`. Like a run, it only launches. */
+WW_API ww_status ww_conv_prepare_filter(const ww_plan* plan, const void* filter,
+                                        void* prepared_filter, ww_stream stream);
+
+/* ---- Pooling ---- */
+
+typedef enum ww_pool_mode {
+  WW_POOL_MAX = 0,                  /* NaN wins. Of equals, the first gets the gradient. */
+  WW_POOL_AVERAGE = 1,              /* Of the window's elements that are inside the input. */
+  WW_POOL_AVERAGE_WITH_PADDING = 2, /* Padding counts as zeros. */
+  WW_POOL_L2 = 3                    /* The root of the sum of the squares. */
+} ww_pool_mode;
+
+typedef struct ww_pool_desc {
+  size_t size;
+  int64_t n, c, d, h, w;                          /* The input. Every extent is at least 1. */
+  int64_t j, t, r, s;                             /* The window. j spans channels, as in maxout. */
+  int64_t pad_c, pad_d, pad_h, pad_w;             /* On either side; less than the window. */
+  int64_t stride_c, stride_d, stride_h, stride_w; /* By default the window's extents. */
+  int32_t pass;                                   /* Forward, or the input gradient. */
+  int32_t layout;                                 /* A ww_layout. */
+  int32_t mode;                                   /* A ww_pool_mode. */
+  int32_t type;                                   /* f32, f16 or bf16. Required. */
+  int32_t align_input, align_output_gradient, align_result; /* As in ww_gemm_desc. */
+  int32_t reserved;                                         /* Zero. */
+} ww_pool_desc;
+
+typedef struct ww_pool_args {
+  size_t size;
+  const void* input;           /* The gradient of an average does without. */
+  const void* output_gradient; /* Only for the input gradient. */
+  void* result;                /* It must not overlap the other two. */
+  void* workspace;             /* As in ww_gemm_args. */
+  size_t workspace_bytes;
+} ww_pool_args;
+
+/* Forward, in two dimensions, channels last, with windows that adjoin. */
+static inline ww_pool_desc ww_pool_desc_of(ww_type type, ww_pool_mode mode, int64_t n, int64_t c,
+                                           int64_t h, int64_t w, int64_t r, int64_t s) {
+  ww_pool_desc desc;
+  memset(&desc, 0, sizeof desc);
+  desc.size = sizeof desc;
+  desc.n = n;
+  desc.c = c;
+  desc.d = desc.j = desc.t = 1;
+  desc.h = h;
+  desc.w = w;
+  desc.r = r;
+  desc.s = s;
+  desc.mode = mode;
+  desc.type = type;
+  return desc;
+}
+
+static inline ww_pool_args ww_pool_args_of(const void* input, const void* output_gradient,
+                                           void* result) {
+  ww_pool_args args;
+  memset(&args, 0, sizeof args);
+  args.size = sizeof args;
+  args.input = input;
+  args.output_gradient = output_gradient;
+  args.result = result;
+  return args;
+}
+
+/* As ww_conv_output_extents(). */
+WW_API ww_status ww_pool_output_extents(const ww_pool_desc* desc, int64_t* extents);
+
+WW_API ww_status ww_pool(ww_handle* handle, const ww_pool_desc* desc, const ww_pool_args* args,
+                         ww_stream stream);
+WW_API ww_status ww_pool_plan(ww_handle* handle, const ww_pool_desc* desc,
+                              const ww_plan_options* options, ww_plan** plan);
+WW_API ww_status ww_pool_run(const ww_plan* plan, const ww_pool_args* args, ww_stream stream);
+WW_API ww_status ww_pool_candidates(ww_handle* handle, const ww_pool_desc* desc,
                                     const ww_plan_options* options, const ww_device_info* device,
                                     ww_candidate_callback callback, void* user_data);
 

@@ -42,7 +42,8 @@ struct Candidate {
         workspace_bytes(from.workspace_bytes),
         predicted_us(from.predicted_us),
         launches(from.launches),
-        choice(static_cast<ww_choice>(from.choice)) {}
+        choice(static_cast<ww_choice>(from.choice)),
+        error_growth(from.error_growth) {}
 
   std::string variant, family, hash, knobs, reason;
   bool legal;
@@ -51,6 +52,7 @@ struct Candidate {
   double predicted_us;
   int launches;
   ww_choice choice;
+  double error_growth;
 };
 
 // Copies of a Plan, a Handle or a Buffer refer to one object.
@@ -61,6 +63,16 @@ class Plan {
   void run(const ww_gemm_args& args, ww_stream stream = nullptr) const {
     check(ww_gemm_run(get(), &args, stream));
   }
+  void run(const ww_conv_args& args, ww_stream stream = nullptr) const {
+    check(ww_conv_run(get(), &args, stream));
+  }
+  void run(const ww_pool_args& args, ww_stream stream = nullptr) const {
+    check(ww_pool_run(get(), &args, stream));
+  }
+  void prepare_filter(const void* filter, void* prepared, ww_stream stream = nullptr) const {
+    check(ww_conv_prepare_filter(get(), filter, prepared, stream));
+  }
+  size_t prepared_filter_bytes() const { return ww_plan_prepared_filter_bytes(get()); }
   size_t workspace_bytes() const { return ww_plan_workspace_bytes(get()); }
   Candidate candidate() const { return Candidate(*ww_plan_candidate(get())); }
   ww_plan* get() const { return plan_.get(); }
@@ -81,6 +93,19 @@ inline ww_device_info known_device(const std::string& model) {
   return info;
 }
 
+// The output's k, m, p and q.
+inline std::array<int64_t, 4> output_extents(const ww_conv_desc& desc) {
+  std::array<int64_t, 4> extents{};
+  check(ww_conv_output_extents(&desc, extents.data()));
+  return extents;
+}
+
+inline std::array<int64_t, 4> output_extents(const ww_pool_desc& desc) {
+  std::array<int64_t, 4> extents{};
+  check(ww_pool_output_extents(&desc, extents.data()));
+  return extents;
+}
+
 class Handle {
  public:
   // With the default kernels.
@@ -92,23 +117,38 @@ class Handle {
   void gemm(const ww_gemm_desc& desc, const ww_gemm_args& args, ww_stream stream = nullptr) const {
     check(ww_gemm(get(), &desc, &args, stream));
   }
+  void conv(const ww_conv_desc& desc, const ww_conv_args& args, ww_stream stream = nullptr) const {
+    check(ww_conv(get(), &desc, &args, stream));
+  }
+  void pool(const ww_pool_desc& desc, const ww_pool_args& args, ww_stream stream = nullptr) const {
+    check(ww_pool(get(), &desc, &args, stream));
+  }
 
   Plan plan(const ww_gemm_desc& desc, const ww_plan_options& options = PlanOptions()) const {
-    ww_plan* made = nullptr;
-    check(ww_gemm_plan(get(), &desc, &options, &made));
-    return Plan(made);
+    return plan_with(ww_gemm_plan, desc, options);
+  }
+  Plan plan(const ww_conv_desc& desc, const ww_plan_options& options = PlanOptions()) const {
+    return plan_with(ww_conv_plan, desc, options);
+  }
+  Plan plan(const ww_pool_desc& desc, const ww_plan_options& options = PlanOptions()) const {
+    return plan_with(ww_pool_plan, desc, options);
   }
 
   // As ww_gemm_candidates().
   std::vector<Candidate> candidates(const ww_gemm_desc& desc,
                                     const ww_device_info* device = nullptr,
                                     const ww_plan_options& options = PlanOptions()) const {
-    std::vector<Candidate> all;
-    const auto add = [](const ww_candidate* candidate, void* list) {
-      static_cast<std::vector<Candidate>*>(list)->emplace_back(*candidate);
-    };
-    check(ww_gemm_candidates(get(), &desc, &options, device, add, &all));
-    return all;
+    return list_with(ww_gemm_candidates, desc, device, options);
+  }
+  std::vector<Candidate> candidates(const ww_conv_desc& desc,
+                                    const ww_device_info* device = nullptr,
+                                    const ww_plan_options& options = PlanOptions()) const {
+    return list_with(ww_conv_candidates, desc, device, options);
+  }
+  std::vector<Candidate> candidates(const ww_pool_desc& desc,
+                                    const ww_device_info* device = nullptr,
+                                    const ww_plan_options& options = PlanOptions()) const {
+    return list_with(ww_pool_candidates, desc, device, options);
   }
 
   ww_device_info current_device() const {
@@ -123,6 +163,25 @@ class Handle {
   ww_handle* get() const { return handle_.get(); }
 
  private:
+  template <typename Function, typename Desc>
+  Plan plan_with(Function function, const Desc& desc, const ww_plan_options& options) const {
+    ww_plan* made = nullptr;
+    check(function(get(), &desc, &options, &made));
+    return Plan(made);
+  }
+
+  template <typename Function, typename Desc>
+  std::vector<Candidate> list_with(Function function, const Desc& desc,
+                                   const ww_device_info* device,
+                                   const ww_plan_options& options) const {
+    std::vector<Candidate> all;
+    const auto add = [](const ww_candidate* candidate, void* list) {
+      static_cast<std::vector<Candidate>*>(list)->emplace_back(*candidate);
+    };
+    check(function(get(), &desc, &options, device, add, &all));
+    return all;
+  }
+
   static ww_options options_for(const ww_catalog* const& catalog) {
     ww_options options{};
     options.size = sizeof options;

@@ -1,0 +1,140 @@
+#include "lib/operations/gemm.hpp"
+
+#include "lib/expression/graph.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+inline std::int64_t extent(const char* field, std::int64_t value) {
+  if (value < 0 || value > max_elements) reject_field(field, value, "it must be from 0 to 2^48");
+  return value;
+}
+
+inline std::int64_t storage_type(const char* field, std::int64_t value, std::int64_t fallback) {
+  if (value == WW_TYPE_DEFAULT) value = fallback;
+  if (value < WW_TYPE_F32 || value > WW_TYPE_I32) {
+    reject_field(field, value, "it must be a ww_type from WW_TYPE_F32 to WW_TYPE_I32",
+                 " (tf32 and f32_split are values of type_compute, for f32 operands)");
+  }
+  return value;
+}
+
+void set_types(GemmProblem& problem, const ww_gemm_desc& desc) {
+  const std::int64_t a = problem.type_a = storage_type("type_a", desc.type_a, WW_TYPE_DEFAULT);
+  const bool integer = a == WW_TYPE_I8 || a == WW_TYPE_I32;
+  std::int64_t output = a;
+  if (element_bytes(a) == 1) output = integer ? WW_TYPE_I32 : WW_TYPE_BF16;
+  problem.type_b = storage_type("type_b", desc.type_b, a);
+  problem.type_d = storage_type("type_d", desc.type_d, output);
+  problem.type_c = storage_type("type_c", desc.type_c, problem.type_d);
+  problem.type_bias = storage_type("type_bias", desc.bias_axis != WW_BIAS_NONE ? desc.type_bias : 0,
+                                   problem.type_d);
+
+  std::int64_t compute = desc.type_compute;
+  if (compute == WW_TYPE_DEFAULT) compute = integer ? WW_TYPE_I32 : WW_TYPE_F32;
+  if (compute != WW_TYPE_F32 && (compute < WW_TYPE_I32 || compute > WW_TYPE_F32_SPLIT)) {
+    reject_field("type_compute", compute,
+                 "it must be WW_TYPE_F32, WW_TYPE_TF32, WW_TYPE_F32_SPLIT or WW_TYPE_I32");
+  }
+  problem.type_compute = compute;
+}
+
+void set_modes(GemmProblem& problem, const ww_gemm_desc& desc) {
+  problem.transpose_a = desc.transpose_a != 0;
+  problem.transpose_b = desc.transpose_b != 0;
+  problem.bias_axis = enumerated("bias_axis", desc.bias_axis, WW_BIAS_PER_ROW, "ww_bias_axis");
+  problem.activation =
+      enumerated("activation", desc.activation, WW_ACTIVATION_SILU, "ww_activation");
+  problem.scale_mode_a =
+      enumerated("scale_mode_a", desc.scale_mode_a, WW_SCALE_PER_ROW, "ww_scale_mode");
+  problem.scale_mode_b =
+      enumerated("scale_mode_b", desc.scale_mode_b, WW_SCALE_PER_ROW, "ww_scale_mode");
+  problem.c_after_activation = desc.c_after_activation != 0;
+  problem.sum_batch = desc.sum_batch != 0;
+  problem.batch_invariant = desc.batch_invariant != 0;
+  problem.fast_accumulation = desc.fast_accumulation != 0;
+  if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
+}
+
+// The leading dimension of `batch` stored matrices of `rows` by `columns`.
+inline std::int64_t leading(const char* field, std::int64_t value, std::int64_t rows,
+                            std::int64_t columns, std::int64_t batch, std::int64_t stride) {
+  if (value == 0) value = std::max<std::int64_t>(columns, 1);
+  if (value < columns) {
+    reject_field(field, value, "it must be at least the ", columns,
+                 " elements of a stored row (matrices are row-major)");
+  }
+  const std::int64_t span =
+      saturating_add(saturating_multiply(rows, value), saturating_multiply(batch, stride));
+  if (span > max_elements) {
+    reject_field(field, value, "with ", rows, " rows and a batch stride of ", stride,
+                 " the operand would span more than 2^48 elements");
+  }
+  return value;
+}
+
+void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
+  if (p.batch > 1) {
+    p.stride_a = extent("stride_a", desc.stride_a);
+    p.stride_b = extent("stride_b", desc.stride_b);
+  }
+  if (p.batch > 1 && !p.sum_batch) {
+    p.stride_c = extent("stride_c", desc.stride_c);
+    p.stride_d = extent("stride_d", desc.stride_d);
+    if (p.stride_d == 0 && !p.empty()) {
+      reject_field(
+          "stride_d", 0, "the ", p.batch,
+          " results of a batch cannot share one D; set stride_d, or sum_batch to add them up");
+    }
+  }
+  p.lda = leading("lda", desc.lda, p.transpose_a ? p.k : p.m, p.transpose_a ? p.m : p.k, p.batch,
+                  p.stride_a);
+  p.ldb = leading("ldb", desc.ldb, p.transpose_b ? p.n : p.k, p.transpose_b ? p.k : p.n, p.batch,
+                  p.stride_b);
+  p.ldd = leading("ldd", desc.ldd, p.m, p.n, p.batch, p.stride_d);
+  p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c);
+  p.align_a = alignment("align_a", desc.align_a, p.type_a);
+  p.align_b = alignment("align_b", desc.align_b, p.type_b);
+  p.align_c = alignment("align_c", desc.align_c, p.type_c);
+  p.align_d = alignment("align_d", desc.align_d, p.type_d);
+  p.align_bias = alignment("align_bias", p.bias_axis ? desc.align_bias : 0, p.type_bias);
+}
+
+}  // namespace
+
+GemmProblem make_problem(const ww_gemm_desc& desc) {
+  GemmProblem problem;
+  problem.m = extent("m", desc.m);
+  problem.n = extent("n", desc.n);
+  problem.k = extent("k", desc.k);
+  problem.batch = extent("batch", desc.batch);
+  set_modes(problem, desc);
+  set_types(problem, desc);
+  if (problem.sum_batch && problem.batch == 0) {  // The sum is empty, but D is still written.
+    problem.batch = 1;
+    problem.k = 0;
+  }
+  set_layout(problem, desc);
+  return problem;
+}
+
+ww_gemm_desc to_desc(const GemmProblem& problem) {
+  ww_gemm_desc desc{.size = sizeof desc};
+  WW_GEMM_FIELDS(WW_COPY_FIELD_TO_DESC)
+  return desc;
+}
+
+GemmProblem defaults_for(const GemmProblem& problem) {
+  ww_gemm_desc desc =
+      ww_gemm_desc_of(static_cast<ww_type>(problem.type_a), problem.m, problem.n, problem.k);
+  desc.transpose_a = static_cast<std::int32_t>(problem.transpose_a);
+  desc.transpose_b = static_cast<std::int32_t>(problem.transpose_b);
+  GemmProblem defaults = make_problem(desc);
+  defaults.ldc = problem.ldd;
+  defaults.type_c = defaults.type_bias = problem.type_d;
+  defaults.transpose_a = defaults.transpose_b = 0;
+  defaults.m = defaults.n = defaults.k = defaults.type_a = -1;
+  return defaults;
+}
+
+}  // namespace warpwright::runtime

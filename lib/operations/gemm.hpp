@@ -1,0 +1,36 @@
+// A product as catalogs see it. The fields are those of ww_gemm_desc.
+#pragma once
+
+#include "lib/operations/fields.hpp"
+
+namespace warpwright::runtime {
+
+// clang-format off
+#define WW_GEMM_SHAPE_FIELDS(FIELD)                                                            \
+  FIELD(m) FIELD(n) FIELD(k) FIELD(batch) FIELD(lda) FIELD(ldb) FIELD(ldc) FIELD(ldd)          \
+  FIELD(stride_a) FIELD(stride_b) FIELD(stride_c) FIELD(stride_d)                              \
+  FIELD(align_a) FIELD(align_b) FIELD(align_c) FIELD(align_d) FIELD(align_bias)
+
+#define WW_GEMM_KIND_FIELDS(FIELD)                                                             \
+  FIELD(transpose_a) FIELD(transpose_b) FIELD(type_a) FIELD(type_b) FIELD(type_c)              \
+  FIELD(type_d) FIELD(type_bias) FIELD(type_compute) FIELD(bias_axis) FIELD(activation)        \
+  FIELD(c_after_activation) FIELD(sum_batch) FIELD(scale_mode_a) FIELD(scale_mode_b)           \
+  FIELD(batch_invariant) FIELD(fast_accumulation)
+// clang-format on
+
+#define WW_GEMM_FIELDS(FIELD) WW_GEMM_SHAPE_FIELDS(FIELD) WW_GEMM_KIND_FIELDS(FIELD)
+
+struct GemmProblem {
+  WW_GEMM_FIELDS(WW_DECLARE_FIELD)
+
+  bool empty() const { return m == 0 || n == 0 || batch == 0; }
+  bool operator==(const GemmProblem&) const = default;
+};
+
+// Throws StatusError naming the field, its value and the rule.
+GemmProblem make_problem(const ww_gemm_desc& desc);
+ww_gemm_desc to_desc(const GemmProblem& problem);
+// What each field would be, had it alone been left out; -1 if it cannot be.
+GemmProblem defaults_for(const GemmProblem& problem);
+
+}  // namespace warpwright::runtime
