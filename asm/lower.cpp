@@ -3,12 +3,28 @@
 #include <fmt/core.h>
 
 #include "asm/encode.hpp"
+#include "asm/isa/classes.hpp"
 #include "asm/passes/check.hpp"
 #include "asm/passes/passes.hpp"
 
 namespace warpwright::sass {
 
+void require_on_target(const Kernel& kernel, const std::string& target) {
+  if (target != "sm_90") return;
+  static const Symbol reconfigure("USETMAXREG");
+  for (const Statement& statement : kernel.statements) {
+    if (statement.kind != Statement::Kind::instruction) continue;
+    const Instruction& instruction = statement.instruction;
+    if (class_of(instruction).pipe != Pipe::warpgroup && instruction.opcode != reconfigure)
+      continue;
+    throw Error(kernel.locate(statement.place),
+                fmt::format("{} needs sm_90a, but the target is sm_90", instruction.opcode.text()),
+                {kernel.foreign ? "compile the original for sm_90a" : "write '.target sm_90a'"});
+  }
+}
+
 void lower(Kernel& kernel, const std::string& target, const AssembleOptions& options) {
+  if (!kernel.foreign) require_on_target(kernel, target);
   const auto open = std::ranges::find_if(kernel.statements, [&](const Statement& statement) {
     return !statement.is_label() && (options.reschedule || statement.pinned != Pins::all());
   });

@@ -134,6 +134,7 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target,
   if (checksum(code) == original) return section;
 
   require_allowed(freezes, section);
+  require_on_target(kernel, target);
   if (options.check) require_no_hazard(kernel, target);
   pad_with_nops(code, round_up(code.size(), code_alignment));
   if (isa != nullptr) section.needs = measure(kernel, *isa);

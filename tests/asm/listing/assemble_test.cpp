@@ -77,6 +77,21 @@ TEST(Assemble, RefusesWhatCouldNotRun) {
   }
 }
 
+TEST(Assemble, KeepsTheInstructionsOfSm90aOutOfSm90) {
+  const std::string start = "\n.kernel k\n.launch_registers 64\n";
+  const std::string listing = disassemble(assemble(".target sm_90" + start + "EXIT", "a"), "a");
+  for (const std::string instruction :
+       {"WARPGROUP.ARRIVE", "HGMMA.64x8x16.F32 R4, gdesc[UR4], RZ, !UPT, gsb0",
+        "USETMAXREG.DEALLOC.CTAPOOL 0x28"}) {
+    const std::string body = instruction + "\nEXIT";
+    EXPECT_NO_THROW(assemble(".target sm_90a" + start + body, "a")) << instruction;
+    EXPECT_THAT(error_of([&] { assemble(".target sm_90" + start + body, "a"); }),
+                testing::ContainsRegex("^a:4:1: error: [A-Z]+ needs sm_90a"));
+    EXPECT_THAT(error_of([&] { assemble(replaced(listing, "EXIT ;", "NOP\n" + body), "a"); }),
+                HasSubstr("needs sm_90a"));
+  }
+}
+
 TEST(Listing, OurOwnCubinsRoundTrip) {
   const Bytes cubin = assemble(reverse_source(), "reverse.sass");
   EXPECT_EQ(assemble(disassemble(cubin, "a"), "b"), cubin);
