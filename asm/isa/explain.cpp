@@ -234,10 +234,13 @@ EncodingError explain(const Opcode& opcode, const Instruction& instruction,
       return at_operand(
           fmt::format("{} is a float, but is written as a hexadecimal integer", place),
           "write a decimal number, or exact bits as 0F3F800000");
-    case Reason::float_range:
-      return at_operand(fmt::format("{} does not fit the float in {}",
-                                    instruction.operands[mismatch.operand].real(), place),
+    case Reason::float_range: {
+      const Operand& operand = instruction.operands[mismatch.operand];
+      const double value = operand.kind == OperandKind::integer ? static_cast<double>(operand.value)
+                                                                : operand.real();
+      return at_operand(fmt::format("{} does not fit the float in {}", value, place),
                         "load the value from a register or a constant bank");
+    }
     case Reason::integer_range:
       return integer_range(place, mismatch);
     case Reason::reuse:

@@ -105,6 +105,7 @@ TEST(Encode, SaysWhyNot) {
            {"IMAD.WIDE R0, R1, R2, R3", "operand 4"},
            {"FADD R0, R1, 0x3f800000", "hexadecimal"},
            {"FADD R0, R1, 1e39", "does not fit the float"},
+           {"HADD2 R0, R1, 70000, 1", "70000 does not fit the float"},
            {"DADD R0, R2, 0.1", "does not fit the float"},
            {"IADD3 R0, R1, 0.5, RZ", "no form"},
            {"IADD3 R0, P0, -R1, -UR4, R3", "cannot both be negated"},
