@@ -12,6 +12,7 @@ namespace {
 using sass::round_up;
 
 constexpr std::string_view target = "sm_90a";
+constexpr uint32_t generic_address_relocation = 4;
 
 sass::Word word_at(const sass::CubinKernel& image, uint32_t offset) {
   sass::Word word;
@@ -53,6 +54,11 @@ Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
   }
   if (sass::commits_warpgroup(instruction, kind))
     dependencies.write_scoreboard = sass::warpgroup_scoreboard;
+  // A generic ATOM sets its predicate, which says whether the space allows it, as it reads.
+  if (instruction.opcode.text() == "ATOM" && dependencies.write_scoreboard == Dependencies::none &&
+      std::ranges::all_of(dependencies.writes, &Slot::is_predicate)) {
+    std::swap(dependencies.write_scoreboard, dependencies.read_scoreboard);
+  }
   operation.handler = bind(instruction);
   return operation;
 }
@@ -154,7 +160,9 @@ void Module::relocate(uint32_t section, Place contents) {
     const auto& symbol = cubin_.elf.symbols[relocation.symbol];
     const auto variables = variables_.find(symbol.section);
     const Place place = contents + relocation.offset;
-    if (relocation.type == sass::Relocation::address_64 && variables != variables_.end()) {
+    const bool is_address = relocation.type == sass::Relocation::address_64 ||
+                            relocation.type == generic_address_relocation;
+    if (is_address && variables != variables_.end()) {
       const uint64_t address = variables->second + symbol.value + relocation.addend;
       place.assign(&address, 8);
     } else {

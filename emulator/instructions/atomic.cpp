@@ -5,19 +5,49 @@
 namespace warpwright::emulator {
 namespace {
 
+// A vector is several words, each of which is updated apart.
+struct Type {
+  std::string_view name;
+  uint32_t bytes;
+  bool is_signed = false;
+  std::optional<Format> format = {};
+  int count = 1;
+};
+
+Type take_type(Form& form) {
+  static constexpr Type types[] = {{"32", 4},
+                                   {"S32", 4, true},
+                                   {"64", 8},
+                                   {"S64", 8, true},
+                                   {"F32", 4, true, f32},
+                                   {"F32x2", 4, true, f32, 2},
+                                   {"F32x4", 4, true, f32, 4},
+                                   {"F64", 8, true, f64},
+                                   {"F16x2", 4, true, f16},
+                                   {"F16x4", 4, true, f16, 2},
+                                   {"F16x8", 4, true, f16, 4},
+                                   {"BF16x2", 4, true, bf16},
+                                   {"BF16x4", 4, true, bf16, 2},
+                                   {"BF16x8", 4, true, bf16, 4}};
+  for (const Type& type : types) {
+    if (form.take(type.name)) return type;
+  }
+  return types[0];
+}
+
 class Update {
  public:
   explicit Update(Form& form)
       : counts_(form.take("POPC")),
         operation_(static_cast<Operation>(form.require(
             {"ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS", "CAST"}))),
-        type_(form.choose({"32", "S32", "64", "S64", "F32", "F64", "F16x2", "BF16x2"}, 0)),
+        type_(take_type(form)),
         flushed_(form.take("FTZ")) {
     form.ignore({"RN", "SPIN"});
-    if (type_ >= first_real && operation_ != add) form.refuse("with that operation on floats");
+    if (type_.format && operation_ != add) form.refuse("with that operation on floats");
   }
 
-  uint32_t bytes() const { return type_ == 2 || type_ == 3 || type_ == 5 ? 8 : 4; }
+  const Type& type() const { return type_; }
   int operand_count() const { return counts_ ? 0 : operation_ >= swap ? 2 : 1; }
   bool reads() const { return operation_ != exchange; }
 
@@ -27,8 +57,8 @@ class Update {
 
   uint64_t next(uint64_t old, uint64_t a, uint64_t b) const {
     if (counts_) return old + 1;
-    if (type_ >= first_real) return add_reals(old, a);
-    const uint64_t bias = type_ % 2 == 1 ? uint64_t{1} << (8 * bytes() - 1) : 0;
+    if (type_.format) return add_reals(old, a, *type_.format);
+    const uint64_t bias = type_.is_signed ? uint64_t{1} << (8 * type_.bytes - 1) : 0;
     const bool less = (a ^ bias) < (old ^ bias);
     switch (operation_) {
       case add:
@@ -68,10 +98,8 @@ class Update {
     swap,
     swap_and_tell
   };
-  static constexpr int first_real = 4;
 
-  uint64_t add_reals(uint64_t old, uint64_t a) const {
-    const Format format = std::array{f32, f64, f16, bf16}[type_ - first_real];
+  uint64_t add_reals(uint64_t old, uint64_t a, Format format) const {
     if (format == f64) {
       // A NaN passes through as it is, and infinities that cancel give a negative one.
       if (std::isnan(as_double(a))) return a;
@@ -91,9 +119,40 @@ class Update {
 
   bool counts_;  // .POPC.INC adds 1 for each lane.
   Operation operation_;
-  int type_;
+  Type type_;
   bool flushed_;
 };
+
+// Updates element `index` of what each lane addresses, and leaves its result in `d`.
+void update_memory(Step& step, const Update& update, Space space, const WideLanes& addresses,
+                   int index, const std::array<Source, 2>& operands, Slot d) {
+  const uint32_t bytes = update.type().bytes;
+  const auto read = [&](const Source& source) {
+    if (bytes == 8) return step.read_wide(source);
+    return each_lane<WideLanes>(std::identity(), step.read(source));
+  };
+  const WideLanes first = read(operands[0]), second = read(operands[1]);
+  step.require_defined(step.collected, "is the operand of an atomic operation");
+  Accessor accessor(step, false);
+  WideLanes results{};
+  for (const int lane : LanesOf(step.lanes)) {
+    step.lane = lane;
+    const Place place =
+        accessor.at(space, addresses[lane], bytes * update.type().count) + bytes * index;
+    if (!place.is_defined(bytes)) {
+      if (update.reads()) throw Fault{"an atomic operation updates uninitialized memory"};
+      step.collected = step.collected | Taint::whole(lane_bit(lane), step.offset);
+    }
+    uint64_t old = 0;
+    std::memcpy(&old, place.data, bytes);
+    const uint64_t next = update.next(old, first[lane], second[lane]);
+    place.assign(&next, bytes);
+    if (next != old) ++step.grid().events;
+    results[lane] = update.result(old, first[lane]);
+  }
+  if (bytes == 8) return step.write_wide(d, results);
+  step.write(d, each_lane([](uint64_t old) { return static_cast<uint32_t>(old); }, results));
+}
 
 // ATOM [performed], old, [address], a, [b]. A reduction has no results.
 Handler atomic(Form& form) {
@@ -108,33 +167,14 @@ Handler atomic(Form& form) {
   const Address address = form.address(space != Space::shared);
   const Source a = update.operand_count() > 0 ? form.integer() : Source();
   const Source b = update.operand_count() > 1 ? form.integer() : Source();
-  const uint32_t bytes = update.bytes();
   return [=](Step& step) {
-    const auto read = [&](const Source& source) {
-      if (bytes == 8) return step.read_wide(source);
-      return each_lane<WideLanes>(std::identity(), step.read(source));
-    };
-    const WideLanes addresses = step.addresses(address), first = read(a), second = read(b);
-    step.require_defined(step.collected, "is the operand of an atomic operation");
-    Accessor accessor(step, false);
-    WideLanes results{};
-    for (const int lane : LanesOf(step.lanes)) {
-      step.lane = lane;
-      const Place place = accessor.at(space, addresses[lane], bytes);
-      if (!place.is_defined(bytes)) {
-        if (update.reads()) throw Fault{"an atomic operation updates uninitialized memory"};
-        step.collected = step.collected | Taint::whole(lane_bit(lane), step.offset);
-      }
-      uint64_t old = 0;
-      std::memcpy(&old, place.data, bytes);
-      const uint64_t next = update.next(old, first[lane], second[lane]);
-      place.assign(&next, bytes);
-      if (next != old) ++step.grid().events;
-      results[lane] = update.result(old, first[lane]);
+    const WideLanes addresses = step.addresses(address);
+    for (int index = 0; index < update.type().count; ++index) {
+      Source element = a;
+      element.slot = a.slot + index;
+      update_memory(step, update, space, addresses, index, {element, b}, d + index);
     }
     step.set(performed, all_lanes, Taint());
-    if (bytes == 8) return step.write_wide(d, results);
-    step.write(d, each_lane([](uint64_t old) { return static_cast<uint32_t>(old); }, results));
   };
 }
 

@@ -78,8 +78,22 @@ Handler branch_indirectly(Form& form) {
 
 // A call is a branch: the caller has saved the return address.
 Handler call(Form& form) {
+  if (form.take("ABS")) {
+    throw Fault{"the emulator cannot call a function that lies outside the kernel's code",
+                {{"printf, malloc and a failed assert do that, and so does code built with -G"}}};
+  }
   const bool through_pointer = form.at(OperandKind::reg) && !form.at_predicate();
   return through_pointer ? branch_indirectly(form) : branch(form);
+}
+
+// A place in the code is its offset, as for CALL.REL.
+Handler take_address(Form& form) {
+  const Slot d = form.destination();
+  const uint32_t target = form.target();
+  return [=](Step& step) {
+    step.write(d, broadcast(target));
+    step.write(d + 1, broadcast(0));
+  };
 }
 
 Handler exit(Form& form) {
@@ -169,6 +183,7 @@ Handler nothing(Form& /*form*/) {
 Opcodes control_opcodes() {
   return {{"BRA", branch},
           {"CALL", call},
+          {"LEPC", take_address},
           {"RET", branch_indirectly},
           {"BRX", branch_indirectly},
           {"BRXU", branch_indirectly},

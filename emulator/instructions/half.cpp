@@ -49,21 +49,27 @@ class Pair {
 
 // Writes compute(0) and compute(1), each with its own taint.
 template <typename Compute>
-void write_halves(Step& step, Slot d, const HalfMode& mode, Compute compute) {
+void write_bits(Step& step, Slot d, Compute compute) {
   Lanes packed{};
   Taint taint;
   for (int half = 0; half < 2; ++half) {
     step.collected = {};
-    const Doubles values = compute(half);
-    for (int lane = 0; lane < warp_size; ++lane) {
-      const double value = mode.flushed ? flush_result(values[lane], mode.format) : values[lane];
-      packed[lane] |= encode(value, mode.format) << (16 * half);
-    }
+    const Lanes bits = compute(half);
+    for (int lane = 0; lane < warp_size; ++lane) packed[lane] |= bits[lane] << (16 * half);
     Taint own{.origin = step.collected.origin};
     own.bytes[2 * half] = own.bytes[2 * half + 1] = step.collected.lanes();
     taint = taint | own;
   }
   step.write(d, packed, taint);
+}
+
+// The same for numbers, which it rounds.
+template <typename Compute>
+void write_halves(Step& step, Slot d, const HalfMode& mode, Compute compute) {
+  const auto round = [&](double value) {
+    return encode(mode.flushed ? flush_result(value, mode.format) : value, mode.format);
+  };
+  write_bits(step, d, [&](int half) { return each_lane(round, compute(half)); });
 }
 
 Handler arithmetic(Form& form) {
@@ -89,18 +95,20 @@ Handler arithmetic(Form& form) {
   };
 }
 
+// VHMNMX has three operands.
 Handler half_extremum(Form& form) {
   const HalfMode mode(form);
   const bool propagate_nan = form.take("NAN");
   const Slot d = form.destination();
   const Pair a(form, mode), b(form, mode);
+  const Pair c = form.opcode() == "VHMNMX" ? Pair(form, mode) : b;
   const Predicate minimum = form.predicate();
-  const auto choose = [=](double a, double b, uint32_t minimum) {
-    return extremum(a, b, minimum != 0, propagate_nan);
+  const auto choose = [=](double a, double b, double c, uint32_t minimum) {
+    return extremum(extremum(a, b, minimum != 0, propagate_nan), c, minimum != 0, propagate_nan);
   };
   return [=](Step& step) {
     write_halves(step, d, mode, [&](int half) {
-      return each_lane<Doubles>(choose, a.read(step, half), b.read(step, half),
+      return each_lane<Doubles>(choose, a.read(step, half), b.read(step, half), c.read(step, half),
                                 ones_in(step.test(minimum)));
     });
   };
@@ -121,13 +129,30 @@ Handler compare(Form& form) {
   };
 }
 
+// HSET2 sets each half to all ones or to zero, or with .BF to 1.0 or 0.0.
+Handler set(Form& form) {
+  const HalfMode mode(form);
+  const uint32_t truth = form.take("BF") ? encode(1.0, mode.format) : 0xffff;
+  form.require({"AND"});
+  const int relations = take_relations(form);
+  const Slot d = form.destination();
+  const Pair a(form, mode), b(form, mode);
+  const Predicate other = form.predicate();
+  const auto outcome = [=](double a, double b, uint32_t other) {
+    return (relation_of(a, b) & relations) != 0 ? other * truth : 0;
+  };
+  return [=](Step& step) {
+    write_bits(step, d, [&](int half) {
+      return each_lane(outcome, a.read(step, half), b.read(step, half), ones_in(step.test(other)));
+    });
+  };
+}
+
 }  // namespace
 
 Opcodes half_opcodes() {
-  return {{"HFMA2", arithmetic},
-          {"HADD2", arithmetic},
-          {"HMUL2", arithmetic},
-          {"HMNMX2", half_extremum},
+  return {{"HFMA2", arithmetic},     {"HADD2", arithmetic},     {"HMUL2", arithmetic},
+          {"HMNMX2", half_extremum}, {"VHMNMX", half_extremum}, {"HSET2", set},
           {"HSETP2", compare}};
 }
 

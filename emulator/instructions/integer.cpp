@@ -163,33 +163,69 @@ Handler extremum(Form& form) {
   };
 }
 
+// Element `index` of a word that holds numbers of `bits` bits.
+int64_t element(uint32_t word, int index, int bits, bool is_signed) {
+  return extend(word << (32 - bits * (index + 1)), is_signed) >> (32 - bits);
+}
+
+// IDP.4A multiplies four bytes by four, and IDP.2A two halves by the low or the high two bytes.
 Handler dot_product(Form& form) {
-  form.require({"4A"});
-  const bool a_signed = form.require({"U8", "S8"}) == 1, b_signed = form.require({"U8", "S8"}) == 1;
+  const int count = form.require({"4A", "2A"}) == 0 ? 4 : 2;
+  const int first = 2 * form.choose({"LO", "HI"}, 0);
+  const bool a_signed =
+      (count == 4 ? form.require({"U8", "S8"}) : form.require({"U16", "S16"})) == 1;
+  const bool b_signed = form.require({"U8", "S8"}) == 1;
   const Slot d = form.destination();
   const Source a = form.integer(), b = form.integer(), c = form.integer();
-  const auto byte = [](uint32_t word, bool is_signed) {
-    return is_signed ? int{static_cast<int8_t>(word)} : int{static_cast<uint8_t>(word)};
+  const auto compute = [=](uint32_t a, uint32_t b, uint32_t sum) {
+    for (int index = 0; index < count; ++index) {
+      sum += element(a, index, 32 / count, a_signed) * element(b, first + index, 8, b_signed);
+    }
+    return sum;
   };
   return [=](Step& step) {
-    step.write(d, each_lane(
-                      [&](uint32_t a, uint32_t b, uint32_t sum) {
-                        for (int bit = 0; bit < 32; bit += 8) {
-                          sum += byte(a >> bit, a_signed) * byte(b >> bit, b_signed);
-                        }
-                        return sum;
-                      },
-                      step.read(a), step.read(b), step.read(c)));
+    step.write(d, each_lane(compute, step.read(a), step.read(b), step.read(c)));
+  };
+}
+
+// VABSDIFF is |a - b| + c. VABSDIFF4 takes each byte apart, and with .ACC adds all four to c.
+Handler absolute_difference(Form& form) {
+  const int count = form.opcode() == "VABSDIFF4" ? 4 : 1, bits = 32 / count;
+  const bool is_signed = form.choose({"U8", "U32"}) == Form::absent;
+  const bool adds = count == 1 || form.take("ACC");
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  if (!adds && (c.kind != Source::Kind::reg || !c.slot.is_fixed())) form.refuse("with an addend");
+  const auto compute = [=](uint32_t a, uint32_t b, uint32_t sum) {
+    for (int index = 0; index < count; ++index) {
+      const int64_t difference =
+          element(a, index, bits, is_signed) - element(b, index, bits, is_signed);
+      sum += std::abs(difference) << (adds ? 0 : bits * index);
+    }
+    return sum;
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(compute, step.read(a), step.read(b), step.read(c)));
   };
 }
 
 }  // namespace
 
 Opcodes integer_opcodes() {
-  return {{"IADD3", add_three},   {"UIADD3", add_three},   {"VIADD", add},
-          {"IMAD", multiply_add}, {"UIMAD", multiply_add}, {"LEA", shift_add},
-          {"ULEA", shift_add},    {"IABS", absolute},      {"VIMNMX", extremum},
-          {"VIMNMX3", extremum},  {"VIADDMNMX", extremum}, {"IDP", dot_product}};
+  return {{"IADD3", add_three},
+          {"UIADD3", add_three},
+          {"VIADD", add},
+          {"IMAD", multiply_add},
+          {"UIMAD", multiply_add},
+          {"LEA", shift_add},
+          {"ULEA", shift_add},
+          {"IABS", absolute},
+          {"VIMNMX", extremum},
+          {"VIMNMX3", extremum},
+          {"VIADDMNMX", extremum},
+          {"IDP", dot_product},
+          {"VABSDIFF", absolute_difference},
+          {"VABSDIFF4", absolute_difference}};
 }
 
 }  // namespace warpwright::emulator

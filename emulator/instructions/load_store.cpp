@@ -77,6 +77,26 @@ Handler store(Form& form) {
   };
 }
 
+// QSPC asks whether a generic address is global, local, or in the shared memory of the block or of
+// its cluster.
+Handler query_space(Form& form) {
+  form.require({"E"});
+  const int asked = form.require({"G", "L", "S", "D"});
+  const Slot answer = form.predicate().slot;
+  if (!form.destination().is_fixed()) form.refuse("with a result in a register");
+  const Address address = form.address(true);
+  return [=](Step& step) {
+    const auto holds = [&](uint64_t each) {
+      const bool shared = each >> 32 == window::shared;
+      const bool own =
+          static_cast<int>(static_cast<uint32_t>(each) >> block_rank_shift) == step.block().rank;
+      return std::array{Accessor::is_global(Space::generic, each), each >> 32 == window::local,
+                        shared && own, shared}[asked];
+    };
+    step.set(answer, lanes_where(holds, step.addresses(address)));
+  };
+}
+
 Handler load_constant(Form& form) {
   const Size size(form);
   const Slot d = form.destination();
@@ -143,6 +163,7 @@ Opcodes load_store_opcodes() {
           {"STG", store},
           {"STS", store},
           {"STL", store},
+          {"QSPC", query_space},
           {"LDC", load_constant},
           {"ULDC", load_constant},
           {"LDGSTS", copy_to_shared},

@@ -95,15 +95,29 @@ uint16_t half_of_whole(int value) {
   return (bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - (112 << 23)) >> 13;
 }
 
+std::vector<uint16_t> halves(const std::vector<int>& values) {
+  std::vector<uint16_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(), half_of_whole);
+  return bits;
+}
+
+TEST_F(Program, CompareHalves) {
+  const auto a = random<int>(2 * threads, -4, 4), b = random<int>(2 * threads, -4, 4);
+  const CUdeviceptr out = session.allocate(12 * threads);
+  run("arithmetic.compare_halves", three_blocks,
+      {out, session.upload(halves(a)), session.upload(halves(b))});
+  expect<uint16_t>(out, 6 * threads, [&](int i) {
+    const int at = i / 6 * 2 + i % 2;
+    return std::array<int, 3>{half_of_whole(a[at] > b[at] ? 1 : 0), a[at] <= b[at] ? 0xffff : 0,
+                              half_of_whole(std::max({a[at], b[at], b[at ^ 2]}))}[i / 2 % 3];
+  });
+}
+
 TEST_F(Program, HalfPrecision) {
   const auto a = random<int>(2 * threads, 1, 40), b = random<int>(2 * threads, -40, 40);
-  const auto halves = [&](const std::vector<int>& values) {
-    std::vector<uint16_t> bits(values.size());
-    std::ranges::transform(values, bits.begin(), half_of_whole);
-    return session.upload(bits);
-  };
   const CUdeviceptr out = session.allocate(4 * threads);
-  run("arithmetic.half_precision", three_blocks, {out, halves(a), halves(b)});
+  run("arithmetic.half_precision", three_blocks,
+      {out, session.upload(halves(a)), session.upload(halves(b))});
   expect<uint16_t>(out, 2 * threads,
                    [&](int i) { return half_of_whole(std::max(a[i] * b[i] + a[i], a[i] + b[i])); });
 }
@@ -127,6 +141,26 @@ TEST_F(Program, DotBytes) {
   expect<int>(out, threads, [&](int i) {
     const auto four = a.begin() + 4 * i;
     return std::inner_product(four, four + 4, four, std::abs(b[i]));
+  });
+}
+
+TEST_F(Program, PackedIntegers) {
+  const auto a = random<int>(threads, INT32_MIN, INT32_MAX);
+  const auto b = random<int>(threads, INT32_MIN, INT32_MAX);
+  const CUdeviceptr out = session.allocate(16 * threads);
+  run("arithmetic.packed_integers", three_blocks, {out, session.upload(a), session.upload(b)});
+  expect<uint32_t>(out, 4 * threads, [&](int i) {
+    const int x = a[i / 4], y = b[i / 4];
+    std::array<int64_t, 4> sums{3, std::abs(int64_t{x} - y) + 3};
+    for (const int half : {0, 1}) {
+      sums[0] += static_cast<int16_t>(x >> 16 * half) * static_cast<int8_t>(y >> 8 * half) +
+                 (x >> 16 * half & 0xffff) * (y >> (16 + 8 * half) & 0xff);
+    }
+    for (int bit = 0; bit < 32; bit += 8) {
+      sums[2] += std::abs((x >> bit & 0xff) - (y >> bit & 0xff)) << bit;
+      sums[3] += std::abs(static_cast<int8_t>(x >> bit) - static_cast<int8_t>(y >> bit));
+    }
+    return sums[i % 4];
   });
 }
 
@@ -188,6 +222,18 @@ TEST_F(Program, ConstantAndDeviceVariables) {
   expect<int>(out, threads, [](int i) {
     return std::array{2, 3, 5, 7, 11, 13, 17, 19}[i % 8] * (i % 4) * (i % 4) + 19;
   });
+}
+
+TEST_F(Program, DeviceVariablesThatPointToOthers) {
+  const CUdeviceptr out = session.allocate(4 * threads);
+  run("control.follow_pointers", three_blocks, {out});
+  expect<int>(out, threads, [](int i) { return i % 2 == 0 ? 1 : 9; });
+}
+
+TEST_F(EmulatorTest, AFailedAssertIsNamed) {
+  run("control.insist", three_blocks, {threads});
+  EXPECT_REPORT(run("control.insist", three_blocks, {threads - 1}),
+                "cannot call a function.*thread \\(63, 0, 0\\).*a failed assert");
 }
 
 TEST_F(Program, SpinLock) {
@@ -288,6 +334,20 @@ TEST_F(Program, WideAndSharedAtomics) {
   run("cooperation.extremes", three_blocks, {largest, totals, session.upload(x)});
   expect<int64_t>(largest, 1, [&](int) { return int64_t{std::ranges::max(x)} << 20; });
   expect<float>(totals, 3, [&](int i) { return std::reduce(&x[64 * i], &x[64 * i] + 64); });
+}
+
+TEST_F(Program, PackedAtomics) {
+  const CUdeviceptr pair = session.upload(halves({0, 0})),
+                    four = session.upload(std::vector(4, 0.0F));
+  run("cooperation.packed_atomics", three_blocks, {pair, four});
+  expect<uint16_t>(pair, 2, [](int i) { return half_of_whole((i + 1) * threads); });
+  expect<float>(four, 4, [](int i) { return (i + 1) * threads; });
+}
+
+TEST_F(Program, SpacesOfPointers) {
+  const CUdeviceptr out = session.allocate(4 * threads);
+  run("cooperation.tell_spaces", three_blocks, {out});
+  expect<int>(out, threads, [](int i) { return 1 << i % 64 % 3; });
 }
 
 TEST_F(Program, GenericPointers) {

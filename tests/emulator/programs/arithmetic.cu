@@ -68,3 +68,18 @@ extern "C" __global__ void dot_bytes(int* out, const int* a, const int8_t* b) {
   const int i = thread_index();
   out[i] = __dp4a(a[i], a[i], abs(b[i]));
 }
+
+extern "C" __global__ void packed_integers(int* out, const int* a, const int* b) {
+  const int i = thread_index();
+  out[4 * i] = __dp2a_lo(a[i], b[i], 1) + __dp2a_hi(a[i] + 0U, b[i] + 0U, 2U);
+  out[4 * i + 1] = __sad(a[i], b[i], 3);
+  out[4 * i + 2] = __vabsdiffu4(a[i], b[i]);
+  out[4 * i + 3] = __vsads4(a[i], b[i]);
+}
+
+extern "C" __global__ void compare_halves(__half2* out, const __half2* a, const __half2* b) {
+  const int i = thread_index();
+  out[3 * i] = __hgt2(a[i], b[i]);
+  reinterpret_cast<unsigned*>(out)[3 * i + 1] = __hle2_mask(a[i], b[i]);
+  out[3 * i + 2] = __hmax2(__hmax2(a[i], b[i]), b[i ^ 1]);
+}

@@ -1,4 +1,5 @@
 // Programs whose threads diverge, call functions and keep arrays in local or constant memory.
+#include <cassert>
 #include <cstdint>
 
 namespace {
@@ -94,3 +95,11 @@ extern "C" __global__ void spin_lock(int* lock, volatile int* total) {
   __threadfence();
   atomicExch(lock, 0);
 }
+
+__device__ int* odd_squares[2] = {&squares[1], &squares[3]};
+
+extern "C" __global__ void follow_pointers(int* out) {
+  out[thread_index()] = *odd_squares[threadIdx.x % 2];
+}
+
+extern "C" __global__ void insist(int limit) { assert(thread_index() < limit); }

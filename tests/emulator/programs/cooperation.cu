@@ -1,4 +1,5 @@
 // Programs whose threads exchange data: shuffles, votes, barriers, atomics and copies.
+#include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 
 #include <cstdint>
@@ -119,4 +120,17 @@ extern "C" __global__ void generic_pointer(int* out, int* scratch) {
   *slot = thread_index() * 7;
   __syncwarp();
   out[thread_index()] = *slot + 1;
+}
+
+extern "C" __global__ void tell_spaces(int* out) {
+  __shared__ int nearby;
+  int own;
+  int* volatile slot = threadIdx.x % 3 == 0 ? &nearby : threadIdx.x % 3 == 1 ? &own : out;
+  out[thread_index()] = __isShared(slot) + 2 * __isLocal(slot) + 4 * __isGlobal(slot);
+}
+
+// nvcc makes the first a generic ATOM, and branches on its predicate.
+extern "C" __global__ void packed_atomics(__half2* pair, float4* four) {
+  atomicAdd(pair, __floats2half2_rn(1, 2));
+  atomicAdd(four, make_float4(1, 2, 3, 4));
 }
