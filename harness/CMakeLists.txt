@@ -4,7 +4,7 @@ find_program(WARPWRIGHT_PTXAS ptxas HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 # The oracle's kernels are embedded twice: as a cubin, which the emulator needs and Hopper loads at
 # once, and as PTX for other GPUs.
 set(ptx "")
-foreach(part elements fill multiply finish compare)
+foreach(part elements fill views multiply pool finish compare)
   set(file ${CMAKE_CURRENT_SOURCE_DIR}/oracle/kernels/${part}.ptx)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)

@@ -9,6 +9,7 @@
 #include <variant>
 
 #include "harness/numbers.hpp"
+#include "harness/window.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::harness {
@@ -90,7 +91,7 @@ const std::vector<Field>& fields() {
       {"alpha", &Problem::alpha, always<1>},
       {"beta", &Problem::beta, always<0>},
       {"device_scalars", &Problem::device_scalars, always<0>, no_yes},
-      {"c", &Problem::c, usual_addend, {"absent", "separate", "in_place"}},
+      {"c", &Problem::c, usual_addend, addend_names()},
       {"data", &Problem::data, always<data_bounded>, data_names()},
       {"seed", &Problem::seed, always<0>},
   };
@@ -103,15 +104,6 @@ double value_of(const Problem& problem, const Field& field) {
 
 [[noreturn]] void reject(std::string_view name, std::string_view text, std::string_view rule) {
   throw std::invalid_argument(fmt::format("{} is '{}', but must be {}", name, text, rule));
-}
-
-int parse_word(std::string_view name, const std::string& text, Words words) {
-  if (words[0] == "0" && (text == "true" || text == "yes")) return 1;
-  if (words[0] == "0" && (text == "false" || text == "no")) return 0;
-  const auto found = std::ranges::find(words, text);
-  if (found != words.end() && !text.empty()) return static_cast<int>(found - words.begin());
-  std::erase(words, "");
-  reject(name, text, "one of " + join(words, ", "));
 }
 
 template <typename Number>
@@ -166,7 +158,8 @@ void check_buffers(const Problem& problem) {
 
 std::string joined_extras(const Problem& problem, std::string_view prefix) {
   Words parts;
-  for (const auto& [name, value] : extra_settings(problem)) {
+  for (const auto& [name, value] :
+       problem.windowed ? window_settings(problem, true) : extra_settings(problem)) {
     parts.push_back(fmt::format("{}={}", name, value));
   }
   return parts.empty() ? "" : fmt::format("{}{}", prefix, join(parts, ","));
@@ -177,7 +170,13 @@ Layout stored(int type, int64_t rows, int64_t columns, int64_t count, int64_t le
   return {type, rows, columns, stride == 0 ? std::min<int64_t>(count, 1) : count, leading, stride};
 }
 
+Layout tensor(int type, int64_t elements) { return {type, 1, elements, 1, elements}; }
+
 }  // namespace
+
+double Problem::operations() const {
+  return windowed ? count_operations(Window(*windowed)) : 2.0 * m * n * k * batch;
+}
 
 int64_t Layout::span_bytes() const {
   if (elements() == 0) return 0;
@@ -185,6 +184,7 @@ int64_t Layout::span_bytes() const {
 }
 
 Layout layout_of_a(const Problem& problem) {
+  if (problem.windowed) return tensor(problem.type_a, elements_read(*problem.windowed)[0]);
   Layout layout =
       stored(problem.type_a, problem.m, problem.k, problem.batch, problem.lda, problem.stride_a);
   if (problem.transpose_a) std::swap(layout.rows, layout.columns);
@@ -192,6 +192,7 @@ Layout layout_of_a(const Problem& problem) {
 }
 
 Layout layout_of_b(const Problem& problem) {
+  if (problem.windowed) return tensor(problem.type_b, elements_read(*problem.windowed)[1]);
   Layout layout =
       stored(problem.type_b, problem.k, problem.n, problem.batch, problem.ldb, problem.stride_b);
   if (problem.transpose_b) std::swap(layout.rows, layout.columns);
@@ -217,29 +218,49 @@ Layout layout_of_scale(int mode, int64_t extent) {
   return {WW_TYPE_F32, 1, lengths[mode]};
 }
 
-const Words& setting_names() {
-  static const Words names = [] {
-    Words all = {"dtype", "op", "m", "n", "k"};
-    for (const Field& field : fields()) all.emplace_back(field.name);
-    return all;
-  }();
+Words setting_names(const std::string& operation) {
+  if (operation != "gemm") return window_setting_names(operation);
+  Words names = {"dtype", "op", "m", "n", "k"};
+  for (const Field& field : fields()) names.emplace_back(field.name);
   return names;
 }
 
-bool is_count_setting(const std::string& name) {
+bool is_count_setting(const std::string& operation, const std::string& name) {
+  if (operation != "gemm") return is_window_count(name);
   const auto field = std::ranges::find(fields(), name, &Field::name);
   if (field == fields().end()) return name == "m" || name == "n" || name == "k";
   return field->words.empty() && !std::holds_alternative<float Problem::*>(field->member);
 }
 
-const Words& dtype_names() {
-  static const Words names = {"f32", "f32_split", "tf32", "f16", "bf16", "e4m3", "e5m2", "i8"};
-  return names;
+Words dtype_names(const std::string& operation) {
+  if (operation == "pool") return {"f32", "f16", "bf16"};
+  if (operation == "conv") return {"f32", "f32_split", "tf32", "f16", "bf16"};
+  return {"f32", "f32_split", "tf32", "f16", "bf16", "e4m3", "e5m2", "i8"};
 }
 
 const Words& data_names() {
   static const Words names = {"bounded", "integers", "normal", "positive", "wide"};
   return names;
+}
+
+const Words& addend_names() {
+  static const Words names = {"absent", "separate", "in_place"};
+  return names;
+}
+
+int parse_word(std::string_view name, const std::string& text, Words words) {
+  if (words[0] == "0" && (text == "true" || text == "yes")) return 1;
+  if (words[0] == "0" && (text == "false" || text == "no")) return 0;
+  const auto found = std::ranges::find(words, text);
+  if (found != words.end() && !text.empty()) return static_cast<int>(found - words.begin());
+  std::erase(words, "");
+  reject(name, text, "one of " + join(words, ", "));
+}
+
+int64_t parse_count(std::string_view name, const std::string& text) {
+  int64_t count = 0;
+  parse_number(name, text, count);
+  return count;
 }
 
 Settings parse_settings(const std::string& text) {
@@ -253,16 +274,20 @@ Settings parse_settings(const std::string& text) {
 }
 
 Problem make_problem(const Settings& settings) {
-  for (const auto& [name, value] : settings) {
-    if (std::ranges::count(setting_names(), name) == 0) {
-      reject("a setting's name", name, "one of " + join(setting_names(), ", "));
-    }
-  }
   const auto text = [&](const char* name, const char* usual) {
     return settings.contains(name) ? settings.at(name) : usual;
   };
-  const std::string& dtype =
-      dtype_names()[parse_word("dtype", text("dtype", "f32"), dtype_names())];
+  const std::string operation = text("operation", "gemm");
+  parse_word("operation", operation, {"gemm", "conv", "pool"});
+  const Words names = setting_names(operation);
+  for (const auto& [name, value] : settings) {
+    if (name != "operation" && std::ranges::count(names, name) == 0) {
+      reject("a setting's name", name, "one of " + join(names, ", "));
+    }
+  }
+  if (operation != "gemm") return make_window_problem(operation, settings);
+  const std::string dtype = text("dtype", "f32");
+  parse_word("dtype", dtype, dtype_names());
   const auto type = static_cast<ww_type>(parse_word("dtype", dtype, type_names()));
   Problem problem{ww_gemm_desc_of(type, 0, 0, 0)};
   if (problem.type_compute == WW_TYPE_DEFAULT) {
@@ -279,16 +304,42 @@ Problem make_problem(const Settings& settings) {
   return problem;
 }
 
+std::vector<Problem> make_problems(Settings settings) {
+  const std::string operation = settings.emplace("operation", "gemm").first->second;
+  if (operation == "gemm" || settings.contains("pass")) return {make_problem(settings)};
+  std::vector<Problem> problems;
+  for (const std::string_view pass : runtime::pass_names) {
+    // The filter gradient is left out where it would be an error.
+    const bool lacks_it =
+        operation == "pool" ||
+        (!problems.empty() && (problems[0].bias_axis != 0 || problems[0].activation != 0));
+    if (pass == "filter_gradient" && lacks_it) break;
+    settings["pass"] = pass;
+    problems.push_back(make_problem(settings));
+  }
+  return problems;
+}
+
+runtime::Problem to_runtime(const Problem& problem) {
+  return problem.windowed ? *problem.windowed : runtime::make_problem(problem);
+}
+
+std::string operation_of(const Problem& problem) {
+  return problem.windowed ? std::string(runtime::schema_of(*problem.windowed).operation) : "gemm";
+}
+
 std::string dtype_of(const Problem& problem) {
   return type_names()[problem.type_a == WW_TYPE_F32 ? problem.type_compute : problem.type_a];
 }
 
 std::string op_of(const Problem& problem) {
+  if (problem.windowed) return std::string(runtime::pass_names[Window(*problem.windowed).pass]);
   return {problem.transpose_a ? 't' : 'n', problem.transpose_b ? 't' : 'n'};
 }
 
-std::vector<std::pair<std::string, std::string>> extra_settings(const Problem& problem) {
-  std::vector<std::pair<std::string, std::string>> extras;
+SettingList extra_settings(const Problem& problem) {
+  if (problem.windowed) return window_settings(problem, false);
+  SettingList extras;
   for (const Field& field : fields()) {
     const double value = value_of(problem, field);
     if (value == field.usual(problem)) continue;
@@ -300,11 +351,19 @@ std::vector<std::pair<std::string, std::string>> extra_settings(const Problem& p
 }
 
 std::string describe(const Problem& problem) {
+  if (problem.windowed) {
+    return fmt::format("{} {} {}{}", dtype_of(problem), operation_of(problem), op_of(problem),
+                       joined_extras(problem, " "));
+  }
   return fmt::format("{} {} {}x{}x{}{}", dtype_of(problem), op_of(problem), problem.m, problem.n,
                      problem.k, joined_extras(problem, " "));
 }
 
 std::string as_flags(const Problem& problem) {
+  if (problem.windowed) {
+    return fmt::format("--dtype {} --pass {}{}", dtype_of(problem), op_of(problem),
+                       joined_extras(problem, " --set "));
+  }
   return fmt::format("--dtype {} --op {} -m {} -n {} -k {}{}", dtype_of(problem), op_of(problem),
                      problem.m, problem.n, problem.k, joined_extras(problem, " --set "));
 }

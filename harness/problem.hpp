@@ -1,13 +1,16 @@
-// A product with all that is needed to repeat it, and its spelling as name=value settings.
+// A problem with all that is needed to repeat it, and its spelling as name=value settings.
 #pragma once
 
 #include <warpwright/warpwright.h>
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "lib/problem.hpp"
 
 namespace warpwright::harness {
 
@@ -23,6 +26,9 @@ enum Data : int32_t {
 enum Addend : int32_t { c_absent, c_separate, c_in_place };
 
 // Unlike a bare descriptor, it has every default filled in.
+//
+// A convolution or a pooling is held as the product that it amounts to: D is its result, C its
+// addend and k its longest sum, while A and B are the tensors that it reads (see window.hpp).
 struct Problem : ww_gemm_desc {
   float alpha = 1;
   float beta = 0;
@@ -30,10 +36,12 @@ struct Problem : ww_gemm_desc {
   int32_t device_scalars = 0;  // Alpha and beta are passed by pointer.
   int32_t data = data_bounded;
   int32_t seed = 0;
+  std::optional<runtime::Problem> windowed;  // The convolution or pooling.
+  double error_growth = 1;                   // Of the candidate that is being judged.
 
   int64_t outputs() const { return sum_batch ? 1 : batch; }
   int64_t terms() const { return sum_batch ? k * batch : k; }
-  double operations() const { return 2.0 * m * n * k * batch; }
+  double operations() const;
 };
 
 // Where an operand's elements lie, in elements.
@@ -58,23 +66,36 @@ Layout layout_of_bias(const Problem& problem);
 Layout layout_of_scale(int mode, int64_t extent);
 
 using Settings = std::map<std::string, std::string>;
+using SettingList = std::vector<std::pair<std::string, std::string>>;
 
-// The names are "dtype", "op" and the fields of Problem.
-const std::vector<std::string>& setting_names();
-bool is_count_setting(const std::string& name);
-const std::vector<std::string>& dtype_names();
+// A product's are "dtype", "op" and the fields of Problem.
+std::vector<std::string> setting_names(const std::string& operation = "gemm");
+bool is_count_setting(const std::string& operation, const std::string& name);
+std::vector<std::string> dtype_names(const std::string& operation = "gemm");
 const std::vector<std::string>& data_names();
+const std::vector<std::string>& addend_names();
 
-// From "name=value,name=value". Like make_problem, it throws std::invalid_argument.
+// These throw std::invalid_argument. The first gives the word's position.
+int parse_word(std::string_view name, const std::string& text, std::vector<std::string> words);
+int64_t parse_count(std::string_view name, const std::string& text);
+// From "name=value,name=value".
 Settings parse_settings(const std::string& text);
-// What is not given has its default: dense, aligned f32 matrices with no epilogue.
+// The setting "operation" is by default "gemm". What is not given has its default: dense, aligned
+// f32 operands with no epilogue.
 Problem make_problem(const Settings& settings);
+// One; but for a convolution or a pooling without a "pass", one for each pass.
+std::vector<Problem> make_problems(Settings settings);
 
+// Throws runtime::StatusError if the runtime refuses the descriptor.
+runtime::Problem to_runtime(const Problem& problem);
+
+std::string operation_of(const Problem& problem);
 std::string dtype_of(const Problem& problem);
+// "nt", or the pass.
 std::string op_of(const Problem& problem);
-// What differs from the defaults, apart from dtype, op, m, n and k.
-std::vector<std::pair<std::string, std::string>> extra_settings(const Problem& problem);
-// "f16 nt 64x4096x4096 batch=2,beta=1"
+// What differs from the defaults, apart from the dtype, op_of(), and a product's m, n and k.
+SettingList extra_settings(const Problem& problem);
+// "f16 nt 64x4096x4096 batch=2,beta=1", or "f16 conv forward n=8,c=3,k=64,h=9,w=9,r=3,s=3,pad=1"
 std::string describe(const Problem& problem);
 // "--dtype f16 --op nt -m 64 -n 4096 -k 4096 --set batch=2,beta=1"
 std::string as_flags(const Problem& problem);

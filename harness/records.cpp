@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "harness/window.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::harness {
@@ -31,11 +32,35 @@ Json json_of(const Record& record) {
   return object;
 }
 
+// A problem in two dimensions has all the usual columns, whatever their values.
+Record record_of_window(const Problem& problem) {
+  const Window window(problem.windowed.value());
+  Record record = {{"n", window.n}, {"c", window.input[0]}};
+  if (!window.is_pooling) record.emplace_back("k", window.output[0]);
+  record.insert(record.end(), {{"h", window.input[2]},
+                               {"w", window.input[3]},
+                               {"r", window.taps[2]},
+                               {"s", window.taps[3]},
+                               {"pad_h", window.pad[2]},
+                               {"pad_w", window.pad[3]},
+                               {"stride_h", window.stride[2]},
+                               {"stride_w", window.stride[3]},
+                               {"pass", op_of(problem)},
+                               {"layout", std::string(runtime::layout_names[window.layout])},
+                               {"dtype", dtype_of(problem)}});
+  for (const auto& [name, value] : extra_settings(problem)) {
+    if (std::ranges::count(record, name, &Record::value_type::first) == 0)
+      record.emplace_back(name, value);
+  }
+  return record;
+}
+
 }  // namespace
 
 Record record_of(Problem problem) {
   problem.data = data_bounded;
   problem.seed = 0;
+  if (problem.windowed) return record_of_window(problem);
   Record record = {{"op", op_of(problem)},
                    {"m", problem.m},
                    {"n", problem.n},

@@ -13,18 +13,46 @@
 namespace warpwright::cli {
 namespace {
 
+// "5x7" gives the last two of the three `names` their values.
+void set_extents(const char* option, const std::string& text, const std::string& names,
+                 harness::Settings& settings) {
+  const std::vector<std::string> extents = split(text, 'x');
+  if (extents.empty() || extents.size() > names.size()) {
+    throw std::invalid_argument(
+        fmt::format("{} is '{}', but must be one to three extents, such as 7x7", option, text));
+  }
+  for (size_t index = 0; index < extents.size(); ++index) {
+    settings[names.substr(names.size() - extents.size() + index, 1)] = extents[index];
+  }
+}
+
 harness::Settings settings_of(const ShapeFlags& flags, harness::Settings settings) {
   for (const auto& [name, value] : harness::parse_settings(join(flags.settings, ","))) {
     settings[name] = value;
   }
-  for (const auto& [name, value] : {std::pair{"op", flags.op},
-                                    {"m", flags.m},
-                                    {"n", flags.n},
-                                    {"k", flags.k},
-                                    {"batch", flags.batch}}) {
+  for (const auto& [name, value] : flags.named) {
     if (value) settings[name] = *value;
   }
+  if (flags.image) set_extents("--image", *flags.image, "dhw", settings);
+  if (flags.filter) set_extents("--filter", *flags.filter, "trs", settings);
+  settings["operation"] = flags.operation.empty() ? "gemm" : flags.operation;
   return settings;
+}
+
+void check_one_source(const ShapeFlags& flags, const harness::Settings& settings) {
+  const std::string& operation = settings.at("operation");
+  const std::string extents = operation == "gemm" ? "mnk" : operation == "conv" ? "nck" : "nc";
+  const auto is_given = [&](char name) {
+    return flags.files.empty() ? settings.contains({name}) : flags.named.at({name}).has_value();
+  };
+  if (flags.files.empty() ? std::ranges::all_of(extents, is_given)
+                          : std::ranges::none_of(extents, is_given))
+    return;
+  throw Error(Failure::bad_input,
+              fmt::format("give either --shapes FILE, or {}",
+                          operation == "gemm"   ? "all of -m, -n and -k"
+                          : operation == "conv" ? "-n, -c, -k, --image and --filter"
+                                                : "-n, -c, --image and --filter"));
 }
 
 // A file's rows that name their own type would otherwise come once for each --dtype.
@@ -43,16 +71,33 @@ void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::
 
 void ShapeFlags::add_to(Options& options) {
   options.positional("OPERATION", operation, "what to run").required(false).one_of(operations);
-  options.value("shapes", files, "FILE",
-                "a CSV file with the columns op, m, n and k; may be repeated");
+  options.value("shapes", files, "FILE", "a CSV file with a shape in each row; may be repeated");
   options.value("dtype", dtype_lists, "TYPE[,TYPE]", join(harness::dtype_names(), ", "));
-  options.value("m,m", m, "ROWS", "one shape's rows of D");
-  options.value("n,n", n, "COLUMNS", "its columns");
-  options.value("k,k", k, "TERMS", "the length of its sums");
-  options.value("op", op, "OP", "whether A and B are transposed").one_of({"nn", "nt", "tn", "tt"});
-  options.value("batch", batch, "COUNT", "products in a batch");
+  options.value("m,m", named["m"], "ROWS", "one product's rows of D");
+  options.value("n,n", named["n"], "COUNT",
+                "its columns; or the batch of a convolution or pooling");
+  options.value("k,k", named["k"], "COUNT", "the length of its sums; or the output channels");
+  options.value("op", named["op"], "OP", "whether A and B are transposed")
+      .one_of({"nn", "nt", "tn", "tt"});
+  options.value("batch", named["batch"], "COUNT", "products in a batch; or images, in place of n");
+  options.value("c,c", named["c"], "COUNT", "the input channels");
+  options.value("image", image, "[[Dx]Hx]W", "the input's extents");
+  options.value("filter", filter, "[[Tx]Rx]S", "the filter's extents, or the pooling window's");
+  options.value("pad", named["pad"], "COUNT", "along each of those axes");
+  options.value("stride", named["stride"], "COUNT", "likewise");
+  options.value("pass", named["pass"], "PASS",
+                "forward, input_gradient or filter_gradient; by default all");
+  options.value("layout", named["layout"], "LAYOUT",
+                "channels_last (the default), channels_first or batch_last");
+  options.value("mode", named["mode"], "MODE",
+                "of a pooling: max (the default), average, average_with_padding or l2");
   options.value("set", settings, "NAME=VALUE[,...]",
-                "any other column of a shape file, such as lda, beta, bias_axis or type_d");
+                "any other column of a shape file, such as beta, lda, groups or activation");
+}
+
+bool ShapeFlags::given() const {
+  return !files.empty() || !settings.empty() || image || filter ||
+         std::ranges::any_of(named, [](const auto& entry) { return entry.second.has_value(); });
 }
 
 bool ShapeFlags::sets(const std::string& name) const {
@@ -70,16 +115,17 @@ std::vector<std::string> ShapeFlags::dtypes() const {
 }
 
 std::vector<harness::Shape> ShapeFlags::read(const harness::Settings& defaults) const {
-  if (files.empty() ? !(m && n && k) : m || n || k) {
-    throw Error(Failure::bad_input, "give either --shapes FILE, or all of -m, -n and -k");
-  }
   std::vector<harness::Shape> shapes;
   std::vector<std::string> earlier;
   try {
     harness::Settings each = settings_of(*this, defaults);
+    check_one_source(*this, each);
     for (const std::string& dtype : dtype_lists.empty() ? std::vector<std::string>{""} : dtypes()) {
       if (!dtype.empty()) each["dtype"] = dtype;
-      if (files.empty()) shapes.push_back({"shape", harness::make_problem(each)});
+      if (files.empty()) {
+        for (const harness::Problem& problem : harness::make_problems(each))
+          shapes.push_back({"shape", problem});
+      }
       for (const std::string& file : files) {
         append_new(shapes, harness::read_shapes(file, each), earlier);
       }

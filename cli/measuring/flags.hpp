@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,17 +18,19 @@ namespace warpwright::cli {
 struct ShapeFlags {
   void add_to(Options& options);
 
-  bool given() const { return !files.empty() || m || n || k; }
+  // Whether any option but --dtype was.
+  bool given() const;
   bool sets(const std::string& name) const;
   std::vector<std::string> dtypes() const;
-  // Throws Error if there are none.
+  // Throws Error if there are none. Without an operation, they are products.
   std::vector<harness::Shape> read(const harness::Settings& defaults = {}) const;
 
-  std::vector<std::string> operations = {"gemm"};
-  std::string operation = "gemm";
+  std::vector<std::string> operations = {"gemm", "conv", "pool"};
+  std::string operation;
   std::vector<std::string> files;
   std::vector<std::string> dtype_lists;
-  std::optional<std::string> op, m, n, k, batch;
+  std::map<std::string, std::optional<std::string>> named;  // The options that are one setting.
+  std::optional<std::string> image, filter;
   std::vector<std::string> settings;
 };
 

@@ -25,8 +25,15 @@ std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Select
                               const runtime::Problem& problem, const ww_device_info& device) {
   if (chosen.choice == WW_CHOSEN_BY_TUNING) {
     const auto& winners = selector.tuning().at({device.name, device.sm_count}).winners;
-    return fmt::format("it won when this problem was tuned, in {:.2f} us",
-                       winners.at(to_text(problem)).median_us);
+    const auto product = runtime::as_plain_product(problem);
+    const auto own = winners.find(to_text(problem));
+    const bool is_own = !product || (own != winners.end() && own->second.variant == chosen.variant);
+    return fmt::format("it won when this {} was tuned, in {:.2f} us",
+                       is_own ? "problem" : "convolution's plain product",
+                       winners.at(is_own ? to_text(problem) : to_text(product->problem)).median_us);
+  }
+  if (selector.variants().find(chosen.variant)->operation != schema_of(problem).operation) {
+    return "the convolution is a plain product, and this is the choice for that product";
   }
   return fmt::format("no tuned entry applies, and the {} cost model predicts it to be fastest",
                      selector.model_for(device) != nullptr ? "calibrated" : "uncalibrated");
@@ -34,10 +41,13 @@ std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Select
 
 Explanation explain_shape(const ww::Handle& handle, const harness::Problem& shape,
                           const ww_device_info& device, const ww::PlanOptions& options) {
-  const runtime::Problem problem = runtime::make_problem(shape);
+  const runtime::Problem problem = to_runtime(shape);
   const auto selector = handle.get()->selector();
   Explanation result{harness::describe(shape)};
-  for (const ww::Candidate& candidate : handle.candidates(shape, &device, options)) {
+  const auto list = [&](const auto& fields) {
+    return handle.candidates(to_desc(fields), &device, options);
+  };
+  for (const ww::Candidate& candidate : std::visit(list, problem)) {
     (candidate.legal ? result.legal : result.illegal).push_back(candidate);
     if (candidate.choice != WW_NOT_CHOSEN) result.chosen = candidate;
   }
@@ -158,7 +168,7 @@ int explain(Options& options) {
   bool refused = false;
   for (const harness::Shape& shape : problems) {
     const Explanation explanation = explain_shape(handle, shape.problem, device, limits);
-    refused |= !explanation.chosen && !explanation.illegal.empty();
+    refused |= !explanation.chosen && !is_empty(to_runtime(shape.problem));
     if (json) {
       report["problems"].push_back(to_json(explanation));
     } else {
@@ -169,9 +179,11 @@ int explain(Options& options) {
   return refused ? static_cast<int>(Failure::bad_input) : 0;
 }
 
-const Verb verb("explain", "Say which variant a problem gets, and why; needs no GPU",
-                "warpwright explain gemm -m 64 -n 4096 -k 4096 --op nt --dtype bf16 --gpu h100",
-                explain);
+const Verb verb(
+    "explain", "Say which variant a problem gets, and why; needs no GPU",
+    "warpwright explain gemm -m 64 -n 4096 -k 4096 --op nt --dtype bf16 --gpu h100\n"
+    "warpwright explain conv -n 128 -c 3 -k 64 --image 224x224 --filter 7x7 --stride 2 --gpu h100",
+    explain);
 
 }  // namespace
 }  // namespace warpwright::cli

@@ -10,8 +10,8 @@
 #include "harness/clock.hpp"
 #include "harness/device/activity.hpp"
 #include "harness/records.hpp"
-#include "harness/verify/edge_cases.hpp"
 #include "harness/verify/verifier.hpp"
+#include "harness/verify/window_cases.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -46,11 +46,20 @@ class Verification {
         verifier_(rig_, [this](const harness::Finding& finding) { report(finding); }),
         knob_settings_(flags.knob_settings.value_or(rig_.device.is_emulator() ? 1 : 4)) {}
 
-  void check_edges() {
-    harness::EdgeCases edges(
-        rig_.library,
-        {flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), rig_.device.is_emulator()});
-    const std::vector<Candidate>& variants = rig_.library.variants();
+  void check_edges(const std::string& operation) {
+    const harness::EdgeCases::Options options = {
+        flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), rig_.device.is_emulator()};
+    const std::vector<Candidate>& variants = rig_.library.variants(operation);
+    if (variants.empty()) return;
+    if (operation == "gemm") {
+      check_edges(variants, harness::EdgeCases(rig_.library, options));
+    } else {
+      check_edges(variants, harness::WindowCases(rig_.library, operation, options));
+    }
+  }
+
+  template <typename Cases>
+  void check_edges(const std::vector<Candidate>& variants, Cases edges) {
     const std::vector<bool> is_sampled = draw_sample(variants.size());
     for (size_t index = 0; index < variants.size() && may_continue(); ++index) {
       if (!flags_.shard.has(index)) continue;
@@ -257,7 +266,7 @@ int verify(Options& options) {
     throw Error(Failure::bad_input, "--knob-settings must be at least 1");
   check_writable(flags.csv);
   const ShapeFlags& shapes = flags.shapes;
-  const bool has_shapes = shapes.given() || shapes.op || shapes.batch || !shapes.settings.empty();
+  const bool has_shapes = shapes.given();
   const std::vector<harness::Shape> given =
       has_shapes ? shapes.read() : std::vector<harness::Shape>();
 
@@ -265,8 +274,10 @@ int verify(Options& options) {
   Verification verification(flags);
   if (has_shapes) {
     verification.check_shapes(given);
+  } else if (!shapes.operation.empty()) {
+    verification.check_edges(shapes.operation);
   } else {
-    verification.check_edges();
+    for (const std::string& operation : shapes.operations) verification.check_edges(operation);
   }
   return verification.finish();
 }
@@ -274,6 +285,7 @@ int verify(Options& options) {
 const Verb verb("verify", "Check kernels against a float64 reference",
                 "warpwright verify --all\n"
                 "warpwright verify --device emulator --variant 'gemm_ffma_*' --sample 1\n"
+                "warpwright verify conv -n 2 -c 3 -k 8 --image 9x9 --filter 3x3 --pad 1\n"
                 "warpwright verify gemm --shapes benchmarks/shapes/ragged.csv --dtype f16,bf16",
                 verify);
 

@@ -27,6 +27,11 @@ Owned<CUgraphExec> capture(const Device& device, CUstream stream,
 Replay::Replay(Device& device, const Trial& trial, const Contender& contender, int calls,
                int copies)
     : calls(calls), workspace(device, contender.workspace_bytes) {
+  if (contender.prepare) {
+    ww_gemm_args args = trial.arguments();
+    workspace.attach_to(args);
+    contender.prepare(args, device.stream());
+  }
   graph = capture(device, device.stream(), [&] {
     for (int call = 0; call < calls; ++call) {
       ww_gemm_args args = trial.arguments(call % copies);

@@ -19,7 +19,7 @@ std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
 Candidate copy_of(const ww_candidate& from) {
   return {or_empty(from.variant), or_empty(from.family), or_empty(from.hash),
           or_empty(from.knobs),   or_empty(from.reason), {from.tile[0], from.tile[1], from.tile[2]},
-          from.workspace_bytes,   from.predicted_us};
+          from.workspace_bytes,   from.predicted_us,     from.error_growth};
 }
 
 bool matches(const std::string& glob, const std::string& name) {
@@ -46,19 +46,23 @@ Library::Library(const Device& device, LibraryOptions options)
   for (const std::string& file : options_.tuning) require(ww_load_tuning(handle(), file.c_str()));
   require(ww_current_device(handle(), &device_info_));
 
-  // Every variant gives a verdict on any problem.
-  std::map<std::string, Candidate> all;
-  for (const Candidate& each :
-       verdicts(make_problem({{"m", "1"}, {"n", "1"}, {"k", "1"}}), "", "")) {
-    all.emplace(each.variant, each);
+  // Every variant gives a verdict on any problem of its operation.
+  std::vector<std::string> names;
+  for (const char* settings :
+       {"m=1,n=1,k=1", "operation=conv,n=1,c=2,k=2,groups=2", "operation=pool,n=1,c=1"}) {
+    const Problem problem = make_problem(parse_settings(settings));
+    std::map<std::string, Candidate> all;
+    for (const Candidate& each : verdicts(problem, "", "")) all.emplace(each.variant, each);
+    std::vector<Candidate>& kept = variants_[operation_of(problem)];
+    for (const auto& [name, variant] : all) {
+      names.push_back(name);
+      if (passes_filter(variant)) kept.push_back(variant);
+    }
   }
   for (const std::string& glob : options_.variants) {
-    if (std::ranges::any_of(all, [&](auto& entry) { return matches(glob, entry.first); })) continue;
+    if (std::ranges::any_of(names, [&](auto& name) { return matches(glob, name); })) continue;
     throw Error(Failure::bad_input, fmt::format("no variant matches '{}'", glob),
                 {"'warpwright info' lists them; a pattern may hold * and ?"});
-  }
-  for (const auto& [name, variant] : all) {
-    if (passes_filter(variant)) variants_.push_back(variant);
   }
 }
 
@@ -75,7 +79,7 @@ std::vector<Candidate> Library::verdicts(const Problem& problem, const std::stri
   const auto collect = [](const ww_candidate* candidate, void* into) {
     static_cast<std::vector<Candidate>*>(into)->push_back(copy_of(*candidate));
   };
-  require(ww_gemm_candidates(handle(), &problem, &options, &device_info_, collect, &all));
+  require(list_candidates(handle(), problem, &options, &device_info_, collect, &all));
   return all;
 }
 
@@ -116,7 +120,7 @@ std::vector<std::string> Library::knob_values(const std::string& variant) const 
 std::string Library::refusal(const Problem& problem, const std::string& variant) const {
   if (!is_filtered() && variant.empty()) {
     ww_plan* plan = nullptr;
-    const ww_status status = ww_gemm_plan(handle(), &problem, nullptr, &plan);
+    const ww_status status = make_plan(handle(), problem, nullptr, &plan);
     ww_plan_destroy(plan);
     return status == WW_SUCCESS ? "" : ww_last_error();
   }
@@ -127,17 +131,14 @@ std::string Library::refusal(const Problem& problem, const std::string& variant)
       return fmt::format("{} cannot run it with {}", verdict.variant, options_.knobs);
     }
   }
-  return "";
+  return problem.windowed ? "no variant that was asked for is for this operation" : "";
 }
 
 Contender Library::plan_with(const Problem& problem, const ww_plan_options& options) const {
   ww_plan* made = nullptr;
-  require(ww_gemm_plan(handle(), &problem, &options, &made));
-  const Owned<ww_plan*> plan(made, ww_plan_destroy);
-  return {copy_of(*ww_plan_candidate(made)), ww_plan_workspace_bytes(made),
-          [plan](const ww_gemm_args& args, CUstream stream) {
-            require(ww_gemm_run(plan.get(), &args, stream));
-          }};
+  require(make_plan(handle(), problem, &options, &made));
+  const Calls calls = calls_of(problem, {made, ww_plan_destroy});
+  return {copy_of(*ww_plan_candidate(made)), calls.workspace_bytes, calls.launch, calls.prepare};
 }
 
 Contender Library::plan(const Problem& problem, const Candidate& candidate) const {

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/device/device.hpp"
-#include "harness/problem.hpp"
+#include "harness/device/calls.hpp"
 
 namespace warpwright::harness {
 
@@ -22,6 +21,7 @@ struct Candidate {
   std::array<int64_t, 3> tile = {};
   size_t workspace_bytes = 0;
   double predicted_us = 0;
+  double error_growth = 1;
 
   bool is_peer() const { return family.empty(); }
   bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
@@ -32,7 +32,10 @@ struct Candidate {
 struct Contender {
   Candidate candidate;
   size_t workspace_bytes = 0;
-  std::function<void(const ww_gemm_args&, CUstream)> launch;
+  Launch launch;
+  Launch prepare = {};  // As in Calls.
+  // If the peer takes its operands in another layout, the problem in that layout.
+  std::optional<Problem> restated = {};
 };
 
 struct LibraryOptions {
@@ -51,8 +54,10 @@ class Library {
   const LibraryOptions& options() const { return options_; }
   bool is_filtered() const { return !options_.variants.empty() || !options_.knobs.empty(); }
 
-  // The variants that pass the filter, by name, each with its verdict on some problem.
-  const std::vector<Candidate>& variants() const { return variants_; }
+  // The operation's variants that pass the filter, by name, each with its verdict on some problem.
+  const std::vector<Candidate>& variants(const std::string& operation) const {
+    return variants_.at(operation);
+  }
   // The legal candidates that pass the filter, fastest predicted first.
   std::vector<Candidate> candidates(const Problem& problem, const std::string& variant = "") const;
   // Whether the variant has any. Far quicker than listing them, if it has many settings.
@@ -76,7 +81,7 @@ class Library {
   LibraryOptions options_;
   Owned<ww_handle*> handle_;
   ww_device_info device_info_ = {sizeof(ww_device_info)};
-  std::vector<Candidate> variants_;
+  std::map<std::string, std::vector<Candidate>> variants_;
   mutable std::map<std::string, std::string> last_legal_knobs_;  // By variant.
 };
 

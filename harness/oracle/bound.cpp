@@ -16,7 +16,16 @@ bool is_multiple(double value, double step) {
   return std::abs(value) <= 4 && std::fmod(value, step) == 0;
 }
 
+const runtime::PoolProblem* pooling_of(const Problem& problem) {
+  return problem.windowed ? std::get_if<runtime::PoolProblem>(&*problem.windowed) : nullptr;
+}
+
 bool has_exact_sum(const Problem& problem) {
+  if (problem.error_growth > 1) return false;
+  if (const runtime::PoolProblem* pool = pooling_of(problem)) {
+    return pool->mode == WW_POOL_MAX &&
+           (pool->pass == WW_PASS_FORWARD || problem.data == data_integers);
+  }
   if (problem.type_compute == WW_TYPE_I32) return true;
   // A sum of k terms from -4 to 4 stays far below 16 sqrt(k).
   const double roundoff = problem.fast_accumulation ? narrow_roundoff : f32_roundoff;
@@ -29,6 +38,7 @@ double summation_error(const Problem& problem) {
   if (has_exact_sum(problem)) return 0;
   const double terms = problem.terms();
   const double rounded = f32_roundoff * (8 + 2 * std::sqrt(terms));
+  if (pooling_of(problem) != nullptr) return rounded;
   const double cut = f32_roundoff * (problem.data == data_positive ? terms : terms / 4);
   if (is_8_bit_float(problem.type_a)) {
     const double drift = problem.fast_accumulation ? std::sqrt(terms) + terms / 32 : 0;
@@ -36,7 +46,7 @@ double summation_error(const Problem& problem) {
   }
   switch (problem.type_compute) {
     case WW_TYPE_TF32:
-      return rounded + cut + (has_tf32_operands(problem) ? 0 : 0x1p-9);
+      return rounded + cut + (has_tf32_operands(problem) && problem.error_growth == 1 ? 0 : 0x1p-9);
     case WW_TYPE_F32_SPLIT:  // Its short runs on the tensor cores are added up in f32.
       return rounded + f32_roundoff * std::min(terms, 512.0) / 2;
     default:
@@ -45,6 +55,7 @@ double summation_error(const Problem& problem) {
 }
 
 bool has_exact_epilogue(const Problem& problem) {
+  if (pooling_of(problem) != nullptr) return has_exact_sum(problem);
   if (problem.data == data_integers && has_exact_sum(problem)) {
     return is_multiple(problem.alpha, 0.25) && is_multiple(problem.beta, 0.25);
   }
@@ -58,12 +69,17 @@ bool has_exact_epilogue(const Problem& problem) {
 
 Bound bound_of(const Problem& problem) {
   const Rounding rounding = rounding_of(problem.type_d);
-  return {.summation = summation_error(problem),
+  const double summation = problem.error_growth * summation_error(problem);
+  // A transform spreads its errors over a tile, even to the elements that have few terms or none.
+  const double spread = problem.error_growth > 1
+                            ? summation * std::sqrt(problem.terms()) * std::abs(problem.alpha)
+                            : 0;
+  return {.summation = summation,
           .epilogue = has_exact_epilogue(problem) ? 0 : 6 * f32_roundoff,
           // Narrow outputs may use the hardware's tanh, which is good to 11 bits.
           .gate = size_of(problem.type_d) < 4 ? 0x1p-11 : 0x1p-19,
           .relative = rounding.relative,
-          .absolute = rounding.absolute,
+          .absolute = rounding.absolute + spread,
           .limit = saturation_of(problem.type_d)};
 }
 

@@ -5,7 +5,7 @@
 
 #include "harness/numbers.hpp"
 #include "harness/oracle/bound.hpp"
-#include "harness/oracle/oracle.hpp"
+#include "harness/oracle/host_sums.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -66,46 +66,6 @@ double activate(int activation, double x) {
   }
 }
 
-// One matrix of a batch as lines of k terms: the rows of op(A), or the columns of op(B).
-Values lines_of(const Values& values, const Layout& layout, int64_t matrix, bool is_across) {
-  const int64_t size = layout.rows * layout.columns;
-  const auto first = values.begin() + (layout.stride == 0 ? 0 : matrix * size);
-  Values lines(first, first + size);
-  for (int64_t index = 0; is_across && index < size; ++index) {
-    lines[index % layout.columns * layout.rows + index / layout.columns] = first[index];
-  }
-  return lines;
-}
-
-struct Sums {
-  double products = 0;
-  double squares = 0;
-};
-
-std::vector<Sums> multiply(const Device& device, const Problem& problem, const Inputs& inputs) {
-  std::vector<Sums> sums(layout_of_d(problem).elements());
-  if (problem.alpha == 0) return sums;
-  const Values all_a = download_values(device, inputs.a);
-  const Values all_b = download_values(device, inputs.b);
-  for (int64_t matrix = 0; matrix < problem.batch; ++matrix) {
-    const Values a = lines_of(all_a, inputs.a, matrix, problem.transpose_a != 0);
-    const Values b = lines_of(all_b, inputs.b, matrix, problem.transpose_b == 0);
-    const int64_t first = problem.sum_batch ? 0 : matrix * problem.m * problem.n;
-    for (int64_t index = 0; index < problem.m * problem.n; ++index) {
-      const double* row = a.data() + index / problem.n * problem.k;
-      const double* column = b.data() + index % problem.n * problem.k;
-      Sums sum = sums[first + index];
-      for (int64_t term = 0; term < problem.k; ++term) {
-        const double product = row[term] * column[term];
-        sum.products += product;
-        sum.squares += product * product;
-      }
-      sums[first + index] = sum;
-    }
-  }
-  return sums;
-}
-
 Expectation finish(const Problem& problem, const Bound& bound, Sums sums, double factor,
                    double addend, double bias) {
   const double product = factor * sums.products;
@@ -140,7 +100,7 @@ class HostOracle : public Oracle {
   }
 
   void expect(const Problem& problem, const Inputs& inputs, CUdeviceptr to) override {
-    const std::vector<Sums> sums = multiply(device_, problem, inputs);
+    const std::vector<Sums> sums = sums_on_host(device_, problem, inputs);
     const Values c = problem.beta == 0 ? Values() : download_values(device_, inputs.c);
     const Values bias = download_values(device_, inputs.bias);
     const Values scale_a = download_values(device_, inputs.scale_a);

@@ -13,19 +13,21 @@
 namespace warpwright::harness {
 namespace {
 
-bool is_known(const std::string& column) {
+using Words = std::vector<std::string>;
+
+bool is_known(const std::string& column, const Words& settings) {
   for (const char* part : {"_us", "variant", "knobs", "_error_"}) {
     if (column.find(part) != std::string::npos) return true;  // One of our own results.
   }
-  const std::vector<std::string> others = {"", "#", "layout", "suite", "ratio", "spread", "hash"};
-  return std::ranges::count(setting_names(), column) + std::ranges::count(others, column) > 0;
+  const Words others = {"", "#", "layout", "suite", "ratio", "spread", "hash"};
+  return std::ranges::count(settings, column) + std::ranges::count(others, column) > 0;
 }
 
 // Passing over "dtpye" or "transa" in silence would time the wrong product.
-void check_columns(const Table& table, const std::string& file) {
+void check_columns(const Table& table, const std::string& file, const Words& settings) {
   for (const std::string& column : table.columns()) {
-    if (is_known(column)) continue;
-    const std::string meant = closest(column, setting_names());
+    if (is_known(column, settings)) continue;
+    const std::string meant = closest(column, settings);
     const bool is_near = column.size() >= 5 && meant.size() >= 5 && meant[0] == column[0];
     if (!is_near || std::ranges::count(table.columns(), meant) > 0) {
       fmt::print(stderr, "{}: note: the column '{}' is not a setting, and is ignored\n", file,
@@ -37,20 +39,25 @@ void check_columns(const Table& table, const std::string& file) {
   }
 }
 
+Words required_columns(const std::string& operation) {
+  if (operation == "gemm") return {"m", "n", "k"};
+  return operation == "conv" ? Words{"c", "k", "w"} : Words{"c", "w"};
+}
+
 Settings settings_of(const Table& table, const Table::Row& row, Settings settings) {
-  for (const std::string& name : setting_names()) {
+  const std::string operation = settings.at("operation");
+  for (const std::string& name : setting_names(operation)) {
     if (name == "m" || name == "n" || name == "k") settings.erase(name);
-    if (is_count_setting(name)) {
+    if (is_count_setting(operation, name)) {
       if (const auto count = table.count(row, name)) settings[name] = std::to_string(*count);
     } else if (auto word = table.word(row, name)) {
       std::ranges::replace(*word, ',', '.');  // A decimal comma in alpha or beta.
       settings[name] = *word;
     }
   }
-  // `layout` is another name for `op`.
-  if (const auto layout = table.word(row, "layout"); layout && !table.word(row, "op")) {
-    settings["op"] = *layout;
-  }
+  // In a product, `layout` is another name for `op`.
+  const auto layout = table.word(row, "layout");
+  if (operation == "gemm" && layout && !table.word(row, "op")) settings["op"] = *layout;
   return settings;
 }
 
@@ -73,16 +80,19 @@ std::vector<Shape> logged_shapes(std::string_view text, const std::string& file,
 }  // namespace
 
 std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
-                                const Settings& defaults) {
+                                Settings defaults) {
   const std::string suite = std::filesystem::path(file).stem();
-  if (is_cublaslt_log(bytes)) return logged_shapes(bytes, file, suite, defaults);
-  const Table table(bytes, file, {"m", "n", "k"});
-  check_columns(table, file);
+  const std::string operation = defaults.emplace("operation", "gemm").first->second;
+  if (operation == "gemm" && is_cublaslt_log(bytes))
+    return logged_shapes(bytes, file, suite, defaults);
+  const Table table(bytes, file, required_columns(operation));
+  check_columns(table, file, setting_names(operation));
   std::vector<Shape> shapes;
   for (const Table::Row& row : table.rows()) {
     try {
-      shapes.push_back({table.word(row, "suite").value_or(suite),
-                        make_problem(settings_of(table, row, defaults))});
+      for (const Problem& problem : make_problems(settings_of(table, row, defaults))) {
+        shapes.push_back({table.word(row, "suite").value_or(suite), problem});
+      }
     } catch (const std::invalid_argument& complaint) {
       throw Error(table.where(row), complaint.what(), {"to skip a row, start it with #"});
     }

@@ -1,4 +1,4 @@
-// Shape files: a table with the columns m, n and k, and any other setting of a Problem.
+// Shape files: a table whose columns are the settings of a Problem.
 #pragma once
 
 #include <string>
@@ -14,10 +14,9 @@ struct Shape {
   Problem problem;
 };
 
-// A column overrides `defaults`. Columns that are not settings, such as those that `bench --csv`
-// adds, are ignored. `bytes` may also be a cuBLASLt log.
-std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
-                                const Settings& defaults);
+// A column overrides `defaults`, which also give the operation. Columns that are not settings, such
+// as those that `bench --csv` adds, are ignored. `bytes` may also be a cuBLASLt log.
+std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file, Settings defaults);
 
 std::vector<Shape> read_shapes(const std::string& path, const Settings& defaults);
 

@@ -6,13 +6,12 @@
 #include <utility>
 
 #include "harness/device/status.hpp"
-#include "lib/problem.hpp"
 
 namespace warpwright::harness {
 namespace {
 
 std::string key_of(const Problem& problem) {
-  return reporting_status([&] { return runtime::to_text(runtime::make_problem(problem)); });
+  return reporting_status([&] { return runtime::to_text(to_runtime(problem)); });
 }
 
 // Events resolve no better than a nanosecond, and further digits would only clutter a diff.

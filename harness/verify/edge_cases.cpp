@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 #include <set>
 
 #include "harness/numbers.hpp"
@@ -70,11 +69,11 @@ class Builder {
  public:
   Builder(const Library& library, const Candidate& variant, const std::vector<Draft>& starts,
           const EdgeCases::Options& options)
-      : library_(library), variant_(variant), starts_(starts), keep_small_(options.keep_small) {
-    std::vector<uint32_t> entropy(variant.variant.begin(), variant.variant.end());
-    entropy.push_back(options.seed);
-    std::seed_seq sequence(entropy.begin(), entropy.end());
-    random_.seed(sequence);
+      : library_(library),
+        variant_(variant),
+        starts_(starts),
+        keep_small_(options.keep_small),
+        random_(random_for(variant, options.seed)) {
     next_start_ = random_();
   }
 
@@ -242,13 +241,20 @@ class Builder {
   const Candidate& variant_;
   const std::vector<Draft>& starts_;
   bool keep_small_;
-  std::mt19937 random_;  // Used without the distributions, which differ between libraries.
+  std::mt19937 random_;
   size_t next_start_ = 0;
   std::set<std::string> seen_;
   std::vector<EdgeCase> cases_;
 };
 
 }  // namespace
+
+std::mt19937 random_for(const Candidate& variant, uint32_t seed) {
+  std::vector<uint32_t> entropy(variant.variant.begin(), variant.variant.end());
+  entropy.push_back(seed);
+  std::seed_seq sequence(entropy.begin(), entropy.end());
+  return std::mt19937(sequence);
+}
 
 EdgeCases::EdgeCases(const Library& library, Options options)
     : library_(library),

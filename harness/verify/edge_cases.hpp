@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ struct EdgeCase {
   Problem problem;
   bool is_large = false;  // Deep or wide enough for knobs to matter.
 };
+
+// To be used without the distributions, which differ between standard libraries.
+std::mt19937 random_for(const Candidate& variant, uint32_t seed);
 
 class EdgeCases {
  public:

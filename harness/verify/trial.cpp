@@ -84,8 +84,8 @@ Trial::Trial(Device& device, Oracle& oracle, const Problem& problem, Placement p
              bias_.matrix(), scale_a_.matrix(), scale_b_.matrix()};
 
   // What must not reach the result stays NaN.
-  if (problem.alpha != 0) fill(a_, 0);
-  if (problem.alpha != 0) fill(b_, 1);
+  if (problem.alpha != 0 || problem.windowed) fill(a_, 0);
+  if (problem.alpha != 0 || problem.windowed) fill(b_, 1);
   if (problem.beta != 0) fill(c_, 2);
   fill(bias_, 3);
   fill(scale_a_, 4);
@@ -95,8 +95,7 @@ Trial::Trial(Device& device, Oracle& oracle, const Problem& problem, Placement p
     scalars_ = device.memory().take(sizeof scalars);
     device.upload(*scalars_, scalars, sizeof scalars);
   }
-  expectations_ = device.memory().take(result().elements() * sizeof(Expectation));
-  oracle.expect(problem, inputs_, *expectations_);
+  set_bound({.error_growth = problem.error_growth});
 
   a_.replicate(device, copies);
   b_.replicate(device, copies);
@@ -152,15 +151,28 @@ void Trial::reset_result() const {
   }
 }
 
+void Trial::set_bound(const Candidate& candidate) const {
+  if (!expectations_.contains(candidate.error_growth)) {
+    Problem problem = problem_;
+    problem.error_growth = candidate.error_growth;
+    const Block block = device_.memory().take(result().elements() * sizeof(Expectation));
+    oracle_.expect(problem, inputs_, *block);
+    expectations_[candidate.error_growth] = block;
+  }
+  error_growth_ = candidate.error_growth;
+}
+
 Tally Trial::judge(const std::vector<Region>& guards) const {
-  return oracle_.judge(result(), *expectations_, d_.buffer(), guards);
+  return oracle_.judge(result(), expectations(), d_.buffer(), guards);
 }
 
 Tally Trial::check(const Contender& contender) const {
   const Workspace workspace(device_, contender.workspace_bytes);
   ww_gemm_args args = arguments();
   workspace.attach_to(args);
+  set_bound(contender.candidate);
   reset_result();
+  if (contender.prepare) contender.prepare(args, device_.stream());
   contender.launch(args, device_.stream());
   return judge(workspace.guards());
 }
@@ -169,7 +181,7 @@ std::string Trial::diagnose(const Tally& tally) const {
   std::string text;
   if (tally.wrong > 0) {
     text += fmt::format("{} of {} elements are wrong\n", tally.wrong, result().elements());
-    text += describe_wrong_elements(device_, result(), *expectations_);
+    text += describe_wrong_elements(device_, result(), expectations());
   }
   if (tally.stray() > 0) {
     text += fmt::format("{} elements were written in D's padding or guard bands\n", tally.stray());

@@ -56,12 +56,13 @@ class Trial {
   const Problem& problem() const { return problem_; }
   const Inputs& inputs() const { return inputs_; }
   const Matrix& result() const { return d_.matrix(); }
-  CUdeviceptr expectations() const { return *expectations_; }
+  CUdeviceptr expectations() const { return *expectations_.at(error_growth_); }
   // Without a workspace.
   ww_gemm_args arguments(int copy = 0) const;
 
   // The steps of check(), for callers that launch in their own way. They concern the first copy.
   void reset_result() const;
+  void set_bound(const Candidate& candidate) const;
   Tally judge(const std::vector<Region>& guards = {}) const;
 
   Tally check(const Contender& contender) const;
@@ -79,7 +80,9 @@ class Trial {
   Operand a_, b_, c_, d_, bias_, scale_a_, scale_b_;
   Inputs inputs_;
   Block scalars_;
-  Block expectations_;
+  // For each error growth that has been judged, and the one in force.
+  mutable std::map<double, Block> expectations_;
+  mutable double error_growth_ = 1;
 };
 
 }  // namespace warpwright::harness

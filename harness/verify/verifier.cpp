@@ -13,14 +13,17 @@ namespace warpwright::harness {
 std::string Finding::report(const std::string& flags) const {
   std::string text = fmt::format("FAILED {} on {}\n", candidate.name(), describe(problem));
   for (const std::string& line : split(trim(diagnosis), '\n')) text += "  " + line + "\n";
-  return text + fmt::format("  to repeat: warpwright verify gemm{} --variant {}{}{} {}\n", flags,
-                            candidate.variant, candidate.knobs.empty() ? "" : " --knobs ",
-                            candidate.knobs, as_flags(problem));
+  return text + fmt::format("  to repeat: warpwright verify {}{} --variant {}{}{} {}\n",
+                            operation_of(problem), flags, candidate.variant,
+                            candidate.knobs.empty() ? "" : " --knobs ", candidate.knobs,
+                            as_flags(problem));
 }
 
 void Verifier::check(const Problem& problem, const std::vector<Candidate>& candidates) {
   if (candidates.empty() || !can_continue_) return;
-  const Trial trial(rig_.device, *rig_.oracle, problem);
+  Problem bounded = problem;  // So that one reference is enough, where the candidates agree.
+  bounded.error_growth = candidates[0].error_growth;
+  const Trial trial(rig_.device, *rig_.oracle, bounded);
   const std::string flags = as_flags(problem);
   for (const Candidate& candidate : candidates) {
     set_activity(candidate.name() + " with " + flags);
