@@ -49,7 +49,7 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
 
 // Two instructions share a queue only where ptxas relies on their order.
 Traits variable_traits(const Instruction& instruction, const InstructionClass& kind) {
-  static const Symbol warpgroup("warpgroup"), bulk("bulk");
+  static const Symbol warpgroup("warpgroup"), bulk("bulk"), transcendent("transcendent");
   static const Symbol shfl("SHFL"), ldgsts("LDGSTS"), syncs("SYNCS"), s2ur("S2UR"), fence("FENCE");
   const Symbol opcode = instruction.opcode;
   const uint8_t spaces = kind.loads | kind.stores;
@@ -59,7 +59,7 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   }
   if (kind.pipe == Pipe::tensor) return {opcode, Queue::tensor, Queue::tensor, 32, 64};
   if (kind.pipe == Pipe::transcendent) {
-    return {opcode, Queue::transcendent, Queue::transcendent, 12, 24};
+    return {transcendent, Queue::transcendent, Queue::transcendent, 12, 24};
   }
   if (kind.pipe == Pipe::texture) return {opcode, Queue::none, Queue::none, 40, 400};
   if (opcode.text().starts_with('U')) return {bulk, Queue::bulk, Queue::none, 40, 40, true};
