@@ -5,6 +5,8 @@ namespace {
 
 // A scoreboard rises a cycle after its instruction issues, so a wait directly behind would miss it.
 constexpr int scoreboard_rise_cycles = 2;
+// That of the warpgroup MMAs takes a cycle more. An H100 sometimes misses it at a shorter distance.
+constexpr int warpgroup_rise_cycles = 3;
 // Beyond this many visits, a look back through a maze of tiny blocks gives up on the longer paths.
 constexpr int most_visits = 4096;
 
@@ -160,6 +162,12 @@ Requirement requirement_between(const Code& code, const Predecessor& earlier, in
       (waits_on(code.instruction(node), instruction.control.write_scoreboard) ||
        waits_on(code.instruction(node), instruction.control.read_scoreboard))) {
     raise({{scoreboard_rise_cycles, scoreboard_rise_cycles}, Reason::scoreboard});
+  }
+  if (earlier.cycles < warpgroup_rise_cycles && commits_warpgroup(instruction, first.kind)) {
+    const auto wait = counted_wait(code.instruction(node));
+    if (wait && wait->scoreboard == warpgroup_scoreboard) {
+      raise({{warpgroup_rise_cycles, warpgroup_rise_cycles}, Reason::scoreboard});
+    }
   }
   return result;
 }

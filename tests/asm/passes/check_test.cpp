@@ -73,6 +73,16 @@ TEST(Check, UnderstandsWarpgroups) {
   EXPECT_THAT(multiply("", 0), HasSubstr("R25 is read before the HGMMA"));
 }
 
+TEST(Check, WantsAWarpgroupsScoreboardToRiseBeforeTheWait) {
+  const auto wait_after = [](const std::string& stall) {
+    return check("{stall=6} WARPGROUP.ARRIVE ;\n{stall=" + stall +
+                 "} HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0 ;\n"
+                 "{stall=6} WARPGROUP.DEPBAR.LE gsb0, 0 ;");
+  };
+  EXPECT_EQ(wait_after("3"), "");
+  EXPECT_THAT(wait_after("2"), HasSubstr("which needs 3"));
+}
+
 TEST(Check, WantsAnArriveBetweenAWriteAndAWarpgroupMma) {
   const std::string write = "{stall=15} MOV R25, RZ ;\n";
   const std::string arrive = "{stall=6} WARPGROUP.ARRIVE ;\n";
