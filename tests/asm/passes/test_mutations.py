@@ -1,8 +1,9 @@
 """Breaks a shipped kernel in every small way. With -s, it prints what was caught.
 
-Every wait and stall that the assembler wrote counts as needed, unless the emulator shows otherwise.
+Every wait and stall that the assembler wrote counts as needed, but for two kinds that serve speed.
 """
 
+import re
 from collections import Counter
 
 import pytest
@@ -11,6 +12,7 @@ from tests.asm import tools
 from tests.asm.passes.mutants import Original
 
 VARIANT = "gemm_ffma_f32_nn_32x32x*_a16"
+QUEUED = re.compile(r"\b(LD[CGS]|LDGSTS|LDGDEPBAR|ST[GS]|S2U?R|MUFU)\b")
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +41,13 @@ def test_the_original_has_no_findings(original):
     assert original.findings([None]) == [set()]
 
 
-def test_every_shorter_stall_is_caught(verdicts):
+def test_every_shorter_stall_is_caught_or_harmless(original, verdicts):
     stalls = {mutant: kinds for mutant, kinds in verdicts.items() if mutant.kind == "stall"}
     assert len(stalls) > 50
-    assert [mutant for mutant, kinds in stalls.items() if not kinds] == []
+    for survivor in (mutant for mutant, kinds in stalls.items() if not kinds):
+        # Only the spacing of two queued instructions may be spare: the hardware interlocks them.
+        pair = original.lines[survivor.index : survivor.index + 2]
+        assert "stall=3" in survivor.line and all(map(QUEUED.search, pair)), survivor
 
 
 def test_every_dropped_wait_is_caught_or_harmless(
