@@ -124,7 +124,8 @@ Handler float_to_float(Form& form) {
   return convert(form, to.bits(), from.bits(), from, [=](uint64_t bits) {
     if (flushed && from == f32) bits = flush(bits, f32);
     const double value = decode(bits, from);
-    return recode(flushed && to == f32 ? flush_result(value, f32, rounding) : value, bits, from, to,
+    const bool flushes_result = flushed && to != f64;
+    return recode(flushes_result ? flush_result(value, to, rounding) : value, bits, from, to,
                   rounding);
   });
 }
