@@ -29,7 +29,10 @@ _PLAIN: dict[str, Value] = {
 
 
 def nested(variant: Variant, **problem: Value) -> Variant:
-    """`problem` gives values to GEMM's variables. The variant's own names get the prefix gemm_."""
+    """`problem` gives values to GEMM's variables, and may overrule the variant's definitions.
+
+    The variant's own names get the prefix gemm_.
+    """
     substitute = _Substitution({**_PLAIN, **problem})
     return replace(
         variant,
