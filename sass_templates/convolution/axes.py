@@ -1,0 +1,138 @@
+"""Matrices whose rows and columns walk through a tensor. axes.ptx.j2 follows them on the GPU.
+
+An index along an axis of the matrix is a number in mixed radix. Each of its digits moves through
+the tensor, and through a second, dense array. An element lies at the sum of its row's and its
+column's moves.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import reduce
+from operator import mul
+from typing import Literal
+
+from generator.expand import Argument, Expr, conv, i32, i64, ptr, select, u32
+from generator.expand.window import Strides
+
+Pass = Literal["forward", "input_gradient", "filter_gradient"]
+# A number that is known when a kernel is generated, or else when a problem is planned.
+Number = Expr | int
+
+SPATIAL = "whd"
+
+
+def product(factors: Iterable[Number]) -> Number:
+    return reduce(mul, factors, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """How a filter slides along one spatial axis."""
+
+    name: str
+    size: Number
+    taps: Number
+    outputs: Number
+    pad: Number
+    stride: Number = 1
+    dilation: Number = 1
+
+
+WINDOWS = (
+    Window("w", conv.w, conv.s, conv.q, conv.pad_w, conv.stride_w, conv.dilation_w),
+    Window("h", conv.h, conv.r, conv.p, conv.pad_h, conv.stride_h, conv.dilation_h),
+    Window("d", conv.d, conv.t, conv.m, conv.pad_d, conv.stride_d, conv.dilation_d),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Spatial extents run from w outwards. What lies outside them is padding."""
+
+    pointer: Expr
+    extents: tuple[Number, ...]
+    strides: Strides
+
+    def arguments(self, origin: tuple[Number, ...]) -> dict[str, Argument]:
+        """`origin` is where the matrix's first element lies."""
+        return {
+            "tensor": ptr(self.pointer),
+            **{f"stride_{x}": i64(stride) for x, stride in self.strides._asdict().items()},
+            **{f"extent_{x}": u32(value) for x, value in zip(SPATIAL, self.extents, strict=True)},
+            **{f"origin_{x}": i32(value) for x, value in zip(SPATIAL, origin, strict=True)},
+        }
+
+
+def like_input(pointer: Expr) -> Tensor:
+    return Tensor(pointer, (conv.w, conv.h, conv.d), conv.input_strides)
+
+
+def like_filter(pointer: Expr) -> Tensor:
+    return Tensor(pointer, (conv.s, conv.r, conv.t), conv.filter_strides)
+
+
+def like_output(pointer: Expr) -> Tensor:
+    return Tensor(pointer, (conv.q, conv.p, conv.m), conv.output_strides)
+
+
+@dataclass(frozen=True, eq=False)
+class Digit:
+    extent: Number
+    # One step's move along each of the tensor's axes, and in the dense array.
+    n: Number = 0
+    c: Number = 0
+    d: Number = 0
+    h: Number = 0
+    w: Number = 0
+    dense: Number = 0
+    # If not 0, the digit's values from this one on stand for zeros.
+    limit: Number = 0
+
+    @staticmethod
+    def along(window: Window, extent: Number, step: Number = 1, **others: Number) -> "Digit":
+        return Digit(extent, **{window.name: step}, **others)
+
+    def values(self) -> dict[str, Number]:
+        """Those that are not known to be 0."""
+        every = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {key: x for key, x in every.items() if not isinstance(x, int) or x != 0}
+
+
+def either(condition: Expr, first: list[Digit], second: list[Digit]) -> list[Digit]:
+    return [
+        Digit(**{
+            key: select(condition, getattr(one, key), getattr(other, key))
+            for key in one.values() | other.values()
+        })
+        for one, other in zip(first, second, strict=True)
+    ]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Digits run from the least significant. Plain integers are compiled into the kernel."""
+
+    name: str
+    digits: list[Digit]
+
+    @property
+    def count(self) -> Number:
+        return product(digit.extent for digit in self.digits)
+
+    def operands(self) -> list[dict[str, str]]:
+        """For the template: each digit's values, as PTX operands."""
+        return [
+            {
+                key: str(value) if isinstance(value, int) else f"%{self.name}{index}_{key}"
+                for key, value in digit.values().items()
+            }
+            for index, digit in enumerate(self.digits)
+        ]
+
+    def arguments(self) -> dict[str, Argument]:
+        return {
+            f"{self.name}{index}_{key}": (i64 if key == "dense" else i32)(value)
+            for index, digit in enumerate(self.digits)
+            for key, value in digit.values().items()
+            if not isinstance(value, int)
+        }
