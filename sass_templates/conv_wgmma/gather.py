@@ -1,0 +1,161 @@
+"""Channels-last images as TMA's im2col mode gathers them. gather.ptx.j2 reads these arguments."""
+
+from dataclasses import dataclass
+
+from generator.expand import (
+    Argument,
+    Expr,
+    Knob,
+    Value,
+    all_of,
+    ceil_div,
+    ceil_log2,
+    conv,
+    define,
+    i32,
+    im2col_map,
+    maximum,
+    minimum,
+    select,
+    u32,
+)
+
+from ..convolution.axes import Number, Window, product
+from ..hopper.elements import Element
+from ..hopper.launch import MAX_EXTENT
+from ..hopper.tiling import STAGE_DEPTH_BYTES
+
+LEAST_SPAN_BYTES = 32  # One wgmma's depth.
+MAX_STRIDE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    pointer: Expr
+    groups: Number
+    # Of one group: a multiple of the least span.
+    channels: Expr
+    windows: tuple[Window, ...]
+
+
+def divisor(name: str, value: Number) -> dict[str, Argument]:
+    """With what it takes to divide a 31-bit number by multiplying."""
+    shift = 31 + ceil_log2(value)
+    return {
+        name: u32(value),
+        f"{name}_inverse": u32(ceil_div(1 << shift, value)),
+        f"{name}_shift": u32(shift),
+    }
+
+
+class Gather:
+    """A box is as many channels wide as divides their number: 128, 64 or 32 bytes.
+
+    Narrow boxes load more slowly. So where `may_overhang` holds, the knob `overhang` can take
+    full ones instead, the last of each tap reaching past the channels.
+    """
+
+    def __init__(self, images: Images, element: Element, may_overhang: Value) -> None:
+        self.images, self.element = images, element
+        self.windows = [_defined(window) for window in images.windows]
+        self.channels = define("channels", images.channels)
+        row_bytes = self.channels * element.size
+        dividing = select(row_bytes % 128 == 0, 128, select(row_bytes % 64 == 0, 64, 32))
+        overhang = Knob("overhang", [0, 1])
+        self._is_sensible = (overhang == 0) | ((dividing < STAGE_DEPTH_BYTES) & may_overhang)
+        self.span_bytes = define("span_bytes", select(overhang, STAGE_DEPTH_BYTES, dividing))
+        self.span = self.span_bytes // element.size
+        self.tap_boxes = define("tap_boxes", ceil_div(self.channels, self.span))
+        self.taps = define("taps", product(x.taps for x in self.windows))
+        self.pixels = define("pixels", conv.n * product(x.outputs for x in self.windows))
+        depth = self.windows[-1]
+        self.is_volume = define(
+            "is_volume", (depth.size > 1) | (depth.pad != 0) | (depth.outputs > 1)
+        )
+
+    @property
+    def bytes(self) -> Expr:
+        """Of the images; or of the windows, if strides leave some of them out."""
+        pixels = conv.n * product(x.size for x in self.windows)
+        pixel_bytes = self.images.groups * self.channels * self.element.size
+        return minimum(pixels, self.pixels * self.taps) * pixel_bytes
+
+    def requires(self) -> list[tuple[Value, str]]:
+        limit = define("corner_limit", select(self.is_volume, 16, 128))
+        corners = [corner for x in self.windows for corner in _corners(x)]
+        reaches = [(x.taps - 1) * x.dilation for x in self.windows]
+        extents = (
+            self.pixels,
+            self.taps * self.tap_boxes * self.span,
+            self.images.groups * self.channels,
+        )
+        image_bytes = product(x.size for x in self.windows) * extents[2] * self.element.size
+        return [
+            (self._is_sensible, "the channels must leave room for an overhang, and allow one"),
+            (
+                maximum(*(x.stride for x in self.windows)) <= MAX_STRIDE,
+                f"TMA takes strides up to {MAX_STRIDE}",
+            ),
+            (
+                all_of(
+                    minimum(*corners) >= -limit,
+                    maximum(*corners) < limit,
+                    maximum(*reaches) < 2 * limit,
+                ),
+                "for TMA, windows must start within 128 pixels of the image's edges, and span "
+                "under 256; in 3 dimensions, 16 and 32",
+            ),
+            (
+                (maximum(*extents) < MAX_EXTENT) & (image_bytes < 2**40),
+                "pixels, and taps times channels, must each number under 2^31 - 4096",
+            ),
+        ]
+
+    def map(self, rank: int, pixels: Value) -> Argument:
+        windows = self.windows[: rank - 2]
+        extents = [self.images.groups * self.channels, *(x.size for x in windows), conv.n]
+        lower, upper = zip(*map(_corners, windows), strict=True)
+        return im2col_map(
+            self.images.pointer,
+            element=self.element.map_type,
+            extents=extents,
+            strides=[product(extents[:axis]) * self.element.size for axis in range(1, rank)],
+            channels=self.span,
+            pixels=pixels,
+            lower=lower,
+            upper=upper,
+            element_strides=[1, *(x.stride for x in windows), 1],
+            swizzle=self.span_bytes,
+        )
+
+    def arguments(self) -> dict[str, Argument]:
+        arguments = {
+            "is_volume": u32(self.is_volume),
+            "images": u32(conv.n),
+            "group_channels": u32(self.channels),
+            "span": u32(self.span),
+            "span_bytes": u32(self.span_bytes),
+            "taps": u32(self.taps),
+            **divisor("tap_boxes", self.tap_boxes),
+        }
+        for x in self.windows:
+            arguments |= divisor(f"outputs_{x.name}", x.outputs)
+            arguments |= divisor(f"taps_{x.name}", x.taps) if x.name != "d" else {}
+            arguments |= {
+                f"lower_{x.name}": i32(-x.pad),
+                f"step_{x.name}": u32(x.stride),
+                f"dilation_{x.name}": u32(x.dilation),
+            }
+        return arguments
+
+
+def _defined(window: Window) -> Window:
+    """A stride that is never taken does not count against TMA's limit."""
+    values = {**vars(window), "stride": select(window.outputs > 1, window.stride, 1)}
+    name = values.pop("name")
+    return Window(name, **{key: define(f"{name}_{key}", value) for key, value in values.items()})
+
+
+def _corners(x: Window) -> tuple[Number, Number]:
+    """Where the first and the last window start, counted from the first and the last pixel."""
+    return -x.pad, (x.outputs - 1) * x.stride - x.pad - (x.size - 1)

@@ -1,0 +1,78 @@
+"""How tensors reach TMA: in place if they are channels-last and aligned, else packed."""
+
+from dataclasses import dataclass, replace
+
+from generator.expand import Expr, Workspace, conv, define, round_up, select
+
+from ..convolution.axes import SPATIAL, Digit, Number, Tensor, product
+from ..convolution.layout_change import LayoutChange, Work
+
+CHANNELS_LAST = conv.layout == "channels_last"
+# Zero times infinity is NaN, so such a filter lets one reach sums that it is no term of.
+ZEROS_RULED_OUT = "direct_only rules out a filter that is filled up with zeros"
+
+
+def in_order(digits: list[Digit], dense: Number = 1) -> list[Digit]:
+    """Lays the digits out one after another in the dense array."""
+    laid_out = []
+    for digit in digits:
+        laid_out.append(replace(digit, dense=dense))
+        dense = dense * digit.extent
+    return laid_out
+
+
+def with_batch(spatial: list[Digit], pitch: Number) -> list[Digit]:
+    """Pixels that are `pitch` apart in the dense array, in the order that suits the tensor."""
+    return batch_first(in_order([*spatial, Digit(conv.n, n=1)], pitch))
+
+
+def batch_first(digits: list[Digit]) -> list[Digit]:
+    """Moves the last digit, the batch, to the front if the tensor is contiguous along it."""
+    *others, batch = digits
+    is_contiguous = conv.layout == "batch_last"
+    return [
+        replace(batch, extent=select(is_contiguous, batch.extent, 1)),
+        *others,
+        replace(batch, extent=select(is_contiguous, 1, batch.extent)),
+    ]
+
+
+def pixels_of(tensor: Tensor) -> list[Digit]:
+    return [Digit(extent, **{x: 1}) for x, extent in zip(SPATIAL, tensor.extents, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    pointer: Expr
+    # Of one group, with any padding.
+    channels: Expr
+    packing: Work
+
+
+def activations(
+    name: str, tensor: Tensor, alignment: Expr, channels: Expr, multiple: int, size: int
+) -> Operand:
+    """An input or an output gradient, with each group's channels padded to a multiple."""
+    padded = define(f"{name}_channels", round_up(channels, multiple))
+    is_packed = define(f"packs_{name}", ~CHANNELS_LAST | (alignment < 16) | (padded != channels))
+    pitch = conv.groups * padded
+    packed = Workspace(
+        f"packed_{name}", is_packed * conv.n * product(tensor.extents) * pitch * size
+    )
+    change = LayoutChange(
+        form="activations",
+        tensor=tensor,
+        rows=with_batch(pixels_of(tensor), pitch),
+        columns=in_order([Digit(padded, c=1, limit=channels), Digit(conv.groups, c=channels)]),
+        runs_along_rows=~CHANNELS_LAST,
+    )
+    pointer = select(is_packed, packed, tensor.pointer)
+    return Operand(pointer, padded, change.pack(packed, size, is_packed))
+
+
+def prepared_filter(change: LayoutChange, size: int, when: Number = 1) -> tuple[Expr, Work]:
+    """The filter to multiply by, and the step that prepares it."""
+    elements = product(digit.extent for digit in change.rows + change.columns)
+    prepared = conv.prepared_filter(when * elements * size)
+    packing = change.pack(prepared, size, when, is_timed=~conv.constant_filter)
+    return select(when, prepared, conv.filter), packing

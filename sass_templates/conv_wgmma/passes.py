@@ -1,0 +1,131 @@
+"""The three passes, for any layout, groups and numbers of channels."""
+
+from dataclasses import replace
+
+from generator.expand import Expr, all_of, conv, define, round_up, select
+
+from ..convolution.axes import WINDOWS, Digit, like_filter, like_input, like_output, product
+from ..convolution.layout_change import LayoutChange, Work
+from . import transposed
+from .gather import LEAST_SPAN_BYTES, Images
+from .kernels import SplitPixels
+from .operands import (
+    CHANNELS_LAST,
+    Operand,
+    activations,
+    batch_first,
+    in_order,
+    pixels_of,
+    prepared_filter,
+    with_batch,
+)
+from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
+
+# GEMM's epilogue gives every matrix of a batch the same bias.
+_CAN_FINISH = CHANNELS_LAST & ((conv.groups == 1) | ~conv.has_bias)
+
+
+def _input(size: int) -> Operand:
+    tensor, multiple = like_input(conv.input), LEAST_SPAN_BYTES // size
+    return activations("input", tensor, conv.align_input, conv.group_c, multiple, size)
+
+
+def output_gradient(size: int, multiple_bytes: int = LEAST_SPAN_BYTES) -> Operand:
+    tensor, alignment = like_output(conv.output_gradient), conv.align_output_gradient
+    return activations("gradient", tensor, alignment, conv.group_k, multiple_bytes // size, size)
+
+
+def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
+    """A channels-last filter with padded channels."""
+    tensor = like_filter(pointer)
+    return LayoutChange(
+        form="filter",
+        tensor=tensor,
+        rows=[Digit(conv.k, n=1, dense=conv.taps * channels)],
+        columns=in_order([Digit(channels, c=1, limit=conv.group_c), *pixels_of(tensor)]),
+        runs_along_rows=conv.layout == "batch_last",
+    )
+
+
+def _channels(count: Expr, group_stride: Expr) -> list[Digit]:
+    """The columns of staged sums."""
+    return [
+        Digit(round_up(count, 4), c=1, dense=1, limit=count),
+        Digit(conv.groups, c=count, dense=group_stride),
+    ]
+
+
+def forward(tiling: Windows) -> Work:
+    size = tiling.element.size
+    x = _input(size)
+    is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (x.channels != conv.group_c)
+    weights, preparing = prepared_filter(
+        _filter_rows(x.channels, conv.filter), size, define("packs_filter", is_packed)
+    )
+    sums = Sums(conv.n * conv.output_pixels, conv.group_k, conv.groups, _CAN_FINISH)
+    images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
+    result = like_output(conv.result)
+    finishing = LayoutChange(
+        form="output",
+        tensor=result,
+        rows=with_batch(pixels_of(result), sums.pitch),
+        columns=_channels(conv.group_k, sums.group_stride),
+        runs_along_rows=~CHANNELS_LAST,
+    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (conv.group_k % 4 == 0))
+    return (
+        preparing + x.packing + sum_over_windows(tiling, images, Filter(weights), sums) + finishing
+    )
+
+
+def input_gradient(tiling: Windows) -> Work:
+    size = tiling.element.size
+    dy, sides = output_gradient(size), [transposed.Side(x) for x in WINDOWS]
+    in_place = define(
+        "filter_in_place",
+        all_of(
+            int(tiling.element.transposes),
+            CHANNELS_LAST & ~transposed.IS_STRIDED,
+            (conv.align_filter >= 16) & (conv.group_c % 8 == 0) & (dy.channels == conv.group_k),
+        ),
+    )
+    # Each pixel of a patch starts on a quad of the sums.
+    channels = define("patch_channels", round_up(conv.group_c, select(transposed.IS_STRIDED, 4, 1)))
+    spread = transposed.spread_filter(sides, channels, dy.channels)
+    weights, preparing = prepared_filter(spread, size, ~in_place)
+    windows = tuple(side.window for side in sides)
+    sums = Sums(
+        conv.n * product(x.outputs for x in windows),
+        channels * product(side.reached for side in sides),
+        conv.groups,
+        _CAN_FINISH & ~transposed.IS_STRIDED,
+    )
+    images = Images(dy.pointer, conv.groups, dy.channels, windows)
+
+    inside = in_order([Digit.along(x.forward, x.reached) for x in sides], channels)
+    *patches, batch = in_order([*(x.patches for x in sides), Digit(conv.n, n=1)], sums.pitch)
+    pixels = []
+    for side, pixel, patch in zip(sides, inside, patches, strict=True):
+        pixels += [replace(pixel, extent=side.length, limit=side.reached), patch]
+    finishing = LayoutChange(
+        form="input",
+        tensor=like_input(conv.result),
+        origin=tuple(side.origin for side in sides),
+        rows=batch_first([*pixels, batch]),
+        columns=_channels(conv.group_c, sums.group_stride),
+        runs_along_rows=~CHANNELS_LAST,
+    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (conv.group_c % 4 == 0))
+    multiplying = sum_over_windows(tiling, images, Filter(weights, in_place), sums)
+    return transposed.limits(sides) + preparing + dy.packing + multiplying + finishing
+
+
+def filter_gradient(tiling: SplitPixels) -> Work:
+    size = tiling.element.size
+    x, dy = _input(size), output_gradient(size, 16)
+    is_direct = CHANNELS_LAST & (x.channels == conv.group_c)
+    sums = Sums(
+        conv.group_k, conv.taps * x.channels, conv.groups, is_direct, are_groups_stacked=True
+    )
+    images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
+    finishing = _filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
+    multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
+    return x.packing + dy.packing + multiplying + finishing

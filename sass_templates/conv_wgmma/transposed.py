@@ -1,0 +1,91 @@
+"""The input gradient as a convolution of the output gradient.
+
+Input pixels that lie a stride apart meet the same taps. So a row of the product is a patch of the
+input, some strides long on each side, and its columns are the channels of each of the patch's
+pixels. The filter is spread over those columns, with zeros where a pixel does not meet a tap. With
+stride 1 and patches of one pixel, that is just the filter, transposed and reversed.
+"""
+
+from dataclasses import dataclass
+
+from generator.expand import Expr, all_of, any_of, ceil_div, conv, minimum
+
+from ..convolution.axes import WINDOWS, Digit, Number, Window, like_filter, product
+from ..convolution.layout_change import LayoutChange, Work
+from .operands import ZEROS_RULED_OUT, in_order
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A patch along one axis, `strides` strides long. Patches start where windows do."""
+
+    forward: Window
+    strides: Number = 1
+
+    @property
+    def length(self) -> Number:
+        return self.strides * self.forward.stride
+
+    @property
+    def reached(self) -> Expr:
+        """How many of its pixels meet a tap at all."""
+        x = self.forward
+        return self.length - x.stride + minimum(x.stride, x.taps)
+
+    @property
+    def earlier(self) -> Number:
+        """How many windows that start before the patch reach into it."""
+        return (self.forward.taps - 1) // self.forward.stride
+
+    @property
+    def origin(self) -> Number:
+        """The first patch's first pixel."""
+        return -(self.forward.pad % self.forward.stride)
+
+    @property
+    def window(self) -> Window:
+        """Over the output gradient."""
+        x = self.forward
+        return Window(
+            x.name,
+            size=x.outputs,
+            taps=self.earlier + self.strides,
+            outputs=ceil_div(x.size - self.origin, self.length),
+            pad=self.earlier * x.dilation - x.pad // x.stride,
+            stride=self.strides,
+            dilation=x.dilation,
+        )
+
+    @property
+    def patches(self) -> Digit:
+        return Digit.along(self.forward, self.window.outputs, self.length)
+
+
+IS_STRIDED = any_of(*(x.stride > 1 for x in WINDOWS))
+
+
+def spread_filter(sides: list[Side], group_c: Expr, group_k: Expr) -> LayoutChange:
+    """The numbers of channels include padding."""
+    taps = [Digit.along(x.forward, x.window.taps, -x.forward.stride) for x in sides]
+    depth = [Digit(group_k, n=1, limit=conv.group_k), *taps]
+    pixels = [Digit.along(x.forward, x.reached) for x in sides]
+    columns = [Digit(group_c, c=1, limit=conv.group_c), *pixels, Digit(conv.groups, n=conv.group_k)]
+    return LayoutChange(
+        form="spread_filter",
+        tensor=like_filter(conv.filter),
+        origin=tuple(x.earlier * x.forward.stride for x in sides),
+        rows=in_order(columns, product(digit.extent for digit in depth)),
+        columns=in_order(depth),
+        runs_along_rows=conv.layout != "batch_last",
+    )
+
+
+def limits(sides: list[Side]) -> Work:
+    is_plain = all_of(*((x.length == 1) | (x.forward.dilation == 1) for x in sides))
+    lacks_zeros = all_of(*(x.reached * x.window.taps == x.forward.taps for x in sides))
+    return Work(
+        requires=[
+            (is_plain, "the input gradient takes no stride and dilation along the same axis"),
+            (lacks_zeros | ~conv.direct_only, ZEROS_RULED_OUT),
+        ]
+    )
