@@ -143,7 +143,7 @@ def main() -> int:
 
     files = [file for file in project_files() if any(map(file.is_relative_to, paths))]
     native = [file for file in files if file.suffix in (".c", ".h", ".cpp", ".hpp", ".cu")]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     tidied = [] if options.no_tidy else native
     results = {

@@ -1,0 +1,13 @@
+# Packs a finished build as a wheel, compiling nothing:
+#
+#   pip wheel . --no-deps -C cmake.source-dir=build_tools/wheel -C cmake.define.BUILD=$PWD/build
+
+cmake_minimum_required(VERSION 3.25)
+project(warpwright_wheel LANGUAGES NONE)
+
+set(BUILD "" CACHE PATH "A build folder that was configured with the same Python")
+if(NOT EXISTS ${BUILD}/python/warpwright)
+  message(FATAL_ERROR "BUILD is '${BUILD}', but that has not built the Python package")
+endif()
+add_custom_target(warpwright_python)
+install(SCRIPT ${BUILD}/python/cmake_install.cmake COMPONENT python)

@@ -1,0 +1,272 @@
+#include "python/native/call.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "python/native/module.hpp"
+
+namespace warpwright::python {
+namespace {
+
+using namespace nb::literals;
+
+// The table that DLPack 1.3 lets an array type publish. Through it a PyTorch tensor is read
+// without running any Python.
+struct ExchangeApi {
+  std::uint32_t major_version, minor_version;
+  const void* older_table;
+  const void* allocate;
+  const void* export_managed;
+  const void* import_managed;
+  int (*describe)(void* array, nb::dlpack::dltensor* tensor);
+  int (*current_stream)(std::int32_t device_type, std::int32_t device, void** stream);
+};
+
+const ExchangeApi* exchange_api(nb::handle array) {
+  static const nb::handle attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  constexpr const char* label = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(array.type(), attribute, nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), label) == 0) return nullptr;
+  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), label));
+  return api->major_version == 1 && api->describe != nullptr ? api : nullptr;
+}
+
+View view_through(const ExchangeApi& api, nb::handle array, std::string_view name) {
+  nb::dlpack::dltensor tensor;
+  if (api.describe(array.ptr(), &tensor) != 0) {
+    nb::python_error cause;
+    nb::raise_from(cause, PyExc_TypeError, "%s is not a strided array in device or host memory",
+                   std::string(name).c_str());
+  }
+  View view = view_of(tensor, name);
+  if (view.address == 0 && view.size() != 0) wrong_value(name, " has a shape, but no memory");
+  view.owner = nb::borrow(array);
+  if (view.device == host) return view;
+  void* stream = nullptr;
+  if (api.current_stream(tensor.device.device_type, view.device, &stream) != 0) {
+    throw nb::python_error();
+  }
+  view.stream = reinterpret_cast<Address>(stream);
+  return view;
+}
+
+// The slower protocols, and all that is particular to a library, are in Python.
+nb::object libraries() {
+  static nb::handle module;
+  if (!module) module = nb::module_::import_("warpwright._libraries").release();
+  return nb::borrow(module);
+}
+
+void copy_elements(const View& view, std::size_t axis, const std::byte* from, std::byte* to) {
+  const std::int64_t bytes = element_bytes(view.type);
+  if (axis == view.shape.size()) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (std::int64_t index = 0; index < view.shape[axis]; ++index) {
+    const std::int64_t offset = index * view.strides[axis] * bytes;
+    copy_elements(view, axis + 1, from + offset, to + offset);
+  }
+}
+
+std::int32_t index_of(const char* name, nb::handle given,
+                      std::initializer_list<const char*> words) {
+  std::string known;
+  std::int32_t index = 0;
+  for (const char* word : words) {
+    if (given.equal(nb::str(word))) return index;
+    known += concat(", '", word, "'");
+    ++index;
+  }
+  wrong_value(name, " is ", nb::repr(given).c_str(), ", but it must be one of None", known);
+}
+
+}  // namespace
+
+Call::Call(nb::handle stream) : stream_is_chosen_(!stream.is_none()) {
+  if (stream_is_chosen_) stream_ = nb::cast<Address>(libraries().attr("stream_address")(stream));
+}
+
+const View& Call::input(std::string_view name, nb::handle array) {
+  return borrow(name, array, false);
+}
+
+const View* Call::optional_input(std::string_view name, nb::handle array) {
+  return array.is_none() ? nullptr : &input(name, array);
+}
+
+const View& Call::argument(std::string_view name, nb::handle array) {
+  Operand& operand = borrow(name, array, false);
+  operand.written = !operand.read_only;
+  return operand;
+}
+
+const View& Call::output(std::string_view name, nb::handle array) {
+  const View& view = borrow(name, array, true);
+  if (view.read_only) wrong_value(name, " is read-only");
+  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] == 0 && view.size() != 0) {
+      wrong_value(name, " has the strides ", to_text(view.strides),
+                  ", so several results would go to one element");
+    }
+  }
+  return view;
+}
+
+Call::Operand& Call::borrow(std::string_view name, nb::handle array, bool written) {
+  View view;
+  bool must_wait = !stream_is_chosen_;
+  if (nb::isinstance<View>(array)) {
+    view = nb::cast<const View&>(array);
+  } else if (const ExchangeApi* api = exchange_api(array)) {
+    view = view_through(*api, array, name);
+  } else {
+    view = nb::cast<View>(libraries().attr("view_of")(name, array, stream_, written));
+    must_wait = true;
+  }
+
+  if (view.device == host && !is_emulator()) {
+    wrong_value(name, " is in host memory, but it must be on a GPU; ",
+                "host arrays work only with WARPWRIGHT_DEVICE=emulator");
+  }
+  if (operands_.empty()) {
+    first_array_ = nb::borrow(array);
+  } else if (const Operand& first = operands_.front(); view.device != first.device) {
+    wrong_value(name, " is ", to_text(view.device), ", but ", first.name, " is ",
+                to_text(first.device));
+  }
+  if (view.address % element_bytes(view.type) != 0) {
+    wrong_value(name, " is not aligned to the ", element_bytes(view.type), " bytes of an element");
+  }
+
+  Operand& operand = operands_.emplace_back();
+  operand.name = name;
+  operand.given_address = view.address;
+  operand.written = written;
+  static_cast<View&>(operand) = std::move(view);
+  operand.device == host ? copy_in(operand) : follow_stream(operand, must_wait);
+  return operand;
+}
+
+void Call::follow_stream(const View& view, bool must_wait) {
+  has_hidden_streams_ = has_hidden_streams_ || !view.stream;
+  if (!stream_) stream_ = view.stream.value_or(0);
+  if (must_wait && view.stream && view.stream != stream_) {
+    const OnDevice scope(view.device);
+    order_streams(*view.stream, *stream_);
+  }
+}
+
+// The copy keeps the strides and the alignment, so that the kernel is the one that a GPU would run.
+void Call::copy_in(Operand& operand) const {
+  const auto [first, last] = operand.span();
+  const Address lowest = operand.given_address + first;
+  const Address skew = lowest % 16;
+  const OnDevice scope(device());
+  const Address start = operand.copy.emplace(skew + last - first, device(), false).address() + skew;
+  check(driver().copy_to_device(start, reinterpret_cast<void*>(lowest), last - first),
+        "copy to the emulator");
+  operand.address = start - first;
+}
+
+// Only the elements go back: another thread may own what lies between them.
+void Call::copy_out(const Operand& operand) const {
+  const auto [first, last] = operand.span();
+  if (first == last) return;
+  std::vector<std::byte> bytes(last - first);
+  check(driver().copy_to_host(bytes.data(), operand.address + first, bytes.size()),
+        "copy from the emulator");
+  copy_elements(operand, 0, bytes.data() - first,
+                reinterpret_cast<std::byte*>(operand.given_address));
+}
+
+int Call::device() const {
+  const int named = operands_.empty() ? host : operands_.front().device;
+  return named == host ? current_device() : named;
+}
+
+nb::object Call::allocate(const Extents& shape, const char* dtype) const {
+  if (operands_.empty()) wrong_type("no argument is an array, so the output must be given");
+  return libraries().attr("allocate")(first_array_, to_tuple(shape), dtype,
+                                      operands_.front().device);
+}
+
+nb::object Call::deliver(nb::object allocated) const {
+  if (!has_hidden_streams_ && operands_.front().device != host) return allocated;
+  return libraries().attr("deliver")(first_array_, allocated);
+}
+
+void Call::require_apart(const View& written, std::initializer_list<const View*> others) const {
+  const auto starts_in = [](const Operand& one, const Operand& other) {
+    const auto [first, last] = other.span();
+    const auto offset = static_cast<std::int64_t>(one.given_address - other.given_address);
+    const bool has_gaps = last - first > other.size() * element_bytes(other.type);
+    return offset == 0 || (!has_gaps && first <= offset && offset < last);
+  };
+  const auto& to = static_cast<const Operand&>(written);
+  for (const View* other : others) {
+    const auto* from = static_cast<const Operand*>(other);
+    if (from == nullptr || from->size() == 0 || to.size() == 0) continue;
+    if (starts_in(to, *from) || starts_in(*from, to)) {
+      wrong_value(to.name, " shares memory with ", from->name, ", which is read meanwhile");
+    }
+  }
+}
+
+void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
+  ww_handle* const library = handle();
+  CUstream stream = as_stream(stream_.value_or(0));
+  const nb::gil_scoped_release unlocked;
+  const OnDevice scope(device());
+  check(work(library, stream));
+  // Such a library could otherwise reuse an array's memory before our kernel has read it.
+  if (has_hidden_streams_) check(driver().stream_synchronize(stream), "finish the stream's work");
+  for (const Operand& operand : operands_) {
+    if (operand.written && operand.copy) copy_out(operand);
+  }
+}
+
+void set_factor(Call& call, const char* name, nb::handle given, float& value,
+                const float*& pointer) {
+  const bool is_array = !PyFloat_Check(given.ptr()) && !PyLong_Check(given.ptr()) &&
+                        !nb::cast<bool>(libraries().attr("is_number")(given));
+  if (!is_array) {
+    value = nb::cast<float>(nb::float_(given));
+    return;
+  }
+  const View& view = call.input(name, given);
+  if (view.type != WW_TYPE_F32) {
+    wrong_type(name, " has the type ", dtype_name(view.type), ", but it must be float32");
+  }
+  if (view.size() != 1) {
+    wrong_value(name, " has the shape ", to_text(view.shape), ", but it must have one element");
+  }
+  pointer = static_cast<const float*>(view.data());
+}
+
+std::int32_t activation_named(nb::handle name) {
+  if (name.is_none()) return WW_ACTIVATION_NONE;
+  return WW_ACTIVATION_RELU + index_of("activation", name, {"relu", "gelu", "silu"});
+}
+
+std::int32_t precision_named(nb::handle name, ww_type operands) {
+  if (name.is_none()) return WW_TYPE_DEFAULT;
+  const std::int32_t type = WW_TYPE_TF32 + index_of("precision", name, {"tf32", "f32_split"});
+  return operands == WW_TYPE_F32 ? type : WW_TYPE_DEFAULT;
+}
+
+void bind_calls(nb::module_& module) {
+  constexpr auto inside = nb::rv_policy::reference_internal;
+  nb::class_<Call>(module, "Call")
+      .def(nb::init<nb::handle>(), "stream"_a.none())
+      .def("input", &Call::input, "name"_a, "array"_a.none(), inside)
+      .def("output", &Call::output, "name"_a, "array"_a.none(), inside)
+      .def("argument", &Call::argument, "name"_a, "array"_a.none(), inside)
+      .def("allocate", &Call::allocate)
+      .def("deliver", &Call::deliver);
+}
+
+}  // namespace warpwright::python

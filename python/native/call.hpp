@@ -1,0 +1,62 @@
+// One operation on the caller's arrays, which decide its device and its stream.
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "python/native/device.hpp"
+
+namespace warpwright::python {
+
+class Call {
+ public:
+  explicit Call(nb::handle stream);  // None follows the arrays.
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // The views hold device addresses, and last as long as the call.
+  const View& input(std::string_view name, nb::handle array);
+  const View& output(std::string_view name, nb::handle array);
+  const View& argument(std::string_view name, nb::handle array);  // It may or may not be written.
+  const View* optional_input(std::string_view name, nb::handle array);
+
+  // A dense array of the first input's library, to be passed to output() and then to deliver().
+  nb::object allocate(const Extents& shape, const char* dtype) const;
+  nb::object deliver(nb::object allocated) const;
+
+  // Throws ValueError if writing one of the call's views is sure to change another, if not null.
+  void require_apart(const View& written, std::initializer_list<const View*> others) const;
+
+  // Calls `work` on the arrays' device, without the GIL.
+  void run(const std::function<ww_status(ww_handle*, CUstream)>& work);
+
+ private:
+  struct Operand : View {
+    std::string name;
+    Address given_address = 0;
+    bool written = false;
+    std::optional<Memory> copy;  // The emulator cannot reach the host's memory.
+  };
+
+  Operand& borrow(std::string_view name, nb::handle array, bool written);
+  void follow_stream(const View& view, bool must_wait);
+  void copy_in(Operand& operand) const;
+  void copy_out(const Operand& operand) const;
+  int device() const;
+
+  std::list<Operand> operands_;
+  nb::object first_array_;
+  std::optional<Address> stream_;
+  bool stream_is_chosen_ = false;
+  bool has_hidden_streams_ = false;  // Some array's library does not say where it works.
+};
+
+// `given` is a number, or an array of one float32 to be read on the device.
+void set_factor(Call& call, const char* name, nb::handle given, float& value,
+                const float*& pointer);
+
+// None, or the name of a ww_activation or of a type of arithmetic.
+std::int32_t activation_named(nb::handle name);
+std::int32_t precision_named(nb::handle name, ww_type operands);
+
+}  // namespace warpwright::python

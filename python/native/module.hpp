@@ -1,0 +1,15 @@
+// The parts of warpwright._native. _native.pyi declares what they bind.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace warpwright::python {
+
+void bind_views(nanobind::module_& module);
+void bind_devices(nanobind::module_& module);
+void bind_calls(nanobind::module_& module);
+void bind_matmul(nanobind::module_& module);
+void bind_windows(nanobind::module_& module);
+void bind_kernels(nanobind::module_& module);
+
+}  // namespace warpwright::python

@@ -1,0 +1,110 @@
+// Convolution and pooling. _windows.py has already matched the arrays' shapes and strides.
+#include <nanobind/stl/array.h>
+
+#include "python/native/call.hpp"
+#include "python/native/module.hpp"
+
+namespace warpwright::python {
+namespace {
+
+using namespace nb::literals;
+template <std::size_t count>
+using Numbers = std::array<std::int64_t, count>;
+
+void* data_of(const View* view) { return view != nullptr ? view->data() : nullptr; }
+
+class Convolution {
+ public:
+  Convolution(Numbers<5> input, std::int64_t k, Numbers<3> window, Numbers<3> pad,
+              Numbers<3> stride, Numbers<3> dilation, std::int64_t groups)
+      : desc_{sizeof desc_, input[0],  input[1],    k,           input[2],    input[3], input[4],
+              window[0],    window[1], window[2],   pad[0],      pad[1],      pad[2],   stride[0],
+              stride[1],    stride[2], dilation[0], dilation[1], dilation[2], groups} {
+    desc_.type = WW_TYPE_F32;
+    check(ww_conv_output_extents(&desc_, output.data()));
+  }
+
+  void run(Call& call, int pass, int layout, const View* input, const View* filter,
+           const View* output_gradient, const View* addend, const View* bias, const View& result,
+           nb::handle given_alpha, nb::handle given_beta, nb::handle activation,
+           nb::handle precision, bool direct_only) const {
+    ww_conv_desc desc = desc_;
+    desc.pass = pass;
+    desc.layout = layout;
+    const ww_type type = (input != nullptr ? input : filter)->type;
+    desc.type = type;
+    desc.type_result = result.type;
+    desc.type_compute = precision_named(precision, type);
+    desc.has_bias = bias != nullptr;
+    desc.activation = activation_named(activation);
+    desc.direct_only = direct_only;
+
+    ww_conv_args args =
+        ww_conv_args_of(data_of(input), data_of(filter), data_of(output_gradient), result.data());
+    args.bias = data_of(bias);
+    args.addend = data_of(addend);
+    set_factor(call, "alpha", given_alpha, args.alpha, args.alpha_pointer);
+    if (addend != nullptr) set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
+    call.require_apart(result, {input, filter, output_gradient, bias});
+    call.run([&](ww_handle* library, CUstream stream) {
+      return ww_conv(library, &desc, &args, stream);
+    });
+  }
+
+  Numbers<4> output;
+
+ private:
+  ww_conv_desc desc_;
+};
+
+class Pooling {
+ public:
+  Pooling(Numbers<5> input, Numbers<4> window, Numbers<4> pad, Numbers<4> stride)
+      : desc_{sizeof desc_, input[0],  input[1],  input[2],  input[3],  input[4],
+              window[0],    window[1], window[2], window[3], pad[0],    pad[1],
+              pad[2],       pad[3],    stride[0], stride[1], stride[2], stride[3]} {
+    desc_.type = WW_TYPE_F32;
+    check(ww_pool_output_extents(&desc_, output.data()));
+  }
+
+  void run(Call& call, int mode, int layout, const View& input, const View* output_gradient,
+           const View& result) const {
+    ww_pool_desc desc = desc_;
+    desc.pass = output_gradient != nullptr ? WW_PASS_INPUT_GRADIENT : WW_PASS_FORWARD;
+    desc.mode = mode;
+    desc.layout = layout;
+    desc.type = input.type;
+    const ww_pool_args args =
+        ww_pool_args_of(input.data(), data_of(output_gradient), result.data());
+    call.require_apart(result, {&input, output_gradient});
+    call.run([&](ww_handle* library, CUstream stream) {
+      return ww_pool(library, &desc, &args, stream);
+    });
+  }
+
+  Numbers<4> output;
+
+ private:
+  ww_pool_desc desc_;
+};
+
+}  // namespace
+
+void bind_windows(nb::module_& module) {
+  using Three = Numbers<3>;
+  using Four = Numbers<4>;
+  nb::class_<Convolution>(module, "Convolution")
+      .def(nb::init<Numbers<5>, std::int64_t, Three, Three, Three, Three, std::int64_t>())
+      .def_ro("output", &Convolution::output)
+      .def("run", &Convolution::run, "call"_a, "which"_a, "layout"_a, "input"_a.none(),
+           "filter"_a.none(), "output_gradient"_a.none(), "addend"_a.none(), "bias"_a.none(),
+           "result"_a, "alpha"_a.none(), "beta"_a.none(), "activation"_a.none(),
+           "precision"_a.none(), "direct_only"_a);
+  nb::class_<Pooling>(module, "Pooling")
+      .def(nb::init<Numbers<5>, Four, Four, Four>())
+      .def_ro("output", &Pooling::output)
+      .def("run", &Pooling::run, "call"_a, "mode"_a, "layout"_a, "input"_a,
+           "output_gradient"_a.none(), "result"_a);
+}
+
+}  // namespace warpwright::python

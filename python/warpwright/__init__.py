@@ -1,0 +1,21 @@
+"""Fast matrix products, convolution, pooling and fused expressions on NVIDIA GPUs.
+
+The functions work on PyTorch, CuPy and JAX arrays where they lie, and on NumPy arrays with
+WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
+"""
+
+from . import _native
+from ._array import Array, empty, synchronize, to_device
+from ._compile import CompileError, compile
+from ._kernel import Kernel, Module
+from ._products import linear, matmul
+from ._tuning import load_tuning, tune
+from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, pool_gradient
+
+__version__ = _native.version()
+
+__all__ = [
+    "Array", "CompileError", "Kernel", "Module", "compile", "conv", "conv_filter_gradient",
+    "conv_input_gradient", "empty", "linear", "load_tuning", "matmul", "pool", "pool_gradient",
+    "synchronize", "to_device", "tune",
+]  # fmt: skip

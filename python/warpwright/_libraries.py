@@ -1,0 +1,129 @@
+"""What differs among array libraries. _native.Call asks here when it has no quicker way.
+
+A library is never imported for its own sake: whoever passes its arrays has done that.
+"""
+
+import numbers
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._array import DLPACK_CUDA, LEGACY_STREAM, empty, stream_address
+from ._native import View
+from ._types import AnyArray, dtype_name, numpy_dtype
+
+__all__ = ["allocate", "deliver", "is_number", "permute", "stream_address", "view_of"]
+
+HOST = -1
+_DLPACK_MANAGED = 13
+
+
+@cache
+def _library(kind: type) -> str:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if "jaxlib" in packages:
+        return "jax"
+    return next((name for name in ("torch", "cupy", "jax", "numpy") if name in packages), "")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real | np.bool_)
+
+
+def view_of(name: str, array: AnyArray, stream: int | None, written: bool) -> View:
+    """`stream` is the call's, if it has one yet."""
+    library = _library(array.__class__)
+    if isinstance(array, np.ndarray):
+        return _from_interface(name, array, array.__array_interface__, array.dtype, HOST, None)
+    if library == "jax" and written:
+        raise TypeError(f"{name} is a JAX array, which cannot be changed")
+    if hasattr(array, "__dlpack__"):
+        return _from_dlpack(name, array.detach() if library == "torch" else array, library, stream)
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        return _from_cuda_interface(name, array, interface)
+    raise TypeError(
+        f"{name} is a {type(array).__name__}, but it must be an array "
+        "with __dlpack__ or __cuda_array_interface__"
+    )
+
+
+def _from_dlpack(name: str, array: AnyArray, library: str, stream: int | None) -> View:
+    kind, device = array.__dlpack_device__()
+    options = {}
+    current = None
+    if kind in (DLPACK_CUDA, _DLPACK_MANAGED):
+        current = _current_stream(library, device)
+        stream = current if stream is None else stream
+        options["stream"] = stream or LEGACY_STREAM  # The library makes it wait for the array.
+    try:
+        capsule = array.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:  # From before DLPack 1.0.
+        capsule = array.__dlpack__(**options)
+    return View._from_capsule(capsule, None if current is None else stream, name)
+
+
+def _current_stream(library: str, device: int) -> int | None:
+    if library == "torch":
+        return stream_address(sys.modules["torch"].cuda.current_stream(device))
+    if library == "cupy":
+        return stream_address(sys.modules["cupy"].cuda.get_current_stream(device))
+    return None
+
+
+def _from_cuda_interface(name: str, array: AnyArray, interface: Mapping[str, Any]) -> View:
+    if interface.get("mask") is not None:
+        raise ValueError(f"{name} has a mask, which Warpwright cannot follow")
+    address = interface["data"][0]
+    device = _native.device_holding(address) if address else _native.current_device()
+    if device == HOST:
+        raise ValueError(f"{name} is at {address:#x}, which is not in any device's memory")
+    stream = None if interface.get("stream") is None else stream_address(interface["stream"])
+    return _from_interface(name, array, interface, np.dtype(interface["typestr"]), device, stream)
+
+
+def _from_interface(
+    name: str,
+    array: AnyArray,
+    interface: Mapping[str, Any],
+    dtype: np.dtype[Any],
+    device: int,
+    stream: int | None,
+) -> View:
+    address, read_only = interface["data"]
+    strides = interface.get("strides")
+    if strides is not None:
+        if any(stride % max(dtype.itemsize, 1) for stride in strides):
+            raise ValueError(
+                f"{name} has strides of {strides} bytes, "
+                f"but they must be multiples of an element's {dtype.itemsize}"
+            )
+        strides = [stride // max(dtype.itemsize, 1) for stride in strides]
+    shape = interface["shape"]
+    return View(address, dtype_name(dtype), shape, strides, device, array, read_only, stream, name)
+
+
+def allocate(like: AnyArray, shape: tuple[int, ...], dtype: str, device: int) -> AnyArray:
+    library = _library(like.__class__)
+    if library == "torch":
+        return like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
+    if library == "cupy":
+        with like.device:
+            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
+    return np.empty(shape, numpy_dtype(dtype)) if device == HOST else empty(shape, dtype, device)
+
+
+def permute(allocated: AnyArray, axes: Sequence[int]) -> AnyArray:
+    is_torch = _library(allocated.__class__) == "torch"
+    return allocated.permute(*axes) if is_torch else allocated.transpose(*axes)
+
+
+def deliver(like: AnyArray, allocated: AnyArray) -> AnyArray:
+    """JAX lends no memory to write to, so it takes over a finished array."""
+    if _library(like.__class__) != "jax":
+        return allocated
+    numpy = sys.modules["jax"].numpy
+    return (numpy.asarray if isinstance(allocated, np.ndarray) else numpy.from_dlpack)(allocated)

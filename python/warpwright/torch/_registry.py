@@ -1,0 +1,59 @@
+"""Defines the operators of torch.ops.warpwright."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._types import Precision
+
+_LIBRARY = torch.library.Library("warpwright", "DEF")
+
+
+def define(
+    schema: str,
+    allocate: Callable[..., Tensor],
+    compute: Callable[..., object],
+    differentiate: Callable[..., tuple[Tensor | None, ...]],
+) -> None:
+    """Each function takes the operator's arguments, after these:
+
+    compute(result, ...) fills what allocate(...) made. The compiler traces allocate() alone.
+    differentiate(gradient, needed, ...) gives the gradients of the leading arguments.
+    """
+    name = _LIBRARY.define(f"{schema} -> Tensor")
+
+    def run(*arguments: Any) -> Tensor:
+        result = allocate(*arguments)
+        compute(result, *arguments)
+        return result
+
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"warpwright::{name}", allocate, lib=_LIBRARY)
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*(each if isinstance(each, Tensor) else None for each in inputs))
+        ctx.settings = [None if isinstance(each, Tensor) else each for each in inputs]
+
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        pairs = zip(ctx.saved_tensors, ctx.settings, strict=True)
+        arguments = [setting if tensor is None else tensor for tensor, setting in pairs]
+        gradients = differentiate(gradient, ctx.needs_input_grad, *arguments)
+        return (*gradients, *[None] * (len(arguments) - len(gradients)))
+
+    torch.library.register_autograd(
+        f"warpwright::{name}", backward, setup_context=remember, lib=_LIBRARY
+    )
+
+
+def precision(tensor: Tensor, operation: str) -> Precision:
+    """What PyTorch's settings allow its own "matmul" or "conv" on this tensor."""
+    if tensor.dtype != torch.float32 or not tensor.is_cuda:
+        return None
+    settings = torch.backends.cuda.matmul if operation == "matmul" else torch.backends.cudnn
+    if hasattr(torch.backends, "fp32_precision"):  # From PyTorch 2.9.
+        allowed = (settings if operation == "matmul" else settings.conv).fp32_precision == "tf32"
+    else:
+        allowed = settings.allow_tf32
+    return "tf32" if allowed else None

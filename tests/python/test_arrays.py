@@ -1,0 +1,194 @@
+"""The array protocols, devices, streams, threads and leaks, with arrays in device memory."""
+
+import gc
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import warpwright as ww
+from warpwright import _native
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.array = array
+        self.streams = []
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        self.streams.append(options.get("stream"))
+        return self.array.__dlpack__(**options)
+
+
+class OldDlpack(OnlyDlpack):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+
+class OnlyInterface:
+    def __init__(self, array, **changes):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+
+
+@pytest.fixture
+def stream():
+    handle = _native.create_stream(0, 1)
+    yield handle
+    _native.destroy_stream(0, handle)
+
+
+def test_views(integers):
+    values = integers(4, 6, 2)
+    array = ww.to_device(values)
+    for index in (1, (..., 0), (slice(None, None, -2), None, slice(1, 5)), (3, -1, 1), slice(0)):
+        assert_array_equal(array[index].get(), np.asarray(values[index]), strict=True)
+    assert_array_equal(array.reshape(-1, 3).T.get(), values.reshape(-1, 3).T)
+    with pytest.raises(ValueError, match="only a contiguous one can be reshaped"):
+        array.T.reshape(48)
+    with pytest.raises(IndexError):
+        array[[0, 1]]
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, OnlyDlpack, OldDlpack, OnlyInterface])
+def test_protocols_work_in_place(integers, wrap):
+    a, b, whole = integers(7, 5), integers(7, 3), ww.to_device(np.zeros((5, 8), np.float32))
+    operands = wrap(ww.to_device(a).T), wrap(ww.to_device(b))
+    ww.matmul(*operands, out=wrap(whole[:, 2:5]))
+    assert_array_equal(whole.get(), np.pad(a.T @ b, [(0, 0), (2, 3)]))
+    assert_array_equal(ww.matmul(*operands).get(), a.T @ b)
+
+
+def test_interfaces_are_checked(integers):
+    a = ww.to_device(integers(4, 4))
+    with pytest.raises(ValueError, match="out is read-only"):
+        ww.matmul(a, a, out=OnlyInterface(a, data=(a.address, True)))
+    with pytest.raises(ValueError, match="b has strides of .* bytes"):
+        ww.matmul(a, OnlyInterface(a, strides=(16, 2)))
+    host = integers(4, 4)
+    with pytest.raises(ValueError, match="b is at 0x.*not in any device's memory"):
+        ww.matmul(a, OnlyInterface(a, data=(host.ctypes.data, False)))
+    with pytest.raises(ValueError, match="b is in host memory"):
+        ww.matmul(a, host)
+
+
+@pytest.mark.emulator
+def test_read_only_dlpack_is_not_written(integers):
+    a, frozen = integers(4, 4), integers(4, 4)
+    frozen.flags.writeable = False
+    assert_array_equal(ww.matmul(OnlyDlpack(frozen), a), frozen @ a)
+    with pytest.raises(ValueError, match="out is read-only"):
+        ww.matmul(a, a, out=OnlyDlpack(frozen))
+
+
+def test_the_producer_is_told_the_stream(integers, stream):
+    a = ww.to_device(integers(4, 4))
+    told = OnlyDlpack(a)
+    ww.matmul(told, a)
+    ww.matmul(told, a, stream=stream)
+    ww.matmul(OnlyInterface(a, stream=stream), told)
+    assert told.streams == [1, stream, stream]
+
+
+@pytest.mark.emulator
+def test_work_goes_to_the_stream(integers):
+    a, gone = ww.to_device(integers(4, 4)), _native.create_stream(0, 0)
+    _native.destroy_stream(0, gone)
+    with pytest.raises(RuntimeError, match="no such handle"):
+        ww.matmul(a, a, stream=gone)
+    with pytest.raises(RuntimeError, match="no such handle"):
+        ww.matmul(OnlyInterface(a, stream=gone), OnlyInterface(a, stream=gone))
+
+
+@pytest.mark.emulator
+def test_two_devices_from_two_threads(integers):
+    values = integers(8, 8)
+    arrays = [ww.to_device(values, device) for device in (0, 1)]
+
+    def work(first):
+        _native.make_current(first)
+        results = [ww.matmul(array, OnlyInterface(array)) for array in arrays * 3]
+        assert _native.current_device() == first
+        return results
+
+    with ThreadPoolExecutor(2) as threads:
+        for results in threads.map(work, (0, 1)):
+            assert [result.device for result in results] == [0, 1] * 3
+            for result in results:
+                assert_array_equal(result.get(), values @ values)
+    with pytest.raises(ValueError, match="b is on device 1, but a is on device 0"):
+        ww.matmul(*arrays)
+    with pytest.raises(ValueError, match="device is 2"):
+        ww.empty(1, "f32", device=2)
+
+
+@pytest.mark.emulator
+def test_other_threads_run_during_a_call(integers):
+    a = ww.to_device(integers(128, 128))
+    out = ww.matmul(a, a)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)  # Now only a call that releases the GIL lets this thread go on.
+    try:
+        worker = threading.Thread(target=lambda: ww.matmul(a, a, out=out))
+        worker.start()
+        turns = 0
+        while worker.is_alive():
+            turns += 1
+            time.sleep(0.001)
+    finally:
+        sys.setswitchinterval(interval)
+    assert turns > 0
+
+
+def resident_bytes():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+
+def test_nothing_leaks_over_100_000_calls(integers):
+    # The emulator needs milliseconds for a kernel, so there most of the products are empty.
+    a, b = ww.to_device(integers(4, 4)), ww.to_device(integers(4, 4))
+    usual = a[:0] if _native.is_emulator() else a
+    out = ww.matmul(usual, b)
+    old, interface = OldDlpack(usual), OnlyInterface(b)
+
+    def work(rounds):
+        for index in range(rounds):
+            ww.matmul(usual, b, out=out)
+            ww.linear(usual, b, out=out)
+            ww.matmul(old, interface, out=out)
+            try:  # noqa: SIM105
+                ww.matmul(a, b, out=a)
+            except ValueError:
+                pass
+            if index % 500 == 0:
+                ww.matmul(old, b), ww.matmul(a, b)
+
+    def state():
+        return _native.memory_info(0)[0], [sys.getrefcount(x) for x in (a, b._owner, usual, old)]
+
+    work(1000)
+    before, resident = state(), resident_bytes()
+    work(25_000)
+    assert state() == before
+    assert resident_bytes() - resident < 400_000  # The smallest leak would be 32 bytes a round.
+
+
+def test_a_missing_gpu_is_no_silent_fallback(run_python):
+    program = "import numpy, warpwright; warpwright.matmul(*numpy.ones((2, 4, 4), 'f4'))"
+    output = run_python("-c", program, status=1, WARPWRIGHT_DEVICE="gpu")
+    assert "WARPWRIGHT_DEVICE=emulator" in output
+
+
+@pytest.mark.emulator
+def test_a_full_device_raises_memory_error():
+    with pytest.raises(MemoryError, match="allocate 4398046511104 bytes"):
+        ww.empty((1 << 20, 1 << 20), np.float32)
