@@ -1,40 +1,48 @@
-"""Layers with 1 to 4 input channels, folded so that they fill Hopper's tensor cores."""
+"""Layers with 1 to 4 input channels, folded so that they fill Hopper's tensor cores.
+
+The input is packed once, padded, with the rows of one vertical stride interleaved. Cut into cells,
+it is an image with many channels, which few taps slide over with no stride.
+"""
 
 from dataclasses import dataclass
 
 from generator.expand import (
-    Expr,
     Knob,
     Workspace,
     all_of,
+    ceil_div,
     conv,
     define,
     reject_unless,
     round_up,
     select,
-    size_of,
 )
-from generator.expand.expression import expression
-from generator.expand.window import Strides
 
 from ..conv_wgmma import transposed
 from ..conv_wgmma.base import OnTensorCores
+from ..conv_wgmma.folding import SIZE, Folding, cells
 from ..conv_wgmma.gather import Images
 from ..conv_wgmma.kernels import SplitPixels
-from ..conv_wgmma.operands import (
-    CHANNELS_LAST,
-    ZEROS_RULED_OUT,
+from ..conv_wgmma.operands import prepared_filter
+from ..conv_wgmma.passes import output_gradient
+from ..conv_wgmma.products import Filter, Sums, Windows, sum_over_windows
+from ..convolution.axes import (
+    BATCH_LAST,
+    WINDOWS,
+    Digit,
+    Number,
+    Window,
+    batch_first,
     in_order,
-    prepared_filter,
+    like_input,
+    product,
     with_batch,
 )
-from ..conv_wgmma.passes import output_gradient
-from ..conv_wgmma.products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
-from ..convolution.axes import WINDOWS, Digit, Number, Tensor, like_input, product
-from ..convolution.layout_change import LayoutChange, Work
-from .folding import SIZE, Folding
+from ..convolution.layout_change import LayoutChange
+from ..convolution.work import Work
 
 MAX_CHANNELS = 4
+CELL_MULTIPLE = 16  # The elements of the narrowest box.
 
 _LIMITS = Work(
     requires=[
@@ -57,17 +65,7 @@ class ConvFirstLayer(OnTensorCores):
 
     @staticmethod
     def forward(tiling: Windows) -> Work:
-        folding = Folding()
-        images, packing = folding.images()
-        weights, preparing = prepared_filter(folding.filter(), SIZE)
-        bias, repeating = _repeated_bias(folding)
-        sums = Sums(folding.rows, folding.outputs * conv.k, 1, folding.output_fits, bias=bias)
-        finishing = folding.output(conv.result, sums.pitch).finish(
-            sums.slice, sums.is_staged, CHANNELS_LAST & (conv.k % 4 == 0)
-        )
-        multiplying = sum_over_windows(tiling, images, Filter(weights), sums)
-        zeros = Work(requires=[(~conv.direct_only, ZEROS_RULED_OUT)])
-        return _LIMITS + zeros + preparing + repeating + packing + multiplying + finishing
+        return _LIMITS + _folding().forward(tiling)
 
     @staticmethod
     def input_gradient(tiling: Windows) -> Work:
@@ -88,7 +86,7 @@ class ConvFirstLayer(OnTensorCores):
             origin=tuple(side.origin for side in sides),
             rows=with_batch([side.patches for side in sides], sums.pitch),
             columns=columns,
-            runs_along_rows=conv.layout == "batch_last",
+            runs_along_rows=BATCH_LAST,
         ).finish(sums.slice, 1)
         is_covered = all_of(*(x.stride <= x.taps for x in WINDOWS))
         limits = Work(
@@ -104,36 +102,38 @@ class ConvFirstLayer(OnTensorCores):
 
     @staticmethod
     def filter_gradient(tiling: SplitPixels) -> Work:
-        folding = Folding()
-        images, packing = folding.images()
-        rows = folding.outputs * conv.k
-        pitch = round_up(rows, 16 // SIZE)
-        in_place = folding.output_fits & (conv.align_output_gradient >= 16) & (pitch == rows)
-        is_packed = define("packs_gradient", ~in_place)
-        packed = Workspace("packed_gradient", is_packed * folding.rows * pitch * SIZE)
-        packing += folding.output(conv.output_gradient, pitch).pack(packed, SIZE, is_packed)
-        sums = Sums(rows, folding.window_elements, 1, is_direct=0)
-        gradient = select(is_packed, packed, conv.output_gradient)
-        multiplying = sum_over_pixels(tiling, images, gradient, pitch, sums)
-        lacks_zeros = (conv.q % folding.outputs == 0) | ~conv.direct_only
-        zeros = Work(
-            requires=[(lacks_zeros, "direct_only rules out a gradient filled up with zeros")]
-        )
-        return _LIMITS + zeros + packing + multiplying + folding.unfold_filter(sums.slice)
+        return _LIMITS + _folding().filter_gradient(tiling)
 
 
-def _repeated_bias(folding: Folding) -> tuple[Expr, Work]:
-    """A copy for each output of a cell."""
-    is_repeated = define(
-        "repeats_bias", conv.has_bias & folding.output_fits & (folding.outputs > 1)
+def _folding() -> Folding:
+    outputs = Knob("outputs", [1, 2, 4, 8, 16])
+    width, height = define("cell_width", outputs * conv.stride_w), conv.stride_h
+    multiple: Number = CELL_MULTIPLE
+    for factor in (2, 4, 8, 16):
+        multiple = select(width * height % factor == 0, CELL_MULTIPLE // factor, multiple)
+    channels = define("padded_c", round_up(select(conv.c == 3, 4, conv.c), multiple))
+
+    across = ceil_div(conv.q, outputs)
+    taps_w, taps_h = ceil_div(conv.s + width - conv.stride_w, width), ceil_div(conv.r, height)
+    w = Window("w", across + taps_w - 1, taps_w, across, pad=0)
+    h = Window("h", conv.p + taps_h - 1, taps_h, conv.p, pad=0)
+    cell = width * height * channels
+    pitch = w.size * cell
+    folded = Workspace("folded_input", conv.n * conv.d * h.size * pitch * SIZE)
+    rows = [Digit(h.size, h=height), Digit(conv.d, d=1), Digit(conv.n, n=1)]
+    packing = LayoutChange(
+        form="folded_input",
+        tensor=like_input(conv.input),
+        origin=(-conv.pad_w, -conv.pad_h, 0),
+        rows=batch_first(in_order(rows, pitch)),
+        columns=in_order(cells(channels, height, w.size * width)),
+        runs_along_rows=BATCH_LAST,
+    ).pack(folded, SIZE)
+    return Folding(
+        outputs=outputs,
+        images=Images(folded, 1, cell, (w, h, WINDOWS[2])),
+        packing=packing,
+        cell_width=width,
+        cell_height=height,
+        channels=channels,
     )
-    size = size_of(conv.type_result)
-    copies = Workspace("biases", is_repeated * round_up(folding.outputs * conv.k * size, 16))
-    # Copied as halves, whatever its type.
-    change = LayoutChange(
-        form="bias",
-        tensor=Tensor(conv.bias, (1, 1, 1), Strides(*map(expression, (0, 1, 0, 0, 0)))),
-        rows=[Digit(1)],
-        columns=in_order([Digit(conv.k * size // SIZE, c=1), Digit(folding.outputs)]),
-    )
-    return select(is_repeated, copies, conv.bias), change.pack(copies, SIZE, is_repeated)

@@ -9,9 +9,18 @@ from dataclasses import dataclass
 from generator.expand import Expr, conv
 from generator.expand.window import Strides
 
-from ..convolution.axes import WINDOWS, Digit, Number, Tensor, either, like_input, like_output
+from ..convolution.axes import (
+    BATCH_LAST,
+    CHANNELS_LAST,
+    WINDOWS,
+    Digit,
+    Number,
+    Tensor,
+    either,
+    like_input,
+    like_output,
+)
 
-CHANNELS_LAST, BATCH_LAST = conv.layout == "channels_last", conv.layout == "batch_last"
 INPUT, FILTER, OUTPUT = conv.input_strides, conv.filter_strides, conv.output_strides
 
 

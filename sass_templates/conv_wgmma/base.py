@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 from generator.expand import Family, Variant, conv, reject_unless
 
 from ..convolution.axes import Pass
-from ..convolution.layout_change import Work
-from ..hopper.elements import ELEMENTS
+from ..convolution.work import Work
+from ..hopper.tiling import Tiling
 from .kernels import PersistentWindows, SplitPixels, SplitWindows
 from .products import Windows
 
@@ -42,24 +42,27 @@ class OnTensorCores(Family):
     def filter_gradient(tiling: SplitPixels) -> Work: ...
 
     def variant(self) -> Variant:
+        prefix = f"{self.prefix}_split" if self.split else self.prefix
         if self.computes == "filter_gradient":
-            work = self.filter_gradient(SplitPixels(self.type, self.tile))
-        else:
-            tiling = (SplitWindows if self.split else PersistentWindows)(self.type, self.tile)
-            work = (self.forward if self.computes == "forward" else self.input_gradient)(tiling)
-        element = ELEMENTS[self.type]
-        tile = (*self.tile, 128 // element.size)
-        has_types = (conv.type == element.inputs[0]) & (conv.type_compute == element.compute)
-        name = [self.prefix, *["split"] * self.split, self.type, self.computes]
-        return Variant(
-            name="_".join([*name, "x".join(map(str, tile))]),
-            operation="conv",
-            tile=tile,
-            requires=[
-                (conv.pass_ == self.computes, f"the pass must be {self.computes}"),
-                (has_types, f"the type must be {self.type}"),
-                *work.requires,
-            ],
-            cost=work.cost,
-            steps=work.steps,
-        )
+            pixels = SplitPixels(self.type, self.tile)
+            return as_variant(prefix, pixels, self.computes, self.filter_gradient(pixels))
+        windows = (SplitWindows if self.split else PersistentWindows)(self.type, self.tile)
+        work = (self.forward if self.computes == "forward" else self.input_gradient)(windows)
+        return as_variant(prefix, windows, self.computes, work)
+
+
+def as_variant(prefix: str, tiling: Tiling, computes: Pass, work: Work) -> Variant:
+    element, tile = tiling.element, (*tiling.tile, tiling.tile_k)
+    has_types = (conv.type == element.inputs[0]) & (conv.type_compute == element.compute)
+    return Variant(
+        name=f"{prefix}_{tiling.type}_{computes}_{'x'.join(map(str, tile))}",
+        operation="conv",
+        tile=tile,
+        requires=[
+            (conv.pass_ == computes, f"the pass must be {computes}"),
+            (has_types, f"the type must be {tiling.type}"),
+            *work.requires,
+        ],
+        cost=work.cost,
+        steps=work.steps,
+    )

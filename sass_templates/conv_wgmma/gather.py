@@ -1,15 +1,15 @@
 """Channels-last images as TMA's im2col mode gathers them. gather.ptx.j2 reads these arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from generator.expand import (
     Argument,
     Expr,
     Knob,
+    Step,
     Value,
     all_of,
     ceil_div,
-    ceil_log2,
     conv,
     define,
     i32,
@@ -20,7 +20,7 @@ from generator.expand import (
     u32,
 )
 
-from ..convolution.axes import Number, Window, product
+from ..convolution.axes import Number, Window, divisor, product
 from ..hopper.elements import Element
 from ..hopper.launch import MAX_EXTENT
 from ..hopper.tiling import STAGE_DEPTH_BYTES
@@ -38,31 +38,32 @@ class Images:
     windows: tuple[Window, ...]
 
 
-def divisor(name: str, value: Number) -> dict[str, Argument]:
-    """With what it takes to divide a 31-bit number by multiplying."""
-    shift = 31 + ceil_log2(value)
-    return {
-        name: u32(value),
-        f"{name}_inverse": u32(ceil_div(1 << shift, value)),
-        f"{name}_shift": u32(shift),
-    }
+def in_cells(x: Window, cell: Number) -> Window:
+    """The same window over an image that has `cell` of these pixels in each of its own, widened to
+    whole ones. Unless `cell` is 1, it must divide the size and the stride, with no dilation."""
+    pad = (x.pad + (cell - 1)) // cell
+    taps = ceil_div(pad * cell - x.pad + x.taps, cell)
+    return replace(x, size=x.size // cell, taps=taps, pad=pad, stride=x.stride // cell)
 
 
 class Gather:
     """A box is as many channels wide as divides their number: 128, 64 or 32 bytes.
 
     Narrow boxes load more slowly. So where `may_overhang` holds, the knob `overhang` can take
-    full ones instead, the last of each tap reaching past the channels.
+    full ones instead, the last of each tap reaching past the channels. With None, all are full.
     """
 
-    def __init__(self, images: Images, element: Element, may_overhang: Value) -> None:
+    def __init__(self, images: Images, element: Element, may_overhang: Value | None) -> None:
         self.images, self.element = images, element
         self.windows = [_defined(window) for window in images.windows]
         self.channels = define("channels", images.channels)
         row_bytes = self.channels * element.size
         dividing = select(row_bytes % 128 == 0, 128, select(row_bytes % 64 == 0, 64, 32))
-        overhang = Knob("overhang", [0, 1])
-        self._is_sensible = (overhang == 0) | ((dividing < STAGE_DEPTH_BYTES) & may_overhang)
+        self._is_sensible: Value = 1
+        overhang: Value = 1
+        if may_overhang is not None:
+            overhang = Knob("overhang", [0, 1])
+            self._is_sensible = (overhang == 0) | ((dividing < STAGE_DEPTH_BYTES) & may_overhang)
         self.span_bytes = define("span_bytes", select(overhang, STAGE_DEPTH_BYTES, dividing))
         self.span = self.span_bytes // element.size
         self.tap_boxes = define("tap_boxes", ceil_div(self.channels, self.span))
@@ -111,7 +112,18 @@ class Gather:
             ),
         ]
 
-    def map(self, rank: int, pixels: Value) -> Argument:
+    def with_map(self, step: Step, name: str, pixels: Value) -> list[Step]:
+        """The step once for each rank that the map may have. Its boxes have so many pixels."""
+        return [
+            replace(
+                step,
+                when=self.is_volume == rank - 4,
+                arguments={**step.arguments, name: self._map(rank, pixels)},
+            )
+            for rank in (4, 5)
+        ]
+
+    def _map(self, rank: int, pixels: Value) -> Argument:
         windows = self.windows[: rank - 2]
         extents = [self.images.groups * self.channels, *(x.size for x in windows), conv.n]
         lower, upper = zip(*map(_corners, windows), strict=True)
@@ -128,25 +140,27 @@ class Gather:
             swizzle=self.span_bytes,
         )
 
-    def arguments(self) -> dict[str, Argument]:
-        arguments = {
-            "is_volume": u32(self.is_volume),
-            "images": u32(conv.n),
-            "group_channels": u32(self.channels),
-            "span": u32(self.span),
-            "span_bytes": u32(self.span_bytes),
-            "taps": u32(self.taps),
-            **divisor("tap_boxes", self.tap_boxes),
-        }
+    def pixel_arguments(self) -> dict[str, Argument]:
+        arguments = {"is_volume": u32(self.is_volume), "group_channels": u32(self.channels)}
         for x in self.windows:
-            arguments |= divisor(f"outputs_{x.name}", x.outputs)
-            arguments |= divisor(f"taps_{x.name}", x.taps) if x.name != "d" else {}
             arguments |= {
+                **divisor(f"outputs_{x.name}", x.outputs),
                 f"lower_{x.name}": i32(-x.pad),
                 f"step_{x.name}": u32(x.stride),
                 f"dilation_{x.name}": u32(x.dilation),
             }
         return arguments
+
+    def box_arguments(self) -> dict[str, Argument]:
+        return {
+            "images": u32(conv.n),
+            "span": u32(self.span),
+            "span_bytes": u32(self.span_bytes),
+            "taps": u32(self.taps),
+            **divisor("tap_boxes", self.tap_boxes),
+            **divisor("taps_w", self.windows[0].taps),
+            **divisor("taps_h", self.windows[1].taps),
+        }
 
 
 def _defined(window: Window) -> Window:

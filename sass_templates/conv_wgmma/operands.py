@@ -1,44 +1,24 @@
 """How tensors reach TMA: in place if they are channels-last and aligned, else packed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from generator.expand import Expr, Workspace, conv, define, round_up, select
 
-from ..convolution.axes import SPATIAL, Digit, Number, Tensor, product
-from ..convolution.layout_change import LayoutChange, Work
+from ..convolution.axes import (
+    CHANNELS_LAST,
+    Digit,
+    Number,
+    Tensor,
+    in_order,
+    pixels_of,
+    product,
+    with_batch,
+)
+from ..convolution.layout_change import LayoutChange
+from ..convolution.work import Work
 
-CHANNELS_LAST = conv.layout == "channels_last"
 # Zero times infinity is NaN, so such a filter lets one reach sums that it is no term of.
 ZEROS_RULED_OUT = "direct_only rules out a filter that is filled up with zeros"
-
-
-def in_order(digits: list[Digit], dense: Number = 1) -> list[Digit]:
-    """Lays the digits out one after another in the dense array."""
-    laid_out = []
-    for digit in digits:
-        laid_out.append(replace(digit, dense=dense))
-        dense = dense * digit.extent
-    return laid_out
-
-
-def with_batch(spatial: list[Digit], pitch: Number) -> list[Digit]:
-    """Pixels that are `pitch` apart in the dense array, in the order that suits the tensor."""
-    return batch_first(in_order([*spatial, Digit(conv.n, n=1)], pitch))
-
-
-def batch_first(digits: list[Digit]) -> list[Digit]:
-    """Moves the last digit, the batch, to the front if the tensor is contiguous along it."""
-    *others, batch = digits
-    is_contiguous = conv.layout == "batch_last"
-    return [
-        replace(batch, extent=select(is_contiguous, batch.extent, 1)),
-        *others,
-        replace(batch, extent=select(is_contiguous, 1, batch.extent)),
-    ]
-
-
-def pixels_of(tensor: Tensor) -> list[Digit]:
-    return [Digit(extent, **{x: 1}) for x, extent in zip(SPATIAL, tensor.extents, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,28 +4,33 @@ from dataclasses import replace
 
 from generator.expand import Expr, all_of, conv, define, round_up, select
 
-from ..convolution.axes import WINDOWS, Digit, like_filter, like_input, like_output, product
-from ..convolution.layout_change import LayoutChange, Work
+from ..convolution.axes import (
+    BATCH_LAST,
+    CHANNELS_LAST,
+    WINDOWS,
+    Digit,
+    batch_first,
+    in_order,
+    like_filter,
+    like_input,
+    like_output,
+    pixels_of,
+    product,
+    with_batch,
+)
+from ..convolution.layout_change import LayoutChange
+from ..convolution.work import Work
 from . import transposed
 from .gather import LEAST_SPAN_BYTES, Images
 from .kernels import SplitPixels
-from .operands import (
-    CHANNELS_LAST,
-    Operand,
-    activations,
-    batch_first,
-    in_order,
-    pixels_of,
-    prepared_filter,
-    with_batch,
-)
+from .operands import Operand, activations, prepared_filter
 from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
 
 # GEMM's epilogue gives every matrix of a batch the same bias.
 _CAN_FINISH = CHANNELS_LAST & ((conv.groups == 1) | ~conv.has_bias)
 
 
-def _input(size: int) -> Operand:
+def input_images(size: int) -> Operand:
     tensor, multiple = like_input(conv.input), LEAST_SPAN_BYTES // size
     return activations("input", tensor, conv.align_input, conv.group_c, multiple, size)
 
@@ -35,7 +40,7 @@ def output_gradient(size: int, multiple_bytes: int = LEAST_SPAN_BYTES) -> Operan
     return activations("gradient", tensor, alignment, conv.group_k, multiple_bytes // size, size)
 
 
-def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
+def filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
     """A channels-last filter with padded channels."""
     tensor = like_filter(pointer)
     return LayoutChange(
@@ -43,7 +48,7 @@ def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
         tensor=tensor,
         rows=[Digit(conv.k, n=1, dense=conv.taps * channels)],
         columns=in_order([Digit(channels, c=1, limit=conv.group_c), *pixels_of(tensor)]),
-        runs_along_rows=conv.layout == "batch_last",
+        runs_along_rows=BATCH_LAST,
     )
 
 
@@ -57,10 +62,10 @@ def _channels(count: Expr, group_stride: Expr) -> list[Digit]:
 
 def forward(tiling: Windows) -> Work:
     size = tiling.element.size
-    x = _input(size)
+    x = input_images(size)
     is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (x.channels != conv.group_c)
     weights, preparing = prepared_filter(
-        _filter_rows(x.channels, conv.filter), size, define("packs_filter", is_packed)
+        filter_rows(x.channels, conv.filter), size, define("packs_filter", is_packed)
     )
     sums = Sums(conv.n * conv.output_pixels, conv.group_k, conv.groups, _CAN_FINISH)
     images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
@@ -120,12 +125,12 @@ def input_gradient(tiling: Windows) -> Work:
 
 def filter_gradient(tiling: SplitPixels) -> Work:
     size = tiling.element.size
-    x, dy = _input(size), output_gradient(size, 16)
+    x, dy = input_images(size), output_gradient(size, 16)
     is_direct = CHANNELS_LAST & (x.channels == conv.group_c)
     sums = Sums(
         conv.group_k, conv.taps * x.channels, conv.groups, is_direct, are_groups_stacked=True
     )
     images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
-    finishing = _filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
+    finishing = filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
     multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
     return x.packing + dy.packing + multiplying + finishing

@@ -23,14 +23,14 @@ from generator.expand import (
 from generator.expand.expression import expression
 
 from ..common.nested_gemm import nested
-from ..convolution.axes import Number, product
-from ..convolution.layout_change import Work
+from ..convolution.axes import Number, divisor, product
+from ..convolution.work import Work
 from ..gemm_wgmma_split.family import HALF_SHARED_BYTES, MAX_CLUSTER
 from ..hopper.cost import DRAM_BYTES_PER_NS
 from ..hopper.elements import CODES
 from ..hopper.launch import MAX_EXTENT
 from ..hopper.tiling import STAGE_DEPTH_BYTES
-from .gather import Gather, Images, divisor
+from .gather import Gather, Images
 from .kernels import SLICES, PersistentWindows, SpanLayout, SplitPixels, SplitWindows
 
 # Estimates of what one SM's loads take, when all SMs are loading.
@@ -244,16 +244,14 @@ class _Schedule:
             slices=self.slices,
         )
         _, main, *reduction = gemm.steps
-        common = {**main.arguments, **gather.arguments(), **arguments}
+        common = {
+            **main.arguments,
+            **gather.pixel_arguments(),
+            **gather.box_arguments(),
+            **arguments,
+        }
         del common["a_layers"], common["b_layers"]
-        steps = [
-            replace(
-                main,
-                when=gather.is_volume == rank - 4,
-                arguments={**common, loads.map_name: gather.map(rank, loads.box_pixels)},
-            )
-            for rank in (4, 5)
-        ]
+        steps = gather.with_map(replace(main, arguments=common), loads.map_name, loads.box_pixels)
         counts = maximum(self.tiles * parts * 8, self.blocks * 8, sums.groups * sums.columns)
         requires = [
             *gather.requires(),

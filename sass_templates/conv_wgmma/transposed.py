@@ -8,11 +8,22 @@ stride 1 and patches of one pixel, that is just the filter, transposed and rever
 
 from dataclasses import dataclass
 
-from generator.expand import Expr, all_of, any_of, ceil_div, conv, minimum
+from generator.expand import Expr, Value, all_of, any_of, ceil_div, conv, minimum
 
-from ..convolution.axes import WINDOWS, Digit, Number, Window, like_filter, product
-from ..convolution.layout_change import LayoutChange, Work
-from .operands import ZEROS_RULED_OUT, in_order
+from ..convolution.axes import (
+    BATCH_LAST,
+    WINDOWS,
+    Digit,
+    Number,
+    Window,
+    in_order,
+    like_filter,
+    product,
+)
+from ..convolution.layout_change import LayoutChange
+from ..convolution.work import Work
+from .gather import in_cells
+from .operands import ZEROS_RULED_OUT
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +32,8 @@ class Side:
 
     forward: Window
     strides: Number = 1
+    # How many pixels of the output gradient are read as one.
+    cell: Number = 1
 
     @property
     def length(self) -> Number:
@@ -45,6 +58,20 @@ class Side:
     @property
     def window(self) -> Window:
         """Over the output gradient."""
+        return (
+            self._by_pixels if isinstance(self.cell, int) else in_cells(self._by_pixels, self.cell)
+        )
+
+    @property
+    def first_tap(self) -> Number:
+        """The tap by which the window's first pixel meets the patch's."""
+        lead = (
+            0 if isinstance(self.cell, int) else self.window.pad * self.cell - self._by_pixels.pad
+        )
+        return (self.earlier + lead) * self.forward.stride
+
+    @property
+    def _by_pixels(self) -> Window:
         x = self.forward
         return Window(
             x.name,
@@ -66,26 +93,26 @@ IS_STRIDED = any_of(*(x.stride > 1 for x in WINDOWS))
 
 def spread_filter(sides: list[Side], group_c: Expr, group_k: Expr) -> LayoutChange:
     """The numbers of channels include padding."""
-    taps = [Digit.along(x.forward, x.window.taps, -x.forward.stride) for x in sides]
+    taps = [Digit.along(x.forward, x.window.taps * x.cell, -x.forward.stride) for x in sides]
     depth = [Digit(group_k, n=1, limit=conv.group_k), *taps]
     pixels = [Digit.along(x.forward, x.reached) for x in sides]
     columns = [Digit(group_c, c=1, limit=conv.group_c), *pixels, Digit(conv.groups, n=conv.group_k)]
     return LayoutChange(
         form="spread_filter",
         tensor=like_filter(conv.filter),
-        origin=tuple(x.earlier * x.forward.stride for x in sides),
+        origin=tuple(x.first_tap for x in sides),
         rows=in_order(columns, product(digit.extent for digit in depth)),
         columns=in_order(depth),
-        runs_along_rows=conv.layout != "batch_last",
+        runs_along_rows=~BATCH_LAST,
     )
+
+
+def strides_or_dilates(sides: list[Side]) -> tuple[Value, str]:
+    is_plain = all_of(*((x.length == 1) | (x.forward.dilation == 1) for x in sides))
+    return is_plain, "the input gradient takes no stride and dilation along the same axis"
 
 
 def limits(sides: list[Side]) -> Work:
-    is_plain = all_of(*((x.length == 1) | (x.forward.dilation == 1) for x in sides))
-    lacks_zeros = all_of(*(x.reached * x.window.taps == x.forward.taps for x in sides))
-    return Work(
-        requires=[
-            (is_plain, "the input gradient takes no stride and dilation along the same axis"),
-            (lacks_zeros | ~conv.direct_only, ZEROS_RULED_OUT),
-        ]
-    )
+    lacks_zeros = all_of(*(x.reached * x.window.taps * x.cell == x.forward.taps for x in sides))
+    is_allowed = lacks_zeros | ~conv.direct_only
+    return Work(requires=[strides_or_dilates(sides), (is_allowed, ZEROS_RULED_OUT)])

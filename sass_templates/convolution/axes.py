@@ -6,12 +6,12 @@ column's moves.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from operator import mul
 from typing import Literal
 
-from generator.expand import Argument, Expr, conv, i32, i64, ptr, select, u32
+from generator.expand import Argument, Expr, ceil_div, ceil_log2, conv, i32, i64, ptr, select, u32
 from generator.expand.window import Strides
 
 Pass = Literal["forward", "input_gradient", "filter_gradient"]
@@ -19,10 +19,21 @@ Pass = Literal["forward", "input_gradient", "filter_gradient"]
 Number = Expr | int
 
 SPATIAL = "whd"
+CHANNELS_LAST, BATCH_LAST = conv.layout == "channels_last", conv.layout == "batch_last"
 
 
 def product(factors: Iterable[Number]) -> Number:
     return reduce(mul, factors, 1)
+
+
+def divisor(name: str, value: Number) -> dict[str, Argument]:
+    """With what it takes to divide a 31-bit number by multiplying."""
+    shift = 31 + ceil_log2(value)
+    return {
+        name: u32(value),
+        f"{name}_inverse": u32(ceil_div(1 << shift, value)),
+        f"{name}_shift": u32(shift),
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +64,7 @@ class Tensor:
     extents: tuple[Number, ...]
     strides: Strides
 
-    def arguments(self, origin: tuple[Number, ...]) -> dict[str, Argument]:
+    def arguments(self, origin: tuple[Number, ...] = (0, 0, 0)) -> dict[str, Argument]:
         """`origin` is where the matrix's first element lies."""
         return {
             "tensor": ptr(self.pointer),
@@ -106,6 +117,34 @@ def either(condition: Expr, first: list[Digit], second: list[Digit]) -> list[Dig
         })
         for one, other in zip(first, second, strict=True)
     ]  # fmt: skip
+
+
+def in_order(digits: list[Digit], dense: Number = 1) -> list[Digit]:
+    """Lays the digits out one after another in the dense array."""
+    laid_out = []
+    for digit in digits:
+        laid_out.append(replace(digit, dense=dense))
+        dense = dense * digit.extent
+    return laid_out
+
+
+def with_batch(spatial: list[Digit], pitch: Number) -> list[Digit]:
+    """Pixels that are `pitch` apart in the dense array, in the order that suits the tensor."""
+    return batch_first(in_order([*spatial, Digit(conv.n, n=1)], pitch))
+
+
+def batch_first(digits: list[Digit]) -> list[Digit]:
+    """Moves the last digit, the batch, to the front if the tensor is contiguous along it."""
+    *others, batch = digits
+    return [
+        replace(batch, extent=select(BATCH_LAST, batch.extent, 1)),
+        *others,
+        replace(batch, extent=select(BATCH_LAST, 1, batch.extent)),
+    ]
+
+
+def pixels_of(tensor: Tensor) -> list[Digit]:
+    return [Digit(extent, **{x: 1}) for x, extent in zip(SPATIAL, tensor.extents, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Steps that move a tensor into a dense array for TMA, and sums from one into the result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from generator.expand import (
     Argument,
@@ -22,32 +22,17 @@ from generator.expand import (
     size_of,
     u32,
 )
-from generator.expand.expression import expression
 
 from ..common.portable import CODES
 from .axes import Axis, Digit, Number, Tensor
 from .epilogue import epilogue_arguments
+from .work import Work
 
 THREADS = 256
 TURNS = 4
 # Estimates.
 LAUNCH_NS = 2000
 BYTES_PER_NS = 2200
-
-
-@dataclass(frozen=True, eq=False)
-class Work:
-    """Some of a variant's steps, with what they require and cost."""
-
-    steps: Sequence[Step] = ()
-    requires: Sequence[tuple[Value, str]] = ()
-    cost: Mapping[str, Value] = field(default_factory=dict)
-
-    def __add__(self, other: "Work") -> "Work":
-        cost = dict(self.cost)
-        for name, term in other.cost.items():
-            cost[name] = expression(cost.get(name, 0)) + term
-        return Work([*self.steps, *other.steps], [*self.requires, *other.requires], cost)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,8 +59,8 @@ class LayoutChange:
         """Each four columns must be adjacent in `sums`; `are_neighbours` says so of the result."""
         return self._finish(sums, when, {"are_neighbours": u32(are_neighbours)})
 
-    def finish_parts(self, sums: Workspace, when: Value, parts: Value, stride: Value) -> Work:
-        return self._finish(sums, when, {"parts": u32(parts), "part_stride": i64(stride)})
+    def finish_parts(self, sums: Workspace, parts: Value, stride: Value) -> Work:
+        return self._finish(sums, 1, {"parts": u32(parts), "part_stride": i64(stride)})
 
     def _finish(self, sums: Workspace, when: Value, own: dict[str, Argument]) -> Work:
         kernel = f"conv_finish_{self.form}", "convolution/finish.ptx.j2"
