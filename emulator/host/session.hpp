@@ -40,6 +40,8 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
+  const runtime::Driver& driver() const { return driver_; }
+
   CUkernel load(sass::ByteView cubin, const std::string& kernel);
   // Uses all of `shape` but its parameters, and waits for the kernel.
   void launch(CUkernel kernel, const Launch& shape, std::vector<Argument> arguments);

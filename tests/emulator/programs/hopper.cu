@@ -72,6 +72,32 @@ extern "C" __global__ void show_box(const __grid_constant__ CUtensorMap map, uin
   out[threadIdx.x] = tile[threadIdx.x];
 }
 
+// Loads 64 pixels of 4 words each through an im2col map of rank 4 or 5.
+extern "C" __global__ void show_pixels(const __grid_constant__ CUtensorMap map, uint32_t* out,
+                                       int rank, int4 first, short4 shift) {
+  __shared__ __align__(1024) uint32_t tile[256];
+  __shared__ Barrier full;
+  if (threadIdx.x == 0) full.initialize(1);
+  fence_proxy();
+  __syncthreads();
+  if (threadIdx.x == 0) full.expect(sizeof tile);
+  if (threadIdx.x == 0 && rank == 4) {
+    PTX("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        "[%0], [%1, {4, %2, %3, %4}], [%5], {%6, %7};" ::"r"(shared(tile)),
+        "l"(&map), "r"(first.x), "r"(first.y), "r"(first.w), "r"(shared(&full)), "h"(shift.x),
+        "h"(shift.y)
+        : "memory");
+  } else if (threadIdx.x == 0) {
+    PTX("cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        "[%0], [%1, {4, %2, %3, %4, %5}], [%6], {%7, %8, %9};" ::"r"(shared(tile)),
+        "l"(&map), "r"(first.x), "r"(first.y), "r"(first.z), "r"(first.w), "r"(shared(&full)),
+        "h"(shift.x), "h"(shift.y), "h"(shift.z)
+        : "memory");
+  }
+  full.wait(0);
+  out[threadIdx.x] = tile[threadIdx.x];
+}
+
 // Stores a box whose words count up from 1, and then adds it again.
 extern "C" __global__ void store_box(const __grid_constant__ CUtensorMap map, int row, int column,
                                      Mistake mistake) {
