@@ -70,7 +70,15 @@ def _float_bits(value: float) -> str:
     return "0F" + struct.pack(">f", value).hex().upper()
 
 
-_FUNCTIONS = {f.__name__: f for f in (zip, enumerate, min, max, divmod)} | {"fail": _fail}
+def _names(prefix: str, count: int, first: int = 0) -> list[str]:
+    return [f"{prefix}{index}" for index in range(first, first + count)]
+
+
+_FUNCTIONS = {
+    **{f.__name__: f for f in (zip, enumerate, min, max, divmod)},
+    "fail": _fail,
+    "names": _names,
+}
 _FILTERS = {"hex": hex, "log2": _log2, "float_bits": _float_bits}
 
 

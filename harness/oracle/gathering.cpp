@@ -1,5 +1,7 @@
 #include "harness/oracle/gathering.hpp"
 
+#include <algorithm>
+
 namespace warpwright::harness {
 namespace {
 
@@ -90,6 +92,8 @@ ConvolutionViews::ConvolutionViews(const Window& window) {
 
 PoolingViews::PoolingViews(const Window& window)
     : input(unfolded_input(window, window.output)),
-      output(folded_output(window, window.output, 1)) {}
+      output(folded_output(window, window.output, 1)) {
+  std::ranges::sort(input.columns, {}, &Place::coordinates);  // The order that breaks ties.
+}
 
 }  // namespace warpwright::harness

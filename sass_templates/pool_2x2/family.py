@@ -1,0 +1,84 @@
+"""Pooling that halves an image's height and width, in one pass over memory, on sm_90 and later."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import Expr, Step, Variant, ceil_div, define, pool, ptr, select, u32
+
+from ..pooling import kernels
+from ..pooling.kernels import THREADS, VECTOR_BYTES, C, D, H, Pooling, W, divisor
+
+_INPUT_BYTES_OF_A_THREAD = 64
+_BLOCKS_ON_AN_SM = 6
+
+
+@dataclass(frozen=True)
+class Pool2x2(Pooling):
+    # What one load takes: 16 bytes of a pixel's channels or batch; or, where w is contiguous, 16
+    # bytes of a row or the two elements that a window has in it.
+    access: Literal["depth", "row", "pair"]
+
+    @property
+    def run(self) -> int:
+        """The elements in one load of the input."""
+        return 2 if self.access == "pair" else VECTOR_BYTES // self.size
+
+    @property
+    def windows(self) -> int:
+        """Of one item."""
+        return self.run if self.access == "depth" else self.run // 2
+
+    @property
+    def items(self) -> int:
+        """Of one thread. More than 4 would need too many registers."""
+        return min(_INPUT_BYTES_OF_A_THREAD // (4 * self.windows * self.size), 4)
+
+    def variant(self) -> Variant:
+        name = f"pool_2x2_{self.type}_{self.access}"
+        depth = select(kernels.is_channels_last, pool.c, select(kernels.is_batch_last, pool.n, 1))
+        depth = define("depth", depth)
+        if self.access == "depth":
+            fits = (depth % self.run == 0, f"c or n must be contiguous, in multiples of {self.run}")
+        else:
+            is_row = (depth == 1) & (pool.w % self.run == 0)
+            fits = (is_row, f"w must be contiguous, and a multiple of {self.run}")
+        alignment = self.run * self.size
+        return Variant(
+            name=name,
+            operation="pool",
+            tile=(2, self.run, 2),
+            requires=[
+                (pool.type == self.type, f"the type must be {self.type}"),
+                (
+                    C.is_cut_into(1) & D.is_cut_into(1) & H.is_cut_into(2) & W.is_cut_into(2),
+                    "windows of 2 by 2 must cover the image exactly",
+                ),
+                fits,
+                (kernels.alignment >= alignment, f"pointers must be multiples of {alignment}"),
+                (kernels.inputs // self.run < 2**31, "the input must take under 2^31 loads"),
+            ],
+            cost={"launch": 1000 if self.access != "pair" else 1200, "memory": self.memory_ns()},
+            steps=[self._step(name, depth, is_forward) for is_forward in (True, False)],
+        )
+
+    def _step(self, name: str, depth: Expr, is_forward: bool) -> Step:
+        count = kernels.outputs // self.windows
+        pixel_items = divisor("pixel_items", depth // self.run, 32)
+        name += "_forward" if is_forward else "_gradient"
+        return Step(
+            kernel=self.kernel(name, "pool_2x2/pool.ptx.j2", "sm_90", is_forward=is_forward),
+            when=kernels.is_forward if is_forward else ~kernels.is_forward,
+            grid=[ceil_div(count, THREADS * self.items)],
+            block=[THREADS],
+            dependent=1,
+            arguments={
+                "input": ptr(pool.input),
+                "output_gradient": ptr(pool.output_gradient),
+                "result": ptr(pool.result),
+                "count": u32(count),
+                **divisor("row_items", pool.q * depth // self.windows, 32),
+                **(pixel_items if self.access == "depth" else {}),
+                "mode": u32(pool.mode),
+                "first_wave": u32(pool.sm_count * _BLOCKS_ON_AN_SM),
+            },
+        )

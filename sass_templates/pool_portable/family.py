@@ -1,0 +1,192 @@
+"""The catch-all: any pooling and its gradient, in any layout, on sm_80 and later."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from generator.expand import (
+    Argument,
+    Expr,
+    Step,
+    Value,
+    Variant,
+    Workspace,
+    ceil_div,
+    define,
+    one_of,
+    pool,
+    ptr,
+    select,
+    u32,
+    u64,
+)
+from generator.expand.window import strides_of
+
+from ..pooling import kernels
+from ..pooling.kernels import (
+    THREADS,
+    VECTOR_BYTES,
+    Axis,
+    C,
+    D,
+    H,
+    Pooling,
+    W,
+    divisor,
+    is_batch_last,
+    is_channels_first,
+    is_channels_last,
+)
+
+_LAUNCH_NS = 2000
+_LOADS_PER_NS_PER_SM = 12  # An estimate, for one thread's load with its arithmetic.
+
+
+def _shrunk(axis: Axis, factor: Value) -> Axis:
+    size = define(f"units_{axis.name}", axis.size // factor)
+    pooled_size = define(f"pooled_units_{axis.name}", axis.pooled_size // factor)
+    return replace(axis, size=size, pooled_size=pooled_size)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The tensors in units of one load. A thread takes one unit of each of a group of images."""
+
+    images: Expr
+    groups: Expr
+    axes: tuple[Axis, Axis, Axis, Axis]
+
+    def extents(self, of_output: bool) -> list[Expr]:
+        return [axis.pooled_size if of_output else axis.size for axis in self.axes]
+
+    def threads(self, of_output: bool) -> Expr:
+        c, d, h, w = self.extents(of_output)
+        return self.groups * c * d * h * w
+
+    def arguments(self, of_output: bool) -> dict[str, Argument]:
+        """For a kernel whose threads each own a place in one tensor, and visit the other."""
+        c, d, h, w = own = self.extents(of_output)
+        visited = strides_of(self.images, *self.extents(not of_output))
+        innermost = select(is_channels_last, c, select(is_batch_last, self.groups, 1))
+        arguments = {
+            "count": u64(self.threads(of_output)),
+            "layout": u32(pool.layout),
+            "images": u64(self.images),
+            "groups": u64(self.groups),
+            "gap": u64(select(is_batch_last, self.images - self.groups, 0)),
+            "own_lane_step": u64(self.groups * strides_of(self.images, *own).n),
+            "lane_step": u64(self.groups * visited.n),
+            "step_n": u64(visited.n),
+            **divisor("extent_innermost", innermost),
+            **divisor("extent_w", w),
+            **divisor("extent_h", h),
+            **divisor("extent_d", d),
+            **divisor("extent_c", select(is_channels_last, 1, c)),
+        }
+        for axis, step in zip(self.axes, visited[1:], strict=True):
+            arguments |= {
+                f"step_{axis.name}": u64(step),
+                f"size_{axis.name}": u32(axis.size),
+                f"last_{axis.name}": u32(axis.pooled_size - 1),
+                f"window_{axis.name}": u32(axis.window),
+                f"pad_{axis.name}": u32(axis.pad),
+                **divisor(f"stride_{axis.name}", axis.stride),
+            }
+        return arguments
+
+
+@dataclass(frozen=True)
+class PoolPortable(Pooling):
+    # What one load takes: 16 bytes along the contiguous axis, or one element of an image.
+    access: Literal["vector", "element"]
+
+    @property
+    def run(self) -> int:
+        """The elements in one load."""
+        return VECTOR_BYTES // self.size if self.access == "vector" else 1
+
+    @property
+    def lanes(self) -> int:
+        """The windows that a thread takes side by side."""
+        return self.run if self.access == "vector" else 4
+
+    def variant(self) -> Variant:
+        name = f"pool_portable_{self.type}_{self.access}"
+        geometry = self._geometry()
+        summarises = define("summarises", ~kernels.is_forward & one_of(pool.mode, "max", "l2"))
+        summaries = Workspace("summaries", summarises * 4 * kernels.outputs)
+
+        def step(job: str, when: Expr, result: Value) -> Step:
+            of_output = job != "gradient"
+            template = f"pool_portable/{'pool' if of_output else 'gradient'}.ptx.j2"
+            return Step(
+                kernel=self.kernel(f"{name}_{job}", template, "sm_80", job=job),
+                when=when,
+                grid=[ceil_div(geometry.threads(of_output), THREADS)],
+                block=[THREADS],
+                arguments={
+                    "input": ptr(pool.input),
+                    "output_gradient": ptr(pool.output_gradient),
+                    "summaries": ptr(summaries),
+                    "result": ptr(result),
+                    "mode": u32(pool.mode),
+                    **geometry.arguments(of_output),
+                },
+            )
+
+        span = sum(
+            (axis.window - 1) * stride
+            for axis, stride in zip(geometry.axes, pool.input_strides[1:], strict=True)
+        )
+        loads = kernels.outputs * pool.j * pool.t * pool.r * pool.s // self.run
+        return Variant(
+            name=name,
+            operation="pool",
+            tile=(3, self.lanes, 3),
+            requires=[
+                (pool.type == self.type, f"the type must be {self.type}"),
+                *self._vector_requirements(),
+                (
+                    kernels.inputs + kernels.outputs < 2**38,
+                    "the tensors must have under 2^38 elements",
+                ),
+                (
+                    kernels.is_forward | (pool.mode != "max") | (span < 2**32),
+                    "a window must reach across under 2^32 elements",
+                ),
+            ],
+            cost={
+                "launch": (1 + summarises) * _LAUNCH_NS,
+                "memory": (1 + summarises) * self.memory_ns(),
+                "main_loop": (1 + summarises) * loads // (pool.sm_count * _LOADS_PER_NS_PER_SM),
+            },
+            steps=[
+                step("forward", kernels.is_forward, pool.result),
+                step("summary", summarises, summaries),
+                step("gradient", ~kernels.is_forward, pool.result),
+            ],
+        )
+
+    def _geometry(self) -> Geometry:
+        if self.access == "vector":
+            images = define("images", pool.n // select(is_batch_last, self.run, 1))
+            c = _shrunk(C, select(is_channels_last, self.run, 1))
+            w = _shrunk(W, select(is_channels_first, self.run, 1))
+            return Geometry(images, images, (c, D, H, w))
+        # Planes that are pooled apart count as images, so that a small batch fills the lanes too.
+        planes = select(is_channels_first & C.is_cut_into(1), pool.c, 1)
+        images = define("images", pool.n * planes)
+        groups = define("groups", ceil_div(images, self.lanes))
+        return Geometry(images, groups, (_shrunk(C, planes), D, H, W))
+
+    def _vector_requirements(self) -> list[tuple[Value, str]]:
+        if self.access != "vector":
+            return []
+        others = select(is_channels_last, C.is_cut_into(1) * pool.c, W.is_cut_into(1) * pool.w)
+        contiguous = select(is_batch_last, pool.n, others)
+        return [
+            (
+                (contiguous > 0) & (contiguous % self.run == 0),
+                f"the contiguous axis must not be pooled, and be a multiple of {self.run}",
+            ),
+            (kernels.alignment >= VECTOR_BYTES, f"pointers must be multiples of {VECTOR_BYTES}"),
+        ]
