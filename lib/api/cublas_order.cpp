@@ -51,7 +51,7 @@ ww_type arithmetic(int compute_type, std::int32_t operand_type) {
     case compute_16f_pedantic:
     case compute_32f:
     case compute_32f_pedantic:
-      return WW_TYPE_F32;
+      return operand_type == WW_TYPE_I8 ? WW_TYPE_I32 : WW_TYPE_F32;
     case compute_32i:
     case compute_32i_pedantic:
       return WW_TYPE_I32;
