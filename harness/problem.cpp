@@ -88,6 +88,8 @@ const std::vector<Field>& fields() {
       {"scale_mode_b", &Problem::scale_mode_b, always<0>, scale_modes},
       {"batch_invariant", &Problem::batch_invariant, always<0>, no_yes},
       {"fast_accumulation", &Problem::fast_accumulation, always<0>, no_yes},
+      {"rounding", &Problem::rounding, always<0>, {"nearest", "stochastic"}},
+      {"mantissa_bits", &Problem::mantissa_bits, always<0>},
       {"alpha", &Problem::alpha, always<1>},
       {"beta", &Problem::beta, always<0>},
       {"device_scalars", &Problem::device_scalars, always<0>, no_yes},

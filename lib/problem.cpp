@@ -2,18 +2,32 @@
 
 #include <cstring>
 
+#include "lib/operations/epilogue_name.hpp"
 #include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
 #define WW_NAME(name) #name,
-constexpr std::string_view gemm_fields[] = {WW_GEMM_FIELDS(WW_NAME)};
+constexpr std::string_view gemm_fields[] = {WW_GEMM_FIELDS(WW_NAME) "epilogue"};
 constexpr std::string_view conv_fields[] = {WW_CONV_DERIVED_FIELDS(WW_NAME)
                                                 WW_CONV_FIELDS(WW_NAME)};
 constexpr std::string_view pool_fields[] = {WW_POOL_DERIVED_FIELDS(WW_NAME)
                                                 WW_POOL_FIELDS(WW_NAME)};
 #undef WW_NAME
+
+std::string value_text(std::string_view field, std::int64_t value) {
+  if (field == "epilogue") return value == 0 ? "" : epilogue_name(value);
+  const auto names = value_names(field);
+  return names.empty() ? std::to_string(value) : std::string(names[value]);
+}
+
+std::optional<std::int64_t> parse_value(std::string_view field, std::string_view text) {
+  if (field == "epilogue") return epilogue_number(text);
+  const auto names = value_names(field);
+  const auto name = std::ranges::find(names, text);
+  return name != names.end() ? name - names.begin() : parse_integer(text);
+}
 
 FieldTexts list_differences(const Schema& schema, const FieldValues& original,
                             const FieldValues& changed) {
@@ -21,9 +35,7 @@ FieldTexts list_differences(const Schema& schema, const FieldValues& original,
   for (std::size_t index = schema.first_given; index < schema.fields.size(); ++index) {
     const std::int64_t value = changed[index];
     if (value == original[index]) continue;
-    const auto names = value_names(schema.fields[index]);
-    texts.emplace_back(schema.fields[index],
-                       names.empty() ? std::to_string(value) : std::string(names[value]));
+    texts.emplace_back(schema.fields[index], value_text(schema.fields[index], value));
   }
   return texts;
 }
@@ -40,9 +52,7 @@ void assign(const Schema& schema, std::string_view word, FieldValues& values) {
   const Assignment assignment(word);
   const auto given = schema.fields.subspan(schema.first_given);
   const auto field = std::ranges::find(given, assignment.name);
-  const auto names = value_names(assignment.name);
-  const auto name = std::ranges::find(names, assignment.value);
-  const auto value = name != names.end() ? name - names.begin() : parse_integer(assignment.value);
+  const auto value = parse_value(assignment.name, assignment.value);
   if (field == given.end() || !value) {
     fail(WW_ERROR_INVALID_ARGUMENT, "\"", word, "\" is not part of a problem");
   }
@@ -67,6 +77,7 @@ std::span<const std::string_view> value_names(std::string_view field) {
   if (field.starts_with("scale_mode_")) return scale_mode_names;
   if (field == "activation") return activation_names;
   if (field == "bias_axis") return bias_axis_names;
+  if (field == "rounding") return rounding_names;
   if (field == "pass") return pass_names;
   if (field == "layout") return layout_names;
   if (field == "mode") return pool_mode_names;

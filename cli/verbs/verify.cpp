@@ -179,7 +179,7 @@ class Verification {
   // A variant that is not run must not pass for verified, unless it was not asked for.
   void note_unreached(const Candidate& variant) {
     if (!flags_.shapes.dtype_lists.empty() || !flags_.rig.library.knobs.empty()) return;
-    if (variant.is_for_another_gpu()) {
+    if (variant.is_for_another_gpu() || variant.reason.starts_with("it is for the epilogue")) {
       say(fmt::format("skipped {}: {}\n", variant.variant, variant.reason));
       return;
     }

@@ -2,6 +2,7 @@
 
 from . import conv, gemm, pool
 from .arguments import Argument, f32, i32, i64, im2col_map, ptr, tensor_map, u32, u64
+from .epilogue import Epilogue
 from .expression import (
     Expr,
     Knob,
@@ -22,8 +23,8 @@ from .expression import (
 from .family import Family, IllegalCombination, Kernel, Step, Variant, reject_unless
 
 __all__ = [
-    "Argument", "Expr", "Family", "IllegalCombination", "Kernel", "Knob", "Step", "Value",
-    "Variant", "Workspace", "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define", "f32",
-    "gemm", "i32", "i64", "im2col_map", "maximum", "minimum", "one_of", "pool", "ptr",
+    "Argument", "Epilogue", "Expr", "Family", "IllegalCombination", "Kernel", "Knob", "Step",
+    "Value", "Variant", "Workspace", "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define",
+    "f32", "gemm", "i32", "i64", "im2col_map", "maximum", "minimum", "one_of", "pool", "ptr",
     "reject_unless", "round_up", "select", "size_of", "tensor_map", "u32", "u64",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from . import conv
+from . import conv, gemm
 from .expression import Definition, Knob, Named, Value, Workspace, expression
 from .family import Step, Variant
 
@@ -71,11 +71,20 @@ class _Writer:
             raise ValueError(f"'{named.name}' has two meanings: {first} and {meaning}")
 
 
+def _with_output_tests(variant: Variant) -> list[tuple[Value, str]]:
+    """A family that knows nothing of epilogues and rounding is never given a problem with them."""
+    how = "to nearest" if variant.rounding == "nearest" else "stochastically"
+    tests = [*variant.requires, (gemm.rounding == variant.rounding, f"it rounds only {how}")]
+    if epilogue := variant.epilogue:
+        return [(gemm.epilogue == epilogue.number, f"it is for the epilogue {epilogue}"), *tests]
+    return [*tests, (gemm.epilogue == 0, "it has no named epilogue")]
+
+
 def describe_variant(variant: Variant) -> Json:
     """Every key but those that depend on the library: family, hash and targets."""
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
-    tests = list(variant.requires)
+    tests = _with_output_tests(variant) if variant.operation == "gemm" else list(variant.requires)
     if variant.error_growth != 1:
         if variant.operation != "conv" or variant.error_growth < 1:
             raise ValueError("error_growth is for convolutions, and must be at least 1")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .arguments import Argument
+from .epilogue import Epilogue
 from .expression import Value
 
 
@@ -53,6 +54,9 @@ class Variant:
     summation: str | None = None
     # For a convolution by transforms, such as Winograd's: its rounding error over a direct sum's.
     error_growth: int = 1
+    # For a product: the one named epilogue and the one rounding that it runs.
+    epilogue: Epilogue | None = None
+    rounding: str = "nearest"
 
 
 class Family(ABC):

@@ -15,6 +15,7 @@ bias_axis, activation = map(Expr, ("bias_axis", "activation"))
 c_after_activation = Expr("c_after_activation")
 scale_mode_a, scale_mode_b = map(Expr, ("scale_mode_a", "scale_mode_b"))
 batch_invariant, fast_accumulation = map(Expr, ("batch_invariant", "fast_accumulation"))
+rounding, mantissa_bits, epilogue = map(Expr, ("rounding", "mantissa_bits", "epilogue"))
 
 # The device.
 sm_count, compute_capability = map(Expr, ("sm_count", "compute_capability"))
@@ -26,3 +27,7 @@ a, b, c, d, bias, null = map(Expr, ("a", "b", "c", "d", "bias", "null"))
 scale_a, scale_b = map(Expr, ("scale_a", "scale_b"))
 alpha, beta = map(Expr, ("alpha", "beta"))
 alpha_pointer, beta_pointer = map(Expr, ("alpha_pointer", "beta_pointer"))
+epilogue_operands = tuple(Expr(f"epilogue_operand_{index}") for index in range(8))
+random_offset_pointer = Expr("random_offset_pointer")
+# Likewise, for u64().
+random_seed, random_offset = map(Expr, ("random_seed", "random_offset"))

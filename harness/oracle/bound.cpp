@@ -65,10 +65,19 @@ bool has_exact_epilogue(const Problem& problem) {
          problem.scale_mode_b == WW_SCALE_NONE && problem.activation <= WW_ACTIVATION_RELU;
 }
 
+// Stochastic rounding may move a result by a whole last place, and not by half of one.
+Rounding final_rounding(const Problem& problem) {
+  const Rounding nearest = rounding_of(problem.type_d);
+  if (problem.rounding == WW_ROUND_NEAREST) return nearest;
+  const double growth =
+      problem.mantissa_bits == 0 ? 2 : std::ldexp(1 / nearest.relative, -problem.mantissa_bits);
+  return {growth * nearest.relative, growth * nearest.absolute};
+}
+
 }  // namespace
 
 Bound bound_of(const Problem& problem) {
-  const Rounding rounding = rounding_of(problem.type_d);
+  const Rounding rounding = final_rounding(problem);
   const double summation = problem.error_growth * summation_error(problem);
   // A transform spreads its errors over a tile, even to the elements that have few terms or none.
   const double spread = problem.error_growth > 1

@@ -149,6 +149,7 @@ std::vector<Feature> make_features() {
       batch_spacings(),
       {0.08, {set(&Draft::batch_invariant, 1)}},
       {0.2, {[](Draft& draft) { draft.fast_accumulation = is_8_bit_float(draft.type_a); }}},
+      {0.4, {set(&Draft::mantissa_bits, 6)}},
       row_spacings(0.4, &Draft::of_a, as_it_is),
       row_spacings(0.4, &Draft::of_b, as_it_is),
       row_spacings(0.4, &Draft::of_d, as_it_is),

@@ -40,6 +40,8 @@ std::vector<Change> probes() {
       [](Draft& draft) { draft.batch_invariant = 1; },
       [](Draft& draft) { draft.scale_mode_a = draft.scale_mode_b = WW_SCALE_PER_ROW; },
       [](Draft& draft) { draft.batch = 2, draft.sum_batch = 1; },
+      [](Draft& draft) { draft.activation = WW_ACTIVATION_GELU; },
+      [](Draft& draft) { draft.rounding = WW_ROUND_STOCHASTIC; },
   };
   std::vector<Change> all;
   for (const Change& mode : modes) {

@@ -35,9 +35,9 @@ inline constexpr std::size_t first_size<ww_options> = 56;
 template <>
 inline constexpr std::size_t first_size<ww_device_info> = 160;
 template <>
-inline constexpr std::size_t first_size<ww_gemm_desc> = 192;
+inline constexpr std::size_t first_size<ww_gemm_desc> = 208;
 template <>
-inline constexpr std::size_t first_size<ww_gemm_args> = 104;
+inline constexpr std::size_t first_size<ww_gemm_args> = 144;
 template <>
 inline constexpr std::size_t first_size<ww_conv_desc> = 224;
 template <>

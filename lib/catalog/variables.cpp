@@ -10,6 +10,10 @@ constexpr std::string_view device_names[] = {"sm_count", "compute_capability", "
 static_assert(first_device_input + std::size(device_names) == first_knob_input);
 static_assert(std::tuple_size_v<Inputs> <= 64, "dependencies are 64-bit masks");
 
+constexpr std::array<std::string_view, max_epilogue_operands> epilogue_operand_names = {
+    "epilogue_operand_0", "epilogue_operand_1", "epilogue_operand_2", "epilogue_operand_3",
+    "epilogue_operand_4", "epilogue_operand_5", "epilogue_operand_6", "epilogue_operand_7"};
+
 struct Builtin {
   bool input;
   std::int64_t value;
@@ -35,6 +39,12 @@ std::vector<std::pair<std::string_view, Operand>> operands_of(const Schema& sche
     operands.insert(
         operands.end(),
         {{"a", a}, {"b", b}, {"c", c}, {"d", d}, {"scale_a", scale_a}, {"scale_b", scale_b}});
+    operands.insert(operands.end(), {{"random_seed", random_seed},
+                                     {"random_offset", random_offset},
+                                     {"random_offset_pointer", random_offset_pointer}});
+    for (std::size_t index = 0; index < max_epilogue_operands; ++index) {
+      operands.emplace_back(epilogue_operand_names[index], epilogue_operand(index));
+    }
   }
   return operands;
 }

@@ -23,6 +23,8 @@ inline constexpr std::uint64_t knob_inputs = ~std::uint64_t{0} << first_knob_inp
 
 Inputs make_inputs(const Problem& problem, const DeviceInfo& device);
 
+inline constexpr std::size_t max_epilogue_operands = 8;
+
 // What is known only when a plan runs. In an expression each is a number that no size reaches, so
 // that `?:` can choose among them. Workspace slices follow the last.
 enum class Operand : std::uint8_t {
@@ -39,12 +41,20 @@ enum class Operand : std::uint8_t {
   scale_b,
   alpha_pointer,
   beta_pointer,
-  workspace,
+  random_offset_pointer,
+  first_of_epilogue,
+  workspace = first_of_epilogue + max_epilogue_operands,
   prepared_filter,
   alpha,
   beta,
+  random_seed,
+  random_offset,
   first_slice
 };
+
+constexpr Operand epilogue_operand(std::size_t index) {
+  return static_cast<Operand>(static_cast<std::size_t>(Operand::first_of_epilogue) + index);
+}
 
 constexpr std::int64_t operand_code(Operand operand) {
   return (std::int64_t{0x5757} << 47) + static_cast<std::int64_t>(operand);

@@ -74,9 +74,26 @@ Binding bind_tensors(const Fields& p, const Args& args) {
   return binding;
 }
 
+void bind_epilogue(const ww_gemm_args& args, std::size_t count, Binding& binding) {
+  if (args.epilogue_operand_count != count) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "epilogue_operand_count is ", args.epilogue_operand_count,
+         ", but the epilogue has ", count, " operands");
+  }
+  const char* const why = "the epilogue reads it";
+  address("epilogue_operands", static_cast<const void*>(args.epilogue_operands), 1, count > 0, why);
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::uint64_t bits = bits_of(args.epilogue_operands[index]);
+    if (bits == 0 || bits % max_alignment != 0) {
+      fail(WW_ERROR_INVALID_ARGUMENT, "epilogue_operands[", index, "] ",
+           bits == 0 ? concat("is null, but ", why) : "must be a multiple of 16 bytes");
+    }
+    binding[epilogue_operand(index)] = bits;
+  }
+}
+
 }  // namespace
 
-Binding bind(const GemmProblem& p, const ww_gemm_args& args) {
+Binding bind(const GemmProblem& p, const ww_gemm_args& args, std::size_t epilogue_operands) {
   using enum Operand;
   const bool reads_c = reads_addend(args);
   if (reads_c && args.c == args.d &&
@@ -97,6 +114,16 @@ Binding bind(const GemmProblem& p, const ww_gemm_args& args) {
   binding[scale_b] =
       address("scale_b", args.scale_b, 4, p.scale_mode_b != 0, "scale_mode_b is set");
   bind_scalars(args, binding);
+  // An empty sum stays 0 whatever alpha is.
+  if (p.k == 0) binding[alpha] = binding[alpha_pointer] = 0;
+  if (p.epilogue != 0) bind_epilogue(args, epilogue_operands, binding);
+  if (p.rounding == WW_ROUND_STOCHASTIC) {
+    const std::uint64_t* offset = args.random_offset_pointer;
+    binding[random_seed] = args.random_seed;
+    binding[random_offset] = args.random_offset;
+    binding[random_offset_pointer] =
+        address("random_offset_pointer", offset, sizeof *offset, offset != nullptr, "");
+  }
   return binding;
 }
 
@@ -139,7 +166,7 @@ void check_workspace(const Binding& binding, std::size_t bytes_needed) {
 GemmProblem problem_of_call(ww_gemm_desc desc, const ww_gemm_args& args) {
   desc.align_a = desc.align_b = desc.align_c = desc.align_d = desc.align_bias = 0;
   GemmProblem p = make_problem(desc);
-  if (args.alpha == 0 && args.alpha_pointer == nullptr) p.k = 0;
+  if (args.alpha == 0 && args.alpha_pointer == nullptr) p.drop_sum();
   p.align_a = alignment_of(args.a, p.type_a, p.k > 0);
   p.align_b = alignment_of(args.b, p.type_b, p.k > 0);
   p.align_c = alignment_of(args.c, p.type_c, reads_addend(args));

@@ -17,7 +17,7 @@ struct Binding {
 };
 
 // All throw StatusError for a pointer that is missing or not aligned.
-Binding bind(const GemmProblem& problem, const ww_gemm_args& args);
+Binding bind(const GemmProblem& problem, const ww_gemm_args& args, std::size_t epilogue_operands);
 Binding bind(const ConvProblem& problem, const ww_conv_args& args, bool filter_is_prepared);
 Binding bind(const PoolProblem& problem, const ww_pool_args& args);
 // For the steps that prepare a filter.

@@ -63,6 +63,10 @@ class LaunchBuilder {
         within(argument.name, argument.value, INT32_MIN, INT32_MAX);
         break;
       case ArgumentType::u64:
+        for (const Operand operand : {Operand::random_seed, Operand::random_offset}) {
+          if (values_[argument.value] == operand_code(operand)) value = {operand};
+        }
+        break;
       case ArgumentType::i64:
         break;
       case ArgumentType::f32:

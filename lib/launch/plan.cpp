@@ -81,6 +81,10 @@ Plan::Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& pro
   prepared_filter_bytes_ = values[variant.rules().prepared_filter_bytes];
   for (const Steps::Step& step : variant.steps().steps) {
     if (auto launch = Launch::prepare(*session_, device, variant, step, inputs, values)) {
+      while (epilogue_operands_ < max_epilogue_operands &&
+             launch->takes(epilogue_operand(epilogue_operands_))) {
+        ++epilogue_operands_;
+      }
       const bool prepares = prepared_filter_bytes_ > 0 && launch->takes(Operand::filter);
       (prepares ? filter_preparation_ : launches_).push_back(std::move(*launch));
     }
@@ -97,7 +101,8 @@ const Fields& Plan::problem_as(const char* operation) const {
 }
 
 Binding Plan::bind(const ww_gemm_args& args) const {
-  return session_ ? runtime::bind(problem_as<GemmProblem>("gemm"), args) : Binding();
+  if (!session_) return {};
+  return runtime::bind(problem_as<GemmProblem>("gemm"), args, epilogue_operands_);
 }
 
 Binding Plan::bind(const ww_conv_args& args) const {

@@ -46,6 +46,7 @@ class Plan {
   std::vector<Launch> launches_;
   std::vector<Launch> filter_preparation_;
   std::size_t prepared_filter_bytes_ = 0;
+  std::size_t epilogue_operands_ = 0;
   std::optional<PlainProduct> product_;  // If a product's variant runs a convolution.
   std::string knobs_;
   ww_candidate candidate_;

@@ -24,6 +24,7 @@ inline constexpr std::string_view type_names[] = {"default", "f32", "f16", "bf16
 inline constexpr std::string_view activation_names[] = {"none", "relu", "gelu", "silu"};
 inline constexpr std::string_view bias_axis_names[] = {"none", "per_column", "per_row"};
 inline constexpr std::string_view scale_mode_names[] = {"none", "per_tensor", "per_row"};
+inline constexpr std::string_view rounding_names[] = {"nearest", "stochastic"};
 inline constexpr std::string_view pass_names[] = {"forward", "input_gradient", "filter_gradient"};
 inline constexpr std::string_view layout_names[] = {"channels_last", "channels_first",
                                                     "batch_last"};

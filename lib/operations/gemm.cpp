@@ -1,6 +1,7 @@
 #include "lib/operations/gemm.hpp"
 
 #include "lib/expression/graph.hpp"
+#include "lib/operations/epilogue_name.hpp"
 
 namespace warpwright::runtime {
 namespace {
@@ -54,6 +55,28 @@ void set_modes(GemmProblem& problem, const ww_gemm_desc& desc) {
   problem.batch_invariant = desc.batch_invariant != 0;
   problem.fast_accumulation = desc.fast_accumulation != 0;
   if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
+}
+
+void set_rounding(GemmProblem& problem, const ww_gemm_desc& desc) {
+  problem.rounding = enumerated("rounding", desc.rounding, WW_ROUND_STOCHASTIC, "ww_rounding");
+  if (problem.rounding == WW_ROUND_NEAREST) {
+    if (desc.mantissa_bits == 0) return;
+    reject_field("mantissa_bits", desc.mantissa_bits, "only stochastic rounding takes it");
+  }
+  const std::int64_t type = problem.type_d;
+  if (type > WW_TYPE_BF16) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "type_d is ", type_names[type],
+         ", but for stochastic rounding D must be f32, f16 or bf16");
+  }
+  if (problem.batch_invariant) {
+    reject_field("batch_invariant", 1, "stochastic rounding draws by a row's number");
+  }
+  constexpr int bits_of_type[] = {0, 23, 10, 7};
+  if (desc.mantissa_bits < 0 || desc.mantissa_bits > bits_of_type[type]) {
+    reject_field("mantissa_bits", desc.mantissa_bits, "it must be from 1 to the ",
+                 bits_of_type[type], " of ", type_names[type], ", or 0 for all of them");
+  }
+  problem.mantissa_bits = desc.mantissa_bits % bits_of_type[type];
 }
 
 // The leading dimension of `batch` stored matrices of `rows` by `columns`.
@@ -110,10 +133,13 @@ GemmProblem make_problem(const ww_gemm_desc& desc) {
   problem.batch = extent("batch", desc.batch);
   set_modes(problem, desc);
   set_types(problem, desc);
+  set_rounding(problem, desc);
+  if (desc.epilogue != nullptr) problem.epilogue = epilogue_number(desc.epilogue);
   if (problem.sum_batch && problem.batch == 0) {  // The sum is empty, but D is still written.
     problem.batch = 1;
     problem.k = 0;
   }
+  if (problem.k == 0) problem.drop_sum();
   set_layout(problem, desc);
   return problem;
 }
@@ -121,6 +147,7 @@ GemmProblem make_problem(const ww_gemm_desc& desc) {
 ww_gemm_desc to_desc(const GemmProblem& problem) {
   ww_gemm_desc desc{.size = sizeof desc};
   WW_GEMM_FIELDS(WW_COPY_FIELD_TO_DESC)
+  desc.epilogue = epilogue_name(problem.epilogue);
   return desc;
 }
 

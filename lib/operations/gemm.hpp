@@ -15,13 +15,17 @@ namespace warpwright::runtime {
   FIELD(transpose_a) FIELD(transpose_b) FIELD(type_a) FIELD(type_b) FIELD(type_c)              \
   FIELD(type_d) FIELD(type_bias) FIELD(type_compute) FIELD(bias_axis) FIELD(activation)        \
   FIELD(c_after_activation) FIELD(sum_batch) FIELD(scale_mode_a) FIELD(scale_mode_b)           \
-  FIELD(batch_invariant) FIELD(fast_accumulation)
+  FIELD(batch_invariant) FIELD(fast_accumulation) FIELD(rounding) FIELD(mantissa_bits)
 // clang-format on
 
 #define WW_GEMM_FIELDS(FIELD) WW_GEMM_SHAPE_FIELDS(FIELD) WW_GEMM_KIND_FIELDS(FIELD)
 
 struct GemmProblem {
   WW_GEMM_FIELDS(WW_DECLARE_FIELD)
+  std::int64_t epilogue = 0;  // Of the kind too. See epilogue_name.hpp.
+
+  // Without the product, whose factors then need not be finite.
+  void drop_sum() { k = scale_mode_a = scale_mode_b = 0; }
 
   bool empty() const { return m == 0 || n == 0 || batch == 0; }
   bool operator==(const GemmProblem&) const = default;

@@ -42,6 +42,7 @@ Edits<GemmProblem> list_edits(const GemmProblem& /*problem*/) {
       [](GemmProblem& p) { p.type_compute = p.type_a == WW_TYPE_I8 ? WW_TYPE_I32 : WW_TYPE_F32; },
       [](GemmProblem& p) { p.scale_mode_a = p.scale_mode_b = WW_SCALE_NONE; },
       pad_and_align,
+      [](GemmProblem& p) { p.rounding = p.mantissa_bits = 0; },
       [](GemmProblem& p) { flip(p.transpose_a, p.lda, p.m, p.k); },
       [](GemmProblem& p) { flip(p.transpose_b, p.ldb, p.k, p.n); },
   };
@@ -169,13 +170,16 @@ StatusError refusal(const Selector& selector, const Problem& problem, const Devi
                         least);
     }
   }
+  const auto* product = std::get_if<GemmProblem>(&problem);
   const std::optional<Problem> nearest = std::visit(
       [&](const auto& fields) { return nearest_supported(variants, fields, device); }, problem);
   return make_error(
       WW_ERROR_UNSUPPORTED, "no variant runs ", subject,
       nearest ? "; the nearest supported problem has " + describe_difference(problem, *nearest)
               : "",
-      "; `warpwright explain` gives each variant's reason");
+      product != nullptr && product->epilogue != 0
+          ? "; the handle needs a library whose spec gives that epilogue to a fitting variant"
+          : "; `warpwright explain` gives each variant's reason");
 }
 
 }  // namespace warpwright::runtime

@@ -20,7 +20,7 @@ std::pair<std::string, std::string> tabulate(const Problem& problem) {
                  type_names[p->type_compute >= WW_TYPE_TF32 ? p->type_compute : p->type_a]);
   }
   for (const auto& [name, value] : field_texts(problem)) {
-    if (name.starts_with("transpose_")) continue;
+    if (name.starts_with("transpose_") || name == "epilogue") continue;
     header += concat(header.empty() ? "" : ",", name);
     row += concat(row.empty() ? "" : ",", value);
   }
@@ -36,6 +36,9 @@ std::string path_for(const std::string& given, const Problem& problem) {
 }  // namespace
 
 void record_problem(const std::string& products_path, const Problem& problem) {
+  // `tune` has no reference for a named epilogue.
+  const auto* product = std::get_if<GemmProblem>(&problem);
+  if (product != nullptr && product->epilogue != 0) return;
   const std::string path = path_for(products_path, problem);
   const auto [header, row] = tabulate(problem);
   const File file(path, O_RDWR | O_CREAT | O_APPEND);

@@ -6,7 +6,6 @@ from typing import Literal
 
 from generator.expand import (
     Expr,
-    Family,
     Kernel,
     Step,
     Value,
@@ -20,6 +19,7 @@ from generator.expand import (
     u32,
 )
 
+from ..common.custom import Customisable
 from .cost import cost
 from .epilogue import WIDE_OUTPUT, epilogue_arguments, in_quads, reduction_steps
 from .partition import Partition, divisor
@@ -28,7 +28,7 @@ from .timetable import reads, timetable
 
 
 @dataclass(frozen=True)
-class GemmFfma(Family):
+class GemmFfma(Customisable):
     layout: Literal["nn", "nt", "tn", "tt"]
     tile: tuple[int, int, int]
     thread_tile: tuple[int, int] = (8, 8)
@@ -54,7 +54,8 @@ class GemmFfma(Family):
         )
         name = f"gemm_ffma_f32_{self.layout}_{tile.description}"
         elements = (gemm.m + gemm.n) * gemm.k
-        return product(name, "gemm_ffma/gemm.sass.j2", tile, timetable(tile), elements)
+        variant = product(name, "gemm_ffma/gemm.sass.j2", tile, timetable(tile), elements)
+        return self.followed_by_custom_step(variant)
 
 
 def product(

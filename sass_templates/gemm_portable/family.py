@@ -6,7 +6,6 @@ from typing import Literal
 from generator.expand import (
     Argument,
     Expr,
-    Family,
     Kernel,
     Step,
     Variant,
@@ -20,6 +19,7 @@ from generator.expand import (
 )
 
 from ..common import portable
+from ..common.custom import Customisable
 
 THREADS = 256
 # One SM of an H100 on 4096-cubed products, by the area of the tile.
@@ -29,7 +29,7 @@ _STEP_LATENCY_NANOSECONDS = 700  # An estimate.
 
 
 @dataclass(frozen=True)
-class GemmPortable(Family):
+class GemmPortable(Customisable):
     tile: tuple[int, int, int] = (64, 64, 16)
     # "any" converts A and B from whichever floating-point types the problem has.
     inputs: Literal["f32", "any"] = "f32"
@@ -58,7 +58,7 @@ class GemmPortable(Family):
             },
         )
         inputs = (one_of(kind, *self.input_types) for kind in (gemm.type_a, gemm.type_b))
-        return Variant(
+        variant = Variant(
             name=name,
             tile=self.tile,
             requires=[
@@ -72,6 +72,7 @@ class GemmPortable(Family):
             cost=self._cost(),
             steps=[step],
         )
+        return self.customised(variant)
 
     def _cost(self) -> dict[str, Expr | int]:
         tile_m, tile_n, tile_k = self.tile

@@ -6,7 +6,6 @@ from typing import Literal
 from generator.expand import (
     Argument,
     Expr,
-    Family,
     Kernel,
     Step,
     Value,
@@ -23,6 +22,7 @@ from generator.expand import (
 )
 
 from ..common import portable
+from ..common.custom import INTEGERS_ARE_NOT_CUSTOM, Customisable
 from .staging import CHUNK_BYTES, INPUTS, MMA_K_BYTES, THREADS, Inputs, Staged
 
 _SHARED_BYTES_ON_EVERY_GPU = 99 * 1024
@@ -35,7 +35,7 @@ _STEP_LATENCY_NANOSECONDS = 250  # An estimate.
 
 
 @dataclass(frozen=True)
-class GemmPortableMma(Family):
+class GemmPortableMma(Customisable):
     inputs: Literal["f16", "bf16", "tf32", "i8", "e4m3", "e5m2", "e4m3_e5m2", "e5m2_e4m3"]
     layout: Literal["nn", "nt", "tn", "tt"]
     tile: tuple[int, int, int]
@@ -45,6 +45,7 @@ class GemmPortableMma(Family):
         tile_m, tile_n, _ = self.tile
         reject_unless({tile_m, tile_n} <= {64, 128}, "the tile's m and n must each be 64 or 128")
         reject_unless(self.k_bytes in (64, 128), "the tile's k must come to 64 or 128 bytes")
+        reject_unless(self.inputs != "i8" or not self.is_custom, INTEGERS_ARE_NOT_CUSTOM)
         reject_unless(self.stages >= 2, "there must be at least 2 stages")
         reject_unless(
             self.element.size > 1 or self.layout == "nt",
@@ -100,9 +101,10 @@ class GemmPortableMma(Family):
                 **portable.epilogue_arguments(),
             },
         )
-        return Variant(
+        variant = Variant(
             name=name, tile=self.tile, requires=self._requires(), cost=self._cost(), steps=[step]
         )
+        return self.customised(variant)
 
     def _is_chunked(self, operand: portable.Operand) -> Expr:
         """Whether cp.async can copy the operand: each chunk must be contiguous and aligned."""

@@ -5,7 +5,6 @@ from typing import Literal
 
 from generator.expand import (
     Argument,
-    Family,
     Kernel,
     Step,
     Variant,
@@ -19,6 +18,7 @@ from generator.expand import (
     u64,
 )
 
+from ..common.custom import Customisable
 from ..hopper.elements import CODES, ELEMENTS, F32, Element
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import type_requirements
@@ -39,7 +39,7 @@ def operand_arguments(source: Source) -> dict[str, Argument]:
 
 
 @dataclass(frozen=True)
-class GemmTiny(Family):
+class GemmTiny(Customisable):
     type: Literal["f16", "bf16"]
 
     warps = 8
@@ -64,10 +64,10 @@ class GemmTiny(Family):
                 **operand_arguments(A),
                 **operand_arguments(B),
                 "steps": u32(gemm.k),
-                **epilogue_arguments(self.element),
+                **epilogue_arguments(self.element, is_custom=self.is_custom),
             },
         )
-        return Variant(
+        variant = Variant(
             name=name,
             tile=(SIDE, SIDE, depth),
             requires=[
@@ -87,3 +87,4 @@ class GemmTiny(Family):
             },
             steps=[step],
         )
+        return self.customised(variant)

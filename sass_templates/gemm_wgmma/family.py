@@ -1,17 +1,22 @@
 """Large products on Hopper's tensor cores: a persistent kernel that stores as it multiplies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from generator.expand import (
     Argument,
+    Expr,
     Knob,
     Step,
+    Value,
     Variant,
+    all_of,
     ceil_div,
     define,
     gemm,
+    i64,
     maximum,
     minimum,
+    one_of,
     reject_unless,
     select,
     size_of,
@@ -25,9 +30,15 @@ from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
 from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
+HAS_GATE = one_of(gemm.activation, "gelu", "silu")
+FUSED_PIECE_NS = 200  # An estimate.
+
 
 @dataclass(frozen=True)
 class GemmWgmma(Tiling):
+    # Run the whole epilogue during the next tile's main loop, for aligned 16-bit operands.
+    fused: bool = False
+
     is_persistent = True
     threads = 384
     loaders = 1
@@ -37,11 +48,23 @@ class GemmWgmma(Tiling):
         super().__post_init__()
         reject_unless(self.tile_m == 128, "two warpgroups multiply 64 rows each")
         reject_unless(self.tile_n % 64 == 0, "output leaves in chunks of 64 columns")
+        if self.fused:
+            reject_unless(self.type in ("f16", "bf16"), "a fused epilogue is for f16 and bf16")
+            reject_unless(self.tile_n > 64, "a fused epilogue needs 128 columns or more")
+
+    @property
+    def store_template(self) -> str:
+        return f"gemm_wgmma/{'store_fused' if self.fused else 'store'}.ptx.j2"
+
+    @property
+    def parked_chunks(self) -> int:
+        """How many chunks of a fused tile find no registers beside the next tile's sums."""
+        return 2 if self.tile_n == 256 else 1
 
     @property
     def defers_stores(self) -> bool:
         """Whether a packed tile fits in registers beside the next one's sums."""
-        return self.packs_output and self.sum_registers + self.sums // 2 <= 192
+        return self.fused or (self.packs_output and self.sum_registers + self.sums // 2 <= 192)
 
     @property
     def fixed_bytes(self) -> int:
@@ -66,30 +89,44 @@ class GemmWgmma(Tiling):
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
         main_loop = waves * steps * step_ns(launch)
         memory = memory_ns(launch)
-        store_ns = select(size_of(gemm.type_d) == 2, 1, 10) * self.tile_n
         kernel = self.kernel("gemm_wgmma")
+        stages: Value = self.stages
+        fixed_bytes: Value = self.fixed_bytes
+        output = self._output_map()
+        if self.fused:
+            kernel = replace(kernel, name=f"{kernel.name}_fused")
+            # A second chunk in shared memory costs a stage.
+            stages = Knob("stages", [self.stages - 1, self.stages][2 - self.parked_chunks :])
+            second_chunk = (self.stages - stages) * self.staging_bytes
+            fixed_bytes = self.fixed_bytes + self.consumer_warps * second_chunk
+            output = {
+                "second_chunk": u32(second_chunk),
+                "next_piece_step": i64(4 * gemm.ldd),
+                "next_chunk_step": i64(64 - 12 * gemm.ldd),
+            }
         main = Step(
             kernel=kernel,
             grid=[minimum(launch.patches, gemm.resident_clusters) * cluster],
             block=[self.threads],
             cluster=[cluster],
-            shared_bytes=self.fixed_bytes + self.stages * launch.stage_bytes,
+            shared_bytes=fixed_bytes + stages * launch.stage_bytes,
             dependent=1,
             arguments={
-                **self._output_map(),
-                **launch.load_arguments(self.stages, warm_steps=self.stages),
-                **epilogue_arguments(self.element),
+                **output,
+                **launch.load_arguments(stages, warm_steps=stages),
+                **epilogue_arguments(self.element, is_custom=self.is_custom),
                 "steps": u32(steps),
                 "patches": u32(launch.patches),
                 "band": u32(band),
             },
         )
-        return Variant(
+        variant = Variant(
             name=kernel.name,
             tile=(self.tile_m, self.tile_n, self.tile_k),
             summation=self.summation,
             requires=[
                 *launch.requires(),
+                *(self._fused_requirements() if self.fused else []),
                 ((band_rows <= 2048) | (gemm.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
@@ -99,11 +136,41 @@ class GemmWgmma(Tiling):
                 "memory": maximum(memory - main_loop, 0),
                 "contention": minimum(memory, main_loop) // 4,
                 "l2_traffic": launch.patches * cluster * steps * loaded_bytes(launch) // 80000,
-                "epilogue": waves * store_ns,
+                "epilogue": self._epilogue_ns(waves, steps),
                 "repack": repack_ns(launch),
             },
             steps=[repack_step(launch.a, launch.b), main],
         )
+        return self.customised(variant)
+
+    def _epilogue_ns(self, waves: Expr, steps: Expr) -> Expr:
+        """What is not hidden behind a main loop."""
+        if self.fused:
+            pieces = self.tile_n // 16
+            return (pieces + (waves - 1) * maximum(pieces - steps, 0)) * FUSED_PIECE_NS
+        is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
+        return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
+
+    def _fused_requirements(self) -> list[tuple[Value, str]]:
+        types = (gemm.type_c, gemm.type_d, gemm.type_bias)
+        lengths = (gemm.n, gemm.ldd, gemm.stride_d)
+        alignment = minimum(gemm.align_c, gemm.align_d, gemm.align_bias)
+        return [
+            (
+                HAS_GATE | gemm.c_after_activation | self.is_custom,
+                "it is for GELU, SiLU and c_after_activation",
+            ),
+            (all_of(*(x == self.type for x in types)), f"C, D and the bias must be {self.type}"),
+            (
+                (gemm.ldc == gemm.ldd) & (gemm.stride_c == gemm.stride_d),
+                "C must be laid out like D",
+            ),
+            (gemm.bias_axis != "per_row", "a bias must be per column"),
+            (
+                all_of(alignment >= 16, *(length % 8 == 0 for length in lengths)),
+                "each row of C, D and the bias must start and end on 16 bytes",
+            ),
+        ]
 
     def _output_map(self) -> dict[str, Argument]:
         if not self.packs_output:

@@ -90,6 +90,7 @@ class GemmWgmmaSplit(Tiling):
             & (gemm.n % 8 == 0)
             & is_addressable(gemm.align_d, gemm.ldd, gemm.stride_d, 2),
         )
+        is_direct = 0 if self.is_custom else stores_directly
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
         kernel = self.kernel("gemm_wgmma_split")
@@ -103,7 +104,11 @@ class GemmWgmmaSplit(Tiling):
             arguments={
                 **launch.load_arguments(stages, warm_steps=stages // 2),
                 **epilogue_arguments(
-                    self.element, reduction.is_needed, reduction.partials, 4 * reduction.row_quads
+                    self.element,
+                    reduction.is_needed,
+                    reduction.partials,
+                    4 * reduction.row_quads,
+                    is_custom=self.is_custom,
                 ),
                 "lead_steps": u32(stages + 1),
                 "stores_directly": u32(stores_directly),
@@ -113,7 +118,7 @@ class GemmWgmmaSplit(Tiling):
                 "longer_parts": u32(launch.blocks % parts),
             },
         )
-        return Variant(
+        variant = Variant(
             name=kernel.name,
             tile=(self.tile_m, self.tile_n, self.tile_k),
             summation=self.summation,
@@ -126,8 +131,9 @@ class GemmWgmmaSplit(Tiling):
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost={
-                **Schedule(launch, grid, cluster, occupancy, steps, stages).cost(stores_directly),
+                **Schedule(launch, grid, cluster, occupancy, steps, stages).cost(is_direct),
                 "reduce": reduction.cost_ns(),
             },
             steps=[repack_step(launch.a, launch.b), main, reduction.step()],
         )
+        return self.customised(variant)

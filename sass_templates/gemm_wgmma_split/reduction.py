@@ -38,6 +38,6 @@ class Reduction:
                 "partials": ptr(self.partials),
                 "steps": u32(self.slices),
                 "row_quads": u32(self.row_quads),
-                **epilogue_arguments(tiling.element),
+                **epilogue_arguments(tiling.element, is_custom=tiling.is_custom),
             },
         )

@@ -33,7 +33,7 @@ class Schedule:
         waiting = ceil_div(self.waves, self.occupancy) * REFILL_NS // self.stages
         return self.steps * maximum(busy, waiting)
 
-    def cost(self, stores_directly: Expr) -> dict[str, Value]:
+    def cost(self, stores_directly: Value) -> dict[str, Value]:
         launch = self.launch
         main_loop, memory = self.main_loop_ns(), memory_ns(launch)
         outputs = launch.a_rows * launch.tiling.tile_n

@@ -6,7 +6,12 @@ from .elements import Element
 
 
 def epilogue_arguments(
-    element: Element, is_partial: Value = 0, partials: Value = "null", pitch: Expr = gemm.n
+    element: Element,
+    is_partial: Value = 0,
+    partials: Value = "null",
+    pitch: Expr = gemm.n,
+    *,
+    is_custom: bool = False,
 ) -> dict[str, Argument]:
     """With `is_partial`, the sums go as they are to `partials`, in rows of `pitch` elements."""
 
@@ -38,7 +43,7 @@ def epilogue_arguments(
         "stride_d": u64(final(gemm.stride_d, gemm.m * pitch)),
         "type_d": u32(final(gemm.type_d, element.sum_type.name)),
         "aligned_quads": u32(final(aligned_quads, 1)),
-        "has_extras": u32(final(has_extras)),
+        "has_extras": u32(final(1 if is_custom else has_extras)),
         "c": ptr(gemm.c),
         "ldc": u64(gemm.ldc),
         "stride_c": u64(gemm.stride_c),

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Protocol
 
-from generator.expand import Family, Kernel, reject_unless
+from generator.expand import Kernel, reject_unless
 
+from ..common.custom import INTEGERS_ARE_NOT_CUSTOM, Customisable
 from .elements import CODES, ELEMENTS, F32, Element, ElementName
 
 MAX_SHARED_BYTES = 232448
@@ -58,7 +59,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Tiling(Family):
+class Tiling(Customisable):
     type: ElementName
     tile: tuple[int, int]
 
@@ -69,6 +70,7 @@ class Tiling(Family):
     warpgroup_bytes = str(64 * STAGE_DEPTH_BYTES)
 
     def __post_init__(self) -> None:
+        reject_unless(not (self.element.is_integer and self.is_custom), INTEGERS_ARE_NOT_CUSTOM)
         reject_unless(self.tile_m in (64, 128), "a tile has 64 or 128 rows")
         reject_unless(self.tile_n in range(32, 257, 32), "a tile has 32, 64, ... or 256 columns")
         reject_unless(
@@ -116,8 +118,8 @@ class Tiling(Family):
 
     @property
     def packs_output(self) -> bool:
-        """Whether D may have a 16-bit type."""
-        return any(stored.size == 2 for stored in self.element.outputs)
+        """Whether a 16-bit D may leave without passing through the general epilogue."""
+        return not self.is_custom and any(stored.size == 2 for stored in self.element.outputs)
 
     @property
     def b_bytes(self) -> int:

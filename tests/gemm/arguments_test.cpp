@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "harness/bench/stopwatch.hpp"
 #include "harness/numbers.hpp"
@@ -27,6 +28,23 @@ TEST_P(Gemm, AnEmptySumLeavesTheEpilogue) {
   expect_all_right("m=67,n=35,k=0,beta=2,bias_axis=per_column,activation=relu");
   expect_all_right("m=5,n=8,k=0");
   expect_all_right("m=5,n=8,k=16,batch=0,sum_batch=1,beta=1");
+}
+
+// The mean of nothing has an infinite alpha, and the scale of nothing is NaN.
+TEST_P(Gemm, AnEmptySumIgnoresAlphaAndTheScales) {
+  Problem problem = problem_of("m=9,n=16,k=0,beta=2");
+  if (is_8_bit_float(problem.type_a)) problem.scale_mode_a = WW_SCALE_PER_ROW;
+  const Trial trial(rig().device, *rig().oracle, problem);
+  ww_gemm_args args = trial.arguments();
+  args.alpha = std::numeric_limits<float>::infinity();
+  if (args.scale_a != nullptr) {
+    rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_a), poison, 4 * problem.m);
+  }
+  for (const Candidate& candidate : candidates_for(problem)) {
+    trial.reset_result();
+    rig().library.plan(problem, candidate).launch(args, rig().device.stream());
+    expect_right(trial, trial.judge(), candidate);
+  }
 }
 
 TEST_P(Gemm, AnEmptyProductWritesNothing) {

@@ -73,6 +73,15 @@ TEST_F(TensorCores, EverySplitAppliesTheEpilogueOnce) {
                           "activation=relu");
 }
 
+// Eight SMs get several tiles each, and k is shorter and then longer than a tile has pieces.
+TEST_F(TensorCores, AFusedEpilogueOutlastsItsTile) {
+  const std::string common = "dtype=f16,op=nt,beta=2,bias_axis=per_column,activation=gelu,";
+  expect_every_knob_right("gemm_wgmma_f16_128x256x64_fused",
+                          common + "m=20,n=200,k=72,batch=20,c=in_place");
+  expect_every_knob_right("gemm_wgmma_f16_128x256x64_fused",
+                          common + "m=5,n=136,k=1100,batch=9,c_after_activation=1");
+}
+
 TEST_F(TensorCores, APartOfASummedBatchMayCrossMatrices) {
   expect_every_knob_right(split_variant, "dtype=f32_split,op=tn,m=9,n=8,k=70,batch=5,sum_batch=1");
 }

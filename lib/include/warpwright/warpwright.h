@@ -160,6 +160,11 @@ typedef enum ww_scale_mode {
   WW_SCALE_PER_ROW = 2     /* An f32 for each row of op(A), or for each column of op(B). */
 } ww_scale_mode;
 
+typedef enum ww_rounding {
+  WW_ROUND_NEAREST = 0,
+  WW_ROUND_STOCHASTIC = 1 /* Away from zero with a probability of the fraction that is dropped. */
+} ww_rounding;
+
 /* D = activation(alpha * scale_a * scale_b * op(A) op(B) + beta * C + bias), all row-major.
  * op(A) is m by k, op(B) is k by n, C and D are m by n. A batch shares its bias and scales. */
 typedef struct ww_gemm_desc {
@@ -186,7 +191,11 @@ typedef struct ww_gemm_desc {
   /* What the pointers will be multiples of, in bytes. By default 16; more gains nothing. ww_gemm()
    * ignores these and looks at the pointers. */
   int32_t align_a, align_b, align_c, align_d, align_bias;
-  int32_t reserved; /* Zero. */
+  int32_t rounding;      /* A ww_rounding, from f32 to D's type. */
+  int32_t mantissa_bits; /* That stochastic rounding keeps. By default, all that D's type has. */
+  int32_t reserved;      /* Zero. */
+  /* Names an expression from a library's spec, which is applied just before rounding. */
+  const char* epilogue;
 } ww_gemm_desc;
 
 /* What may change from run to run. All pointers are to device memory. */
@@ -205,6 +214,12 @@ typedef struct ww_gemm_args {
   const float* beta_pointer;  /* Likewise. */
   void* workspace;            /* Aligned to 256 bytes. It may hold anything. */
   size_t workspace_bytes;
+  /* For stochastic rounding. One seed and offset always give the same draws. */
+  uint64_t random_seed, random_offset;
+  const uint64_t* random_offset_pointer; /* When not null, read on the device and added. */
+  /* A host array of the epilogue's operands, in its spec's order. Each is aligned to 16 bytes. */
+  const void* const* epilogue_operands;
+  size_t epilogue_operand_count;
 } ww_gemm_args;
 
 /* One dense product of untransposed matrices. `type` may be WW_TYPE_TF32 or WW_TYPE_F32_SPLIT. */
