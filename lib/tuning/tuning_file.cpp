@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
+#include <climits>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -25,11 +27,43 @@ double amount(const json& value) {
   return number;
 }
 
+int whole_amount(const json& value) {
+  if (!value.is_number_unsigned() || value > INT_MAX) {
+    throw std::range_error(value.dump() + " is not a count");
+  }
+  return value;
+}
+
+// Returns `read()`, and puts `place` before the cause of its failure.
+template <typename Read>
+auto within(const std::string& place, Read read) {
+  try {
+    return read();
+  } catch (const json::exception& error) {
+    const std::string_view cause = error.what();
+    throw std::runtime_error(concat(place, ":", cause.substr(cause.find(']') + 1)));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(concat(place, ": ", error.what()));
+  }
+}
+
+// What we do not know would be ignored now, and lost when the file is next written.
+void require_known(const json& object, std::initializer_list<std::string_view> names) {
+  for (const auto& member : object.get_ref<const json::object_t&>()) {
+    if (std::ranges::count(names, member.first) > 0) continue;
+    throw std::runtime_error(concat("\"", member.first, "\" is not part of the format"));
+  }
+}
+
 // Calls `read(key, value)` for the members of an object, which may be absent.
 template <typename Read>
 void for_members(const json& parent, const char* name, Read read) {
   if (!parent.contains(name)) return;
-  for (const auto& [key, value] : parent[name].get_ref<const json::object_t&>()) read(key, value);
+  within(name, [&] {
+    for (const auto& member : parent[name].get_ref<const json::object_t&>()) {
+      within(concat("\"", member.first, "\""), [&] { read(member.first, member.second); });
+    }
+  });
 }
 
 std::map<std::string, double> read_amounts(const json& object) {
@@ -40,7 +74,9 @@ std::map<std::string, double> read_amounts(const json& object) {
 }
 
 GpuTuning read_gpu(const json& gpu) {
-  GpuTuning tuning{.compute_capability = gpu.at("compute_capability")};
+  require_known(gpu, {"name", "sm_count", "compute_capability", "winners", "family_weights",
+                      "variant_weights", "timings"});
+  GpuTuning tuning{.compute_capability = whole_amount(gpu.at("compute_capability"))};
   const auto canonical = [](const std::string& problem) { return to_text(parse_problem(problem)); };
   for_members(gpu, "winners", [&](const std::string& problem, const json& winner) {
     tuning.winners[canonical(problem)] = {winner.at("variant"), winner.at("hash"),
@@ -81,9 +117,13 @@ TuningFile parse(const std::string& text, const std::string& path) {
   }
   TuningFile file;
   try {
-    for (const json& gpu : root["gpus"].get_ref<const json::array_t&>()) {
-      merge_tuning(file, {{GpuKey{gpu.at("name"), gpu.at("sm_count")}, read_gpu(gpu)}});
-    }
+    require_known(root, {"format", "version", "gpus"});
+    within("gpus", [&] {
+      for (const json& gpu : root["gpus"].get_ref<const json::array_t&>()) {
+        const GpuKey key{gpu.at("name"), whole_amount(gpu.at("sm_count"))};
+        merge_tuning(file, {{key, within(key.name, [&] { return read_gpu(gpu); })}});
+      }
+    });
   } catch (const std::exception& error) {
     reject(" is damaged: ", error.what());
   }

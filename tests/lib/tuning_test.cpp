@@ -93,7 +93,9 @@ TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
       {edited("3.25", "\"fast\""), "is damaged"},
       {edited("3.25", "-1"), "is damaged"},
       {edited("m=8", "q=8"), "\"q=8\" is not part of a problem"},
-      {edited("\"hash\"", "\"hush\""), "is damaged"}};
+      {edited("\"winners\"", "\"winner\""), "\"winner\" is not part of the format"},
+      {edited("\"sm_count\": ", "\"sm_count\": -"), "is not a count"},
+      {edited("\"hash\"", "\"hush\""), "\": key 'hash' not found"}};
   setenv("WARPWRIGHT_TUNING", path_.c_str(), 1);
   options_.ignore_environment = 0;
   for (const auto& [text, message] : cases) {
