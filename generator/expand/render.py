@@ -50,7 +50,11 @@ class _Templates(jinja2.FileSystemLoader):
     def get_source(
         self, environment: jinja2.Environment, template: str
     ) -> tuple[str, str, Callable[[], bool]]:
-        text, file, is_current = super().get_source(environment, template)
+        try:
+            text, file, is_current = super().get_source(environment, template)
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{template}:{line}", "this is not UTF-8 text") from error
         self.files_read.add(Path(file))
         return text if text.endswith("\n") else text + "\n", file, is_current
 
@@ -113,6 +117,8 @@ class Renderer:
             hint = "name a template by its folder and file, as in 'common/epilogue.ptx.j2'"
             missing.with_traceback(error.__traceback__)
             raise blame_family(missing, self._folders, hint, note) from error
+        except InputError:
+            raise
         except Exception as error:
             raise blame_family(error, self._folders, note) from error
         write = _sass_lines if signature.language == "sass" else _ptx_lines

@@ -97,6 +97,12 @@ def test_a_missing_or_binary_spec(project):
     assert "not UTF-8" in project.generate(status=2).stderr
 
 
+def test_a_template_in_another_encoding_is_placed(project):
+    template = next(project.folder.rglob("fill.ptx.j2"))
+    template.write_bytes("\n// 5 µs\n".encode("latin-1") + template.read_bytes())
+    assert project.generate(status=2).stderr.startswith("toy/fill.ptx.j2:2: error: this is not UTF")
+
+
 def test_a_failure_keeps_the_earlier_library(project):
     project.generate()
     expected = project.contents()
