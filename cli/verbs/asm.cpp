@@ -1,4 +1,5 @@
 #include "asm/assemble.hpp"
+#include "cli/outputs.hpp"
 #include "cli/verb.hpp"
 #include "support/files.hpp"
 
@@ -17,6 +18,7 @@ int assemble(Options& options) {
   options.flag("strip", strip, "leave out the tables of source lines and register names");
   options.flag("unchecked", unchecked, "write the cubin even if the code has hazards");
   options.parse();
+  require_other_file(output, input);
 
   const sass::AssembleOptions chosen{
       .debug_tables = !strip, .reschedule = reschedule, .check = !unchecked};

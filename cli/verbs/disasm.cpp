@@ -3,6 +3,7 @@
 #include "asm/assemble.hpp"
 #include "asm/cubin/cubin.hpp"
 #include "asm/cubin/fatbin.hpp"
+#include "cli/outputs.hpp"
 #include "cli/verb.hpp"
 #include "support/files.hpp"
 
@@ -98,6 +99,7 @@ void emit(const std::string& path, const std::string& text) {
 
 int disassemble(Options& options) {
   const Request request = read_request(options);
+  require_other_file(request.output, request.input);
   const sass::Bytes file = read_bytes(request.input);
   const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(file, request.input);
   std::string list;
