@@ -107,6 +107,7 @@ class Verification {
                           {"runs", score.runs},
                           {"failures", score.failures},
                           {"share_of_tolerance", double{score.worst}},
+                          {"relative_error", score.relative_error},
                           {"untried_knobs", untried_knobs(variant)}});
       runs += score.runs;
     }
@@ -209,7 +210,7 @@ class Verification {
   std::string line_of(const std::string& variant, bool is_thorough) const {
     const auto score = verifier_.scores().find(variant);
     if (score == verifier_.scores().end()) return "";
-    const auto& [runs, failures, worst, knob_uses] = score->second;
+    const auto& [runs, failures, worst, relative_error, knob_uses] = score->second;
     if (failures > 0) return fmt::format("FAILED {}: {} of {} runs\n", variant, failures, runs);
     const std::string untried = is_thorough ? untried_knobs(variant) : "";
     return fmt::format("ok     {}: {} run{}{}{}\n", variant, runs, runs == 1 ? "" : "s",

@@ -45,7 +45,10 @@ std::string Verifier::diagnose(const Trial& trial, const Candidate& candidate, S
     // Rounding to a narrow D uses the whole tolerance, and says nothing about the sum.
     const bool shows_sum = trial.problem().type_d == WW_TYPE_F32 && trial.problem().k > 16 &&
                            trial.problem().data != data_integers;
-    if (shows_sum) score.worst = std::max(score.worst, tally.worst);
+    if (shows_sum) {
+      score.worst = std::max(score.worst, tally.worst);
+      score.relative_error = std::max(score.relative_error, tally.relative_error());
+    }
     return "";
   } catch (const Error& error) {
     if (error.failure() == Failure::missing) throw;

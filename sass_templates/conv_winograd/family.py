@@ -45,7 +45,8 @@ class ConvWinograd(Family):
         return Variant(
             name=f"conv_winograd_{self.compute}_f{m}x{r}_{self.kind}_{shape}",
             operation="conv",
-            tile=(m, self.tile[1], self.tile[2]),
+            # The product's edges are verified with GEMM. These are the transforms'.
+            tile=(4 * m * m, 16, 16),
             error_growth=work.error_growth,
             requires=[
                 *self._modes(),
