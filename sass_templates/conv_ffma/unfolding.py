@@ -4,8 +4,10 @@ A row of that matrix is a pixel of the result, and a column is a tap and a chann
 byte offset is the sum of a part for its row and a part for its column. So is its `place`: its three
 coordinates, packed in one word, each under a guard bit that a negative coordinate borrows.
 
-    place    = |1 z|1   y|1   x|        The element is inside the tensor if both words keep
-    mirrored = |1 depth-1-z| ...        all three guard bits.
+    inward  = |1|1         z|1          y|1         x|    The element is inside the tensor
+    outward = |1|1 depth-1-z|1 height-1-y|1 width-1-x|    if both keep all their guard bits.
+
+The top bit is one more guard, which the kernel clears for a row or column beyond the matrix.
 
 Each part is linear in the digits of its index, and so in the index and three of its quotients.
 """
@@ -64,9 +66,9 @@ class Unfolding:
         return [
             (self.size <= 2**32, "the tensor that it unfolds must be at most 4 GiB"),
             (
-                sum(self._bits) + len(self._bits) <= 32,
+                sum(self._bits) + len(self._bits) < 32,
                 "the padded image's sides, each rounded up to a power of 2, must multiply to at "
-                "most 2^29",
+                "most 2^28",
             ),
         ]
 
@@ -76,6 +78,7 @@ class Unfolding:
         shifts = accumulate((bits + 1 for bits in self._bits[:-1]), initial=expression(0))
         units = [1 << shift for shift in shifts]
         guards = [unit << bits for unit, bits in zip(units, self._bits, strict=True)]
+        guards.append(expression(2**31))
 
         def along(field: str, scales: Sequence[Expr]) -> list[Expr]:
             return [getattr(axis, field) * x for axis, x in zip(axes, scales, strict=True)]
