@@ -8,6 +8,8 @@ int64_t extend(uint32_t value, bool is_signed) {
   return is_signed ? int64_t{static_cast<int32_t>(value)} : int64_t{value};
 }
 
+constexpr uint32_t upper_half = 0xffff0000;
+
 // The adder negates by inverting and carrying 1 in, and that 1 counts toward its carry out.
 Source before_increment(Source source) {
   source.increment = 0;
@@ -57,7 +59,19 @@ Handler add_three(Form& form) {
   };
 }
 
+Handler add_halves(Form& form) {
+  const Slot d = form.destination();
+  const Source a = form.integer(), b = form.integer();
+  const auto sum = [one = static_cast<uint32_t>(b.increment)](uint32_t x, uint32_t y) {
+    return ((x & upper_half) + (y & upper_half) + (one << 16)) | ((x + y + one) & ~upper_half);
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(sum, step.read(a), step.read(before_increment(b))));
+  };
+}
+
 Handler add(Form& form) {
+  if (form.take("16x2")) return add_halves(form);
   const Slot d = form.destination();
   const Source a = form.integer(), b = form.integer();
   return [=](Step& step) { step.write(d, each_lane(std::plus(), step.read(a), step.read(b))); };
@@ -143,19 +157,26 @@ Handler absolute(Form& form) {
 
 // VIMNMX d, a, b, minimum. VIMNMX3 has a third number after a, and VIADDMNMX an addend.
 Handler extremum(Form& form) {
-  const bool is_signed = !form.take("U32"), relu = form.take("RELU");
+  const bool unsigned_halves = form.take("U16x2"), halves = unsigned_halves || form.take("S16x2");
+  const bool is_signed = !unsigned_halves && !form.take("U32"), relu = form.take("RELU");
   const Slot d = form.destination();
   const Source a = form.integer();
   const bool adds = form.opcode() == "VIADDMNMX";
   const Source extra = form.opcode() == "VIMNMX" ? a : form.integer();
   const Source b = form.integer();
   const Predicate minimum = form.predicate();
-  const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
+  const auto whole = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
     const auto better = [&](uint32_t x, uint32_t y) {
       return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
     };
     const uint32_t chosen = better(adds ? a + extra : better(a, extra), b);
     return relu && extend(chosen, is_signed) < 0 ? 0 : chosen;
+  };
+  // A half compares and wraps as a word does, once it is the upper half of one.
+  const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
+    if (!halves) return whole(a, extra, b, minimum);
+    return whole(a & upper_half, extra & upper_half, b & upper_half, minimum) |
+           whole(a << 16, extra << 16, b << 16, minimum) >> 16;
   };
   return [=](Step& step) {
     step.write(d, each_lane(compute, step.read(a), step.read(extra), step.read(b),
