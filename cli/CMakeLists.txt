@@ -12,3 +12,4 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WW_VERSION="
 
 get_property(components GLOBAL PROPERTY WARPWRIGHT_COMPONENTS)
 target_link_libraries(warpwright_command PRIVATE ${components} Boost::program_options)
+add_dependencies(warpwright_command warpwright_fusion) # `generate` and `bench` open it.

@@ -1,3 +1,4 @@
+add_subdirectory(fusion)
 add_subdirectory(pack)
 
 # Cached SASS kernels are valid for as long as the assembler's sources and tables stay the same.

@@ -1,4 +1,5 @@
-# libwarpwright: the runtime together with the kernels of sass_templates/default.toml.
+# libwarpwright: the runtime together with the kernels of sass_templates/default.toml, and the
+# prebuilt operations on tensors.
 
 set(WARPWRIGHT_ARCHITECTURES "" CACHE STRING
     "GPUs that the default library is for, such as sm_80;sm_90a;ptx. Empty for all.")
@@ -13,7 +14,18 @@ warpwright_generate(ww_default ${folder}
   ARCHITECTURES ${WARPWRIGHT_ARCHITECTURES}
   DEPENDS ${PROJECT_BINARY_DIR}/default_inputs.txt)
 
-set(sources ${folder}/ww_default.c ${PROJECT_SOURCE_DIR}/lib/default/create.c)
+set(operations ${PROJECT_BINARY_DIR}/default_operations)
+warpwright_generate(warpwright_operations ${operations}
+  SPEC lib/default/operations.toml
+  ARCHITECTURES ${WARPWRIGHT_ARCHITECTURES})
+add_library(ww_operations OBJECT ${operations}/warpwright_operations.c lib/default/operations.cc)
+warpwright_use_project_settings(ww_operations)
+target_include_directories(ww_operations PRIVATE ${operations})
+target_link_libraries(ww_operations PRIVATE ww_driver_table)
+add_dependencies(ww_operations warpwright_operations_kernels)
+
+set(sources ${folder}/ww_default.c ${PROJECT_SOURCE_DIR}/lib/default/create.c
+            $<TARGET_OBJECTS:ww_operations>)
 warpwright_add_runtime(warpwright SHARED warpwright ${sources})
 warpwright_add_runtime(warpwright_static STATIC warpwright ${sources})
 add_dependencies(warpwright ww_default_kernels)

@@ -15,7 +15,7 @@ add_library(warpwright::core_static ALIAS warpwright_core_static)
 install(TARGETS warpwright warpwright_static warpwright_core warpwright_core_static
                 warpwright_command
         EXPORT warpwright)
-install(TARGETS warpwright_emulator)
+install(TARGETS warpwright_emulator warpwright_fusion)
 install(DIRECTORY lib/include/ TYPE INCLUDE)
 install(DIRECTORY generator/expand DESTINATION share/warpwright/generator PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY sass_templates DESTINATION share/warpwright PATTERN __pycache__ EXCLUDE)

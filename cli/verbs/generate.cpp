@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "cli/verb.hpp"
-#include "generator/stages/cache.hpp"
+#include "support/cache.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/parallel.hpp"

@@ -6,9 +6,11 @@ import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from . import fusion
 from .errors import InputError, suggest
 from .library import Library
 from .loader import Listed, Loader
+from .named_expressions import compile_expression, expression_name
 from .render import Renderer
 from .spec import Spec, is_c_name, read_spec
 from .targets import Architectures
@@ -39,9 +41,15 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
     loader = Loader(spec.family_folders)
     renderer = Renderer(loader.folders)
     library = Library(spec.name, spec.architectures, renderer)
-    for listed in _matching(loader.variants(spec.groups), patterns):
+    names = [expression_name(table) for table in spec.expressions]
+    for listed in _matching(loader.variants(spec.groups), patterns, names):
         library.add(listed)
-    if not library.variants:
+    for name, table in zip(names, spec.expressions, strict=True):
+        if names.count(name) > 1:
+            raise table.error("name", f"two expressions are named '{name}'")
+        if not patterns or any(fnmatchcase(name, pattern) for pattern in patterns):
+            library.add_expression(compile_expression(table))
+    if not library.variants and not library.expressions:
         raise InputError(
             str(spec.files[0]),
             "none of the variants runs on the chosen architectures",
@@ -49,6 +57,7 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
         )
     library.write(output)
     inputs = [*spec.files, *loader.python_files(), *renderer.templates.files_read]
+    inputs += fusion.files_used()
     return {
         "inputs": sorted({str(path.resolve()) for path in inputs}),
         "tuning": [str(path) for path in spec.tuning],
@@ -72,12 +81,13 @@ def _apply_options(spec: Spec, options: argparse.Namespace) -> None:
     spec.family_folders[:0] = [folder.resolve() for folder in options.families]
 
 
-def _matching(variants: list[Listed], patterns: list[str]) -> list[Listed]:
+def _matching(variants: list[Listed], patterns: list[str], expressions: list[str]) -> list[Listed]:
     def matches(listed: Listed, pattern: str) -> bool:
         return listed.family == pattern or fnmatchcase(listed.variant.name, pattern)
 
     for pattern in patterns:
-        if not any(matches(listed, pattern) for listed in variants):
+        is_expression = any(fnmatchcase(name, pattern) for name in expressions)
+        if not is_expression and not any(matches(listed, pattern) for listed in variants):
             names = (listed.variant.name for listed in variants)
             message = f"--only: no variant or family matches '{pattern}'"
             raise InputError("", message, suggest(pattern, names, "variants"))

@@ -9,6 +9,7 @@ from .entry import Json, describe_variant
 from .errors import InputError
 from .family import Kernel, Step
 from .loader import Listed
+from .named_expressions import NamedExpression
 from .render import Renderer, code_only
 from .signature import Signature
 from .spec import is_c_name
@@ -16,6 +17,8 @@ from .targets import Architectures, Target, narrowest
 
 # A variant's hash covers its code and these. Cost and legality may change without a new tuning.
 _LAUNCH_KEYS = ("knobs", "define", "workspace", "steps")
+
+_EXPRESSION_TARGET = "sm_80"
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Library:
         self._renderer = renderer
         self._sources: dict[str, _Source] = {}
         self.variants: list[Json] = []
+        self.expressions: list[NamedExpression] = []
 
     def add(self, listed: Listed) -> None:
         """Leaves the variant out if it runs on none of the library's architectures."""
@@ -48,26 +52,31 @@ class Library:
             place = f"{listed.family}/family.py"
             raise InputError(place, str(error), f"in variant {listed.variant.name}") from error
 
+    def add_expression(self, expression: NamedExpression) -> None:
+        self.expressions.append(expression)
+
     def write(self, folder: Path) -> None:
         (folder / "sources").mkdir(parents=True, exist_ok=True)
         for source in self._sources.values():
             (folder / source.file).write_text(source.text, encoding="utf-8")
         kernels = [
-            {
-                "name": name,
-                "file": f"fatbins/{name}.fatbin",
-                "source": source.file,
-                "images": Target.parse(source.kernel.target).images(source.architectures),
-                "variant": source.variant,
-            }
+            _kernel(name, source.file, source.kernel.target, source.architectures, source.variant)
             for name, source in self._sources.items()
         ]
+        for expression in self.expressions:
+            for name, text in expression.sources.items():
+                file = f"sources/{name}.ptx"
+                (folder / file).write_text(text, encoding="utf-8")
+                kernels.append(
+                    _kernel(name, file, _EXPRESSION_TARGET, self._architectures, expression.name)
+                )
         catalog = {
             "format": "warpwright-catalog",
             "version": 1,
             "name": self._name,
             "kernels": kernels,
             "variants": self.variants,
+            "expressions": [expression.entry for expression in self.expressions],
         }
         (folder / "catalog.json").write_text(json.dumps(catalog, indent=1) + "\n", encoding="utf-8")
 
@@ -107,6 +116,16 @@ class Library:
                 "put what differs in its name"
             )
         return self._sources.setdefault(kernel.name, source)
+
+
+def _kernel(name: str, file: str, target: str, architectures: Architectures, user: str) -> Json:
+    return {
+        "name": name,
+        "file": f"fatbins/{name}.fatbin",
+        "source": file,
+        "images": Target.parse(target).images(architectures),
+        "variant": user,
+    }
 
 
 def _is_same_recipe(known: _Source, kernel: Kernel, signature: Signature) -> bool:

@@ -12,7 +12,8 @@ from .errors import InputError, suggest
 from .targets import DEFAULT_ARCHITECTURES, Architectures
 
 VERSION = 1
-_KEYS = ("version", "name", "architectures", "include", "family_folders", "tuning", "variants")
+_TABLES = ("variants", "expressions")
+_KEYS = ("version", "name", "architectures", "include", "family_folders", "tuning", *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Spec:
     family_folders: list[Path] = field(default_factory=list)
     tuning: list[Path] = field(default_factory=list)
     groups: list[Table] = field(default_factory=list)  # The [[variants]] tables.
+    expressions: list[Table] = field(default_factory=list)
 
 
 def read_spec(file: Path) -> Spec:
@@ -73,7 +75,7 @@ def read_spec(file: Path) -> Spec:
 
     spec = Spec(name, architectures)
     _gather(top, spec)
-    if not spec.groups:
+    if not spec.groups and not spec.expressions:
         raise top.error("", "the spec lists no variants", "add a [[variants]] table with a family")
     return spec
 
@@ -89,14 +91,15 @@ def _gather(top: Table, spec: Spec) -> None:
     for file in top.paths("include"):
         if file.resolve() not in spec.files:
             _gather(_read_table(Path(os.path.normpath(file))), spec)
-    spec.groups += _groups(top)
+    spec.groups += _tables(top, "variants")
+    spec.expressions += _tables(top, "expressions")
 
 
-def _groups(top: Table) -> list[Table]:
-    tables = top.values.get("variants", [])
+def _tables(top: Table, key: str) -> list[Table]:
+    tables = top.values.get(key, [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise top.error("variants", "'variants' must be written as [[variants]] tables")
-    header = re.compile(r"\s*\[\[\s*variants\s*\]\]")
+        raise top.error(key, f"'{key}' must be written as [[{key}]] tables")
+    header = re.compile(rf"\s*\[\[\s*{key}\s*\]\]")
     starts = [index for index, line in enumerate(top.lines) if header.match(line)]
     if len(starts) != len(tables):  # Written inline, so the whole file is searched for a key.
         return [Table(top.file, table, top.lines) for table in tables]

@@ -145,6 +145,22 @@ class JsonReader {
     return source;
   }
 
+  NamedExpression named_expression(const json& given) {
+    NamedExpression read{text(given, "name")};
+    for (const json& operand : list(given, "operands")) {
+      read.operands.push_back({text(operand, "name"), text(operand, "kind")});
+    }
+    for (const json& choice : list(given, "choices")) {
+      read.choices.push_back({text(choice, "signature")});
+      for (const json& form : list(choice, "forms")) {
+        const auto kernel = kernel_indices_.find(text(form, "kernel"));
+        require(kernel != kernel_indices_.end(), "there is no kernel " + form["kernel"].dump());
+        read.choices.back().forms.emplace_back(text(form, "form"), kernel->second);
+      }
+    }
+    return read;
+  }
+
   void read_root(const json& root) {
     require(root.at("format") == "warpwright-catalog" && root.at("version") == json_version,
             "this is not version " + std::to_string(json_version) + " of a Warpwright catalog");
@@ -161,6 +177,9 @@ class JsonReader {
               "two kernels are called " + kernel["name"].dump());
       const auto image = read_bytes(path_.parent_path() / text(kernel, "file"));
       library_.kernels.push_back({name, keep({image.begin(), image.end()})});
+    }
+    for (const json& given : list(root, "expressions")) {
+      library_.expressions.push_back(named_expression(given));
     }
     std::set<Text> names;
     for (const json& given : list(root, "variants")) {

@@ -19,10 +19,23 @@ struct VariantSource {
   std::vector<format::Step<format::Text>> steps;
 };
 
+struct NamedExpression {
+  // One choice of the operands' types.
+  struct Choice {
+    format::Text signature;
+    std::vector<std::pair<format::Text, std::int64_t>> forms;  // Each with its kernel's index.
+  };
+
+  format::Text name;
+  std::vector<format::Named> operands;  // The value is "tensor", "float" or "int".
+  std::vector<Choice> choices;
+};
+
 struct Library {
   format::Text name;
   std::vector<format::Kernel> kernels;
   std::vector<VariantSource> variants;
+  std::vector<NamedExpression> expressions;
   runtime::TuningFile tuning;
   std::deque<std::string> strings;  // What all its Text points into.
 };

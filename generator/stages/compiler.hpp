@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "generator/stages/cache.hpp"
 #include "generator/stages/expansion.hpp"
+#include "support/cache.hpp"
 
 namespace warpwright::generator {
 

@@ -5,6 +5,10 @@
 
 #include "lib/launch/plan.hpp"
 
+namespace warpwright::tensor {
+class Evaluator;
+}
+
 namespace warpwright::runtime {
 
 // Safe to use from several threads. Everything throws StatusError.
@@ -16,6 +20,7 @@ class Handle {
   const std::shared_ptr<Session>& session();
   const DeviceInfo& current_device();
   std::shared_ptr<const Selector> selector() const;
+  tensor::Evaluator& evaluator();
 
   void load_tuning(const std::string& path);
 
@@ -61,6 +66,7 @@ class Handle {
   std::string record_path_;
   std::atomic<bool> recording_ = false;
   std::shared_ptr<const VariantSet> variants_;
+  Lazy<std::shared_ptr<tensor::Evaluator>> evaluator_;
   Lazy<std::shared_ptr<Session>> session_;
 
   mutable std::shared_mutex mutex_;  // Guards the two below.

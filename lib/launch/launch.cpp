@@ -195,7 +195,8 @@ std::optional<Launch> Launch::prepare(Session& session, CUdevice device, const V
   launch.name_ = kernel.name;
   LaunchBuilder builder(variant, values, launch);
   const std::int64_t cluster_size = builder.set_block(step, info);
-  launch.kernel_ = session.load_kernel(kernel, device, launch.shared_bytes_, cluster_size);
+  launch.kernel_ = session.load_kernel(kernel.image.data(), kernel.name.data(), device,
+                                       launch.shared_bytes_, cluster_size);
 
   std::vector<std::int64_t> with_occupancy;
   if (step.needs_occupancy) {

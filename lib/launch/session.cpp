@@ -63,25 +63,24 @@ const DeviceInfo& Session::info(CUdevice device) const {
   return devices_.at(device).info.get([&] { return query_device(driver_, device); });
 }
 
-CUkernel Session::load_kernel(const format::Kernel& kernel, CUdevice device,
+CUkernel Session::load_kernel(const char* image, const char* name, CUdevice device,
                               std::int64_t shared_bytes, std::int64_t cluster_size) {
   const auto require = [&](CUresult result, const char* action) {
-    if (result != CUDA_SUCCESS) check(driver_, result, concat(action, " kernel ", kernel.name));
+    if (result != CUDA_SUCCESS) check(driver_, result, concat(action, " kernel ", name));
   };
   const std::lock_guard lock(mutex_);
   const RelaxedCapture relaxed(driver_);
-  CUlibrary& library = libraries_[kernel.image.data()];
+  CUlibrary& library = libraries_[image];
   if (library == nullptr) {
     CUlibrary fresh = nullptr;
-    require(driver_.library_load_data(&fresh, kernel.image.data(), nullptr, nullptr, 0, nullptr,
-                                      nullptr, 0),
+    require(driver_.library_load_data(&fresh, image, nullptr, nullptr, 0, nullptr, nullptr, 0),
             "load");
     library = fresh;
   }
-  LoadedKernel& loaded = kernels_[&kernel];
+  LoadedKernel& loaded = kernels_[{image, name}];
   if (loaded.handle == nullptr) {
     CUkernel found = nullptr;
-    require(driver_.library_get_kernel(&found, library, kernel.name.data()), "find");
+    require(driver_.library_get_kernel(&found, library, name), "find");
     loaded.handle = found;
   }
   // The driver would otherwise put off loading until the first launch, which must not wait.

@@ -28,9 +28,9 @@ class Session {
   const DeviceInfo& info(CUdevice device) const;
 
   // Loads the kernel into the current context, ready for launches with that much dynamic shared
-  // memory in clusters of that size.
-  CUkernel load_kernel(const format::Kernel& kernel, CUdevice device, std::int64_t shared_bytes,
-                       std::int64_t cluster_size);
+  // memory in clusters of that size. A kernel is known by the addresses of its image and name.
+  CUkernel load_kernel(const char* image, const char* name, CUdevice device,
+                       std::int64_t shared_bytes, std::int64_t cluster_size);
 
   CUmemoryPool workspace_pool(CUdevice device);
 
@@ -56,7 +56,7 @@ class Session {
   std::deque<Device> devices_;
   std::mutex mutex_;
   std::map<const char*, CUlibrary> libraries_;  // By image.
-  std::map<const format::Kernel*, LoadedKernel> kernels_;
+  std::map<std::pair<const char*, const char*>, LoadedKernel> kernels_;
 };
 
 }  // namespace warpwright::runtime

@@ -1,4 +1,4 @@
-#include "generator/stages/cache.hpp"
+#include "support/cache.hpp"
 
 #include <cstdlib>
 
@@ -8,7 +8,7 @@
 
 // An entry is a checksum of the key and the rest, the messages, a zero byte, and the cubin.
 
-namespace warpwright::generator {
+namespace warpwright {
 
 std::string Cache::default_folder() {
   const auto variable = [](const char* name) -> std::string {
@@ -54,4 +54,4 @@ std::string Cache::path(const std::string& key) const {
   return folder_ + "/" + key.substr(0, 2) + "/" + key.substr(2);
 }
 
-}  // namespace warpwright::generator
+}  // namespace warpwright

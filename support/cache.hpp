@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace warpwright::generator {
+namespace warpwright {
 
 struct Compiled {
   std::string cubin;
@@ -30,4 +30,4 @@ class Cache {
   std::string folder_;
 };
 
-}  // namespace warpwright::generator
+}  // namespace warpwright

@@ -1,0 +1,28 @@
+// A call's axes, sorted for memory order and merged into as few dimensions as the strides allow.
+#pragma once
+
+#include "lib/tensor/binding.hpp"
+#include "lib/tensor/form.hpp"
+
+namespace warpwright::tensor {
+
+struct Dimension {
+  std::int64_t extent;
+  std::vector<std::int64_t> strides;  // By view.
+};
+
+struct Layout {
+  Schedule schedule = Schedule::rows;
+  std::vector<Dimension> inner, outer;  // Neither is empty.
+  Mask tiled = 0;                       // The views that run along inner[1].
+
+  int rank() const { return static_cast<int>(inner.size() + outer.size()); }
+  // The dimension that packets lie along.
+  const Dimension& lanes() const { return schedule == Schedule::columns ? outer[0] : inner[0]; }
+};
+
+std::int64_t count_elements(const std::vector<Dimension>& group);
+
+Layout lay_out(const Signature& signature, const Binding& binding, bool may_tile);
+
+}  // namespace warpwright::tensor
