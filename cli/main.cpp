@@ -27,7 +27,7 @@ void print_overview(std::FILE* stream) {
   fmt::print(stream, "Assemble, generate, check and time GPU kernels.\n\n");
   fmt::print(stream, "Usage: warpwright VERB [arguments]\n\n");
   for (const Verb* verb : Verb::all())
-    fmt::print(stream, "  {:<10}{}\n", verb->name, verb->summary);
+    fmt::print(stream, "  {:<14}{}\n", verb->name, verb->summary);
   fmt::print(stream,
              "\n'warpwright VERB --help' shows a verb's options and an example.\n"
              "Exit codes: 0 success, 1 a check failed, 2 bad input or usage, 3 a missing GPU or "
@@ -61,7 +61,15 @@ int dispatch(std::vector<std::string> words) {
       print_overview(stdout);
       return 0;
     }
-    words = {words[1], "--help"};
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const auto has_two_words = [&](const Verb* verb) {
+    return verb->name == words[0] + " " + words[1];
+  };
+  if (words.size() > 1 && std::ranges::any_of(Verb::all(), has_two_words)) {
+    words[1] = words[0] + " " + words[1];
+    words.erase(words.begin());
   }
   const Verb& verb = find_verb(words[0]);
   Options options(verb, {words.begin() + 1, words.end()});

@@ -26,4 +26,12 @@ set_source_files_properties(
   PROPERTIES OBJECT_DEPENDS ${oracle}.cubin
              COMPILE_DEFINITIONS "WW_ORACLE=\"${oracle}\";WW_ORACLE_HASH=\"${oracle_hash}\"")
 
+# The command carries its race with torch.compile as a string.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/fusion/torch_race.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+file(READ ${script} text)
+file(CONFIGURE OUTPUT torch_race.py.inc CONTENT "R\"script(@text@)script\"" @ONLY)
+set_source_files_properties(fusion/torch_race.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 include(${PROJECT_SOURCE_DIR}/tests/gemm/tests.cmake)

@@ -41,6 +41,9 @@ Replay::Replay(Device& device, const Trial& trial, const Contender& contender, i
   });
 }
 
+Replay::Replay(Device& device, int calls, const std::function<void()>& enqueue)
+    : calls(calls), workspace(device, 0), graph(capture(device, device.stream(), enqueue)) {}
+
 Timing summarize(std::vector<double> samples_us) {
   std::ranges::sort(samples_us);
   const auto quantile = [&](double share) {

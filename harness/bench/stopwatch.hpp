@@ -15,6 +15,8 @@ Owned<CUgraphExec> capture(const Device& device, CUstream stream,
 // A graph of calls to one contender, each on the next copy of the operands.
 struct Replay {
   Replay(Device& device, const Trial& trial, const Contender& contender, int calls, int copies);
+  // Of calls that need no Trial, which `enqueue` puts in the device's stream.
+  Replay(Device& device, int calls, const std::function<void()>& enqueue);
 
   int calls;
   Workspace workspace;
