@@ -1,0 +1,81 @@
+"""What one ragged case for each variant does not reach in the direct convolution families."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+SHAPES = Path(__file__).parents[2] / "benchmarks/shapes"
+LAYER = "-n 3 --image 10x12 --filter 3x3 --pad 1"
+
+
+@pytest.fixture
+def explain(run_command):
+    def run(options):
+        arguments = ["--gpu", "h100", "--json", "--dtype", "f16", *options.split()]
+        return json.loads(run_command("explain", "conv", *arguments).stdout)["problems"]
+
+    return run
+
+
+# A ragged case is packed first. These are read in place, with several tiles for each block.
+@pytest.mark.parametrize(
+    ("variant", "knobs", "problem"),
+    [
+        ("conv_wgmma_f16_forward_128x64x64", "pairing=2", f"{LAYER} -c 48 -k 72"),
+        ("conv_wgmma_f16_forward_128x64x64", "overhang=1", f"{LAYER} -c 80 -k 8 --stride 2"),
+        ("conv_wgmma_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 64 -k 16 --set groups=2"),
+        ("conv_wgmma_f16_input_gradient_128x128x64", "pairing=1", f"{LAYER} -c 72 -k 48"),
+        ("conv_wgmma_split_f16_input_gradient_128x32x64", "split=3", f"{LAYER} -c 40 -k 32"),
+        (
+            "conv_wgmma_split_f16_forward_64x64x64",
+            "pairing=2,split=2",
+            "-n 1 -c 32 -k 72 --image 4x5x6 --filter 3x2x3 --pad 1",
+        ),
+        ("conv_wgmma_split_f16_filter_gradient_64x128x64", "pairing=1", f"{LAYER} -c 16 -k 72"),
+        ("conv_wgmma_split_f16_filter_gradient_64x256x64", "fills=2", f"{LAYER} -c 32 -k 8"),
+        ("conv_strided_f16_input_gradient_128x64x64", "pairing=1", f"{LAYER} -c 8 -k 80 --stride 2"),
+        ("conv_narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
+        ("conv_narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
+        ("conv_narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
+        ("conv_first_layer_f16_forward_128x64x64", "outputs=4", f"{LAYER} -c 3 -k 8 --set has_bias=1"),
+    ],
+)  # fmt: skip
+def test_operands_in_place(run_command, variant, knobs, problem):
+    [computes] = [x for x in ("forward", "input_gradient", "filter_gradient") if x in variant]
+    arguments = ["--device", "emulator", "--dtype", "f16", "--pass", computes, *problem.split()]
+    result = run_command(
+        "verify", "conv", "--variant", variant, "--knobs", knobs, *arguments,
+        WARPWRIGHT_EMULATOR_SMS=6 if "split" in variant else 2,
+    )  # fmt: skip
+    assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
+
+
+@pytest.mark.parametrize("suite", ["convnets", "deepbench-conv"])
+def test_layers_of_many_channels_run_on_hoppers_own_kernels(explain, suite):
+    for problem in explain(f"--shapes {SHAPES / suite}.csv"):
+        if ",c=1," not in problem["problem"] and ",c=3," not in problem["problem"]:
+            assert "portable" not in problem["chosen"]["family"], problem["problem"]
+
+
+@pytest.mark.parametrize(
+    ("problem", "family"),
+    [
+        ("-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2", "conv_first_layer"),
+        ("-n 32 -c 96 -k 96 --image 56x56 --filter 3x3 --pad 1 --set groups=96", "conv_depthwise"),
+        # Beyond TMA's strides, and its offsets.
+        ("-n 32 -c 64 -k 64 --image 90x90 --filter 3x3 --stride 9 --pass forward", "conv_portable"),
+        ("-n 32 -c 64 -k 64 --image 900 --filter 2 --set dilation_w=256", "conv_portable"),
+        # A change of layout needs a workspace.
+        (f"{LAYER} -c 64 -k 64 --layout channels_first --workspace 0", "conv_portable"),
+    ],
+)
+def test_the_family_that_is_chosen(explain, problem, family):
+    assert {x["chosen"]["family"] for x in explain(problem)} == {family}
+
+
+def test_direct_only_rules_out_filters_filled_up_with_zeros(explain):
+    first_layer = "-n 32 -c 3 -k 64 --image 64x64 --filter 3x3 --stride 2 --set direct_only=1"
+    for computes in ("forward", "input_gradient"):
+        [problem] = explain(f"{first_layer} --pass {computes}")
+        assert problem["chosen"]["family"] not in ("conv_first_layer", "conv_narrow")
