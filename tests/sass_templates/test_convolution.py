@@ -7,6 +7,7 @@ import pytest
 
 SHAPES = Path(__file__).parents[2] / "benchmarks/shapes"
 LAYER = "-n 3 --image 10x12 --filter 3x3 --pad 1"
+FIRST_LAYER = "-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2"
 
 
 @pytest.fixture
@@ -61,7 +62,8 @@ def test_layers_of_many_channels_run_on_hoppers_own_kernels(explain, suite):
 @pytest.mark.parametrize(
     ("problem", "family"),
     [
-        ("-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2", "conv_first_layer"),
+        (f"{FIRST_LAYER} --layout channels_first", "conv_first_layer"),
+        (f"{FIRST_LAYER} --pass forward --workspace 0", "conv_few_channels"),
         ("-n 32 -c 96 -k 96 --image 56x56 --filter 3x3 --pad 1 --set groups=96", "conv_depthwise"),
         # Beyond TMA's strides, and its offsets.
         ("-n 32 -c 64 -k 64 --image 90x90 --filter 3x3 --stride 9 --pass forward", "conv_portable"),
@@ -75,7 +77,6 @@ def test_the_family_that_is_chosen(explain, problem, family):
 
 
 def test_direct_only_rules_out_filters_filled_up_with_zeros(explain):
-    first_layer = "-n 32 -c 3 -k 64 --image 64x64 --filter 3x3 --stride 2 --set direct_only=1"
     for computes in ("forward", "input_gradient"):
-        [problem] = explain(f"{first_layer} --pass {computes}")
+        [problem] = explain(f"{FIRST_LAYER} --set direct_only=1 --pass {computes}")
         assert problem["chosen"]["family"] not in ("conv_first_layer", "conv_narrow")
