@@ -31,11 +31,11 @@ find_program(WARPWRIGHT_PYTHON python3 HINTS ${PROJECT_BINARY_DIR}/venv/bin REQU
 enable_testing()
 
 include(build_tools/cmake/components.cmake)
+include(build_tools/cmake/warpwright_add_library.cmake)
 foreach(folder support asm lib emulator generator harness cli)
   add_subdirectory(${folder})
 endforeach()
 
-include(build_tools/cmake/warpwright_add_library.cmake)
 include(build_tools/cmake/default_library.cmake)
 add_subdirectory(python)
 include(build_tools/cmake/install.cmake)

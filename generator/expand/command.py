@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from . import fusion
+from .epilogue import with_epilogues
 from .errors import InputError, suggest
 from .library import Library
 from .loader import Listed, Loader
@@ -42,7 +43,8 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
     renderer = Renderer(loader.folders)
     library = Library(spec.name, spec.architectures, renderer)
     names = [expression_name(table) for table in spec.expressions]
-    for listed in _matching(loader.variants(spec.groups), patterns, names):
+    groups = with_epilogues(spec.groups, spec.epilogues)
+    for listed in _matching(loader.variants(groups), patterns, names):
         library.add(listed)
     for name, table in zip(names, spec.expressions, strict=True):
         if names.count(name) > 1:

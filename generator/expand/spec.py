@@ -12,7 +12,7 @@ from .errors import InputError, suggest
 from .targets import DEFAULT_ARCHITECTURES, Architectures
 
 VERSION = 1
-_TABLES = ("variants", "expressions")
+_TABLES = ("variants", "expressions", "epilogues")
 _KEYS = ("version", "name", "architectures", "include", "family_folders", "tuning", *_TABLES)
 
 
@@ -60,6 +60,7 @@ class Spec:
     tuning: list[Path] = field(default_factory=list)
     groups: list[Table] = field(default_factory=list)  # The [[variants]] tables.
     expressions: list[Table] = field(default_factory=list)
+    epilogues: list[Table] = field(default_factory=list)
 
 
 def read_spec(file: Path) -> Spec:
@@ -93,6 +94,7 @@ def _gather(top: Table, spec: Spec) -> None:
             _gather(_read_table(Path(os.path.normpath(file))), spec)
     spec.groups += _tables(top, "variants")
     spec.expressions += _tables(top, "expressions")
+    spec.epilogues += _tables(top, "epilogues")
 
 
 def _tables(top: Table, key: str) -> list[Table]:

@@ -1,0 +1,133 @@
+// Named epilogues, in the library that epilogues.toml describes.
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "tests/gemm/arrays.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+class NamedEpilogue : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (rig().library.device_info().compute_capability != 90) GTEST_SKIP() << "needs Hopper";
+  }
+
+  static Problem named(const char* epilogue, const std::string& settings) {
+    Problem problem = make_problem(parse_settings("op=nt," + settings));
+    problem.epilogue = epilogue;
+    return problem;
+  }
+
+  // Multiples of 1/4, so that sums are exact.
+  Array random_array(int type, int64_t count) {
+    std::vector<double> values(count);
+    for (double& value : values) value = static_cast<int>(random_() % 9) / 4.0 - 1;
+    return {type, values};
+  }
+
+  // Runs each variant that takes the problem, with each count of parts. Returns their names.
+  std::set<std::string> expect_mixed_right(const std::string& settings) {
+    const Problem p = named("mixed", "bias_axis=per_column," + settings);
+    const int64_t span = p.batch * p.m * p.ldd;
+    const Array a = random_array(p.type_a, p.batch * p.m * p.k);
+    const Array b = random_array(p.type_b, p.batch * p.n * p.k);
+    const Array c = random_array(p.type_c, span), bias = random_array(p.type_bias, p.n);
+    const Array gate = random_array(WW_TYPE_F16, span), by_row = random_array(WW_TYPE_BF16, p.m);
+    const Array by_column = random_array(WW_TYPE_F32, p.n), limit(WW_TYPE_F32, {0.3});
+    const void* operands[] = {gate.pointer(), by_row.pointer(), by_column.pointer(),
+                              limit.pointer()};
+
+    const auto as = a.values(), bs = b.values(), cs = c.values(), biases = bias.values();
+    const auto gates = gate.values(), rows = by_row.values(), columns = by_column.values();
+    std::vector<double> expected(span, untouched);
+    for (int64_t at = 0; at < span; ++at) {
+      const int64_t line = at / p.ldd, column = at % p.ldd;
+      if (column >= p.n) continue;
+      const double* of_b = &bs[(line / p.m * p.n + column) * p.k];
+      const double sum = std::inner_product(of_b, of_b + p.k, &as[line * p.k], 0.0);
+      const double x = 0.5 * sum + 2 * cs[at] + biases[column];
+      expected[at] =
+          x / (1 + std::exp(-x)) * gates[at] + (x > 0.3 ? rows[line % p.m] : -columns[column]);
+    }
+
+    std::set<std::string> variants, seen;
+    for (const Candidate& candidate : library_.candidates(p)) {
+      const std::string& knobs = candidate.knobs;
+      const size_t parts = std::min(knobs.find("parts="), knobs.size());
+      const std::string split = knobs.substr(parts, knobs.find(',', parts) - parts);
+      if (!seen.insert(candidate.variant + split).second) continue;
+      variants.insert(candidate.variant);
+      const Array d(p.type_d, std::vector<double>(span, untouched));
+      ww_gemm_args args = ww_gemm_args_of(a.pointer(), b.pointer(), d.pointer());
+      args.c = c.pointer(), args.bias = bias.pointer(), args.alpha = 0.5F, args.beta = 2;
+      args.epilogue_operands = operands;
+      args.epilogue_operand_count = std::size(operands);
+      launch_and_wait(library_.plan(p, candidate), args);
+      const double relative = rounding_of(p.type_d).relative;
+      EXPECT_TRUE(std::ranges::equal(d.values(), expected,
+                                     [&](double got, double wanted) {
+                                       return std::abs(got - wanted) <=
+                                              (relative + 1e-6) * std::abs(wanted) + 2e-6;
+                                     }))
+          << candidate.name() << " on " << describe(p);
+    }
+    return variants;
+  }
+
+  static constexpr double untouched = 777;
+  Library library_{rig().device, {.catalogs = {WW_EPILOGUE_LIBRARY}}};
+  std::mt19937 random_;
+};
+
+TEST_F(NamedEpilogue, EveryFamilyAppliesEveryShapeOfOperand) {
+  EXPECT_EQ(expect_mixed_right("dtype=f16,m=133,n=200,k=24,batch=2,ldd=208").size(), 6);
+  EXPECT_EQ(expect_mixed_right("dtype=f16,m=35,n=67,k=19,type_d=f32").size(), 5);
+  EXPECT_EQ(expect_mixed_right("dtype=f32,m=35,n=67,k=20,batch=2,ldd=69").size(), 2);
+}
+
+TEST_F(NamedEpilogue, ASplitSumGetsItOnce) {
+  EXPECT_EQ(expect_mixed_right("dtype=f16,m=5,n=24,k=1100").size(), 6);
+}
+
+TEST_F(NamedEpilogue, ComesBeforeStochasticRounding) {
+  const Problem problem = named("cube", "dtype=f16,m=16,n=16,k=1,rounding=stochastic");
+  const Array ones(WW_TYPE_F16, std::vector<double>(16, 1));
+  const Array d(WW_TYPE_F16, std::vector<double>(256));
+  ww_gemm_args args = ww_gemm_args_of(ones.pointer(), ones.pointer(), d.pointer());
+  args.alpha = -13;
+  ASSERT_EQ(ww_gemm(library_.handle(), &problem, &args, rig().device.stream()), WW_SUCCESS)
+      << ww_last_error();
+  const std::vector<double> values = d.values();
+  EXPECT_EQ(std::set(values.begin(), values.end()), (std::set<double>{-2198, -2196}));
+}
+
+TEST_F(NamedEpilogue, MistakesAreNamed) {
+  const Array any = random_array(WW_TYPE_F32, 64);
+  const auto failure = [&](const char* epilogue, const std::vector<const void*>& operands) {
+    const Problem problem = named(epilogue, "dtype=f16,m=8,n=8,k=8");
+    const Array d = random_array(WW_TYPE_F16, 64);
+    ww_gemm_args args = ww_gemm_args_of(any.pointer(), any.pointer(), d.pointer());
+    args.epilogue_operands = operands.data();
+    args.epilogue_operand_count = operands.size();
+    const ww_status status = ww_gemm(library_.handle(), &problem, &args, rig().device.stream());
+    return status == WW_SUCCESS ? "" : std::string(ww_last_error());
+  };
+  const void* good = any.pointer();
+  const void* odd = static_cast<const char*>(good) + 4;
+  for (const auto& [message, wanted] : {
+           std::pair{failure("mixd", {}), "epilogue=mixd"},
+           {failure("mixed", {good, good}), "epilogue_operand_count is 2, but"},
+           {failure("mixed", {good, nullptr, good, good}), "epilogue_operands[1] is null"},
+           {failure("mixed", {good, good, odd, good}), "must be a multiple of 16"},
+           {failure("two words", {}), "must be a C identifier"},
+           {failure(nullptr, {}), "no variant runs"},
+       }) {
+    EXPECT_NE(message.find(wanted), std::string::npos) << message;
+  }
+}
+
+}  // namespace
+}  // namespace warpwright::harness
