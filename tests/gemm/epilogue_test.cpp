@@ -1,5 +1,6 @@
 // Named epilogues, in the library that epilogues.toml describes.
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 #include <random>
 #include <set>
@@ -8,6 +9,10 @@
 
 namespace warpwright::harness {
 namespace {
+
+std::string library_folder() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path() / "../test_epilogues";
+}
 
 class NamedEpilogue : public testing::Test {
  protected:
@@ -78,7 +83,7 @@ class NamedEpilogue : public testing::Test {
   }
 
   static constexpr double untouched = 777;
-  Library library_{rig().device, {.catalogs = {WW_EPILOGUE_LIBRARY}}};
+  Library library_{rig().device, {.catalogs = {library_folder()}}};
   std::mt19937 random_;
 };
 

@@ -6,11 +6,9 @@ warpwright_use_project_settings(test_gemm)
 target_compile_options(test_gemm PRIVATE -O0) # Compiling the tests outweighs running them.
 target_link_libraries(test_gemm PRIVATE ww_harness GTest::gtest)
 
-set(folder ${PROJECT_BINARY_DIR}/test_epilogues)
-warpwright_generate(test_epilogues ${folder} SPEC ${CMAKE_CURRENT_LIST_DIR}/epilogues.toml)
+warpwright_generate(test_epilogues ${PROJECT_BINARY_DIR}/test_epilogues
+                    SPEC ${CMAKE_CURRENT_LIST_DIR}/epilogues.toml)
 add_dependencies(test_gemm test_epilogues_kernels)
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/epilogue_test.cpp PROPERTY
-             COMPILE_DEFINITIONS WW_EPILOGUE_LIBRARY="${folder}")
 
 # With few SMs, small problems already have several waves.
 function(warpwright_emulator_test name sm_count)
