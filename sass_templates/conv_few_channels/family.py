@@ -126,7 +126,7 @@ class ConvFewChannels(Family):
         conflicts = select(conv.stride_w * pixel_bytes % 32 == 0, 2, 1)
         cycles = warp_steps * (8 + 4 * fragments + 2 * pairs * conflicts)
         cost = crew.cost(
-            GRADIENT_THREADS, cycles, ceil_div(warp_steps, warps) * 350 + LOAD_LATENCY_NS
+            GRADIENT_THREADS, cycles, ceil_div(warp_steps, warps) * 200 + LOAD_LATENCY_NS
         )
         requires: list[tuple[Value, str]] = [
             *patch.requires(),

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from generator.expand import Expr, all_of, conv, define, round_up, select
+from generator.expand import Expr, conv, define, round_up, select
 
 from ..convolution.axes import (
     BATCH_LAST,
@@ -20,6 +20,7 @@ from ..convolution.axes import (
 )
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
+from ..hopper.tiling import Tiling
 from . import transposed
 from .gather import LEAST_SPAN_BYTES, Images
 from .kernels import SplitPixels
@@ -40,7 +41,7 @@ def output_gradient(size: int, multiple_bytes: int = LEAST_SPAN_BYTES) -> Operan
     return activations("gradient", tensor, alignment, conv.group_k, multiple_bytes // size, size)
 
 
-def filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
+def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
     """A channels-last filter with padded channels."""
     tensor = like_filter(pointer)
     return LayoutChange(
@@ -50,6 +51,18 @@ def filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
         columns=in_order([Digit(channels, c=1, limit=conv.group_c), *pixels_of(tensor)]),
         runs_along_rows=BATCH_LAST,
     )
+
+
+def forward_filter(channels: Expr, size: int) -> tuple[Expr, Work]:
+    is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (channels != conv.group_c)
+    change = _filter_rows(channels, conv.filter)
+    return prepared_filter(change, size, define("packs_filter", is_packed))
+
+
+def can_transpose_filter(tiling: Tiling) -> Expr:
+    """Whether the input gradient can read it where it is."""
+    is_aligned = (conv.align_filter >= 16) & (conv.group_c % 8 == 0)
+    return CHANNELS_LAST & is_aligned & int(tiling.element.transposes)
 
 
 def _channels(count: Expr, group_stride: Expr) -> list[Digit]:
@@ -63,10 +76,7 @@ def _channels(count: Expr, group_stride: Expr) -> list[Digit]:
 def forward(tiling: Windows) -> Work:
     size = tiling.element.size
     x = input_images(size)
-    is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (x.channels != conv.group_c)
-    weights, preparing = prepared_filter(
-        filter_rows(x.channels, conv.filter), size, define("packs_filter", is_packed)
-    )
+    weights, preparing = forward_filter(x.channels, size)
     sums = Sums(conv.n * conv.output_pixels, conv.group_k, conv.groups, _CAN_FINISH)
     images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
     result = like_output(conv.result)
@@ -85,14 +95,8 @@ def forward(tiling: Windows) -> Work:
 def input_gradient(tiling: Windows) -> Work:
     size = tiling.element.size
     dy, sides = output_gradient(size), [transposed.Side(x) for x in WINDOWS]
-    in_place = define(
-        "filter_in_place",
-        all_of(
-            int(tiling.element.transposes),
-            CHANNELS_LAST & ~transposed.IS_STRIDED,
-            (conv.align_filter >= 16) & (conv.group_c % 8 == 0) & (dy.channels == conv.group_k),
-        ),
-    )
+    is_plain = ~transposed.IS_STRIDED & (dy.channels == conv.group_k)
+    in_place = define("filter_in_place", can_transpose_filter(tiling) & is_plain)
     # Each pixel of a patch starts on a quad of the sums.
     channels = define("patch_channels", round_up(conv.group_c, select(transposed.IS_STRIDED, 4, 1)))
     spread = transposed.spread_filter(sides, channels, dy.channels)
@@ -131,6 +135,6 @@ def filter_gradient(tiling: SplitPixels) -> Work:
         conv.group_k, conv.taps * x.channels, conv.groups, is_direct, are_groups_stacked=True
     )
     images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
-    finishing = filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
+    finishing = _filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
     multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
     return x.packing + dy.packing + multiplying + finishing

@@ -29,7 +29,7 @@ from ..gemm_wgmma_split.family import HALF_SHARED_BYTES, MAX_CLUSTER
 from ..hopper.cost import DRAM_BYTES_PER_NS
 from ..hopper.elements import CODES
 from ..hopper.launch import MAX_EXTENT
-from ..hopper.tiling import STAGE_DEPTH_BYTES
+from ..hopper.tiling import STAGE_DEPTH_BYTES, Tiling
 from .gather import Gather, Images
 from .kernels import SLICES, PersistentWindows, SpanLayout, SplitPixels, SplitWindows
 
@@ -92,11 +92,40 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """Channels-last, as (column, tap, channel). With `is_transposed` it is (channel, tap, column),
-    and the taps run backwards."""
+    """Channels-last, as (column, tap, channel). With `is_transposed` it is the caller's own, which
+    to the input gradient is (channel, tap, column), with the taps running backwards."""
 
     pointer: Expr
     is_transposed: Value = 0
+
+    def map(
+        self,
+        tiling: Tiling,
+        gather: Gather,
+        taps: Expr,
+        columns: Expr,
+        sharers: Expr,
+        is_flat: Value = 0,
+    ) -> Argument:
+        """With `is_flat`, it has one tap, with the channels of all."""
+        size, transposed = tiling.element.size, self.is_transposed
+        inner = select(transposed, columns, gather.channels)
+        return tensor_map(
+            self.pointer,
+            element=tiling.element.map_type,
+            extents=[
+                select(is_flat, taps * inner, inner),
+                gather.images.groups * select(transposed, conv.group_k, columns),
+                select(is_flat, 1, taps),
+            ],
+            strides=[taps * inner * size, inner * size],
+            box=[
+                select(transposed, tiling.b_span // size, tiling.tile_k),
+                select(transposed, gather.span, tiling.tile_n) // sharers,
+                1,
+            ],
+            swizzle=select(transposed, tiling.b_span, STAGE_DEPTH_BYTES),
+        )
 
 
 def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums) -> Work:
@@ -107,23 +136,7 @@ def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums
     step_boxes = STAGE_DEPTH_BYTES // span_bytes
     blocks = define("blocks", ceil_div(taps * gather.tap_boxes, step_boxes))
     is_flat = define("is_flat", (step_boxes > 1) & ~expression(transposed))
-    inner = select(transposed, sums.columns, channels)
-    filter_map = tensor_map(
-        filter.pointer,
-        element=tiling.element.map_type,
-        extents=[
-            select(is_flat, taps * channels, inner),
-            images.groups * select(transposed, channels, sums.columns),
-            select(is_flat, 1, taps),
-        ],
-        strides=[taps * inner * size, inner * size],
-        box=[
-            select(transposed, tiling.b_span // size, tiling.tile_k),
-            select(transposed, gather.span, tiling.tile_n) // CLUSTER_M,
-            1,
-        ],
-        swizzle=select(transposed, tiling.b_span, STAGE_DEPTH_BYTES),
-    )
+    filter_map = filter.map(tiling, gather, taps, sums.columns, CLUSTER_M, is_flat)
     box_bytes = tiling.tile_m * span_bytes
     starts = [32 * i // span_bytes * box_bytes + 32 * i % span_bytes for i in range(SLICES)]
     arguments = {

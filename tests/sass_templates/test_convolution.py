@@ -23,30 +23,31 @@ def explain(run_command):
 @pytest.mark.parametrize(
     ("variant", "knobs", "problem"),
     [
-        ("conv_wgmma_f16_forward_128x64x64", "pairing=2", f"{LAYER} -c 48 -k 72"),
-        ("conv_wgmma_f16_forward_128x64x64", "overhang=1", f"{LAYER} -c 80 -k 8 --stride 2"),
-        ("conv_wgmma_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 64 -k 16 --set groups=2"),
-        ("conv_wgmma_f16_input_gradient_128x128x64", "pairing=1", f"{LAYER} -c 72 -k 48"),
-        ("conv_wgmma_split_f16_input_gradient_128x32x64", "split=3", f"{LAYER} -c 40 -k 32"),
+        ("wgmma_f16_forward_128x64x64", "pairing=2", f"{LAYER} -c 48 -k 72"),
+        ("wgmma_f16_forward_128x64x64", "overhang=1", f"{LAYER} -c 80 -k 8 --stride 2"),
+        ("wgmma_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 64 -k 16 --set groups=2"),
+        ("wgmma_f16_input_gradient_128x128x64", "pairing=1", f"{LAYER} -c 72 -k 48"),
+        ("wgmma_split_f16_input_gradient_128x32x64", "split=3", f"{LAYER} -c 40 -k 32"),
         (
-            "conv_wgmma_split_f16_forward_64x64x64",
+            "wgmma_split_f16_forward_64x64x64",
             "pairing=2,split=2",
             "-n 1 -c 32 -k 72 --image 4x5x6 --filter 3x2x3 --pad 1",
         ),
-        ("conv_wgmma_split_f16_filter_gradient_64x128x64", "pairing=1", f"{LAYER} -c 16 -k 72"),
-        ("conv_wgmma_split_f16_filter_gradient_64x256x64", "fills=2", f"{LAYER} -c 32 -k 8"),
-        ("conv_strided_f16_input_gradient_128x64x64", "pairing=1", f"{LAYER} -c 8 -k 80 --stride 2"),
-        ("conv_narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
-        ("conv_narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
-        ("conv_narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
-        ("conv_first_layer_f16_forward_128x64x64", "outputs=4", f"{LAYER} -c 3 -k 8 --set has_bias=1"),
+        ("wgmma_split_f16_filter_gradient_64x128x64", "pairing=1", f"{LAYER} -c 16 -k 72"),
+        ("wgmma_split_f16_filter_gradient_64x256x64", "fills=2", f"{LAYER} -c 32 -k 8"),
+        ("scatter_f16_input_gradient_128x64x64", "pairing=1", f"{LAYER} -c 8 -k 80 --stride 2"),
+        ("scatter_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 128 -k 12 --set groups=2"),
+        ("narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
+        ("narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
+        ("narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
+        ("first_layer_f16_forward_128x64x64", "outputs=4", f"{LAYER} -c 3 -k 8 --set has_bias=1"),
     ],
 )  # fmt: skip
 def test_operands_in_place(run_command, variant, knobs, problem):
     [computes] = [x for x in ("forward", "input_gradient", "filter_gradient") if x in variant]
     arguments = ["--device", "emulator", "--dtype", "f16", "--pass", computes, *problem.split()]
     result = run_command(
-        "verify", "conv", "--variant", variant, "--knobs", knobs, *arguments,
+        "verify", "conv", "--variant", f"conv_{variant}", "--knobs", knobs, *arguments,
         WARPWRIGHT_EMULATOR_SMS=6 if "split" in variant else 2,
     )  # fmt: skip
     assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
