@@ -34,4 +34,4 @@ file(CONFIGURE OUTPUT torch_race.py.inc CONTENT "R\"script(@text@)script\"" @ONL
 set_source_files_properties(fusion/torch_race.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
-include(${PROJECT_SOURCE_DIR}/tests/gemm/tests.cmake)
+include(${PROJECT_SOURCE_DIR}/tests/rig/tests.cmake)

@@ -93,7 +93,7 @@ const std::vector<Field>& fields() {
       {"alpha", &Problem::alpha, always<1>},
       {"beta", &Problem::beta, always<0>},
       {"device_scalars", &Problem::device_scalars, always<0>, no_yes},
-      {"c", &Problem::c, usual_addend, addend_names()},
+      {"c", &Problem::c, usual_addend, {"absent", "separate", "in_place"}},
       {"data", &Problem::data, always<data_bounded>, data_names()},
       {"seed", &Problem::seed, always<0>},
   };
@@ -242,11 +242,6 @@ Words dtype_names(const std::string& operation) {
 
 const Words& data_names() {
   static const Words names = {"bounded", "integers", "normal", "positive", "wide"};
-  return names;
-}
-
-const Words& addend_names() {
-  static const Words names = {"absent", "separate", "in_place"};
   return names;
 }
 

@@ -73,7 +73,6 @@ std::vector<std::string> setting_names(const std::string& operation = "gemm");
 bool is_count_setting(const std::string& operation, const std::string& name);
 std::vector<std::string> dtype_names(const std::string& operation = "gemm");
 const std::vector<std::string>& data_names();
-const std::vector<std::string>& addend_names();
 
 // These throw std::invalid_argument. The first gives the word's position.
 int parse_word(std::string_view name, const std::string& text, std::vector<std::string> words);

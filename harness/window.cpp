@@ -180,6 +180,14 @@ Window::Window(const runtime::Problem& problem)
   }
 }
 
+Strides::Strides(int64_t layout, int64_t count, const Window::Axes& extents)
+    : outer(layout == WW_LAYOUT_BATCH_LAST ? 1 : volume(extents)) {
+  const int64_t step = std::array<int64_t, 3>{extents[0], 1, count}[layout];
+  const int64_t pixels = volume(extents) / extents[0];
+  inner = {layout == WW_LAYOUT_CHANNELS_LAST ? 1 : pixels * step, extents[2] * extents[3] * step,
+           extents[3] * step, step};
+}
+
 std::array<int64_t, 2> elements_read(const runtime::Problem& problem) {
   const Window window(problem);
   const int64_t input = window.n * volume(window.input), output = window.n * volume(window.output);
@@ -215,12 +223,21 @@ Problem make_window_problem(const std::string& operation, Settings settings) {
   for (const auto& [name, in_product] : run_settings(operation)) {
     if (const auto value = take(settings, name)) run[in_product] = *value;
   }
-  if (run.contains("c")) parse_word("addend", run["c"], addend_names());
+  // Whether it may be absent follows from beta.
+  if (run.contains("c")) parse_word("addend", run["c"], {"separate", "in_place"});
   const runtime::Problem windowed = describe_to_runtime(operation, std::move(settings));
   run.merge(as_product(windowed));
   Problem problem = make_problem(run);
   problem.windowed = windowed;
   return problem;
+}
+
+Problem in_layout(const Problem& problem, ww_layout layout) {
+  const SettingList list = window_settings(problem, false);
+  Settings settings(list.begin(), list.end());
+  settings.insert({{"dtype", dtype_of(problem)}, {"pass", op_of(problem)}});
+  settings["layout"] = runtime::layout_names[layout];
+  return make_window_problem(operation_of(problem), settings);
 }
 
 SettingList window_settings(const Problem& problem, bool briefly) {

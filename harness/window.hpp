@@ -24,6 +24,14 @@ struct Window {
 
 inline int64_t volume(const Window::Axes& axes) { return axes[0] * axes[1] * axes[2] * axes[3]; }
 
+// The elements between neighbours in a dense tensor of `count` images, or of a filter's k.
+struct Strides {
+  Strides(int64_t layout, int64_t count, const Window::Axes& extents);
+
+  int64_t outer;
+  Window::Axes inner;
+};
+
 // The elements of A and B, the two tensors that the pass reads, in the order of these tables:
 //
 //   convolution   input, filter   output gradient, filter   output gradient, input
@@ -37,6 +45,7 @@ std::vector<std::string> window_setting_names(const std::string& operation);
 bool is_window_count(const std::string& name);
 // Throws std::invalid_argument.
 Problem make_window_problem(const std::string& operation, Settings settings);
+Problem in_layout(const Problem& problem, ww_layout layout);
 
 // All that differs from the defaults, apart from the dtype and the pass. With `briefly`, what the
 // axes have in common is given once, as pad, stride or dilation.

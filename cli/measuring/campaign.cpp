@@ -34,10 +34,18 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
 
 std::unique_ptr<harness::Peer> open_peer(const Campaign::Flags& flags, const harness::Rig& rig) {
   if (!flags.peer) return nullptr;
-  if (rig.device.is_emulator()) {
-    throw Error(Failure::bad_input, "cuBLASLt cannot run on the emulator", {"leave out --peer"});
+  const std::string& operation = flags.shapes.operation;
+  if (operation == "pool") {
+    throw Error(Failure::bad_input, "pooling has no peer",
+                {"leave out --peer; floor_us is the time of a copy of as many bytes"});
   }
-  return harness::open_cublaslt();
+  if (rig.device.is_emulator()) {
+    throw Error(
+        Failure::bad_input,
+        fmt::format("{} cannot run on the emulator", operation == "conv" ? "cuDNN" : "cuBLASLt"),
+        {"leave out --peer"});
+  }
+  return operation == "conv" ? harness::open_cudnn() : harness::open_cublaslt();
 }
 
 template <typename Item>
@@ -52,7 +60,7 @@ Records records_of(const std::vector<Item>& items) {
 void Campaign::Flags::add_to(Options& options) {
   shapes.add_to(options);
   rig.add_to(options);
-  options.flag("peer", peer, "also time cuBLASLt");
+  options.flag("peer", peer, "also time cuBLASLt or cuDNN");
   options.value("prune", prune, "FACTOR",
                 fmt::format("skip candidates predicted to take over FACTOR times the best "
                             "prediction; 0 skips none (default {})",
@@ -85,7 +93,10 @@ int Campaign::run(const Hooks& hooks) {
   const ww_device_info& device = rig_.library.device_info();
   say(fmt::format("{}, {} SMs{}\n", device.name, device.sm_count,
                   peer_ ? ", against " + peer_->name() : ""));
-  if (!shapes_.empty()) say(harness::heading_text());
+  size_t width = 32;
+  for (const Shape& shape : shapes_)
+    width = std::max(width, harness::shape_text(shape.problem).size());
+  if (!shapes_.empty()) say(harness::heading_text(width));
 
   size_t done = 0;
   size_t failures = 0;
@@ -104,7 +115,7 @@ int Campaign::run(const Hooks& hooks) {
       }
       const auto search = flags_.search ? std::optional(search_for(done)) : std::nullopt;
       const Row& row = rows_.emplace_back(Row{contest_.run(problem, search), suite});
-      say(text_of(row));
+      say(text_of(row, width));
       for (const harness::Finding& finding : row.failures) {
         // The first few tell the story; a broken variant may fail hundreds of times.
         if (++failures <= 10) say(finding.report(flags_.rig.as_flags()));

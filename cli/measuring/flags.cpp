@@ -36,23 +36,26 @@ harness::Settings settings_of(const ShapeFlags& flags, harness::Settings setting
   if (flags.image) set_extents("--image", *flags.image, "dhw", settings);
   if (flags.filter) set_extents("--filter", *flags.filter, "trs", settings);
   settings["operation"] = flags.operation.empty() ? "gemm" : flags.operation;
+  if (settings["operation"] == "gemm" && settings.contains("layout")) {  // Another name for op.
+    settings.emplace("op", settings.extract("layout").mapped());
+  }
   return settings;
 }
 
 void check_one_source(const ShapeFlags& flags, const harness::Settings& settings) {
-  const std::string& operation = settings.at("operation");
-  const std::string extents = operation == "gemm" ? "mnk" : operation == "conv" ? "nck" : "nc";
-  const auto is_given = [&](char name) {
-    return flags.files.empty() ? settings.contains({name}) : flags.named.at({name}).has_value();
-  };
-  if (flags.files.empty() ? std::ranges::all_of(extents, is_given)
-                          : std::ranges::none_of(extents, is_given))
-    return;
-  throw Error(Failure::bad_input,
-              fmt::format("give either --shapes FILE, or {}",
-                          operation == "gemm"   ? "all of -m, -n and -k"
-                          : operation == "conv" ? "-n, -c, -k, --image and --filter"
-                                                : "-n, -c, --image and --filter"));
+  // The extents that a shape needs, and the options that give one.
+  static const std::map<std::string, std::pair<std::string, std::string>> needs = {
+      {"gemm", {"mnk", "all of -m, -n and -k"}},
+      {"conv", {"nck", "-n, -c, -k, --image and --filter"}},
+      {"pool", {"nc", "-n, -c, --image and --filter"}}};
+  const auto& [extents, options] = needs.at(settings.at("operation"));
+  const auto is_set = [&](char name) { return settings.contains({name}); };
+  const auto is_option = [&](char name) { return flags.named.at({name}).has_value(); };
+  if (flags.files.empty()
+          ? !std::ranges::all_of(extents, is_set)
+          : flags.image || flags.filter || std::ranges::any_of(extents, is_option)) {
+    throw Error(Failure::bad_input, "give either --shapes FILE, or " + options);
+  }
 }
 
 // A file's rows that name their own type would otherwise come once for each --dtype.

@@ -1,4 +1,4 @@
-// warpwright bench: times the library on a list of shapes, beside cuBLASLt.
+// warpwright bench: times the library on a list of shapes, beside cuBLASLt or cuDNN.
 #include "cli/measuring/campaign.hpp"
 #include "cli/verb.hpp"
 
@@ -14,9 +14,10 @@ int bench(Options& options) {
   return Campaign(flags).run();
 }
 
-const Verb verb("bench", "Time products, beside cuBLASLt",
+const Verb verb("bench", "Time the kernels, beside cuBLASLt or cuDNN",
                 "warpwright bench gemm --shapes benchmarks/shapes/large.csv --dtype f16 --peer "
                 "--csv large.csv\n"
+                "warpwright bench conv --shapes benchmarks/shapes/convnets.csv --dtype f16 --peer\n"
                 "warpwright bench gemm -m 3072 -n 64 -k 3072 --best --candidates times.csv",
                 bench);
 

@@ -135,6 +135,10 @@ ww_device_info find_device(const ww::Handle& handle, const std::string& model,
                 {"explain needs no GPU if it is told one: --gpu h100"});
   }
   device.sm_count = sm_count.value_or(device.sm_count);
+  if (device.sm_count < 1) {
+    throw Error(Failure::bad_input,
+                fmt::format("--sm-count is {}, but must be at least 1", device.sm_count));
+  }
   return device;
 }
 

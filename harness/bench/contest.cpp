@@ -135,9 +135,11 @@ class Contest::Heat {
     set_activity(contender.candidate.name() + " with " + as_flags(result_.problem));
     std::string diagnosis;
     try {
-      const Tally tally = trial_.check(stopwatch_.timing(contender));
+      const Trial& trial = trial_for(contender);
+      const Tally tally = trial.check(stopwatch_.timing(contender));
+      if (!is_ours) record(contender, 1);  // Throws if it cannot be captured.
       if (is_ours ? tally.passed() : tally.relative_error() < peer_error_limit) return true;
-      diagnosis = trial_.diagnose(tally);
+      diagnosis = trial.diagnose(tally);
     } catch (const Error& error) {
       if (error.failure() == Failure::missing) throw;
       if (!rig_.device.is_healthy()) {
@@ -151,8 +153,17 @@ class Contest::Heat {
     return false;
   }
 
-  Replay record(const Contender& contender, int calls) const {
-    return {rig_.device, trial_, contender, calls, rotation_.copies};
+  const Trial& trial_for(const Contender& contender) {
+    if (!contender.restated) return trial_;
+    const Problem& problem = *contender.restated;
+    return restated_trials_
+        .try_emplace(describe(problem), rig_.device, *rig_.oracle, problem,
+                     Placement{rotation_.copies, false})
+        .first->second;
+  }
+
+  Replay record(const Contender& contender, int calls) {
+    return {rig_.device, trial_for(contender), contender, calls, rotation_.copies};
   }
 
   std::vector<Timing> race(const std::vector<Entry>& entries, int calls, int least_rounds,
@@ -175,6 +186,7 @@ class Contest::Heat {
   Result& result_;
   Rotation rotation_;
   Trial trial_;
+  std::map<std::string, Trial> restated_trials_;
   std::map<std::string, std::optional<Entry>> screened_;
 };
 
@@ -223,7 +235,7 @@ Result Contest::run(const Problem& problem, const std::optional<Search>& search)
               {peer, &result.peer},
               {untuned, &result.untuned},
               {peer_default, &result.peer_default}});
-  if (ours && peer && problem.type_compute == WW_TYPE_F32_SPLIT) {
+  if (ours && peer && !peer->contender.restated && problem.type_compute == WW_TYPE_F32_SPLIT) {
     heat.compare_accuracy(ours->contender, peer->contender);
   }
   return result;

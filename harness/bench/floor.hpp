@@ -1,4 +1,4 @@
-// The least time that a product can take on a device.
+// The least time that a problem can take on a device.
 #pragma once
 
 #include "harness/device/device.hpp"

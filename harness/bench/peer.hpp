@@ -1,4 +1,4 @@
-// cuBLASLt, opened at run time, as the library to beat.
+// cuBLASLt and cuDNN, opened at run time, as the libraries to beat.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,8 @@
 namespace warpwright::harness {
 
 // Opens one of NVIDIA's libraries, such as "cublasLt", for good. Throws Error if it is missing.
-void* open_vendor_library(const std::string& name);
+void* open_vendor_library(const std::string& name,
+                          const std::vector<std::string>& versions = {".13", ".12", ""});
 
 class Peer {
  public:
@@ -24,5 +25,8 @@ class Peer {
 // Offers the top 8 candidates of its heuristic, for a workspace of 64 MiB. For f32_split, they
 // compute plain f32.
 std::unique_ptr<Peer> open_cublaslt();
+
+// For convolutions. Offers the first 10 engines of its heuristic in each of its two layouts.
+std::unique_ptr<Peer> open_cudnn();
 
 }  // namespace warpwright::harness

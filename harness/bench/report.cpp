@@ -195,7 +195,7 @@ std::string html_report(const std::string& device, const std::string& peer,
               ? "<p>No peer was timed, so there are no ratios."
               : fmt::format(
                     "<p>A ratio is the time of {} over ours, so above 1 is faster. It sets "
-                    "the best of its top 8 candidates against our choice; the untuned ratio "
+                    "the best of its top candidates against our choice; the untuned ratio "
                     "sets its default against our cost model's choice.",
                     escaped(peer));
   page += " A suite's figures are geometric means.</p>\n" + overview(summaries);

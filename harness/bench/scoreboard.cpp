@@ -47,10 +47,9 @@ double us_of(const std::optional<Timed>& timed) {
   return timed ? timed->timing.median_us : std::nan("");
 }
 
-std::string Row::shape() const {
-  Problem plain = problem;
-  plain.data = data_bounded;
-  return describe(plain);
+std::string shape_text(Problem problem) {
+  problem.data = data_bounded;
+  return describe(problem);
 }
 
 double Row::ratio() const { return us_of(peer) / us_of(ours); }
@@ -129,17 +128,17 @@ Records candidate_records(const Row& row) {
   return records;
 }
 
-std::string heading_text() {
-  return fmt::format("{:<32}{:>10}{:>9}{:>10}{:>7}{:>10}{:>11}  {}\n", "shape", "ours us",
+std::string heading_text(size_t width) {
+  return fmt::format("{:<{}}{:>10}{:>9}{:>10}{:>7}{:>10}{:>11}  {}\n", "shape", width, "ours us",
                      "TFLOP/s", "peer us", "ratio", "floor us", "untuned us", "variant");
 }
 
-std::string text_of(const Row& row) {
+std::string text_of(const Row& row, size_t width) {
   std::string text = fmt::format(
-      "{:<32}{:>10}{:>9}{:>10}{:>7}{:>10}{:>11}  {}", row.shape(), figure(us_of(row.ours), 2),
-      figure(row.problem.operations() / us_of(row.ours) / 1e6, 1), figure(us_of(row.peer), 2),
-      figure(row.ratio(), 3), figure(row.floor_us, 2), figure(us_of(row.untuned), 2),
-      candidate_of(row.ours).name());
+      "{:<{}}{:>10}{:>9}{:>10}{:>7}{:>10}{:>11}  {}", row.shape(), width,
+      figure(us_of(row.ours), 2), figure(row.problem.operations() / us_of(row.ours) / 1e6, 1),
+      figure(us_of(row.peer), 2), figure(row.ratio(), 3), figure(row.floor_us, 2),
+      figure(us_of(row.untuned), 2), candidate_of(row.ours).name());
   if (row.unscreened > 0) text += fmt::format(" ({} not tried)", row.unscreened);
   for (const Accuracy& accuracy : row.accuracies) {
     text += fmt::format("\n  error on {} data: ours {:.2e}, peer {:.2e}",

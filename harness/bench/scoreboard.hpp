@@ -12,11 +12,13 @@ namespace warpwright::harness {
 // NaN if there is none.
 double us_of(const std::optional<Timed>& timed);
 
+// The problem, without its data.
+std::string shape_text(Problem problem);
+
 struct Row : Result {
   std::string suite;
 
-  // The problem, without its data.
-  std::string shape() const;
+  std::string shape() const { return shape_text(problem); }
 
   // Each is NaN if either of its times is missing.
   double ratio() const;          // The peer's best over ours.
@@ -49,8 +51,9 @@ Record record_of(const Summary& summary);
 // One for each candidate that was screened.
 Records candidate_records(const Row& row);
 
-std::string heading_text();
-std::string text_of(const Row& row);
+// `width` is that of the shape's column.
+std::string heading_text(size_t width);
+std::string text_of(const Row& row, size_t width);
 std::string text_of(const Summary& summary);
 
 }  // namespace warpwright::harness

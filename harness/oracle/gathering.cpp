@@ -7,22 +7,6 @@ namespace {
 
 using Axes = Window::Axes;
 
-// The elements between neighbours in a dense tensor. A filter's outer dimension is k.
-struct Strides {
-  Strides(int64_t layout, int64_t count, const Axes& extents) {
-    const int64_t step = layout == WW_LAYOUT_CHANNELS_LAST ? extents[0]
-                         : layout == WW_LAYOUT_BATCH_LAST  ? count
-                                                           : 1;
-    const int64_t pixels = volume(extents) / extents[0];
-    outer = layout == WW_LAYOUT_BATCH_LAST ? 1 : volume(extents);
-    inner = {layout == WW_LAYOUT_CHANNELS_LAST ? 1 : pixels * step, extents[2] * extents[3] * step,
-             extents[3] * step, step};
-  }
-
-  int64_t outer;
-  Axes inner;
-};
-
 // A place for each index below `counts`, at index * step - origin. Channels vary fastest.
 std::vector<Place> lattice(const Axes& counts, const Axes& strides, const Axes& step = {1, 1, 1, 1},
                            const Axes& origin = {}) {

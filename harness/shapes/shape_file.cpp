@@ -41,7 +41,7 @@ void check_columns(const Table& table, const std::string& file, const Words& set
 
 Words required_columns(const std::string& operation) {
   if (operation == "gemm") return {"m", "n", "k"};
-  return operation == "conv" ? Words{"c", "k", "w"} : Words{"c", "w"};
+  return operation == "conv" ? Words{"n", "c", "k", "w"} : Words{"n", "c", "w"};
 }
 
 Settings settings_of(const Table& table, const Table::Row& row, Settings settings) {
@@ -83,8 +83,10 @@ std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
                                 Settings defaults) {
   const std::string suite = std::filesystem::path(file).stem();
   const std::string operation = defaults.emplace("operation", "gemm").first->second;
-  if (operation == "gemm" && is_cublaslt_log(bytes))
-    return logged_shapes(bytes, file, suite, defaults);
+  if (const std::string text = normalize_text(bytes);
+      operation == "gemm" && is_cublaslt_log(text)) {
+    return logged_shapes(text, file, suite, defaults);
+  }
   const Table table(bytes, file, required_columns(operation));
   check_columns(table, file, setting_names(operation));
   std::vector<Shape> shapes;

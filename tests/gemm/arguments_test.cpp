@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "harness/bench/stopwatch.hpp"
 #include "harness/numbers.hpp"
 #include "tests/gemm/fixture.hpp"
 
@@ -145,21 +144,6 @@ TEST_P(Gemm, OffsetsBeyond32Bits) {
         expect_right(trial, trial.check(stretched.contender(candidate)), candidate);
       }
     }
-  }
-}
-
-// The emulator would take hours. It checks the launches' limits, but does not run them.
-void expect_launchable(const Problem& problem, const std::vector<Candidate>& candidates) {
-  const Block block = rig().device.memory().take(256);
-  void* const anywhere = reinterpret_cast<void*>(*block);
-  for (const Candidate& candidate : candidates) {
-    const Contender contender = rig().library.plan(problem, candidate);
-    ww_gemm_args args = ww_gemm_args_of(anywhere, anywhere, anywhere);
-    args.workspace = anywhere;
-    args.workspace_bytes = contender.workspace_bytes;
-    CUstream stream = rig().device.stream();
-    EXPECT_NO_THROW(capture(rig().device, stream, [&] { contender.launch(args, stream); }))
-        << candidate.name() << " on " << describe(problem);
   }
 }
 

@@ -1,27 +1,8 @@
-# Tests of the shipped kernels. Each runs on the emulator and on a GPU; a missing GPU is a skip.
-
-file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
-add_executable(test_gemm ${sources})
-warpwright_use_project_settings(test_gemm)
-target_compile_options(test_gemm PRIVATE -O0) # Compiling the tests outweighs running them.
-target_link_libraries(test_gemm PRIVATE ww_harness GTest::gtest)
+warpwright_kernel_tests(test_gemm)
 
 warpwright_generate(test_epilogues ${PROJECT_BINARY_DIR}/test_epilogues
                     SPEC ${CMAKE_CURRENT_LIST_DIR}/epilogues.toml)
 add_dependencies(test_gemm test_epilogues_kernels)
-
-# With few SMs, small problems already have several waves.
-function(warpwright_emulator_test name sm_count)
-  add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "WARPWRIGHT_DEVICE=emulator;WARPWRIGHT_EMULATOR_SMS=${sm_count}" LABELS emulator)
-endfunction()
-
-function(warpwright_gpu_test name)
-  add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT WARPWRIGHT_DEVICE=gpu SKIP_RETURN_CODE 3 RESOURCE_LOCK gpu LABELS gpu)
-endfunction()
 
 set(verify $<TARGET_FILE:warpwright_command> verify gemm)
 foreach(shard 0 1)

@@ -159,6 +159,42 @@ TEST(ShapeFile, ReadsWhatTheRuntimeRecords) {
   EXPECT_THAT(shapes_in(read_text(folder / "recorded.csv")), ElementsAre(describe(problem)));
 }
 
+std::vector<std::string> windows_in(const std::string& text, const std::string& defaults) {
+  std::vector<std::string> names;
+  for (const Shape& shape : parse_shapes(text, "layers.csv", parse_settings(defaults)))
+    names.push_back(describe(shape.problem));
+  return names;
+}
+
+TEST(ShapeFile, AConvolutionWithoutAPassMeansAllThree) {
+  EXPECT_THAT(
+      windows_in(
+          "n,c,k,h,w,r,s,pad,pass,layout,batch\n2,3,4,9,9,3,3,1\n2,3,4,1,9,1,3,1,update,nchw,5\n",
+          "operation=conv,dtype=tf32"),
+      ElementsAre("tf32 conv forward n=2,c=3,k=4,h=9,w=9,r=3,s=3,pad=1",
+                  "tf32 conv input_gradient n=2,c=3,k=4,h=9,w=9,r=3,s=3,pad=1",
+                  "tf32 conv filter_gradient n=2,c=3,k=4,h=9,w=9,r=3,s=3,pad=1",
+                  "tf32 conv filter_gradient n=5,c=3,k=4,w=9,s=3,pad=1,layout=channels_first"));
+  EXPECT_THAT([] { windows_in("n,c,k,w,s\n1,1,1,4,3\n1,1,1,2,3\n", "operation=conv"); },
+              ThrowsMessage<Error>(HasSubstr("layers.csv:3: error: the output is empty")));
+}
+
+TEST(ShapeFile, ResultsAndRecordingsOfWindowsCanBeReadAsShapes) {
+  for (const char* settings :
+       {"operation=conv,dtype=f32_split,pass=bprop,n=2,c=4,k=6,groups=2,d=3,w=9,t=2,s=3,pad_w=1,"
+        "dilation=2,has_bias=1,align_result=4",
+        "operation=pool,dtype=bf16,mode=l2,layout=chwn,n=2,c=4,h=5,w=9,j=2,r=2,s=3,stride_h=1"}) {
+    const Problem problem = make_problem(parse_settings(settings));
+    const std::string operation = operation_of(problem);
+    const TemporaryFolder folder;
+    runtime::record_problem(folder / "recorded.csv", to_runtime(problem));
+    for (const std::string& text :
+         {to_csv({record_of(problem)}), read_text(folder / ("recorded." + operation + ".csv"))}) {
+      EXPECT_THAT(windows_in(text, "operation=" + operation), ElementsAre(describe(problem)));
+    }
+  }
+}
+
 TEST(ShapeFile, TheShippedSuitesAreWhole) {
   for (const auto& [name, count] : {std::pair{"large", 16},
                                     {"minibatch", 48},
@@ -168,6 +204,10 @@ TEST(ShapeFile, TheShippedSuitesAreWhole) {
     const auto shapes = read_shapes(WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv", {});
     EXPECT_EQ(shapes.size(), count);
     EXPECT_EQ(shapes[0].suite, name);
+  }
+  for (const auto& [name, layers] : {std::pair{"convnets", 29}, {"deepbench-conv", 90}}) {
+    const std::string path = WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv";
+    EXPECT_EQ(read_shapes(path, {{"operation", "conv"}}).size(), 3 * layers);
   }
 }
 

@@ -59,6 +59,28 @@ TEST(HostOracle, WorksOutAnExampleDoneByHand) {
   EXPECT_THAT(values, testing::ElementsAre(52 + 1, 60 - 30 + 1, 76 - 60 - 1, 0));
 }
 
+TEST(HostOracle, WorksOutAConvolutionDoneByHand) {
+  Device device("emulator");
+  const auto oracle = make_host_oracle(device);
+  // Each pass reads two of the input [1 2 3 4], the filter [1 2] and the output's gradient [1 2 3].
+  // The windows are [0 1], [2 3] and [4 0].
+  for (const auto& [pass, expected] :
+       std::vector<std::pair<std::string, std::vector<double>>>{{"forward", {2, 8, 4}},
+                                                                {"input_gradient", {2, 2, 4, 3}},
+                                                                {"filter_gradient", {16, 7}}}) {
+    const Trial trial(device, *oracle,
+                      problem_of("operation=conv,n=1,c=1,k=1,w=4,s=2,pad=1,stride=2,pass=" + pass));
+    for (const Matrix& tensor : {trial.inputs().a, trial.inputs().b}) {
+      for (int index = 0; index < tensor.elements(); ++index)
+        store(device, tensor, index, index + 1);
+    }
+    oracle->expect(trial.problem(), trial.inputs(), trial.expectations());
+    std::vector<double> values;
+    for (const Expectation& each : expectations_of(device, trial)) values.push_back(each.value);
+    EXPECT_EQ(values, expected) << pass;
+  }
+}
+
 class BothOracles : public testing::TestWithParam<const char*> {};
 
 TEST_P(BothOracles, AgreeOnDataValuesBoundsAndVerdicts) {
@@ -106,7 +128,17 @@ INSTANTIATE_TEST_SUITE_P(
         "dtype=e4m3,type_b=e5m2,m=9,n=7,k=9,scale_mode_a=per_row,scale_mode_b=per_tensor",
         "dtype=e5m2,type_d=e4m3,m=9,n=7,k=9,alpha=200,scale_mode_b=per_row,data=integers",
         "dtype=i8,m=9,n=9,k=33,beta=1", "dtype=tf32,m=9,n=9,k=9", "m=3,n=4,k=0,beta=1",
-        "m=3,n=4,k=5,alpha=0,beta=1"));
+        "m=3,n=4,k=5,alpha=0,beta=1",
+        "operation=conv,n=2,c=4,k=6,groups=2,h=9,w=9,r=3,s=2,pad=2,dilation=2,has_bias=1,beta=1",
+        "operation=conv,pass=bprop,layout=nchw,dtype=f16,n=2,c=3,k=2,d=3,w=8,t=2,s=2,stride=3,pad="
+        "1",
+        "operation=conv,pass=update,layout=chwn,n=3,c=2,k=3,h=4,w=5,r=2,s=3,stride=2,alpha=2",
+        "operation=pool,dtype=f16,n=2,c=3,h=5,w=5,r=3,s=3,stride=2,pad=1",
+        "operation=pool,pass=bprop,layout=nchw,n=2,c=5,w=6,j=2,s=3,stride=1,data=integers",
+        "operation=pool,mode=average,layout=chwn,n=2,c=2,w=7,s=3,pad=2",
+        "operation=pool,mode=average_with_padding,pass=bprop,n=2,c=2,w=7,s=3,pad=1,stride=2",
+        "operation=pool,mode=l2,n=2,c=4,w=4,j=3,pad_c=1,s=2",
+        "operation=pool,mode=l2,pass=bprop,n=2,c=2,w=5,s=2,stride=1"));
 
 class Faults : public testing::TestWithParam<bool> {
  protected:

@@ -1,0 +1,138 @@
+// Poolings that have broken other libraries, mostly on examples worked out by hand.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/numbers.hpp"
+#include "tests/rig/rig.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+using Values = std::vector<double>;
+
+const double nan = std::nan("");
+
+// Every channel and image holds the same line of values.
+struct Lines {
+  int64_t layout;
+  int64_t n = 8, c = 8;
+
+  int64_t position_of(int64_t index, int64_t width) const {
+    return index / std::array<int64_t, 3>{c, 1, n}[layout] % width;
+  }
+
+  void store(const Matrix& tensor, const Values& line) const {
+    const int size = size_of(tensor.type);
+    std::vector<unsigned char> bytes(tensor.span_bytes());
+    for (int64_t index = 0; index < tensor.elements(); ++index) {
+      encode(tensor.type, line[position_of(index, std::ssize(line))], &bytes[index * size]);
+    }
+    rig().device.upload(tensor.address, bytes.data(), bytes.size());
+  }
+
+  bool holds(const Matrix& tensor, const Values& line) const {
+    const Values values = download_values(rig().device, tensor);
+    const double precision = 4 * rounding_of(tensor.type).relative;
+    for (int64_t index = 0; index < std::ssize(values); ++index) {
+      const double expected = line[position_of(index, std::ssize(line))];
+      const bool is_near = std::abs(values[index] - expected) <= precision * std::abs(expected);
+      if (std::isnan(expected) ? !std::isnan(values[index]) : !is_near) return false;
+    }
+    return std::ssize(values) == n * c * std::ssize(line);
+  }
+};
+
+// The parameter is a dtype.
+class Pool : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { require_support(problems_of("n=1,c=8,w=8,s=2")[0]); }
+
+  static std::vector<Problem> problems_of(const std::string& settings) {
+    return make_problems(
+        parse_settings(fmt::format("operation=pool,dtype={},{}", GetParam(), settings)));
+  }
+
+  // With a `gradient`, the result is the input's gradient.
+  static void expect_line(const std::string& settings, const Values& input, const Values& gradient,
+                          const Values& result) {
+    for (int64_t layout = 0; layout < std::ssize(runtime::layout_names); ++layout) {
+      const Lines lines = {layout};
+      const Problem problem = problems_of(
+          fmt::format("n={},c={},w={},layout={},{}", lines.n, lines.c, input.size(),
+                      runtime::layout_names[layout], settings))[gradient.empty() ? 0 : 1];
+      const Trial trial(rig().device, *rig().oracle, problem);
+      lines.store(trial.inputs().a, input);
+      lines.store(trial.inputs().b, gradient);
+      for (const Candidate& candidate : candidates_for(problem)) {
+        trial.check(rig().library.plan(problem, candidate));
+        EXPECT_TRUE(lines.holds(trial.result(), result))
+            << candidate.name() << " on " << describe(problem);
+      }
+    }
+  }
+};
+
+TEST_P(Pool, TheGradientsOfOverlappingWindowsAddUp) {
+  expect_line("s=3,stride=1", {1, 5, 2, 3, 0}, {1, 2, 4}, {0, 3, 0, 4, 0});
+  expect_line("s=2,stride=1,mode=average", {0, 0, 0, 0}, {2, 4, 8}, {1, 3, 6, 4});
+}
+
+TEST_P(Pool, TheFirstOfEqualsTakesTheGradient) {
+  expect_line("s=2", {7, 7, -0.0, 0.0}, {1, 2}, {1, 0, 2, 0});
+}
+
+TEST_P(Pool, PaddingNeverWins) {
+  expect_line("s=3,stride=2,pad=1", {-INFINITY, -4, -5, -6, -3}, {}, {-4, -4, -3});
+}
+
+TEST_P(Pool, NaNPropagates) {
+  expect_line("s=2", {nan, 1, 2, nan, 3, 4}, {}, {nan, nan, 4});
+  expect_line("s=2", {nan, 1, 2, nan, 3, 4}, {1, 2, 3}, {1, 0, 0, 2, 0, 3});
+  expect_line("s=2,mode=average", {nan, 1, 2, 4}, {}, {nan, 3});
+  expect_line("s=2,mode=l2", {1, nan, 3, 4}, {}, {nan, 5});
+}
+
+TEST_P(Pool, AveragesAreReallyComputed) {
+  expect_line("s=2,pad=1,mode=average", {2, 4, 8, 6}, {}, {2, 6, 6});
+  expect_line("s=2,pad=1,mode=average", {2, 4, 8, 6}, {1, 2, 3}, {1, 1, 1, 3});
+  expect_line("s=2,pad=1,mode=average_with_padding", {2, 4, 8, 6}, {}, {1, 6, 3});
+  expect_line("s=2,pad=1,mode=average_with_padding", {2, 4, 8, 6}, {1, 2, 3}, {0.5, 1, 1, 1.5});
+}
+
+TEST_P(Pool, L2IsReallyComputed) {
+  expect_line("s=2,mode=l2", {3, -4, 0, 0}, {}, {5, 0});
+  expect_line("s=2,mode=l2", {3, -4, 0, 0}, {10, 1}, {6, -8, 0, 0});
+}
+
+TEST_P(Pool, WindowsSpanChannelsAndThreeDimensions) {
+  for (const std::string_view layout : runtime::layout_names) {
+    for (const char* shape :
+         {"n=3,c=12,j=4",
+          "n=2,c=5,d=3,h=3,w=4,j=2,t=2,r=2,s=3,stride=1,stride_c=1,pad_w=1,mode=l2"}) {
+      std::ranges::for_each(problems_of(fmt::format("layout={},{}", layout, shape)),
+                            expect_candidates_right);
+    }
+  }
+}
+
+TEST_P(Pool, OneCallFindsAlignmentByItself) {
+  for (const Problem& problem :
+       problems_of("n=2,c=8,h=4,w=4,r=2,s=2,align_input=4,align_result=4")) {
+    const Trial trial(rig().device, *rig().oracle, problem);
+    ww_pool_desc desc = to_desc(std::get<runtime::PoolProblem>(problem.windowed.value()));
+    desc.align_input = desc.align_result = 0;
+    const ww_pool_args args = pool_arguments(trial.arguments());
+    trial.reset_result();
+    ASSERT_EQ(ww_pool(rig().library.handle(), &desc, &args, rig().device.stream()), WW_SUCCESS)
+        << ww_last_error();
+    expect_right(trial, trial.judge(), {"one call"});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(In, Pool, testing::ValuesIn(dtype_names("pool")),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace warpwright::harness
