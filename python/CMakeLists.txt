@@ -10,15 +10,14 @@ if(NOT nanobind_DIR)
   message(STATUS "Leaving out the Python package: ${Python_EXECUTABLE} has no nanobind")
   return()
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
-             OPTIONAL_COMPONENTS Development.SABIModule)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/warpwright)
 
 # The module reaches the runtime through the C API alone, but opens the driver for itself.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(warpwright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(warpwright_python NOMINSIZE NB_SUPPRESS_WARNINGS
                     ${sources} ../lib/driver.cpp ../lib/shared_object.cpp)
 warpwright_use_project_settings(warpwright_python)
 target_compile_definitions(warpwright_python PRIVATE WW_LIBRARIES_FROM_PROGRAMS="lib")
@@ -26,7 +25,7 @@ target_link_libraries(warpwright_python PRIVATE warpwright ww_driver_table ${CMA
 set_target_properties(warpwright_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/lib)
-set(companions warpwright_emulator)
+set(companions warpwright_emulator warpwright_fusion)
 add_dependencies(warpwright_python warpwright_command ${companions})
 
 file(MAKE_DIRECTORY ${package})

@@ -4,7 +4,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <unistd.h>
+
 #include <cstring>
+#include <random>
 
 #include "python/native/module.hpp"
 
@@ -58,6 +61,11 @@ nb::object libraries() {
   static nb::handle module;
   if (!module) module = nb::module_::import_("warpwright._libraries").release();
   return nb::borrow(module);
+}
+
+bool is_number(nb::handle value) {
+  return PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) ||
+         nb::cast<bool>(libraries().attr("is_number")(value));
 }
 
 void copy_elements(const View& view, std::size_t axis, const std::byte* from, std::byte* to) {
@@ -121,6 +129,7 @@ Call::Operand& Call::borrow(std::string_view name, nb::handle array, bool writte
   bool must_wait = !stream_is_chosen_;
   if (nb::isinstance<View>(array)) {
     view = nb::cast<const View&>(array);
+    view.owner = nb::borrow(array);
   } else if (const ExchangeApi* api = exchange_api(array)) {
     view = view_through(*api, array, name);
   } else {
@@ -199,6 +208,22 @@ nb::object Call::deliver(nb::object allocated) const {
   return libraries().attr("deliver")(first_array_, allocated);
 }
 
+void* Call::workspace(const std::function<std::size_t(ww_handle*)>& count, std::size_t& bytes) {
+  if (stream_is_chosen_ || has_hidden_streams_ || !stream_) return nullptr;
+  ww_handle* const library = handle();
+  std::size_t needed = 0;
+  {
+    const nb::gil_scoped_release unlocked;
+    const OnDevice scope(device());
+    needed = count(library);
+  }
+  if (needed == 0) return nullptr;
+  const nb::object array = libraries().attr("workspace")(first_array_, needed, device(), *stream_);
+  if (array.is_none()) return nullptr;
+  bytes = needed;
+  return output("workspace", array).data();
+}
+
 void Call::require_apart(const View& written, std::initializer_list<const View*> others) const {
   const auto starts_in = [](const Operand& one, const Operand& other) {
     const auto [first, last] = other.span();
@@ -231,9 +256,7 @@ void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
 
 void set_factor(Call& call, const char* name, nb::handle given, float& value,
                 const float*& pointer) {
-  const bool is_array = !PyFloat_Check(given.ptr()) && !PyLong_Check(given.ptr()) &&
-                        !nb::cast<bool>(libraries().attr("is_number")(given));
-  if (!is_array) {
+  if (is_number(given)) {
     value = nb::cast<float>(nb::float_(given));
     return;
   }
@@ -245,6 +268,31 @@ void set_factor(Call& call, const char* name, nb::handle given, float& value,
     wrong_value(name, " has the shape ", to_text(view.shape), ", but it must have one element");
   }
   pointer = static_cast<const float*>(view.data());
+}
+
+void set_random(Call& call, nb::handle seed, nb::handle offset, std::uint64_t& seed_value,
+                std::uint64_t& offset_value, const std::uint64_t*& offset_pointer) {
+  const auto to_word = [](const char* name, nb::handle given) {
+    std::uint64_t word = 0;
+    if (nb::try_cast(given, word)) return word;
+    wrong_value(name, " is ", nb::repr(given).c_str(),
+                ", but it must be an integer from 0 to 2^64");
+  };
+  // Processes that were forked from one parent must not share their draws.
+  static const std::uint64_t entropy = std::uint64_t{std::random_device()()} << 32;
+  static std::uint64_t calls = 0;
+  seed_value = seed.is_none() ? (entropy ^ std::uint64_t(getpid()) << 40) + calls++
+                              : to_word("random_seed", seed);
+  if (is_number(offset)) {
+    offset_value = to_word("random_offset", offset);
+    return;
+  }
+  const View& view = call.input("random_offset", offset);
+  if ((view.type != WW_TYPE_I64 && view.type != WW_TYPE_U64) || view.size() != 1) {
+    wrong_type("random_offset has the type ", dtype_name(view.type), " and the shape ",
+               to_text(view.shape), ", but it must be one 64-bit integer");
+  }
+  offset_pointer = static_cast<const std::uint64_t*>(view.data());
 }
 
 std::int32_t activation_named(nb::handle name) {

@@ -24,6 +24,10 @@ class Call {
   nb::object allocate(const Extents& shape, const char* dtype) const;
   nb::object deliver(nb::object allocated) const;
 
+  // Memory that lasts as long as the call, from the first input's library and so from its cache.
+  // It is null if that could not be safely reused in the call's stream.
+  void* workspace(const std::function<std::size_t(ww_handle*)>& count, std::size_t& bytes);
+
   // Throws ValueError if writing one of the call's views is sure to change another, if not null.
   void require_apart(const View& written, std::initializer_list<const View*> others) const;
 
@@ -54,6 +58,10 @@ class Call {
 // `given` is a number, or an array of one float32 to be read on the device.
 void set_factor(Call& call, const char* name, nb::handle given, float& value,
                 const float*& pointer);
+
+// Without a `seed`, each call gets a new one. `offset` is a number, or an array of one.
+void set_random(Call& call, nb::handle seed, nb::handle offset, std::uint64_t& seed_value,
+                std::uint64_t& offset_value, const std::uint64_t*& offset_pointer);
 
 // None, or the name of a ww_activation or of a type of arithmetic.
 std::int32_t activation_named(nb::handle name);

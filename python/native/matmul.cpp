@@ -16,6 +16,8 @@ using namespace nb::literals;
 enum Role : std::uint8_t { a, b, c, d, role_count };
 constexpr const char* role_names[] = {"a", "b", "c", "out"};
 
+constexpr int all_bits = -1;  // For stochastic rounding to keep.
+
 struct Matrix {
   std::int64_t rows = 1, columns = 1, row_stride = 0, column_stride = 0;
 
@@ -118,6 +120,7 @@ class Product {
       args.c = views_[c] != nullptr ? address(c, call) : nullptr;
       args.d = address(d, call);
       if (const ww_status status = ww_gemm(library, &desc, &args, stream)) return status;
+      args.random_seed += 0x9e3779b97f4a7c15;  // The next offsets are the caller's.
     }
     return WW_SUCCESS;
   }
@@ -285,7 +288,8 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
                   nb::handle scale_b, nb::handle activation, nb::handle precision,
                   std::optional<std::string_view> dtype, nb::handle stream, bool transpose_b,
                   bool c_after_activation, bool sum_batch, bool batch_invariant,
-                  bool fast_accumulation) {
+                  bool fast_accumulation, int rounding_bits, nb::handle random_seed,
+                  nb::handle random_offset) {
   Call call(stream);
   const View& left = call.input(transpose_b ? "x" : "a", given_a);
   const View& right = call.input(transpose_b ? "weight" : "b", given_b);
@@ -323,6 +327,13 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
     set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
   }
 
+  if (rounding_bits != 0) {
+    desc.rounding = WW_ROUND_STOCHASTIC;
+    desc.mantissa_bits = rounding_bits == all_bits ? 0 : rounding_bits;
+    set_random(call, random_seed, random_offset, args.random_seed, args.random_offset,
+               args.random_offset_pointer);
+  }
+
   const bool allocates = out.is_none();
   const ww_type type = dtype ? type_named(*dtype, "dtype") : usual_type;
   if (allocates) out = call.allocate(product.shape(), dtype_name(type));
@@ -347,7 +358,8 @@ void bind_matmul(nb::module_& module) {
              "out"_a.none(), "alpha"_a.none(), "beta"_a.none(), "scale_a"_a.none(),
              "scale_b"_a.none(), "activation"_a.none(), "precision"_a.none(), "dtype"_a.none(),
              "stream"_a.none(), "transpose_b"_a, "c_after_activation"_a, "sum_batch"_a,
-             "batch_invariant"_a, "fast_accumulation"_a);
+             "batch_invariant"_a, "fast_accumulation"_a, "rounding_bits"_a, "random_seed"_a.none(),
+             "random_offset"_a.none());
 }
 
 }  // namespace warpwright::python

@@ -1,6 +1,8 @@
 // Convolution and pooling. _windows.py has already matched the arrays' shapes and strides.
 #include <nanobind/stl/array.h>
 
+#include <bit>
+
 #include "python/native/call.hpp"
 #include "python/native/module.hpp"
 
@@ -12,6 +14,25 @@ template <std::size_t count>
 using Numbers = std::array<std::int64_t, count>;
 
 void* data_of(const View* view) { return view != nullptr ? view->data() : nullptr; }
+
+std::int32_t alignment_of(const void* pointer) {
+  return 1 << std::countr_zero(reinterpret_cast<Address>(pointer) | 16);
+}
+
+// What ww_conv() would like to have for these arguments.
+std::size_t workspace_bytes(ww_handle* library, ww_conv_desc desc, const ww_conv_args& args) {
+  desc.align_input = alignment_of(args.input);
+  desc.align_filter = alignment_of(args.filter);
+  desc.align_output_gradient = alignment_of(args.output_gradient);
+  desc.align_addend = alignment_of(args.addend);
+  desc.align_result = alignment_of(args.result);
+  desc.align_bias = alignment_of(args.bias);
+  ww_plan* plan = nullptr;
+  check(ww_conv_plan(library, &desc, nullptr, &plan));
+  const std::size_t bytes = ww_plan_workspace_bytes(plan);
+  ww_plan_destroy(plan);
+  return bytes;
+}
 
 class Convolution {
  public:
@@ -46,6 +67,9 @@ class Convolution {
     set_factor(call, "alpha", given_alpha, args.alpha, args.alpha_pointer);
     if (addend != nullptr) set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
     call.require_apart(result, {input, filter, output_gradient, bias});
+    // It can be gigabytes, which the runtime's own pool would map anew after every wait.
+    const auto count = [&](ww_handle* library) { return workspace_bytes(library, desc, args); };
+    args.workspace = call.workspace(count, args.workspace_bytes);
     call.run([&](ww_handle* library, CUstream stream) {
       return ww_conv(library, &desc, &args, stream);
     });

@@ -7,6 +7,7 @@ WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
 from . import _native
 from ._array import Array, empty, synchronize, to_device
 from ._compile import CompileError, compile
+from ._expressions import evaluate
 from ._kernel import Kernel, Module
 from ._products import linear, matmul
 from ._tuning import load_tuning, tune
@@ -16,6 +17,6 @@ __version__ = _native.version()
 
 __all__ = [
     "Array", "CompileError", "Kernel", "Module", "compile", "conv", "conv_filter_gradient",
-    "conv_input_gradient", "empty", "linear", "load_tuning", "matmul", "pool", "pool_gradient",
-    "synchronize", "to_device", "tune",
+    "conv_input_gradient", "empty", "evaluate", "linear", "load_tuning", "matmul", "pool",
+    "pool_gradient", "synchronize", "to_device", "tune",
 ]  # fmt: skip

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
+from . import _array, _native
 from ._array import DLPACK_CUDA, LEGACY_STREAM, empty, stream_address
 from ._native import View
 from ._types import AnyArray, dtype_name, numpy_dtype
 
-__all__ = ["allocate", "deliver", "is_number", "permute", "stream_address", "view_of"]
+__all__ = ["allocate", "deliver", "is_number", "permute", "stream_address", "view_of", "workspace"]
 
 HOST = -1
 _DLPACK_MANAGED = 13
@@ -114,6 +114,13 @@ def allocate(like: AnyArray, shape: tuple[int, ...], dtype: str, device: int) ->
         with like.device:
             return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
     return np.empty(shape, numpy_dtype(dtype)) if device == HOST else empty(shape, dtype, device)
+
+
+def workspace(like: AnyArray, size: int, device: int, stream: int) -> AnyArray | None:
+    """`stream` is the one that `like`'s library is using."""
+    if _library(like.__class__) in ("torch", "cupy"):
+        return allocate(like, (size,), "uint8", device)
+    return None if stream else _array.allocate(size, "uint8", device, pooled=True)
 
 
 def permute(allocated: AnyArray, axes: Sequence[int]) -> AnyArray:

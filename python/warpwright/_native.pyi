@@ -67,6 +67,9 @@ def matmul(
     sum_batch: bool,
     batch_invariant: bool,
     fast_accumulation: bool,
+    rounding_bits: int,
+    random_seed: int | None,
+    random_offset: object,
 ) -> Any: ...
 
 class Convolution:
@@ -121,6 +124,17 @@ class Pooling:
         output_gradient: View | None,
         result: View,
     ) -> None: ...
+
+def infer(
+    text: str, operands: dict[str, View | float], name: str, /
+) -> tuple[Sequence[int], str]: ...
+def evaluate(
+    call: Call,
+    text: str,
+    operands: dict[str, View | float],
+    random_seed: int | None,
+    random_offset: object,
+) -> None: ...
 
 class Image:
     def __init__(self, image: bytes, /) -> None: ...

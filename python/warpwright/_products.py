@@ -5,6 +5,8 @@ from typing import cast
 from . import _native
 from ._types import Activation, AnyArray, ArrayT, DType, Precision, Stream, dtype_name
 
+_ALL_BITS = -1
+
 
 def matmul(
     a: ArrayT,
@@ -22,6 +24,9 @@ def matmul(
     precision: Precision = None,
     batch_invariant: bool = False,
     fast_accumulation: bool = False,
+    stochastic_round: bool | int = False,
+    random_seed: int | None = None,
+    random_offset: int | AnyArray = 0,
     dtype: DType = None,
     out: AnyArray = None,
     stream: Stream = None,
@@ -31,12 +36,15 @@ def matmul(
     A matrix needs contiguous rows or columns; its batch axes may have any strides. `bias` has the
     shape (n,), or (m, 1) for a value a row. `c` may be `out`. A scale is one float32, or one for
     each row of `a` or column of `b`. `sum_batch` adds up the batch's products. `precision` lets
-    float32 operands use the tensor cores.
+    float32 operands use the tensor cores. `stochastic_round` may be the bits of mantissa to keep;
+    its random numbers are as for evaluate().
     """
+    kept_bits = _ALL_BITS if stochastic_round is True else int(stochastic_round)
     result = _native.matmul(
         a, b, c, bias, out, alpha, beta, scale_a, scale_b, activation, precision,
         None if dtype is None else dtype_name(dtype), stream,
         False, c_after_activation, sum_batch, batch_invariant, fast_accumulation,
+        kept_bits, random_seed, random_offset,
     )  # fmt: skip
     return cast(ArrayT, result)
 
@@ -59,5 +67,6 @@ def linear(
         x, weight, residual, bias, out, 1.0, 1.0, None, None, activation, precision,
         None if dtype is None else dtype_name(dtype), stream,
         True, residual is not None and activation is not None, False, batch_invariant, False,
+        0, None, 0,
     )  # fmt: skip
     return cast(ArrayT, result)

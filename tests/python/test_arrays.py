@@ -192,3 +192,15 @@ def test_a_missing_gpu_is_no_silent_fallback(run_python):
 def test_a_full_device_raises_memory_error():
     with pytest.raises(MemoryError, match="allocate 4398046511104 bytes"):
         ww.empty((1 << 20, 1 << 20), np.float32)
+
+
+def test_jax_arrays_give_jax_arrays(integers, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    values = integers(8, 8)
+    a = jax.numpy.asarray(values) + 1
+    result = ww.matmul(a, a)
+    assert isinstance(result, jax.Array)
+    assert_array_equal(result, (values + 1) @ (values + 1))
+    with pytest.raises(TypeError, match="out is a JAX array"):
+        ww.matmul(a, a, out=result)

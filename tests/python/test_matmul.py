@@ -89,6 +89,14 @@ def test_eight_bit_floats_with_scales(integers):
     assert ww.matmul(*narrow).dtype == ml_dtypes.bfloat16
 
 
+def test_stochastic_rounding_differs_across_a_batch_of_several_launches():
+    a, b = np.full((2, 1, 8, 1), 1.25, np.float32), np.ones((2, 1, 16), np.float32)
+    result = ww.matmul(a, b, stochastic_round=1, random_seed=3)
+    assert set(result.flat) == {1, 1.5}
+    assert len({matrix.tobytes() for matrix in result.reshape(4, -1)}) == 4
+    assert_array_equal(ww.matmul(a, b, stochastic_round=1, random_seed=3), result)
+
+
 def test_linear(integers):
     x, weight, bias, residual = integers(2, 5, 7), integers(3, 7), integers(3), integers(2, 5, 3)
     inner = x @ weight.T + bias

@@ -1,6 +1,9 @@
 """warpwright.torch against stock PyTorch: CPU tensors on the emulator, or CUDA tensors."""
 
 import copy
+import re
+import socket
+from pathlib import Path
 
 import pytest
 
@@ -171,3 +174,15 @@ def test_training_follows_stock_pytorch(make, torch_device):
     print(f"loss from {curves[1][0]:.5f} to {curves[0][-1]:.5f}; stock {curves[1][-1]:.5f}")
     assert curves[0][-1] < curves[0][0]
     assert curves[0] == pytest.approx(curves[1], rel=2e-3)
+
+
+def test_two_ranks_end_with_the_same_weights(run_python, torch_device):
+    example = Path(__file__).parents[2] / "examples/python/data_parallel.py"
+    small = ["--steps=3", "--batch=4", "--width=2"] * (torch_device == "cpu")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    launcher = "-m", "torch.distributed.run", *place, "--nproc-per-node=2"
+    output = run_python(*launcher, example, *small, GLOO_SOCKET_IFNAME="lo")
+    first, second = re.findall(r"loss (\S+) to (\S+), weights (\S+)", output)
+    assert float(first[1]) < float(first[0]) != float(second[0])
+    assert first[2] == second[2]

@@ -1,0 +1,1 @@
+"""`warpwright bench network`: a training step of six convolutional networks, beside PyTorch."""
