@@ -25,6 +25,7 @@ from generator.expand import (
 )
 
 from ..common.portable import CODES
+from ..conv_wgmma import scans
 from ..conv_wgmma.base import as_variant
 from ..conv_wgmma.gather import Gather
 from ..conv_wgmma.products import L2_BYTES_PER_NS_PER_SM
@@ -35,7 +36,6 @@ from ..gemm_wgmma_split.family import HALF_SHARED_BYTES
 from ..hopper.cost import DRAM_BYTES_PER_NS, TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
 from ..hopper.launch import MAX_EXTENT
 from ..hopper.tiling import K_MAJOR, MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Form, Tiling
-from . import scans
 
 # Estimates: from a block's start to its first full stage, and a step of a block that is alone.
 _START_NS, _LEAST_STEP_NS = 1800, 300
@@ -157,6 +157,7 @@ class ConvScatter(Tiling):
         return {
             "launch": 2000,
             "main_loop": main_loop,
+            "l2_traffic": tiles * conv.taps * gather.tap_boxes * loaded // 80000,
             "epilogue": epilogue,
             "memory": maximum(memory - main_loop, 0),
             "contention": minimum(memory, main_loop) // 6,

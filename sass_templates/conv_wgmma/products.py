@@ -104,8 +104,9 @@ class Filter:
         gather: Gather,
         taps: Expr,
         columns: Expr,
-        sharers: Expr,
+        sharers: Number = 1,
         is_flat: Value = 0,
+        box_taps: Value = 1,
     ) -> Argument:
         """With `is_flat`, it has one tap, with the channels of all."""
         size, transposed = tiling.element.size, self.is_transposed
@@ -121,8 +122,8 @@ class Filter:
             strides=[taps * inner * size, inner * size],
             box=[
                 select(transposed, tiling.b_span // size, tiling.tile_k),
-                select(transposed, gather.span, tiling.tile_n) // sharers,
-                1,
+                select(transposed, gather.span, tiling.tile[1]) // sharers,
+                box_taps,
             ],
             swizzle=select(transposed, tiling.b_span, STAGE_DEPTH_BYTES),
         )

@@ -37,6 +37,7 @@ def explain(run_command):
         ("wgmma_split_f16_filter_gradient_64x256x64", "fills=2", f"{LAYER} -c 32 -k 8"),
         ("scatter_f16_input_gradient_128x64x64", "pairing=1", f"{LAYER} -c 8 -k 80 --stride 2"),
         ("scatter_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 128 -k 12 --set groups=2"),
+        ("strip_f16_input_gradient_256x64x64", "", f"{LAYER} -c 136 -k 80 --set beta=1"),
         ("narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
         ("narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
         ("narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
@@ -46,8 +47,9 @@ def explain(run_command):
 def test_operands_in_place(run_command, variant, knobs, problem):
     [computes] = [x for x in ("forward", "input_gradient", "filter_gradient") if x in variant]
     arguments = ["--device", "emulator", "--dtype", "f16", "--pass", computes, *problem.split()]
+    arguments += ["--knobs", knobs] if knobs else []
     result = run_command(
-        "verify", "conv", "--variant", f"conv_{variant}", "--knobs", knobs, *arguments,
+        "verify", "conv", "--variant", f"conv_{variant}", *arguments,
         WARPWRIGHT_EMULATOR_SMS=6 if "split" in variant else 2,
     )  # fmt: skip
     assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout

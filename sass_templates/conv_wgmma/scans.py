@@ -1,15 +1,10 @@
-"""What the kernel reads in each pass, in which order it takes the taps, and where its rows go."""
+"""For kernels that walk the taps themselves: what a pass reads, in which order, and for where."""
 
 from dataclasses import dataclass
 
 from generator.expand import Expr, conv, define
 from generator.expand.expression import expression
 
-from ..conv_wgmma import transposed
-from ..conv_wgmma.gather import Images
-from ..conv_wgmma.operands import prepared_filter
-from ..conv_wgmma.passes import can_transpose_filter, forward_filter, input_images, output_gradient
-from ..conv_wgmma.products import Filter
 from ..convolution.axes import (
     BATCH_LAST,
     WINDOWS,
@@ -25,6 +20,11 @@ from ..convolution.axes import (
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
 from ..hopper.tiling import Tiling
+from . import transposed
+from .gather import Images
+from .operands import prepared_filter
+from .passes import can_transpose_filter, forward_filter, input_images, output_gradient
+from .products import Filter
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
