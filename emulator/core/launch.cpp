@@ -83,6 +83,7 @@ void execute(Step& step, const Operation& operation) {
 void take_turn(Warp& warp, int instructions) {
   Grid& grid = warp.block.cluster.grid;
   size_t waiting_paths = 0;
+  bool has_looped = false;
   for (; instructions > 0 && waiting_paths < warp.paths.count(); --instructions) {
     Step step(warp, warp.paths.offset());
     const LaneMask path = step.lanes = warp.paths.lanes();
@@ -95,13 +96,16 @@ void take_turn(Warp& warp, int instructions) {
     }
     ++grid.executed;
     if (!step.finished) warp.paths.jump(step.offset);
+    has_looped = warp.paths.live() != 0 && warp.paths.offset() <= step.offset;
     if (warp.stalled_on != nullptr) {
       ++waiting_paths;
       warp.paths.switch_path();
     }
   }
   if (warp.paths.live() == 0) warp.block.retire(warp);
-  if (instructions == 0) warp.paths.switch_path();
+  // A warp's paths share its uniform registers, and ptxas counts on no other path running in the
+  // middle of straight code. Switching where a loop repeats is enough for a spin to end.
+  if (instructions == 0 && has_looped && warp.stalled_on == nullptr) warp.paths.switch_path();
 }
 
 class Scheduler {

@@ -10,6 +10,23 @@ int64_t extend(uint32_t value, bool is_signed) {
 
 constexpr uint32_t upper_half = 0xffff0000;
 
+// ptxas leaves junk in the half of a pair that it has no use for.
+Taint by_halves(const Taint& taint) {
+  const LaneMask low = taint.field(0, 2).lanes(), high = taint.field(2, 2).lanes();
+  return {{low, low, high, high}, taint.origin};
+}
+
+// Carries only rise, so junk in a word's upper bytes leaves those below it defined. The bytes move
+// up by `shift` first.
+Taint rising(const Taint& taint, int shift = 0) {
+  if (taint.lanes() == 0) return taint;
+  Taint risen{.origin = taint.origin};
+  for (int byte = shift; byte < 4; ++byte) {
+    risen.bytes[byte] = taint.field(0, byte - shift + 1).lanes();
+  }
+  return risen;
+}
+
 // The adder negates by inverting and carrying 1 in, and that 1 counts toward its carry out.
 Source before_increment(Source source) {
   source.increment = 0;
@@ -53,7 +70,8 @@ Handler add_three(Form& form) {
         [&](auto... terms) { return (increments + ... + terms); }, step.read(before_increment(a)),
         step.read(before_increment(b)), step.read(before_increment(c)), ones_in(step.test(in)),
         ones_in(step.test(second_in)));
-    step.write(d, low_words(sums));
+    const Taint carries = (step.taint_of(in) | step.taint_of(second_in)).spread();
+    step.write(d, low_words(sums), rising(step.collected) | carries);
     if (!carry.is_fixed()) step.set(carry, carried(sums));
     if (!second_carry.is_fixed()) step.set(second_carry, carried(sums, 2));
   };
@@ -66,7 +84,8 @@ Handler add_halves(Form& form) {
     return ((x & upper_half) + (y & upper_half) + (one << 16)) | ((x + y + one) & ~upper_half);
   };
   return [=](Step& step) {
-    step.write(d, each_lane(sum, step.read(a), step.read(before_increment(b))));
+    step.write(d, each_lane(sum, step.read(a), step.read(before_increment(b))),
+               by_halves(step.taint_of(a) | step.taint_of(b)));
   };
 }
 
@@ -74,7 +93,10 @@ Handler add(Form& form) {
   if (form.take("16x2")) return add_halves(form);
   const Slot d = form.destination();
   const Source a = form.integer(), b = form.integer();
-  return [=](Step& step) { step.write(d, each_lane(std::plus(), step.read(a), step.read(b))); };
+  return [=](Step& step) {
+    step.write(d, each_lane(std::plus(), step.read(a), step.read(b)),
+               rising(step.taint_of(a) | step.taint_of(b)));
+  };
 }
 
 // IMAD.WIDE and IMAD.HI add a 64-bit c, and may carry out of that sum.
@@ -116,10 +138,16 @@ Handler multiply_add(Form& form) {
   if (is_move && a.slot.is_fixed() && c.is_plain()) {
     return [=](Step& step) { step.write(d, step.read(c), step.taint_of(c)); };
   }
+  // ptxas shifts by multiplying, and so may push junk out of the top of a.
+  const bool is_constant = b.kind == Source::Kind::immediate && b.is_plain();
+  const int lost_bytes = is_constant ? std::countr_zero(static_cast<uint32_t>(b.value)) / 8 : 0;
   return [=](Step& step) {
-    step.write(d,
-               each_lane([](auto a, auto b, auto c, auto carry) { return a * b + c + carry; },
-                         step.read(a), step.read(b), step.read(c), ones_in(step.test(carry_in))));
+    const Lanes result =
+        each_lane([](auto a, auto b, auto c, auto carry) { return a * b + c + carry; },
+                  step.read(a), step.read(b), step.read(c), ones_in(step.test(carry_in)));
+    if (step.collected.lanes() == 0) return step.write(d, result);
+    const Taint others = step.taint_of(b) | step.taint_of(c) | step.taint_of(carry_in).spread();
+    step.write(d, result, rising(step.taint_of(a), lost_bytes) | rising(others));
   };
 }
 
@@ -179,8 +207,12 @@ Handler extremum(Form& form) {
            whole(a << 16, extra << 16, b << 16, minimum) >> 16;
   };
   return [=](Step& step) {
-    step.write(d, each_lane(compute, step.read(a), step.read(extra), step.read(b),
-                            ones_in(step.test(minimum))));
+    const Lanes result = each_lane(compute, step.read(a), step.read(extra), step.read(b),
+                                   ones_in(step.test(minimum)));
+    if (!halves) return step.write(d, result);
+    step.write(d, result,
+               by_halves(step.taint_of(a) | step.taint_of(extra) | step.taint_of(b)) |
+                   step.taint_of(minimum).spread());
   };
 }
 

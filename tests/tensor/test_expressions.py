@@ -95,11 +95,26 @@ def test_every_f16_through_the_approximate_functions(device):
             assert_array_equal(np.isnan(got), np.isnan(value))
 
 
+def test_lanes_that_take_different_branches_of_a_function(device, random):
+    x = random.uniform(-1.3, 1.3, 5000)
+    assert_allclose(device.compute("tanh(x)", x=x), np.tanh(x), rtol=1e-15)
+
+
+def test_extremes_of_16_bit_integers(device, random):
+    for dtype in ("i2", "u2"):
+        x = random.integers(0, 2**16, 800).astype(dtype)
+        assert device.compute("argmin(maximum(x, 7) + 3)", x=x) == (np.maximum(x, 7) + 3).argmin()
+
+
 def test_bf16(device, random):
     a, b = to_bf16(normal(random, (9, 64)) * 1e20), to_bf16(normal(random, 64))
     got = device.compute("a * b + a", a=a, b=b)
     assert got.dtype == bf16
     assert_array_equal(got, to_bf16(from_bf16(a) * from_bf16(b) + from_bf16(a)))
+    x = to_bf16(normal(random, (33, 200)))
+    e = np.exp(from_bf16(x))
+    softmax = device.compute("e = exp(x - max(x, axis=1)); e / sum(e, axis=1)", x=x)
+    assert_allclose(from_bf16(softmax), e / e.sum(1, keepdims=True), rtol=2**-8 + 1e-5)
     for other, common in (("i1", bf16), ("f2", "f4"), ("i2", "f4"), ("i4", "f8")):
         assert device.empty_result("a + b", a=a, b=np.zeros(1, other)).dtype == common
     just_over_a_tie = np.array([1 + 2**-8 + 2**-40])
