@@ -71,11 +71,12 @@ class Binder {
     return shape;
   }
 
-  Binding finish() && {
+  Binding finish(Mask rather_once) && {
     for (const Signature::Output& output : signature_.outputs) lay_output(output);
     Binding binding{.shape = shape_, .reduced_axes = common_axes()};
     for (const Signature::Output& output : signature_.outputs) {
-      if (is_written_once(output, binding.reduced_axes)) binding.once |= bit(output.view);
+      if (is_written_once(output, binding.reduced_axes, rather_once))
+        binding.once |= bit(output.view);
     }
     for (std::size_t index = 0; index < views_.size(); ++index) {
       BoundView& view = views_[index];
@@ -192,7 +193,7 @@ class Binder {
     return axes;
   }
 
-  bool is_written_once(const Signature::Output& output, Mask reduced) const {
+  bool is_written_once(const Signature::Output& output, Mask reduced, Mask rather_once) const {
     const BoundView& view = views_[output.view];
     const Signature::View& declared = signature_.views[output.view];
     Shape own = view.shape;
@@ -214,7 +215,7 @@ class Binder {
            to_text(tensor(declared.operand).shape), ", but the expression has the shape ",
            to_text(shape_));
     }
-    return !is_whole;
+    return !is_whole || (is_once && (rather_once & bit(output.view)) != 0);
   }
 
   // Gives a view without memory the strides that make its offset what it stands for.
@@ -290,8 +291,8 @@ bool Binding::writes_nothing() const {
   return false;
 }
 
-Binding bind(const Signature& signature, std::span<const ww_operand> operands) {
-  return Binder(signature, operands).finish();
+Binding bind(const Signature& signature, std::span<const ww_operand> operands, Mask rather_once) {
+  return Binder(signature, operands).finish(rather_once);
 }
 
 Shape infer_shape(const Signature& signature, std::span<const ww_operand> operands,

@@ -37,8 +37,9 @@ struct Binding {
   bool writes_nothing() const;
 };
 
-// Each throws StatusError for operands that the expression cannot take.
-Binding bind(const Signature& signature, std::span<const ww_operand> operands);
+// Each throws StatusError for operands that the expression cannot take. Where the reduced axes
+// have one element, an output is whole unless it is among the views `rather_once`.
+Binding bind(const Signature& signature, std::span<const ww_operand> operands, Mask rather_once);
 Shape infer_shape(const Signature& signature, std::span<const ww_operand> operands,
                   const Signature::Output& output);
 

@@ -28,8 +28,9 @@ std::string ask_compiler(std::initializer_list<const char*> words) {
 
 // Checks the call, and launches the kernel that `choose` gives for its Work.
 template <typename Choose>
-void run(runtime::Session& session, const Signature& signature, const Call& call, Choose choose) {
-  const Binding binding = bind(signature, call.operands);
+void run(runtime::Session& session, const Signature& signature, const Call& call, Mask rather_once,
+         Choose choose) {
+  const Binding binding = bind(signature, call.operands, rather_once);
   if (binding.writes_nothing()) return;
   check_memory(signature, binding);
   const CUdevice device = session.current_device();
@@ -69,7 +70,7 @@ const Signature& Evaluator::signature_of(const char* text, const std::string& op
 void Evaluator::evaluate(runtime::Session& session, const char* text, const Call& call) {
   const std::string operands = to_text(declare(call.operands));
   const Signature& signature = signature_of(text, operands);
-  run(session, signature, call, [&](const Work& work) {
+  run(session, signature, call, 0, [&](const Work& work) {
     Form form = best_form(work);
     const std::string form_text = form.text();
     const int capability = work.device.compute_capability;
@@ -95,7 +96,8 @@ void Evaluator::evaluate(runtime::Session& session, std::span<const ww_prebuilt>
       return parsed;
     });
     if (std::ranges::equal(prebuilt.signature.operands, call.operands, &Declaration::accepts)) {
-      return run(session, prebuilt.signature, call, [&](Work& work) -> const Kernel& {
+      const Mask once = prebuilt.kernels.at(0).form.views(Access::once);
+      return run(session, prebuilt.signature, call, once, [&](Work& work) -> const Kernel& {
         return first_that_runs(prebuilt.kernels, work);
       });
     }

@@ -12,6 +12,14 @@ constexpr int loop_instructions = 800;
 
 }  // namespace
 
+Mask Form::views(Access wanted) const {
+  Mask mask = 0;
+  for (std::size_t view = 0; view < access.size(); ++view) {
+    if (access[view] == wanted) mask |= bit(view);
+  }
+  return mask;
+}
+
 std::string Form::text() const {
   std::string text = runtime::concat(std::string(1, static_cast<char>(schedule)), " ", width, " ",
                                      unroll, " ", rank, " ", int{nested}, " ", int{ragged}, " ");

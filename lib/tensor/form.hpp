@@ -39,7 +39,8 @@ struct Form {
   bool ragged = false;  // It may begin and end with elements that fill no packet.
   std::vector<Access> access;
 
-  bool has(Access wanted) const { return std::ranges::count(access, wanted) > 0; }
+  Mask views(Access wanted) const;
+  bool has(Access wanted) const { return views(wanted) != 0; }
   bool operator==(const Form&) const = default;
 
   std::string text() const;

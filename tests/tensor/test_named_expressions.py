@@ -62,7 +62,8 @@ def test_any_shape_and_strides(device, mine, random, shape, order):
 
 
 def test_a_reduced_output(device, mine, random):
-    for x in (random.integers(-9, 9, (6, 5, 8), "i4"), random.integers(-9, 9, (7, 3, 9), "i4").T):
+    for shape in ((8, 5, 6), (7, 3, 9), (1, 5, 1), (0, 5, 2), (4, 1, 4)):
+        x = random.integers(-9, 9, shape, "i4").T
         y = poisoned(x.shape[1], "i8")
         call(device, mine.mine_total, x, y)
         assert list(y) == list(x.sum((0, 2)))
