@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from generator.expand import Expr, Family, Value, Variant, conv, gemm
+from generator.expand import Expr, Family, Variant, conv, gemm
 
 from ..common.nested_gemm import nested
+from ..convolution.work import Work
 from ..gemm_ffma.family import product
 from ..gemm_ffma.tile import WORD
 from . import passes
@@ -26,11 +27,11 @@ class ConvFfma(Family):
     thread_tile: tuple[int, int] = (8, 8)
     slices: int = 1
     stages: int = 3
-    # Gather 4 channels at a time.
+    # Gather 4 channels at a time, from a padded copy of a tensor that does not allow it.
     aligned: bool = True
 
     def variant(self) -> Variant:
-        work = _PASSES[self.kind]()
+        work = _PASSES[self.kind](self.aligned)
         unfolding, (m, n, k), (rows, columns) = work.unfolding, self.tile, self.thread_tile
         tile = GatheringTile(
             m=m,
@@ -65,20 +66,18 @@ class ConvFfma(Family):
             kernel=replace(main.kernel, context={**main.kernel.context, **context}),
             arguments={**main.arguments, **unfolding.arguments(moving_rows=tile.transpose_a)},
         )
-        requires: list[tuple[Value, str]] = [
+        modes = [
             (conv.type == "f32", "the type must be f32"),
             (conv.pass_ == self.kind, f"the pass must be {self.kind}"),
-            (conv.layout == "channels_last", "the layout must be channels_last"),
             (conv.groups == 1, "it takes no groups"),
         ]
-        if self.aligned:
-            fits = (unfolding.channels % 4 == 0) & (work.gathered_alignment >= 16)
-            requires.append((fits, "each pixel that it gathers must start and end on 16 bytes"))
+        limits = [*unfolding.requires(), *inner.requires]
+        whole = work.before + Work([main, *reductions], limits, inner.cost) + work.after
         return Variant(
             name=name,
             operation="conv",
             tile=(k, m, n) if tile.transpose_a else self.tile,
-            requires=[*requires, *work.requires, *unfolding.requires(), *inner.requires],
-            cost={**inner.cost, **work.cost},
-            steps=[*work.before, main, *reductions, *work.after],
+            requires=[*modes, *whole.requires],
+            cost=whole.cost,
+            steps=whole.steps,
         )

@@ -41,7 +41,7 @@ def output_gradient(size: int, multiple_bytes: int = LEAST_SPAN_BYTES) -> Operan
     return activations("gradient", tensor, alignment, conv.group_k, multiple_bytes // size, size)
 
 
-def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
+def filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
     """A channels-last filter with padded channels."""
     tensor = like_filter(pointer)
     return LayoutChange(
@@ -55,7 +55,7 @@ def _filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
 
 def forward_filter(channels: Expr, size: int) -> tuple[Expr, Work]:
     is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (channels != conv.group_c)
-    change = _filter_rows(channels, conv.filter)
+    change = filter_rows(channels, conv.filter)
     return prepared_filter(change, size, define("packs_filter", is_packed))
 
 
@@ -135,6 +135,6 @@ def filter_gradient(tiling: SplitPixels) -> Work:
         conv.group_k, conv.taps * x.channels, conv.groups, is_direct, are_groups_stacked=True
     )
     images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
-    finishing = _filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
+    finishing = filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
     multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
     return x.packing + dy.packing + multiplying + finishing

@@ -64,12 +64,12 @@ class Tiles:
     step_w: Value = 1
     phases_h: Value = 1
     phases_w: Value = 1
-    # 1: tiles are numbered image by image. `images`: the images take turns.
+    # This many images take turns in the numbering of the tiles. Any beyond the last are zeros.
     interleave: Value = 1
 
     @property
     def count(self) -> Expr:
-        return expression(self.images) * self.tiles_h * self.tiles_w
+        return round_up(self.images, self.interleave) * self.tiles_h * self.tiles_w
 
     @property
     def phased_channels(self) -> Expr:
@@ -200,7 +200,7 @@ class Planes:
                     name: i32(getattr(tiles, name))
                     for name in ("height", "width", "origin_h", "origin_w", "step_h", "step_w")
                 },
-                "tile_count": u32(tiles.count),
+                "images": u32(tiles.images),
                 "phased_channels": u32(tiles.phased_channels),
                 "along_channels": u32(self.along_channels),
                 "rows": u32(self.rows),
