@@ -65,7 +65,7 @@ class Im2colPrograms : public EmulatorTest {
   }
 
  private:
-  alignas(64) CUtensorMap map_{};
+  CUtensorMap map_{};
 };
 
 struct Im2col : Im2colPrograms {
