@@ -260,7 +260,8 @@ class Sweep {
 // staged sweeps, which would rather have more blocks.
 int resident_threads(const Signature& signature, const Form& form) {
   if (signature.weight > 200 || signature.views.size() > 4) return 0;
-  return form.has(Access::staged) && !form.nested && signature.weight <= 64 ? 1536 : 1024;
+  const bool is_lean = !form.nested && !form.ragged && signature.weight <= 64;  // Else it spills.
+  return form.has(Access::staged) && is_lean ? 1536 : 1024;
 }
 
 }  // namespace
