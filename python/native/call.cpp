@@ -251,6 +251,8 @@ void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
   if (has_hidden_streams_) check(driver().stream_synchronize(stream), "finish the stream's work");
   for (const Operand& operand : operands_) {
     if (operand.written && operand.copy) copy_out(operand);
+    // Arrays of several libraries: each goes on in its own stream.
+    if (operand.stream && stream_ && !stream_is_chosen_) order_streams(*stream_, *operand.stream);
   }
 }
 

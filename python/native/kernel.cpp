@@ -13,14 +13,12 @@ namespace {
 using namespace nb::literals;
 using Dimensions = std::array<unsigned, 3>;
 
-constexpr int shared_without_opt_in = 48 << 10;
-
 // It serves every device and context.
 class Image {
  public:
-  explicit Image(const nb::bytes& image) : bytes_(image.c_str(), image.size()) {
+  explicit Image(const nb::bytes& image) {
     const OnDevice scope(current_device());
-    check(driver().library_load_data(&library_, bytes_.c_str(), nullptr, nullptr, 0, nullptr,
+    check(driver().library_load_data(&library_, image.c_str(), nullptr, nullptr, 0, nullptr,
                                      nullptr, 0),
           "load the compiled kernels");
   }
@@ -37,7 +35,7 @@ class Image {
     call.run([&](ww_handle*, CUstream stream) {
       CUkernel kernel = nullptr;
       check(driver().library_get_kernel(&kernel, library_, name.c_str()), "find the kernel");
-      if (shared_bytes > shared_without_opt_in) {
+      if (shared_bytes > 0) {
         check(
             driver().kernel_set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           static_cast<int>(shared_bytes), kernel, current_device()),
@@ -53,7 +51,6 @@ class Image {
   }
 
  private:
-  std::string bytes_;            // The driver may read them until the first launch.
   CUlibrary library_ = nullptr;  // Never unloaded, since a graph may hold its kernels.
 };
 

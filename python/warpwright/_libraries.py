@@ -63,7 +63,7 @@ def _from_dlpack(name: str, array: AnyArray, library: str, stream: int | None) -
         capsule = array.__dlpack__(**options, max_version=(1, 0))
     except TypeError:  # From before DLPack 1.0.
         capsule = array.__dlpack__(**options)
-    return View._from_capsule(capsule, None if current is None else stream, name)
+    return View._from_capsule(capsule, current, name)
 
 
 def _current_stream(library: str, device: int) -> int | None:

@@ -1,5 +1,6 @@
 """The array protocols, devices, streams, threads and leaks, with arrays in device memory."""
 
+import ast
 import gc
 import sys
 import threading
@@ -146,6 +147,20 @@ def test_other_threads_run_during_a_call(integers):
     finally:
         sys.setswitchinterval(interval)
     assert turns > 0
+
+
+def test_the_stub_names_what_the_module_has():
+    def declared(body):
+        return {node.name: node for node in body if hasattr(node, "name") and node.name[1] != "_"}
+
+    def present(names):
+        return {name for name in names if name[1] != "_"}
+
+    stub = declared(ast.parse(Path(_native.__file__).with_name("_native.pyi").read_text()).body)
+    assert set(stub) == present(dir(_native))
+    for name, node in stub.items():
+        if isinstance(node, ast.ClassDef):
+            assert set(declared(node.body)) == present(dir(getattr(_native, name)))
 
 
 def resident_bytes():

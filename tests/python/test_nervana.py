@@ -57,8 +57,9 @@ def test_gather_scatter_and_onehot(ng, integers):
     values, order = integers(4, 3), [2, 0, 3]
     table, indices = ng.array(values), ng.array(np.reshape(order, (3, 1)), np.int32)
     assert_array_equal(value_of(ng, ng.take(table, indices, 0) * 2, (3, 3)), values[order] * 2)
-    table[indices] = table[indices].get() + 1
+    table[indices] += 1
     values[order] += 1
+    table[:, [1]] = values[:, [1]] = 7
     assert_array_equal(table.get(), values)
     assert_array_equal(value_of(ng, ng.onehot(indices, axis=0), (4, 3)), np.eye(4)[order].T)
 
@@ -95,6 +96,9 @@ def test_reductions(ng):
     normal = (a - ng.mean(a, axis=1)) / ng.std(a, axis=1)
     expected = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
     assert_allclose(value_of(ng, normal, x.shape), expected, atol=1e-5)
+    centered = ng.array(x)
+    centered -= ng.mean(centered, axis=0)
+    assert_allclose(centered.get(), x - x.mean(0), atol=1e-5)
     assert_allclose(ng.std(a, axis=0, out=ng.empty((1, 6))).get()[0], x.std(0), rtol=1e-5)
     assert ng.max(a, partial=ng.empty((5, 1)), out=ng.empty((1, 1))).get() == x.max()
     assert_array_equal(

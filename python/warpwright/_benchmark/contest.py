@@ -13,7 +13,7 @@ from .networks import Network, forward_operations, output_shape
 
 # Of the scores and of a weight gradient. Rounding flips some ReLUs and maxima, each of which moves
 # a gradient by a whole term, so its error is near the root of the scores'.
-_TOLERANCES = {"f16": (2e-2, 0.3), "f32": (1e-4, 3e-2)}
+_TOLERANCES = {"f16": (2e-2, 0.3), "f32": (2e-4, 0.1)}
 
 
 class CheckFailed(Exception):

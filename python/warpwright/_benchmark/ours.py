@@ -30,7 +30,7 @@ Terms: TypeAlias = Sequence[Array]
 # flag says whether this layer is to apply the derivative of a ReLU.
 Backward: TypeAlias = Callable[[Calls, Terms, bool], Terms]
 
-LEARNING_RATE = 1e-6  # For the sum of a batch's losses, which keeps fp16 gradients normal.
+LEARNING_RATE = 1e-7  # For the sum of a batch's losses, which keeps fp16 gradients normal.
 _ALIGNMENT = 128  # Elements.
 _LOSS_GRADIENT = "e = exp(y - max(y, axis=1)); e / sum(e, axis=1) - onehot(labels, axis=1)"
 

@@ -75,6 +75,9 @@ class NervanaGPU(Operations):
         """Runs a tree as one kernel."""
         require_value("an assignment", value)
         translation = Translation(out, value)
+        if out.take_array is not None and translation.reads(out.array):  # As in t[indices] += 1.
+            values = GPUTensor(self, out.shape, out.dtype, rounding=out.rounding)
+            translation = Translation(out, values.copy(value))
 
         def launch() -> None:
             evaluate(

@@ -48,6 +48,10 @@ class Translation:
         if not self._needs_axes:
             self._match_shapes(out.array)
 
+    def reads(self, array: Array) -> bool:
+        inputs = (each for name, each in self.operands.items() if name != "out")
+        return any(isinstance(each, Array) and each.address == array.address for each in inputs)
+
     def _match_shapes(self, out: Array) -> None:
         """Dense element-wise work goes by the count of elements alone."""
         arrays = {name: each for name, each in self.operands.items() if isinstance(each, Array)}

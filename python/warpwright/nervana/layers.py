@@ -166,7 +166,8 @@ class Inception(Layer):
         self._set_dimensions((C, D, H, W, N), (K, M, P, Q, N))
         self.flops = sum(layer.flops for layer in self._layers)
         largest = max(self._layers, key=lambda layer: layer.sizeF)
-        self.dimF, self.sizeF = largest.dimF, largest.sizeF  # For sizing a shared buffer.
+        # For sizing a shared buffer.
+        self.dimF, self.sizeF, self.dtypeU = largest.dimF, largest.sizeF, largest.dtypeU
 
     @classmethod
     def _complete(
