@@ -23,6 +23,10 @@ class Gathered(Operand):
             return Sweep(self.extent, self.depth, self.width, self.threads)
         return Sweep(self.depth, self.extent, self.width, self.threads, self.threads // self.depth)
 
+    @property
+    def edge_predicates(self) -> int:
+        return 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class GatheringTile(Tile):

@@ -7,6 +7,7 @@ from generator.expand import reject_unless
 
 WORD = 4  # Bytes in an element.
 REGISTERS_PER_SM = 65536
+SPARE_PREDICATES = 5  # The main loop takes the other two.
 SHARED_BYTES_PER_SM = 228 * 1024
 RESERVED_SHARED_BYTES = 1024  # What the driver keeps of each block's share.
 
@@ -56,6 +57,11 @@ class Copy:
     global_offset: int  # Bytes beyond that register.
     shared_offset: int  # Bytes beyond the thread's first copy.
     k: int  # Beyond the thread's first k.
+    inside: str = ""  # The predicate that says whether it lies before the end of its line.
+
+    @property
+    def conditions(self) -> tuple[int, str]:
+        return self.k, self.inside
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ class Operand:
 
     @cached_property
     def copies(self) -> list[Copy]:
-        """Rows and columns are clamped to the matrix, so only k can be an immediate offset."""
+        """A copy along k differs from its neighbour by an immediate offset."""
         runs = self.sweep.run_steps
         return [
             Copy(
@@ -111,6 +117,7 @@ class Operand:
                 global_offset=element * WORD if self.k_major else 0,
                 shared_offset=self.swept_offset(line, element),
                 k=element if self.k_major else line,
+                inside="" if self.k_major else f"{self.name}_inside_{j}",
             )
             for i, line in enumerate(self.sweep.line_steps)
             for j, element in enumerate(runs)
@@ -119,6 +126,10 @@ class Operand:
     @property
     def offset_registers(self) -> int:
         return self.copies[-1].offset_register + 1
+
+    @property
+    def edge_predicates(self) -> int:
+        return 0 if self.k_major else len(self.sweep.run_steps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +178,10 @@ class Tile:
                 f"{sweep.lines} lines of {sweep.run} elements do not divide evenly among "
                 f"{self.threads} threads",
             )
+        reject_unless(
+            self.a.edge_predicates + self.b.edge_predicates <= SPARE_PREDICATES,
+            f"a thread would copy from over {SPARE_PREDICATES} places along m and n",
+        )
         reject_unless(self.resident > 0, "a block does not fit an SM's registers or shared memory")
 
     @property
