@@ -36,16 +36,17 @@ class TensorCores : public Gemm {
     EXPECT_FALSE(used.empty()) << rig().library.refusal(problem, variant);
   }
 
-  static float split_product(float a, float b) {
-    const Problem problem = with("dtype=f32_split,m=1,n=1,k=1");
+  // The sum of `k` products a * b.
+  static float split_product(float a, float b, size_t k = 1) {
+    const Problem problem = with(fmt::format("dtype=f32_split,m=1,n=1,k={},batch_invariant=1", k));
     const Trial trial(rig().device, *rig().oracle, problem);
     const Contender contender =
         rig().library.plan(problem, rig().library.candidates(problem, split_variant).at(0));
     const Workspace workspace(rig().device, contender.workspace_bytes);
     ww_gemm_args args = trial.arguments();
     workspace.attach_to(args);
-    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), &a, sizeof a);
-    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), &b, sizeof b);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), std::vector(k, a).data(), 4 * k);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), std::vector(k, b).data(), 4 * k);
     contender.launch(args, rig().device.stream());
     return rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0];
   }
@@ -100,6 +101,16 @@ TEST_F(TensorCores, SplitF32TreatsInfinitiesAndNaNAsF32Does) {
   EXPECT_EQ(split_product(-infinity, -infinity), infinity);
   EXPECT_TRUE(std::isnan(split_product(infinity, 0)));
   EXPECT_TRUE(std::isnan(split_product(1, std::numeric_limits<float>::quiet_NaN())));
+  EXPECT_EQ(split_product(-infinity, 1, 300), -infinity);
+  EXPECT_EQ(split_product(0x1p120F, 1, 600), infinity);
+}
+
+// cuBLAS's most accurate kernel has 9.7e-8 on such data, on an H100.
+TEST_F(TensorCores, SplitF32sErrorDoesNotGrowWithK) {
+  const Problem problem = with("dtype=f32_split,m=16,n=16,k=6144,data=positive,batch_invariant=1");
+  const Trial trial(rig().device, *rig().oracle, problem);
+  const Candidate candidate = rig().library.candidates(problem, split_variant).at(0);
+  EXPECT_LT(trial.check(rig().library.plan(problem, candidate)).relative_error(), 9e-8);
 }
 
 }  // namespace
