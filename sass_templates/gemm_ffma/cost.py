@@ -4,12 +4,16 @@ from generator.expand import Value, ceil_div, define, gemm, maximum, minimum, se
 
 from .epilogue import WIDE_OUTPUT
 from .partition import Partition
-from .tile import WORD, Tile
+from .tile import WORD, Operand, Tile
 
 CYCLES_PER_MICROSECOND = 1900
 MEMORY_BYTES_PER_NANOSECOND = 2700
 CACHE_BYTES_PER_NANOSECOND = 4000
 MEMORY_LATENCY = 700
+# What one SM copies of an operand that it takes in short lines, or an element at a time.
+SLOW_COPY_BYTES_PER_NANOSECOND = 20
+# On an H100, a lone warp waits for the instructions of a longer loop to be fetched.
+LONGEST_CACHED_LOOP = 2000
 
 
 def cost(
@@ -34,13 +38,30 @@ def cost(
     output = starts * (tile_bytes // 128)
     parts = partition.tail_blocks + select(partition.streams, partition.tail, 0)
     has_room = (partition.spread == 0) & (blocks < tile.resident)
+    is_alone = together * tile.threads <= 128
+
+    def copying(operands: list[Operand]) -> Value:
+        stage_bytes = sum(operand.extent * tile.k * WORD for operand in operands)
+        return maximum(0, iterations * (stage_bytes // SLOW_COPY_BYTES_PER_NANOSECOND) - issue)
+
+    def overhang(x: Operand, extent: Value) -> Value:
+        return 0 if x.k_major or x.width > 1 else (x.extent - 1 - (extent - 1) % x.extent) * tile.k
+
     return {
+        "edge": iterations * maximum(overhang(tile.a, gemm.m), overhang(tile.b, gemm.n)) // (50 * together),
         "launch": 1500,
         "late_start": partition.spread * 300,
         "issue": issue,
-        # With one warp to a scheduler, nothing fills its stalls.
-        "lone_warp": select(together * tile.threads <= 128, issue // 16, 0),
-        "crowding": select(has_room, issue // (8 * blocks), 0),
+        # The fewer warps a scheduler has, the less fills their stalls.
+        "few_warps": issue * 16 // (together * tile.threads),
+        "fetching": select(is_alone, issue // 2, 0) if instructions > LONGEST_CACHED_LOOP else 0,
+        "crowding": select(has_room, issue // (3 * blocks), 0),
+        # Short blocks end early, and leave the long ones alone on their SMs.
+        "unevenness": select(
+            (whole_blocks > 0) & (tail_blocks > 0), partition.iterations * iteration_cycles // 12, 0
+        ),
+        "short_lines": copying([x for x in tile.operands if x.k_major]) // 4,
+        "narrow_copies": copying([x for x in tile.operands if not x.k_major and x.width == 1]) // 4,
         "memory": maximum(0, memory - issue),
         "contention": minimum(memory, issue) // 8,
         "starving": maximum(0, waiting - issue),
