@@ -83,6 +83,7 @@ class GemmTiny(Customisable):
             cost={
                 "launch": 1300,
                 "latency": maximum(ceil_div(gemm.k, depth * self.turns_at_once) - 1, 0) * 600,
+                "later_waves": (waves - 1) * 2000,
                 "main_loop": waves * (ceil_div(gemm.k, depth) * 300 + 100),
             },
             steps=[step],

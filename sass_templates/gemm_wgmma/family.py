@@ -24,7 +24,7 @@ from generator.expand import (
     u32,
 )
 
-from ..hopper.cost import loaded_bytes, memory_ns, repack_ns, step_ns
+from ..hopper.cost import common_terms, step_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
@@ -88,7 +88,6 @@ class GemmWgmma(Tiling):
 
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
         main_loop = waves * steps * step_ns(launch)
-        memory = memory_ns(launch)
         kernel = self.kernel("gemm_wgmma")
         stages: Value = self.stages
         fixed_bytes: Value = self.fixed_bytes
@@ -131,13 +130,10 @@ class GemmWgmma(Tiling):
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
             cost={
-                "launch": 700 + 2 * self.tile_n,
-                "main_loop": main_loop,
-                "memory": maximum(memory - main_loop, 0),
-                "contention": minimum(memory, main_loop) // 4,
-                "l2_traffic": launch.patches * cluster * steps * loaded_bytes(launch) // 80000,
+                **common_terms(launch, main_loop, launch.patches * cluster * steps),
+                "first_stages": minimum(self.stages, steps) * launch.stage_bytes // 400,
                 "epilogue": self._epilogue_ns(waves, steps),
-                "repack": repack_ns(launch),
+                "narrow_output": select(gemm.n % 8 == 0, 0, waves * 12 * self.tile_n),
             },
             steps=[repack_step(launch.a, launch.b), main],
         )

@@ -93,6 +93,7 @@ class GemmWgmmaSplit(Tiling):
         is_direct = 0 if self.is_custom else stores_directly
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
+        schedule = Schedule(launch, grid, cluster, occupancy, steps, stages)
         kernel = self.kernel("gemm_wgmma_split")
         main = Step(
             kernel=kernel,
@@ -131,7 +132,7 @@ class GemmWgmmaSplit(Tiling):
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost={
-                **Schedule(launch, grid, cluster, occupancy, steps, stages).cost(is_direct),
+                **schedule.cost(split, is_direct),
                 "reduce": reduction.cost_ns(),
             },
             steps=[repack_step(launch.a, launch.b), main, reduction.step()],

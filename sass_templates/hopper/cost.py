@@ -1,6 +1,6 @@
 """Estimates, in nanoseconds, that both wgmma families use. The rates were fitted on an H100."""
 
-from generator.expand import Expr, gemm, maximum, select, size_of
+from generator.expand import Expr, Value, gemm, maximum, minimum, select, size_of
 
 from .launch import Launch
 from .tiling import STAGE_DEPTH_BYTES
@@ -18,6 +18,16 @@ def loaded_bytes(launch: Launch) -> Expr:
     """What one block asks of L2 in a step."""
     a_bytes = launch.a_rows * STAGE_DEPTH_BYTES
     return a_bytes // launch.cluster_n + launch.tiling.b_bytes // launch.cluster_m
+
+
+def straddling_bytes(launch: Launch) -> Expr:
+    """The part of that from rows which do not start on a cache line, and so touch two."""
+    a, b = (
+        ~x.is_repacked & (x.source.leading * launch.element.size % 128 != 0)
+        for x in (launch.a, launch.b)
+    )
+    a_bytes = launch.a_rows * STAGE_DEPTH_BYTES // launch.cluster_n
+    return select(a, a_bytes, 0) + select(b, launch.tiling.b_bytes // launch.cluster_m, 0)
 
 
 def step_ns(launch: Launch) -> Expr:
@@ -48,6 +58,20 @@ def memory_ns(launch: Launch) -> Expr:
         b_bytes = b_bytes * select(is_cut, 135, 100) // 100
     d_bytes = gemm.m * gemm.n * launch.outputs * size_of(gemm.type_d)
     return (a_bytes + b_bytes + d_bytes) // DRAM_BYTES_PER_NS
+
+
+def common_terms(launch: Launch, main_loop: Expr, loads: Expr) -> dict[str, Value]:
+    """For a grid whose blocks take `loads` steps in all."""
+    memory = memory_ns(launch)
+    return {
+        "launch": 1200,
+        "main_loop": main_loop,
+        "memory": maximum(memory - main_loop, 0),
+        "contention": minimum(memory, main_loop) // 6,
+        "l2_traffic": loads * loaded_bytes(launch) // 60000,
+        "straddling": loads * straddling_bytes(launch) // 60000,
+        "repack": repack_ns(launch),
+    }
 
 
 def repack_ns(launch: Launch) -> Expr:
