@@ -1,6 +1,6 @@
 """The time that a product should take on an H100, as terms in nanoseconds."""
 
-from generator.expand import Value, ceil_div, define, gemm, maximum, minimum, select
+from generator.expand import Expr, Value, ceil_div, define, gemm, maximum, minimum, round_up, select
 
 from .epilogue import WIDE_OUTPUT
 from .partition import Partition
@@ -9,6 +9,7 @@ from .tile import WORD, Operand, Tile
 CYCLES_PER_MICROSECOND = 1900
 MEMORY_BYTES_PER_NANOSECOND = 2700
 CACHE_BYTES_PER_NANOSECOND = 4000
+ONE_LINE_BYTES_PER_NANOSECOND = 130
 MEMORY_LATENCY = 700
 # What one SM copies of an operand that it takes in short lines, or an element at a time.
 SLOW_COPY_BYTES_PER_NANOSECOND = 20
@@ -40,15 +41,17 @@ def cost(
     has_room = (partition.spread == 0) & (blocks < tile.resident)
     is_alone = together * tile.threads <= 128
 
-    def copying(operands: list[Operand]) -> Value:
+    def copying(operands: list[Operand]) -> Expr:
         stage_bytes = sum(operand.extent * tile.k * WORD for operand in operands)
         return maximum(0, iterations * (stage_bytes // SLOW_COPY_BYTES_PER_NANOSECOND) - issue)
 
-    def overhang(x: Operand, extent: Value) -> Value:
-        return 0 if x.k_major or x.width > 1 else (x.extent - 1 - (extent - 1) % x.extent) * tile.k
+    # Clamped rows of A all read its last row, and 16-byte copies take each read to L2.
+    clamped_rows = round_up(gemm.m, tile.m) - gemm.m
+    block_k = select(partition.whole > 0, partition.iterations, partition.share) * tile.k
+    repeated = clamped_rows * minimum(partition.tiles_n, gemm.sm_count) * block_k * WORD
+    rereading = maximum(0, repeated // ONE_LINE_BYTES_PER_NANOSECOND - issue)
 
     return {
-        "edge": iterations * maximum(overhang(tile.a, gemm.m), overhang(tile.b, gemm.n)) // (50 * together),
         "launch": 1500,
         "late_start": partition.spread * 300,
         "issue": issue,
@@ -62,6 +65,7 @@ def cost(
         ),
         "short_lines": copying([x for x in tile.operands if x.k_major]) // 4,
         "narrow_copies": copying([x for x in tile.operands if not x.k_major and x.width == 1]) // 4,
+        "rereading": rereading if tile.a.k_major and tile.a.width > 1 else 0,
         "memory": maximum(0, memory - issue),
         "contention": minimum(memory, issue) // 8,
         "starving": maximum(0, waiting - issue),

@@ -67,7 +67,7 @@ def epilogue_arguments() -> dict[str, Argument]:
 
 
 def reduction_steps(tile: Tile, partition: Partition) -> list[Step]:
-    """One of these follows a split. Its kernel suits the output's alignment and the parts' number."""
+    """One of these follows a split. Its kernel suits D's alignment and the number of parts."""
     many_parts = partition.tail_blocks > 4 * partition.tail
     return [
         _reduction(tile, partition, WIDE_OUTPUT & many_parts, width=4, rows=1, depth=12),

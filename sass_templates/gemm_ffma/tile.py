@@ -225,7 +225,7 @@ class Tile:
 
     @cached_property
     def b(self) -> Operand:
-        """B always lies along n: with both along k, half of the FFMAs would have a bank conflict."""
+        """B always lies along n: with both along k, half the FFMAs would have a bank conflict."""
         turned = self.transpose_b
         width = 4 if self.aligned and not turned else 1
         return Operand("b", self.n, self.k, turned, turned, width, self.threads, self.a.size)
