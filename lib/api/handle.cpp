@@ -99,18 +99,19 @@ void Handle::record(const Problem& problem) {
   }
 }
 
-std::size_t Handle::HashPlanKey::operator()(const PlanKey& key) const {
+std::size_t Handle::HashPlanKey::operator()(const PlanQuery& key) const {
+  const auto& [problem, workspace_limit, device] = key;
   const auto hash = [](const auto& fields) {
     return hash_words(std::bit_cast<std::array<std::int64_t, sizeof fields / 8>>(fields));
   };
-  return std::visit(hash, key.problem) ^ hash_words(std::array{key.workspace_limit, key.device});
+  return std::visit(hash, problem) + 31 * static_cast<std::size_t>(workspace_limit) + device;
 }
 
 std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constraints& constraints) {
   if (is_empty(problem)) return std::make_shared<Plan>();
   const std::shared_ptr<Session>& active = session();
   const CUdevice device = active->current_device();
-  const PlanKey key{problem, constraints.workspace_limit, device};
+  const PlanQuery key{problem, constraints.workspace_limit, device};
   const bool usual =
       constraints.variant.empty() && constraints.knobs.empty() && !constraints.ignore_tuning;
   if (usual) {

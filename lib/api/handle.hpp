@@ -2,6 +2,7 @@
 #pragma once
 
 #include <shared_mutex>
+#include <tuple>
 
 #include "lib/launch/plan.hpp"
 
@@ -42,15 +43,12 @@ class Handle {
   std::atomic<bool> cublas_scalars_on_device = false;
 
  private:
-  struct PlanKey {
-    Problem problem;
-    std::int64_t workspace_limit;
-    std::int64_t device;
-
-    bool operator==(const PlanKey&) const = default;
-  };
+  // Looking a plan up copies no problem.
+  using PlanKey = std::tuple<Problem, std::int64_t, CUdevice>;  // With the workspace limit.
+  using PlanQuery = std::tuple<const Problem&, std::int64_t, CUdevice>;
   struct HashPlanKey {
-    std::size_t operator()(const PlanKey& key) const;
+    using is_transparent = void;
+    std::size_t operator()(const PlanQuery& key) const;
   };
 
   void notify(const std::string& message) const;
@@ -71,7 +69,7 @@ class Handle {
 
   mutable std::shared_mutex mutex_;  // Guards the two below.
   std::shared_ptr<const Selector> selector_;
-  std::unordered_map<PlanKey, std::shared_ptr<const Plan>, HashPlanKey> plans_;
+  std::unordered_map<PlanKey, std::shared_ptr<const Plan>, HashPlanKey, std::equal_to<>> plans_;
 };
 
 }  // namespace warpwright::runtime

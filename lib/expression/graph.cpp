@@ -97,6 +97,10 @@ std::optional<NodeId> Graph::simplify(Operation operation, NodeId a, NodeId b, N
   if (operation == ceil_div && *right > 0 && std::has_single_bit(divisor)) {
     return apply(ceil_shift, a, this->constant(std::countr_zero(divisor)));
   }
+  if (operation == divide && *right > 1 && *right <= largest_inverted) {
+    const auto inverse = static_cast<std::int64_t>(~std::uint64_t{0} / divisor + 1);
+    return apply(divide_by_inverse, a, b, this->constant(inverse));
+  }
   return std::nullopt;
 }
 

@@ -35,7 +35,8 @@ namespace warpwright::runtime {
   OPERATION(min, 2, std::min(a, b))                                                       \
   OPERATION(max, 2, std::max(a, b))                                                       \
   OPERATION(ceil_log2, 1, a <= 1 ? 0 : std::bit_width(static_cast<std::uint64_t>(a - 1))) \
-  OPERATION(select, 3, a != 0 ? b : c)
+  OPERATION(select, 3, a != 0 ? b : c)                                                    \
+  OPERATION(divide_by_inverse, 3, quotient_by_inverse(a, b, c))
 
 enum class Operation : std::uint8_t {
   constant,
@@ -77,6 +78,16 @@ inline std::int64_t quotient(std::int64_t a, std::int64_t b) {
   if (b == 0) return 0;
   if (fit_32_bits(a, b)) return static_cast<std::uint32_t>(a) / static_cast<std::uint32_t>(b);
   return b == -1 ? saturating_subtract(0, a) : a / b;
+}
+
+// Dividing by a constant up to this is multiplying by its `inverse`, 2^64 / b + 1. That is exact
+// while the dividend times the divisor stays under 2^64.
+inline constexpr std::int64_t largest_inverted = 1 << 24;
+
+inline std::int64_t quotient_by_inverse(std::int64_t a, std::int64_t b, std::int64_t inverse) {
+  if (a >> 40 != 0) return quotient(a, b);
+  return static_cast<std::int64_t>(
+      static_cast<__uint128_t>(a) * static_cast<std::uint64_t>(inverse) >> 64);
 }
 
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) {

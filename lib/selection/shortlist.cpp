@@ -60,7 +60,9 @@ void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* mod
     const auto first_term = static_cast<std::uint32_t>(terms_.size());
     for (std::size_t index = 0; index < weights.size(); ++index) {
       const NodeId term = results[2 + index];
-      if (graph.constant_value(term) != 0) terms_.push_back({term, weights[index]});
+      if (weights[index] != 0 && graph.constant_value(term) != 0) {
+        terms_.push_back({term, weights[index]});
+      }
     }
     entries_.push_back({&variant, setting, legal, results[1], first_term,
                         static_cast<std::uint32_t>(terms_.size())});

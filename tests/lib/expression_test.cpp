@@ -98,6 +98,17 @@ TEST(Expression, SimplifyingKeepsTheValue) {
   }
 }
 
+TEST(Expression, DividesByAConstantExactly) {
+  constexpr std::int64_t limit = std::int64_t{1} << 40;
+  for (const std::int64_t divisor : {2, 3, 7, 60000, (1 << 24) - 1, 1 << 24, (1 << 24) + 1}) {
+    const std::int64_t multiple = (limit - 1) / divisor * divisor;
+    for (const std::int64_t m : {divisor - 1, divisor, -divisor - 1, multiple - 1, multiple,
+                                 limit - 1, limit, limit << 22}) {
+      EXPECT_EQ(value_of("m / " + std::to_string(divisor), {m, 0, 0}), m / divisor) << m;
+    }
+  }
+}
+
 TEST(Expression, ErrorsGiveTheCauseAndTheColumn) {
   const std::pair<std::string, const char*> cases[] = {
       {"m + tils", "unknown name 'tils' at column 5"},
