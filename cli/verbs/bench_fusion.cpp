@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "cli/measuring/flags.hpp"
+#include "cli/outputs.hpp"
 #include "cli/verb.hpp"
 #include "harness/fusion/measurement.hpp"
 #include "harness/records.hpp"
@@ -93,7 +94,10 @@ int bench_fusion(Options& options) {
   flags.add_to(options);
   options.parse();
   const std::vector<harness::FusionShape> shapes = flags.shapes();
-  if (!flags.csv.empty()) check_writable(flags.csv);
+  if (!flags.csv.empty()) {
+    for (const std::string& file : flags.files) require_other_file(flags.csv, file);
+    check_writable(flags.csv);
+  }
   harness::Rig rig(flags.rig);
   if (flags.peer && rig.device.is_emulator()) {
     throw Error(Failure::bad_input, "--peer needs a GPU: torch.compile cannot run on the emulator");

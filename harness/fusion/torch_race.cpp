@@ -17,8 +17,9 @@ constexpr const char* script =
     ;
 
 std::string library_path() {
-  void* library = reporting_status(
-      [] { return runtime::open_companion("libwarpwright.so", WW_ERROR_NO_DRIVER); });
+  const std::string name = fmt::format("libwarpwright.so.{}", WW_VERSION_MAJOR);
+  void* library =
+      reporting_status([&] { return runtime::open_companion(name, WW_ERROR_NO_DRIVER); });
   Dl_info origin{};
   dladdr(dlsym(library, "ww_create"), &origin);
   return origin.dli_fname;

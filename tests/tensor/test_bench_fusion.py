@@ -25,3 +25,12 @@ def test_every_expression_is_checked_and_gets_a_row(run_command, tmp_path):
 )
 def test_bad_flags(run_command, line, complaint):
     assert complaint in run_command("bench", "fusion", *line.split(), status=2).stderr
+
+
+def test_the_shape_file_is_never_overwritten(run_command, tmp_path):
+    shapes, text = tmp_path / "shapes.csv", "expression,rows,columns\ncopy,4,4\n"
+    shapes.write_text(text)
+    run_command(
+        "bench", "fusion", "--shapes", shapes, "--csv", shapes, "--device", "emulator", status=2
+    )
+    assert shapes.read_text() == text
