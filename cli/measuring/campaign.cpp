@@ -23,7 +23,8 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
     throw Error(Failure::bad_input,
                 fmt::format("--prune is {}, but must be at least 1, or 0 for none", flags.prune));
   }
-  for (const std::string& path : {flags.csv, flags.candidates, flags.report}) check_writable(path);
+  for (const std::string& path : {flags.csv, flags.candidates, flags.report})
+    flags.shapes.check_output(path);
   std::vector<Shape> shapes;
   size_t index = 0;
   for (const Shape& shape : flags.shapes.read({{"data", "normal"}})) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "cli/outputs.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -105,6 +106,11 @@ bool ShapeFlags::given() const {
 
 bool ShapeFlags::sets(const std::string& name) const {
   return harness::parse_settings(join(settings, ",")).contains(name);
+}
+
+void ShapeFlags::check_output(const std::string& path) const {
+  check_writable(path);
+  for (const std::string& file : files) require_other_file(path, file);
 }
 
 std::vector<std::string> ShapeFlags::dtypes() const {

@@ -22,6 +22,8 @@ struct ShapeFlags {
   bool given() const;
   bool sets(const std::string& name) const;
   std::vector<std::string> dtypes() const;
+  // As check_writable(), and also fails if `path` is one of the shape files.
+  void check_output(const std::string& path) const;
   // Throws Error if there are none. Without an operation, they are products.
   std::vector<harness::Shape> read(const harness::Settings& defaults = {}) const;
 

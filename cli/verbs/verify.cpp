@@ -265,7 +265,7 @@ int verify(Options& options) {
     flags.rig.allocation = memory == "exact" ? Allocation::exact : Allocation::pooled;
   if (flags.knob_settings == 0)
     throw Error(Failure::bad_input, "--knob-settings must be at least 1");
-  check_writable(flags.csv);
+  flags.shapes.check_output(flags.csv);
   const ShapeFlags& shapes = flags.shapes;
   const bool has_shapes = shapes.given();
   const std::vector<harness::Shape> given =

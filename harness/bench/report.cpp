@@ -134,10 +134,10 @@ std::string roofline(const Summary& summary, const Ceilings& ceilings, const std
   svg +=
       R"svg(<text x="388" y="338" text-anchor="middle">operations for each byte moved</text>)svg"
       R"svg(<text transform="translate(12 156) rotate(-90)" text-anchor="middle">TFLOP/s</text>)svg"
-      R"(<circle class="ours" cx="560" cy="266" r="4"/><text x="570" y="270">Warpwright</text>)";
+      R"(<circle class="ours" cx="80" cy="334" r="4"/><text x="90" y="338">Warpwright</text>)";
   if (!peer.empty()) {
     svg += fmt::format(
-        R"(<circle class="peer" cx="560" cy="284" r="4"/><text x="570" y="288">{}</text>)",
+        R"(<circle class="peer" cx="580" cy="334" r="4"/><text x="590" y="338">{}</text>)",
         escaped(peer));
   }
   for (const Point& point : points) {

@@ -38,6 +38,15 @@ def test_bench_writes_a_row_a_shape_and_a_row_a_candidate(measure, shapes, tmp_p
     assert report["summaries"][0]["gain_over_untuned"] == pytest.approx(math.prod(gains) ** (1 / 3))
 
 
+@pytest.mark.parametrize(
+    ("verb", "flag"), [("bench", "--csv"), ("bench", "--report"), ("verify", "--csv")]
+)
+def test_results_never_replace_the_shape_file(measure, shapes, verb, flag):
+    before = shapes.read_text()
+    assert "the input too" in measure(verb, "--shapes", shapes, flag, shapes, status=2).stderr
+    assert shapes.read_text() == before
+
+
 def test_a_wrong_candidate_is_never_timed(measure, shapes, tmp_path):
     arguments = ("--variant", "*_split", "--best", "--candidates", tmp_path / "all.csv")
     output = measure("bench", "--shapes", shapes, *arguments, status=1).stdout
