@@ -70,6 +70,7 @@ Json describe_library(const runtime::Selector& selector) {
     for (const auto& knob : variant.rules().knobs) knobs[std::string(knob.name)] = knob.values;
     report["variants"].push_back({{"name", variant.name},
                                   {"family", variant.family},
+                                  {"operation", variant.operation},
                                   {"hash", variant.hash},
                                   {"tile", variant.tile},
                                   {"targets", targets},

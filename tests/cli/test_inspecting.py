@@ -38,7 +38,8 @@ def test_explain_accounts_for_every_variant(explain, variants):
     assert times == sorted(times)
     assert report["chosen"] == report["candidates"][0]
     assert all(entry["reason"] for entry in report["illegal"])
-    assert {entry["variant"] for entry in report["candidates"] + report["illegal"]} == set(variants)
+    products = {name for name, variant in variants.items() if variant["operation"] == "gemm"}
+    assert {entry["variant"] for entry in report["candidates"] + report["illegal"]} == products
 
 
 def test_explain_keeps_within_a_workspace(explain):
@@ -69,7 +70,7 @@ def test_explain_names_the_nearest_supported_problem(explain):
     ("arguments", "message"),
     [
         (["--gpu", "h1000"], "these are: a100"),
-        (["--gpu", "h100", "--sm-count", 0], "sm_count is 0"),
+        (["--gpu", "h100", "--sm-count", 0], "--sm-count is 0"),
         (["--gpu", "h100", "--catalog", "absent"], "could not open absent"),
         (["--gpu", "h100", "--tuning", __file__], "is not JSON"),
     ],
