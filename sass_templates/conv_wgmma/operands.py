@@ -30,12 +30,18 @@ class Operand:
 
 
 def activations(
-    name: str, tensor: Tensor, alignment: Expr, channels: Expr, multiple: int, size: int
+    name: str,
+    tensor: Tensor,
+    alignment: Expr,
+    channels: Expr,
+    multiple: int,
+    size: int,
+    groups: Expr = conv.groups,
 ) -> Operand:
     """An input or an output gradient, with each group's channels padded to a multiple."""
     padded = define(f"{name}_channels", round_up(channels, multiple))
     is_packed = define(f"packs_{name}", ~CHANNELS_LAST | (alignment < 16) | (padded != channels))
-    pitch = conv.groups * padded
+    pitch = groups * padded
     packed = Workspace(
         f"packed_{name}", is_packed * conv.n * product(tensor.extents) * pitch * size
     )
@@ -43,7 +49,7 @@ def activations(
         form="activations",
         tensor=tensor,
         rows=with_batch(pixels_of(tensor), pitch),
-        columns=in_order([Digit(padded, c=1, limit=channels), Digit(conv.groups, c=channels)]),
+        columns=in_order([Digit(padded, c=1, limit=channels), Digit(groups, c=channels)]),
         runs_along_rows=~CHANNELS_LAST,
     )
     pointer = select(is_packed, packed, tensor.pointer)

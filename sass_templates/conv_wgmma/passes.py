@@ -23,39 +23,46 @@ from ..convolution.work import Work
 from ..hopper.tiling import Tiling
 from . import transposed
 from .gather import LEAST_SPAN_BYTES, Images
+from .groups import UNMERGED, Groups, mergeable
 from .kernels import SplitPixels
 from .operands import Operand, activations, prepared_filter
 from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
 
-# GEMM's epilogue gives every matrix of a batch the same bias.
-_CAN_FINISH = CHANNELS_LAST & ((conv.groups == 1) | ~conv.has_bias)
 
-
-def input_images(size: int) -> Operand:
+def input_images(size: int, groups: Groups = UNMERGED) -> Operand:
     tensor, multiple = like_input(conv.input), LEAST_SPAN_BYTES // size
-    return activations("input", tensor, conv.align_input, conv.group_c, multiple, size)
+    return activations("input", tensor, conv.align_input, groups.c, multiple, size, groups.count)
 
 
-def output_gradient(size: int, multiple_bytes: int = LEAST_SPAN_BYTES) -> Operand:
+def output_gradient(
+    size: int, groups: Groups = UNMERGED, multiple_bytes: int = LEAST_SPAN_BYTES
+) -> Operand:
     tensor, alignment = like_output(conv.output_gradient), conv.align_output_gradient
-    return activations("gradient", tensor, alignment, conv.group_k, multiple_bytes // size, size)
+    multiple = multiple_bytes // size
+    return activations("gradient", tensor, alignment, groups.k, multiple, size, groups.count)
 
 
-def filter_rows(channels: Expr, pointer: Expr) -> LayoutChange:
+def _can_finish(groups: Groups) -> Expr:
+    """GEMM's epilogue gives every matrix of a batch the same bias."""
+    return CHANNELS_LAST & ((groups.count == 1) | ~conv.has_bias)
+
+
+def filter_rows(channels: Expr, pointer: Expr, groups: Groups = UNMERGED) -> LayoutChange:
     """A channels-last filter with padded channels."""
     tensor = like_filter(pointer)
+    filters = [*groups.filters(groups.k), Digit(groups.count, n=groups.k)]
     return LayoutChange(
         form="filter",
         tensor=tensor,
-        rows=[Digit(conv.k, n=1, dense=conv.taps * channels)],
-        columns=in_order([Digit(channels, c=1, limit=conv.group_c), *pixels_of(tensor)]),
+        rows=in_order(filters, conv.taps * channels),
+        columns=in_order([*groups.channels(channels), *pixels_of(tensor)]),
         runs_along_rows=BATCH_LAST,
     )
 
 
-def forward_filter(channels: Expr, size: int) -> tuple[Expr, Work]:
+def forward_filter(channels: Expr, size: int, groups: Groups = UNMERGED) -> tuple[Expr, Work]:
     is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (channels != conv.group_c)
-    change = filter_rows(channels, conv.filter)
+    change = filter_rows(channels, conv.filter, groups)
     return prepared_filter(change, size, define("packs_filter", is_packed))
 
 
@@ -65,50 +72,49 @@ def can_transpose_filter(tiling: Tiling) -> Expr:
     return CHANNELS_LAST & is_aligned & int(tiling.element.transposes)
 
 
-def _channels(count: Expr, group_stride: Expr) -> list[Digit]:
+def _channels(groups: Groups, count: Expr, group_stride: Expr) -> list[Digit]:
     """The columns of staged sums."""
     return [
         Digit(round_up(count, 4), c=1, dense=1, limit=count),
-        Digit(conv.groups, c=count, dense=group_stride),
+        Digit(groups.count, c=count, dense=group_stride),
     ]
 
 
 def forward(tiling: Windows) -> Work:
-    size = tiling.element.size
-    x = input_images(size)
-    weights, preparing = forward_filter(x.channels, size)
-    sums = Sums(conv.n * conv.output_pixels, conv.group_k, conv.groups, _CAN_FINISH)
-    images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
+    size, groups = tiling.element.size, mergeable()
+    x = input_images(size, groups)
+    weights, preparing = forward_filter(x.channels, size, groups)
+    sums = Sums(conv.n * conv.output_pixels, groups.k, groups.count, _can_finish(groups))
+    images = Images(x.pointer, groups.count, x.channels, WINDOWS)
     result = like_output(conv.result)
     finishing = LayoutChange(
         form="output",
         tensor=result,
         rows=with_batch(pixels_of(result), sums.pitch),
-        columns=_channels(conv.group_k, sums.group_stride),
+        columns=_channels(groups, groups.k, sums.group_stride),
         runs_along_rows=~CHANNELS_LAST,
-    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (conv.group_k % 4 == 0))
-    return (
-        preparing + x.packing + sum_over_windows(tiling, images, Filter(weights), sums) + finishing
-    )
+    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (groups.k % 4 == 0))
+    multiplying = sum_over_windows(tiling, images, Filter(weights), sums)
+    return groups.limits(has_zeros=True) + preparing + x.packing + multiplying + finishing
 
 
 def input_gradient(tiling: Windows) -> Work:
-    size = tiling.element.size
-    dy, sides = output_gradient(size), [transposed.Side(x) for x in WINDOWS]
+    size, groups = tiling.element.size, mergeable()
+    dy, sides = output_gradient(size, groups), [transposed.Side(x) for x in WINDOWS]
     is_plain = ~transposed.IS_STRIDED & (dy.channels == conv.group_k)
     in_place = define("filter_in_place", can_transpose_filter(tiling) & is_plain)
     # Each pixel of a patch starts on a quad of the sums.
-    channels = define("patch_channels", round_up(conv.group_c, select(transposed.IS_STRIDED, 4, 1)))
-    spread = transposed.spread_filter(sides, channels, dy.channels)
+    channels = define("patch_channels", round_up(groups.c, select(transposed.IS_STRIDED, 4, 1)))
+    spread = transposed.spread_filter(sides, channels, dy.channels, groups)
     weights, preparing = prepared_filter(spread, size, ~in_place)
     windows = tuple(side.window for side in sides)
     sums = Sums(
         conv.n * product(x.outputs for x in windows),
         channels * product(side.reached for side in sides),
-        conv.groups,
-        _CAN_FINISH & ~transposed.IS_STRIDED,
+        groups.count,
+        _can_finish(groups) & ~transposed.IS_STRIDED,
     )
-    images = Images(dy.pointer, conv.groups, dy.channels, windows)
+    images = Images(dy.pointer, groups.count, dy.channels, windows)
 
     inside = in_order([Digit.along(x.forward, x.reached) for x in sides], channels)
     *patches, batch = in_order([*(x.patches for x in sides), Digit(conv.n, n=1)], sums.pitch)
@@ -120,21 +126,20 @@ def input_gradient(tiling: Windows) -> Work:
         tensor=like_input(conv.result),
         origin=tuple(side.origin for side in sides),
         rows=batch_first([*pixels, batch]),
-        columns=_channels(conv.group_c, sums.group_stride),
+        columns=_channels(groups, groups.c, sums.group_stride),
         runs_along_rows=~CHANNELS_LAST,
-    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (conv.group_c % 4 == 0))
+    ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (groups.c % 4 == 0))
     multiplying = sum_over_windows(tiling, images, Filter(weights, in_place), sums)
-    return transposed.limits(sides) + preparing + dy.packing + multiplying + finishing
+    limits = groups.limits(has_zeros=True) + transposed.limits(sides)
+    return limits + preparing + dy.packing + multiplying + finishing
 
 
 def filter_gradient(tiling: SplitPixels) -> Work:
-    size = tiling.element.size
-    x, dy = input_images(size), output_gradient(size, 16)
+    size, groups = tiling.element.size, mergeable()
+    x, dy = input_images(size, groups), output_gradient(size, groups, 16)
     is_direct = CHANNELS_LAST & (x.channels == conv.group_c)
-    sums = Sums(
-        conv.group_k, conv.taps * x.channels, conv.groups, is_direct, are_groups_stacked=True
-    )
-    images = Images(x.pointer, conv.groups, x.channels, WINDOWS)
-    finishing = filter_rows(x.channels, conv.result).finish(sums.slice, sums.is_staged)
+    sums = Sums(groups.k, conv.taps * x.channels, groups.count, is_direct, are_groups_stacked=True)
+    images = Images(x.pointer, groups.count, x.channels, WINDOWS)
+    finishing = filter_rows(x.channels, conv.result, groups).finish(sums.slice, sums.is_staged)
     multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
-    return x.packing + dy.packing + multiplying + finishing
+    return groups.limits(has_zeros=False) + x.packing + dy.packing + multiplying + finishing

@@ -23,6 +23,7 @@ from ..convolution.axes import (
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
 from .gather import in_cells
+from .groups import UNMERGED, Groups
 from .operands import ZEROS_RULED_OUT
 
 
@@ -91,12 +92,14 @@ class Side:
 IS_STRIDED = any_of(*(x.stride > 1 for x in WINDOWS))
 
 
-def spread_filter(sides: list[Side], group_c: Expr, group_k: Expr) -> LayoutChange:
+def spread_filter(
+    sides: list[Side], group_c: Expr, group_k: Expr, groups: Groups = UNMERGED
+) -> LayoutChange:
     """The numbers of channels include padding."""
     taps = [Digit.along(x.forward, x.window.taps * x.cell, -x.forward.stride) for x in sides]
-    depth = [Digit(group_k, n=1, limit=conv.group_k), *taps]
+    depth = [*groups.filters(group_k), *taps]
     pixels = [Digit.along(x.forward, x.reached) for x in sides]
-    columns = [Digit(group_c, c=1, limit=conv.group_c), *pixels, Digit(conv.groups, n=conv.group_k)]
+    columns = [*groups.channels(group_c), *pixels, Digit(groups.count, n=groups.k)]
     return LayoutChange(
         form="spread_filter",
         tensor=like_filter(conv.filter),

@@ -7,6 +7,7 @@ import pytest
 
 SHAPES = Path(__file__).parents[2] / "benchmarks/shapes"
 LAYER = "-n 3 --image 10x12 --filter 3x3 --pad 1"
+GROUPED = "-n 1 -c 64 -k 128 --image 3x4x5 --filter 2x2x2 --pad 1"
 FIRST_LAYER = "-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2"
 
 
@@ -38,6 +39,9 @@ def explain(run_command):
         ("scatter_f16_input_gradient_128x64x64", "pairing=1", f"{LAYER} -c 8 -k 80 --stride 2"),
         ("scatter_f16_forward_128x64x64", "pairing=1", f"{LAYER} -c 128 -k 12 --set groups=2"),
         ("strip_f16_input_gradient_256x64x64", "", f"{LAYER} -c 136 -k 80 --set beta=1"),
+        ("wgmma_f16_forward_128x64x64", "merge=1", f"{GROUPED} --set groups=16"),
+        ("wgmma_f16_input_gradient_128x64x64", "merge=1", f"{GROUPED} --stride 2 --set groups=16"),
+        ("wgmma_split_f16_filter_gradient_64x128x64", "merge=1", f"{GROUPED} --set groups=16"),
         ("narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
         ("narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
         ("narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
@@ -67,7 +71,7 @@ def test_layers_of_many_channels_run_on_hoppers_own_kernels(explain, suite):
     [
         (f"{FIRST_LAYER} --layout channels_first", "conv_first_layer"),
         (f"{FIRST_LAYER} --pass forward --workspace 0", "conv_few_channels"),
-        ("-n 32 -c 96 -k 96 --image 56x56 --filter 3x3 --pad 1 --set groups=96", "conv_depthwise"),
+        ("-n 32 -c 72 -k 72 --image 56x56 --filter 3x3 --pad 1 --set groups=72", "conv_depthwise"),
         # Beyond TMA's strides, and its offsets.
         ("-n 32 -c 64 -k 64 --image 90x90 --filter 3x3 --stride 9 --pass forward", "conv_portable"),
         ("-n 32 -c 64 -k 64 --image 900 --filter 2 --set dilation_w=256", "conv_portable"),
