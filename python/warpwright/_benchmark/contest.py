@@ -56,12 +56,12 @@ def measure(
     by_layer: bool,
 ) -> Iterator[Row]:
     """A total for each layout, and then the fastest layout's layers. The peer is in its fastest."""
-    models = [ours.Training(network, dtype, layout) for layout in layouts]
-    peers = []
     if has_peer:
         from . import peer
 
-        peers = [peer.Training(network, models[0], layout) for layout in peer.LAYOUTS]
+        peer.release_memory()
+    models = [ours.Training(network, dtype, layout) for layout in layouts]
+    peers = [peer.Training(network, models[0], each) for each in peer.LAYOUTS] if has_peer else []
     for model in models:
         model.find_gradients()
         if not np.isfinite(model.scores.get()).all():

@@ -35,6 +35,11 @@ def _tensor(array: Array) -> Tensor:
     return torch.from_numpy(array.get()) if _native.is_emulator() else torch.from_dlpack(array)
 
 
+def release_memory() -> None:
+    """PyTorch would keep one network's memory from our side of the next."""
+    torch.cuda.empty_cache()
+
+
 class Training:
     """Starts from copies of `model`'s input and weights."""
 
