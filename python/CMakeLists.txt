@@ -25,6 +25,9 @@ target_link_libraries(warpwright_python PRIVATE warpwright ww_driver_table ${CMA
 set_target_properties(warpwright_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/lib)
+# A RUNPATH would hide the interpreter's own search path. In a conda environment we would then load
+# the system's libstdc++, which may be too old for a PyTorch that is imported later.
+target_link_options(warpwright_python PRIVATE LINKER:--disable-new-dtags)
 set(companions warpwright_emulator warpwright_fusion)
 add_dependencies(warpwright_python warpwright_command ${companions})
 

@@ -31,9 +31,14 @@ def assert_same_gradients(ours, theirs, *inputs):
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
+def test_it_can_be_imported_before_pytorch(run_python):
+    run_python("-c", "import warpwright.torch")
+
+
 def test_plain_functions_take_tensors():
     a, b = torch.randn(5, 8, dtype=torch.bfloat16), torch.randn(3, 8, dtype=torch.bfloat16)
     torch.testing.assert_close(ww.matmul(a, nn.Parameter(b).T), a @ b.T)
+    assert ww.matmul(a[0], b[0]).shape == ()
     assert ww.linear(a, b, dtype=torch.float32).dtype == torch.float32
     with pytest.raises(TypeError, match="b has the type complex64"):
         ww.matmul(a, b.T.to(torch.complex64))
