@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -108,6 +109,9 @@ struct Kernel {
   // functions that the kernel calls.
   bool foreign = false;
   int declared_registers = 0;  // What the cubin of foreign code says it needs.
+  // The labels that an indirect branch can reach, by the branch's tag. One that has no entry can
+  // reach any label whose address is taken.
+  std::map<int32_t, std::vector<int32_t>> jump_targets;
 
   SourceLocation locate(const Place& where) const {
     if (where.file == Place::no_file) {

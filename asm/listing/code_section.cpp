@@ -47,6 +47,28 @@ void require_allowed(const std::vector<Freeze>& freezes, const CodeSection& sect
   }
 }
 
+// A branch's record is believed only while the data still holds the table that it describes.
+void note_jump_targets(Kernel& kernel, const JumpTables& tables) {
+  std::unordered_map<std::string_view, int32_t> targets;
+  for (int32_t index = 0; index < std::ssize(kernel.labels); ++index) {
+    Label& label = kernel.labels[index];
+    if (!tables.labels.contains(label.name)) continue;
+    label.address_taken = true;
+    targets[label.name] = index;
+  }
+  for (const Statement& statement : kernel.statements) {
+    if (statement.tag < 0) continue;
+    const auto record = tables.declared.find(kernel.labels[statement.tag].name);
+    if (record == tables.declared.end()) continue;
+    const auto& data = tables.entries;
+    const auto& table = record->second;
+    if (std::search(data.begin(), data.end(), table.begin(), table.end()) == data.end()) continue;
+    for (const std::string_view name : table) {
+      if (targets.contains(name)) kernel.jump_targets[statement.tag].push_back(targets[name]);
+    }
+  }
+}
+
 // Returns how many threads a block may have, or 0 if the records do not say.
 int update_kernel_records(Section& info, Section& text, bool old_format, const Resources& needs) {
   std::vector<InfoRecord> records = read_info(info.data);
@@ -93,8 +115,7 @@ bool raise_register_count(Elf& elf, Section& info, uint32_t section, uint32_t co
 
 }  // namespace
 
-CodeSection read_code_section(Scanner& scanner, const std::string& target,
-                              const std::unordered_set<std::string_view>& in_tables,
+CodeSection read_code_section(Scanner& scanner, const std::string& target, const JumpTables& tables,
                               const AssembleOptions& options) {
   CodeSection section;
   Kernel& kernel = section.kernel;
@@ -125,7 +146,7 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target,
   }
   scanner.rewind(end);
   names.finish();
-  for (Label& label : kernel.labels) label.address_taken |= in_tables.contains(label.name);
+  note_jump_targets(kernel, tables);
 
   const Isa* isa = find_isa(target);
   lower(kernel, target, options);

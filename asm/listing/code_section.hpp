@@ -1,6 +1,7 @@
 // One section of code in a listing: reading it, encoding it, and making the cubin follow an edit.
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "asm/assemble.hpp"
@@ -16,9 +17,16 @@ struct CodeSection {
   std::optional<Resources> needs;  // Measured if the code has been edited.
 };
 
-// Reads from after `.code` to the next section. Indirect branches may reach the labels `in_tables`.
-CodeSection read_code_section(Scanner& scanner, const std::string& target,
-                              const std::unordered_set<std::string_view>& in_tables,
+// What the sections before the code say about its indirect branches.
+struct JumpTables {
+  std::unordered_set<std::string_view> labels;  // Those that the program's data holds.
+  std::vector<std::string_view> entries;        // The same in their order, with repeats.
+  // From .nv.info: each branch's table, by the branch's tag.
+  std::unordered_map<std::string_view, std::vector<std::string_view>> declared;
+};
+
+// Reads from after `.code` to the next section.
+CodeSection read_code_section(Scanner& scanner, const std::string& target, const JumpTables& tables,
                               const AssembleOptions& options);
 
 // Raises the counts of registers and barriers as far as needed, and lists the exits anew.

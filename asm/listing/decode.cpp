@@ -219,6 +219,8 @@ class Decoder {
 
   void follow_jump_tables() {
     for (const auto& [branch, targets] : code_.jump_targets) {
+      std::vector<int32_t>& labels = kernel_.jump_targets[label_index(code_.tag(branch))];
+      for (const auto target : targets) labels.push_back(label_index(code_.label(target)));
       if (mark_table(targets)) continue;
       freeze(branch / instruction_bytes, "has a jump table that is not in constant bank 2");
     }

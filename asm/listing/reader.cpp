@@ -248,10 +248,25 @@ class ListingReader {
 
     const uint64_t payload = section().data.size();
     if (bytes) read_bytes();
+    const size_t first_word = fixups_.size();
     if (words && !scanner_.at_statement_end()) read_numbers(4);
+    if (record.attribute == attribute::indirect_branches) {
+      note_branches(std::span(fixups_).subspan(first_word));
+    }
     const uint64_t size = section().data.size() - payload;
     if (size > UINT16_MAX) scanner_.fail(where, "a record holds at most 65,535 bytes");
     store(section().data, payload - 2, static_cast<uint16_t>(size));
+  }
+
+  // Each entry has the branch, a word that is zero, a count, and that many targets.
+  void note_branches(std::span<const Fixup> words) {
+    while (words.size() >= 3) {
+      const auto count = static_cast<size_t>(words[2].value.number);
+      if (count > words.size() - 3) return;
+      auto& targets = tables_.declared[words[0].value.plus];
+      for (const Fixup& target : words.subspan(3, count)) targets.push_back(target.value.plus);
+      words = words.subspan(3 + count);
+    }
   }
 
   void read_bytes() {
@@ -303,7 +318,9 @@ class ListingReader {
 
   // The passes must know where an indirect branch can go before they see the code.
   void note_table_entry(const Value& entry) {
-    if (in_tables_.insert(entry.plus).second && edited_labels_.contains(std::string(entry.plus))) {
+    tables_.entries.push_back(entry.plus);
+    if (tables_.labels.insert(entry.plus).second &&
+        edited_labels_.contains(std::string(entry.plus))) {
       scanner_.fail(
           entry.place,
           fmt::format("'{}' is in edited code, so a table that holds it must come before that code",
@@ -312,7 +329,7 @@ class ListingReader {
   }
 
   void read_code() {
-    CodeSection code = read_code_section(scanner_, target_, in_tables_, options_);
+    CodeSection code = read_code_section(scanner_, target_, tables_, options_);
     const auto define = [&](const std::string& name, int64_t address) {
       const auto [entry, is_new] = addresses_.emplace(name, address);
       if (!is_new) entry->second = ambiguous;
@@ -370,7 +387,7 @@ class ListingReader {
   std::vector<Fixup> fixups_;
   std::unordered_map<std::string, int64_t> addresses_;
   std::vector<std::pair<uint32_t, CodeSection>> edited_;
-  std::unordered_set<std::string_view> in_tables_;
+  JumpTables tables_;
   std::unordered_set<std::string> edited_labels_;
   int64_t zeros_ = 0;
 };

@@ -103,6 +103,11 @@ class Edges {
   }
 
   void link_to_taken_addresses(int node) {
+    const auto known = code_.kernel.jump_targets.find(code_.statement(node).tag);
+    if (known != code_.kernel.jump_targets.end()) {
+      for (const int32_t label : known->second) link(node, label_nodes_[label]);
+      return;
+    }
     for (size_t label = 0; label < label_nodes_.size(); ++label) {
       const bool taken = code_.kernel.labels[label].address_taken || !code_.kernel.foreign;
       if (taken) link(node, label_nodes_[label]);

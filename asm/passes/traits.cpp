@@ -61,13 +61,14 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   if (kind.pipe == Pipe::transcendent) {
     return {transcendent, Queue::transcendent, Queue::transcendent, 12, 24};
   }
-  if (kind.pipe == Pipe::texture) return {opcode, Queue::none, Queue::none, 40, 400};
+  if (kind.pipe == Pipe::texture) return {opcode, Queue::texture, Queue::texture, 40, 400};
   if (opcode.text().starts_with('U')) return {bulk, Queue::bulk, Queue::none, 40, 40, true};
   if (opcode == fence) return {opcode, Queue::none, Queue::none, 16, 32, false, true};
   if (opcode == ldgsts) return {opcode, Queue::copy, Queue::none, 48, 400};
   if (opcode == syncs) return {opcode, Queue::mbarrier, Queue::none, 20, 40};
   if (opcode == s2ur) return {opcode, Queue::none, Queue::special, 16, 32};
   if (opcode == shfl) return {opcode, Queue::memory, Queue::shared, 20, 32};
+  if (opcode.text() == "QSPC") return {opcode, Queue::memory, Queue::none, 16, 32};
   if (kind.ordered || spaces == 0 || spaces == space::constant) {
     return {opcode, Queue::none, Queue::none, 16, 32};
   }

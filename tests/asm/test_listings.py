@@ -110,6 +110,22 @@ def test_hazards_are_followed_through_jump_tables():
         tools.assemble(loading.replace(f"{label}:", f"{label}: {{= stall=6}} MOV R91, R90 ;"))
 
 
+def test_an_indirect_branch_reaches_its_own_table_only(run_command, tmp_path):
+    cubin = tmp_path / "switches.cubin"
+    source = tools.KERNELS.with_name("switches.cu")
+    tools.succeed(tools.tool("nvcc"), "-arch=sm_90a", "-cubin", source, "-o", cubin)
+    listing = tools.disassemble(cubin.read_bytes())
+    (_, first), *_, (branch, last) = re.findall(r"(.* BRX .*)\n(\.L\w+):", listing)
+    # A load is pending at the last branch, and the first switch uses its register.
+    edited = listing.replace(branch, "{= stall=2 write=5} LDS R90, [RZ] ;\n" + branch)
+    edited = edited.replace(f"{first}:", f"{first}: {{= stall=6}} MOV R91, R90 ;")
+    cubin.write_bytes(tools.assemble(edited))
+    run_command("check", cubin)
+
+    with pytest.raises(tools.Refused, match="R90 is read before the LDS"):
+        tools.assemble(edited.replace(f".u32 {last}", f".u32 {first}"))
+
+
 def test_frozen_code_may_be_edited_in_place():
     edited = edit(listing_of("sm_90a", "-lineinfo"), "stream", r"FADD ", "FADD.FTZ ")
     assert "FADD.FTZ" in tools.read_with(tools.assemble(edited), tools.tool("nvdisasm"), "-c")

@@ -38,6 +38,16 @@ TEST(Check, TakesTheReadScoreboardForThePredicateOfAGenericAtomic) {
             "");
 }
 
+TEST(Check, KnowsTheOrderOfTextureLoadsAndOfSpaceQueries) {
+  EXPECT_EQ(check("TLD.LZ RZ, R0, R2, UR4, 0x0, 1D, 0x1 ;\n"
+                  "{stall=2 write=0} TLD.LZ RZ, R1, R3, UR4, 0x0, 1D, 0x1 ;\n"
+                  "{wait=0} MOV R2, R0 ;"),
+            "");
+  EXPECT_EQ(
+      check("STS [R0], R1 ;\n{stall=2 write=0} QSPC.E.S P0, RZ, [R2] ;\n{wait=0} MOV R1, RZ ;"),
+      "");
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");
