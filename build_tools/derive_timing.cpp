@@ -52,8 +52,10 @@ class Survey {
   }
 
  private:
+  // A read of the clock keeps its order too, but its stall only serves whatever uses the time.
   static bool synchronizes(const Code& code, int node) {
-    return code.nodes[node].kind.ordered && code.statement(node).kind != Statement::Kind::raw;
+    return code.nodes[node].kind.ordered && code.statement(node).kind != Statement::Kind::raw &&
+           name(code, node) != "CS2R";
   }
 
   static std::string name(const Code& code, int node) {

@@ -48,6 +48,10 @@ TEST(Check, KnowsTheOrderOfTextureLoadsAndOfSpaceQueries) {
       "");
 }
 
+TEST(Check, LetsAnInstructionFollowAReadOfTheClock) {
+  EXPECT_EQ(check("CS2R R2, SR_CLOCKLO ;\nMOV R0, RZ ;"), "");
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");
