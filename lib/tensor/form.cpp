@@ -50,7 +50,8 @@ int deepest_unroll(const Signature& signature, const Form& form, int bytes) {
   // At full occupancy, 32 bytes a thread cover the latency of memory. Reductions have more
   // registers, and so fewer threads. Staged views are all in flight before the first pass.
   const int bytes_in_flight = signature.reductions.empty() ? 32 : 64;
-  int unroll = std::clamp(bytes_in_flight / (form.width * bytes), 2, 8);
+  const int deepest = form.nested ? 4 : 8;  // A nested packet has addresses of its own.
+  int unroll = std::clamp(bytes_in_flight / (form.width * bytes), 2, deepest);
   if (form.has(Access::staged)) unroll = form.width > 1 ? 2 : 4;
   while (unroll > 1 && unroll * form.width * signature.weight > loop_instructions) unroll /= 2;
   return unroll;

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +66,12 @@ def test_without_the_compiler_the_error_names_it(library, tmp_path):
         shutil.copy(library.parent / name, tmp_path)
     process = start(tmp_path / library.name, tmp_path / "cache", LD_LIBRARY_PATH="")
     assert "could not open libwarpwright_fusion.so" in process.communicate(timeout=120)[1]
+
+
+def test_threads_compile_and_run_at_once(emulator):
+    def work(number):
+        x = np.full(64, number, "f4")
+        return (emulator.compute(f"erf(x) + {number % 3}", x=x) > number % 3 + 0.8).all()
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(work, range(1, 13)))
