@@ -24,7 +24,7 @@ install(FILES LICENSE TYPE DOC)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/warpwright)
 install(EXPORT warpwright NAMESPACE warpwright:: FILE warpwright-targets.cmake DESTINATION ${package})
-write_basic_package_version_file(warpwright-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(warpwright-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES build_tools/cmake/warpwright-config.cmake
               build_tools/cmake/warpwright_add_library.cmake
               ${PROJECT_BINARY_DIR}/warpwright-config-version.cmake
