@@ -21,7 +21,7 @@ _PASSES = {
 
 @dataclass(frozen=True)
 class ConvFfma(Family):
-    kind: Literal["forward", "input_gradient", "filter_gradient"]
+    computes: Literal["forward", "input_gradient", "filter_gradient"]
     # The rest are as for gemm_ffma.
     tile: tuple[int, int, int]
     thread_tile: tuple[int, int] = (8, 8)
@@ -31,7 +31,7 @@ class ConvFfma(Family):
     aligned: bool = True
 
     def variant(self) -> Variant:
-        work = _PASSES[self.kind](self.aligned)
+        work = _PASSES[self.computes](self.aligned)
         unfolding, (m, n, k), (rows, columns) = work.unfolding, self.tile, self.thread_tile
         tile = GatheringTile(
             m=m,
@@ -45,7 +45,7 @@ class ConvFfma(Family):
             transpose_b=work.layout[1] == "t",
             aligned=self.aligned,
         )
-        name = f"conv_ffma_f32_{self.kind}_{tile.description}"
+        name = f"conv_ffma_f32_{self.computes}_{tile.description}"
         plain_elements = (gemm.m if tile.transpose_a else gemm.n) * gemm.k
         elements = plain_elements + Expr("tensor_elements")
         inner = nested(
@@ -68,7 +68,7 @@ class ConvFfma(Family):
         )
         modes = [
             (conv.type == "f32", "the type must be f32"),
-            (conv.pass_ == self.kind, f"the pass must be {self.kind}"),
+            (conv.pass_ == self.computes, f"the pass must be {self.computes}"),
             (conv.groups == 1, "it takes no groups"),
         ]
         limits = [*unfolding.requires(), *inner.requires]

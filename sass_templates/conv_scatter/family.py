@@ -48,6 +48,9 @@ CLUSTER = Knob("pairing", [1, 0]) + 1
 class ConvScatter(Tiling):
     type: Literal["f16", "bf16", "tf32"]
     computes: Literal["forward", "input_gradient"] = field(kw_only=True)
+    # A product's fields, which a spec cannot set here.
+    epilogue: None = field(default=None, init=False)
+    rounding: Literal["nearest"] = field(default="nearest", init=False)
 
     is_persistent = False
 

@@ -42,6 +42,9 @@ class ConvStrip(Tiling):
 
     type: Literal["f16", "bf16"]
     computes: Literal["forward", "input_gradient"] = field(kw_only=True)
+    # A product's fields, which a spec cannot set here.
+    epilogue: None = field(default=None, init=False)
+    rounding: Literal["nearest"] = field(default="nearest", init=False)
 
     threads = 288
     tap_bytes = FILTERS * STAGE_DEPTH_BYTES

@@ -23,13 +23,13 @@ _LAYOUTS: dict[str, Literal["nn", "nt", "tn"]] = {
 class ConvWinograd(Family):
     # F(m x m, r x r): the side of a tile of outputs, and of the filter.
     algorithm: tuple[int, int]
-    kind: Literal["data", "filter", "filter_planar"]
+    computes: Literal["data", "filter", "filter_planar"]
     # The rest are the product's fields.
     tile: tuple[int, int, int]
     thread_tile: tuple[int, int] = (8, 8)
     slices: int = 1
     stages: int = 3
-    compute: Literal["f32", "f32_split"] = "f32"
+    type: Literal["f32", "f32_split"] = "f32"
 
     def variant(self) -> Variant:
         algorithm = Algorithm(*self.algorithm)
@@ -38,12 +38,12 @@ class ConvWinograd(Family):
             min(m, r) >= 2 and algorithm.size in POINTS,
             f"m and r must be at least 2, and m + r - 1 one of {sorted(POINTS)}",
         )
-        is_split = self.compute == "f32_split"
-        work = data_pass(algorithm, is_split) if self.kind == "data" else filter_pass(algorithm)
-        product = nested(self._product(), type_compute=self.compute, **work.product)
+        is_split = self.type == "f32_split"
+        work = data_pass(algorithm, is_split) if self.computes == "data" else filter_pass(algorithm)
+        product = nested(self._product(), type_compute=self.type, **work.product)
         shape = "x".join(map(str, self.tile))
         return Variant(
-            name=f"conv_winograd_{self.compute}_f{m}x{r}_{self.kind}_{shape}",
+            name=f"conv_winograd_{self.type}_f{m}x{r}_{self.computes}_{shape}",
             operation="conv",
             # The product's edges are verified with GEMM. These are the transforms'.
             tile=(4 * m * m, 16, 16),
@@ -59,8 +59,8 @@ class ConvWinograd(Family):
         )
 
     def _product(self) -> Variant:
-        if self.compute == "f32":
-            layout = _LAYOUTS[self.kind]
+        if self.type == "f32":
+            layout = _LAYOUTS[self.computes]
             return GemmFfma(layout, self.tile, self.thread_tile, self.slices, self.stages).variant()
         variant = GemmWgmma("f32_split", self.tile[:2]).variant()
         reject_unless(variant.tile == self.tile, f"the tile's k must be {variant.tile[2]}")
@@ -68,15 +68,15 @@ class ConvWinograd(Family):
 
     def _modes(self) -> list[tuple[Value, str]]:
         tests: list[tuple[Value, str]] = [(conv.type == "f32", "the type must be f32")]
-        if self.compute == "f32_split":
+        if self.type == "f32_split":
             tests.append((conv.type_compute != "f32", "the arithmetic must be f32_split or tf32"))
-        if self.kind == "data":
+        if self.computes == "data":
             tests.append((conv.pass_ != "filter_gradient", "the pass must not be filter_gradient"))
         else:
             tests.append((conv.pass_ == "filter_gradient", "the pass must be filter_gradient"))
-        if self.kind == "filter_planar":
+        if self.computes == "filter_planar":
             tests.append((~CHANNELS_LAST, "the layout must be channels_first or batch_last"))
-        elif self.kind == "filter" or self.compute == "f32_split":
+        elif self.computes == "filter" or self.type == "f32_split":
             tests.append((CHANNELS_LAST, "the layout must be channels_last"))
         return tests
 

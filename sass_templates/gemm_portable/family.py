@@ -32,7 +32,7 @@ _STEP_LATENCY_NANOSECONDS = 700  # An estimate.
 class GemmPortable(Customisable):
     tile: tuple[int, int, int] = (64, 64, 16)
     # "any" converts A and B from whichever floating-point types the problem has.
-    inputs: Literal["f32", "any"] = "f32"
+    type: Literal["f32", "any"] = "f32"
 
     def __post_init__(self) -> None:
         tile_m, tile_n, tile_k = self.tile
@@ -41,10 +41,10 @@ class GemmPortable(Customisable):
 
     @property
     def input_types(self) -> tuple[str, ...]:
-        return ("f32",) if self.inputs == "f32" else (*portable.WIDE_FLOATS, "e4m3", "e5m2")
+        return ("f32",) if self.type == "f32" else (*portable.WIDE_FLOATS, "e4m3", "e5m2")
 
     def variant(self) -> Variant:
-        name = f"gemm_portable_{self.inputs}_{'x'.join(map(str, self.tile))}"
+        name = f"gemm_portable_{self.type}_{'x'.join(map(str, self.tile))}"
         context = {"family": self, "threads": THREADS, "codes": portable.CODES}
         step = Step(
             kernel=Kernel(name, "gemm_portable/gemm.ptx.j2", "sm_80", context),
@@ -78,7 +78,7 @@ class GemmPortable(Customisable):
         tile_m, tile_n, tile_k = self.tile
         waves = portable.waves(tile_m, tile_n)
         step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[tile_m * tile_n]
-        if self.inputs == "any":
+        if self.type == "any":
             step = int(step * _CONVERSION_SLOWDOWN)
         steps = portable.terms() * ceil_div(gemm.k, tile_k)
         return {

@@ -36,7 +36,7 @@ _STEP_LATENCY_NANOSECONDS = 250  # An estimate.
 
 @dataclass(frozen=True)
 class GemmPortableMma(Customisable):
-    inputs: Literal["f16", "bf16", "tf32", "i8", "e4m3", "e5m2", "e4m3_e5m2", "e5m2_e4m3"]
+    type: Literal["f16", "bf16", "tf32", "i8", "e4m3", "e5m2", "e4m3_e5m2", "e5m2_e4m3"]
     layout: Literal["nn", "nt", "tn", "tt"]
     tile: tuple[int, int, int]
     stages: int = 3
@@ -45,7 +45,7 @@ class GemmPortableMma(Customisable):
         tile_m, tile_n, _ = self.tile
         reject_unless({tile_m, tile_n} <= {64, 128}, "the tile's m and n must each be 64 or 128")
         reject_unless(self.k_bytes in (64, 128), "the tile's k must come to 64 or 128 bytes")
-        reject_unless(self.inputs != "i8" or not self.is_custom, INTEGERS_ARE_NOT_CUSTOM)
+        reject_unless(self.type != "i8" or not self.is_custom, INTEGERS_ARE_NOT_CUSTOM)
         reject_unless(self.stages >= 2, "there must be at least 2 stages")
         reject_unless(
             self.element.size > 1 or self.layout == "nt",
@@ -59,7 +59,7 @@ class GemmPortableMma(Customisable):
 
     @property
     def element(self) -> Inputs:
-        return INPUTS[self.inputs]
+        return INPUTS[self.type]
 
     @property
     def k_bytes(self) -> int:
@@ -84,7 +84,7 @@ class GemmPortableMma(Customisable):
         return max(self.stages * self.b.end, 4 * self.tile[0] * self.sums_pitch)
 
     def variant(self) -> Variant:
-        name = f"gemm_portable_mma_{self.inputs}_{self.layout}_{'x'.join(map(str, self.tile))}"
+        name = f"gemm_portable_mma_{self.type}_{self.layout}_{'x'.join(map(str, self.tile))}"
         context = {
             "family": self, "threads": THREADS, "codes": portable.CODES,
             "chunk_bytes": CHUNK_BYTES, "mma_k_bytes": MMA_K_BYTES,

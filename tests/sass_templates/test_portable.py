@@ -79,7 +79,7 @@ def verify(tmp_path, run_command):
         (
             "gemm_portable_mma",
             "GemmPortableMma",
-            'inputs="f16"\nlayout="nn"\ntile=[64,64,32]',
+            'type="f16"\nlayout="nn"\ntile=[64,64,32]',
             "f16",
         ),
     ],
@@ -98,9 +98,9 @@ def test_tiles_that_the_default_library_leaves_out(generate, verify):
     verify("")
     generate(
         'family = "gemm_portable_mma"\neach = ['
-        '{inputs = "bf16", layout = "tn", tile = [64, 128, 32], stages = 2},'
-        '{inputs = "tf32", layout = "tt", tile = [128, 64, 32], stages = 3},'
-        '{inputs = "i8", layout = "nt", tile = [64, 64, 128], stages = 5}]'
+        '{type = "bf16", layout = "tn", tile = [64, 128, 32], stages = 2},'
+        '{type = "tf32", layout = "tt", tile = [128, 64, 32], stages = 3},'
+        '{type = "i8", layout = "nt", tile = [64, 64, 128], stages = 5}]'
     )
     verify("")
 
@@ -113,13 +113,13 @@ def test_tiles_that_the_default_library_leaves_out(generate, verify):
     ],
 )
 def test_integer_sums_take_both_epilogues(generate, verify, settings):
-    generate('family = "gemm_portable_mma"\ninputs = "i8"\nlayout = "nt"\ntile = [64, 64, 64]')
+    generate('family = "gemm_portable_mma"\ntype = "i8"\nlayout = "nt"\ntile = [64, 64, 64]')
     verify(f"--dtype i8 -m 40 -n 70 -k 90 --op tn --set {settings}")
 
 
 def test_illegal_combinations_are_left_out_with_reasons(generate):
     summary = generate(
-        'family = "gemm_portable_mma"\ninputs = "i8"\nlayout = "nt"\ntile = [64, 64, 64]\neach = ['
+        'family = "gemm_portable_mma"\ntype = "i8"\nlayout = "nt"\ntile = [64, 64, 64]\neach = ['
         '{}, {layout = "nn"}, {tile = [32, 64, 64]}, {tile = [64, 64, 32]}, {stages = 10}]',
         *("--stop-after", "expand"),
     )
