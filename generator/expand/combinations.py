@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import math
 import types
 import typing
 from collections.abc import Iterator, Mapping
@@ -19,16 +20,23 @@ class _Mismatch(Exception):
     pass
 
 
+def count_combinations(group: Table, family: type) -> int:
+    return sum(math.prod(map(len, choices.values())) for choices in _rows(group, family))
+
+
 def combinations(group: Table, family: type) -> Iterator[Fields]:
     """Lists multiply; the entries of `each` are alternatives, whose values go together."""
+    for choices in _rows(group, family):
+        for values in itertools.product(*choices.values()):
+            yield dict(zip(choices, values, strict=True))
+
+
+def _rows(group: Table, family: type) -> Iterator[dict[str, list[object]]]:
     shared = {key: value for key, value in group.values.items() if key not in ("family", "each")}
     rows = group.values.get("each", [{}])
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
         raise group.error("each", "'each' must be a list of tables, such as [{stages = 3}]")
-    for row in rows:
-        choices = _choices(group, family, shared | row)
-        for values in itertools.product(*choices.values()):
-            yield dict(zip(choices, values, strict=True))
+    return (_choices(group, family, shared | row) for row in rows)
 
 
 def describe(fields: Fields) -> str:

@@ -57,7 +57,10 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
             "none of the variants runs on the chosen architectures",
             "add an architecture such as sm_90a, or a portable family",
         )
-    library.write(output)
+    try:
+        library.write(output)
+    except OSError as error:
+        raise InputError("", f"cannot write to '{output}': {error.strerror}") from error
     inputs = [*spec.files, *loader.python_files(), *renderer.templates.files_read]
     inputs += fusion.files_used()
     return {

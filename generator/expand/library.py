@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import limits
 from .entry import Json, describe_variant
 from .errors import InputError
 from .family import Kernel, Step
@@ -108,7 +109,8 @@ class Library:
         known = self._sources.get(kernel.name)
         if known and _is_same_recipe(known, kernel, signature):
             return known
-        text = self._renderer.render(kernel, signature, variant)
+        with limits.time_limit("the template"):
+            text = self._renderer.render(kernel, signature, variant)
         source = _Source(kernel, signature, variant, text, code_only(text), Architectures())
         if known and known.code != source.code:
             raise ValueError(

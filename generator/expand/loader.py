@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .combinations import combinations, describe
+from . import limits
+from .combinations import combinations, count_combinations, describe
 from .errors import InputError, blame_family, suggest
 from .family import Family, IllegalCombination, Variant
 from .spec import Table
@@ -31,6 +32,7 @@ class Loader:
     def __init__(self, own_folders: Sequence[Path]) -> None:
         self.folders = list(dict.fromkeys([*own_folders, BUILT_IN_FAMILIES]))
         self.dropped: list[str] = []  # Illegal combinations, each with its reason.
+        self._families = {file.parent.name for f in self.folders for file in f.glob("*/family.py")}
         # One package spans all the folders, so a user's family can import from ..common.
         package = types.ModuleType(_PACKAGE)
         package.__path__ = [str(folder) for folder in self.folders]
@@ -38,6 +40,7 @@ class Loader:
 
     def variants(self, groups: Sequence[Table]) -> list[Listed]:
         """In the spec's order. A combination that is listed twice counts once."""
+        self._check_count(groups)
         by_name: dict[str, Listed] = {}
         for group in groups:
             for listed in self._variants_of(group):
@@ -58,24 +61,40 @@ class Loader:
         modules = [module for name, module in sys.modules.items() if name.startswith(ours)]
         return [Path(module.__file__) for module in modules if module.__file__]
 
-    def _variants_of(self, group: Table) -> list[Listed]:
+    def _check_count(self, groups: Sequence[Table]) -> None:
+        total = 0
+        for group in groups:
+            total += count_combinations(group, self.family(self._family_name(group)))
+            if total > limits.COMBINATIONS:
+                raise group.error(
+                    "",
+                    f"this table brings the spec to {total:,} combinations, "
+                    f"but the limit is {limits.COMBINATIONS:,}",
+                    "lists multiply; put values that go together in the entries of 'each'",
+                )
+
+    def _family_name(self, group: Table) -> str:
         name = group.values.get("family")
-        known = {file.parent.name for f in self.folders for file in f.glob("*/family.py")}
         if not isinstance(name, str):
             raise group.error("family", "a [[variants]] table must name one 'family'")
-        if name not in known:
+        if name not in self._families:
             raise group.error(
                 "family",
                 f"there is no family '{name}'",
-                suggest(name, known, "families"),
+                suggest(name, self._families, "families"),
                 "a family of your own needs its parent folder in 'family_folders'",
             )
-        family = self._load(name)
+        return name
+
+    def _variants_of(self, group: Table) -> list[Listed]:
+        name = self._family_name(group)
+        family = self.family(name)
         variants, reasons = [], []
         for fields in combinations(group, family):
             try:
-                parameters = family(**fields)
-                variant = parameters.variant()
+                with limits.time_limit("the family"):
+                    parameters = family(**fields)
+                    variant = parameters.variant()
                 if not isinstance(variant, Variant):
                     raise InputError(f"{name}/family.py", "variant() must return a Variant")
                 variants.append(Listed(name, parameters, variant, group.place()))
@@ -91,7 +110,7 @@ class Loader:
         self.dropped += reasons
         return variants
 
-    def _load(self, name: str) -> type[Family]:
+    def family(self, name: str) -> type[Family]:
         try:
             module = importlib.import_module(f"{_PACKAGE}.{name}.family")
         except Exception as error:

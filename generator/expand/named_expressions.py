@@ -1,9 +1,10 @@
 """A spec's [[expressions]]: the kernels of each, and what packing needs to write its C function."""
 
 import itertools
+import math
 from dataclasses import dataclass, field
 
-from . import fusion
+from . import fusion, limits
 from .entry import Json
 from .errors import suggest
 from .spec import Table, is_c_name
@@ -62,7 +63,7 @@ def _parameters(typing: dict[str, str]) -> list[tuple[str, str]]:
 def _typings(table: Table) -> list[dict[str, str]]:
     """Each table of `operands` is an alternative, and the lists within one multiply."""
     given = table.values.get("operands")
-    typings = []
+    typings: list[dict[str, str]] = []
     for alternative in given if isinstance(given, list) and given else [given]:
         if not isinstance(alternative, dict) or not alternative:
             example = 'as in operands = { x = "f16", scale = "float", y = "f16" }'
@@ -73,6 +74,11 @@ def _typings(table: Table) -> list[dict[str, str]]:
                 isinstance(word, str) and is_c_name(word) for word in (name, *types)
             ):
                 raise table.error("operands", f"{name!r} = {types!r} is not a name and its types")
+        if len(typings) + math.prod(map(len, lists)) > limits.EXPRESSION_CHOICES:
+            message = (
+                f"the types multiply to over the limit of {limits.EXPRESSION_CHOICES:,} choices"
+            )
+            raise table.error("operands", message, "list the useful ones as alternative tables")
         typings += [
             dict(zip(alternative, types, strict=True)) for types in itertools.product(*lists)
         ]

@@ -1,16 +1,18 @@
 """Renders templates so that each line of the result knows the template line that wrote it."""
 
+import io
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import jinja2
 from jinja2.bccache import Bucket
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 
+from . import limits
 from .errors import InputError, blame_family, short_name
 from .family import Kernel
 from .signature import Signature
@@ -108,7 +110,7 @@ class Renderer:
         environment.filters.update(_FILTERS)
         note = f"in variant {variant}"
         try:
-            marked = environment.get_template(kernel.template).render()
+            marked = _expanded(environment.get_template(kernel.template))
         except jinja2.TemplateSyntaxError as error:
             file = short_name(error.filename or "", self._folders)
             raise InputError(f"{file}:{error.lineno}", error.message or "", note) from error
@@ -123,6 +125,18 @@ class Renderer:
             raise blame_family(error, self._folders, note) from error
         write = _sass_lines if signature.language == "sass" else _ptx_lines
         return "".join(f"{line}\n" for line in write(_placed_lines(marked, kernel.template)))
+
+
+def _expanded(template: jinja2.Template) -> str:
+    text = io.StringIO()
+    pieces = cast(Generator[str, None, None], template.generate())
+    for piece in pieces:
+        text.write(piece)
+        if text.tell() > limits.SOURCE_BYTES:
+            # Raised inside the template, so that the report has its line.
+            megabytes = limits.SOURCE_BYTES >> 20
+            pieces.throw(ValueError(f"the template expands to over the limit of {megabytes} MiB"))
+    return text.getvalue()
 
 
 _Line = tuple[str, str, str]  # Text, file and line number.

@@ -8,6 +8,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import limits
 from .errors import InputError, suggest
 from .targets import DEFAULT_ARCHITECTURES, Architectures
 
@@ -85,13 +86,15 @@ def is_c_name(name: str) -> bool:
     return name.isascii() and name.isidentifier()
 
 
-def _gather(top: Table, spec: Spec) -> None:
+def _gather(top: Table, spec: Spec, depth: int = 0) -> None:
+    if depth > limits.DEPTH:
+        raise top.error("", f"includes are nested deeper than the limit of {limits.DEPTH}")
     spec.files.append(top.file.resolve())
     spec.family_folders += [folder.resolve() for folder in top.paths("family_folders")]
     spec.tuning += top.paths("tuning")
     for file in top.paths("include"):
         if file.resolve() not in spec.files:
-            _gather(_read_table(Path(os.path.normpath(file))), spec)
+            _gather(_read_table(Path(os.path.normpath(file))), spec, depth + 1)
     spec.groups += _tables(top, "variants")
     spec.expressions += _tables(top, "expressions")
     spec.epilogues += _tables(top, "epilogues")
@@ -114,12 +117,22 @@ def _tables(top: Table, key: str) -> list[Table]:
 
 def _read_table(file: Path) -> Table:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        top = Table(file, tomllib.loads(text), text.split("\n"))
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(limits.SPEC_BYTES + 1)
+        if len(text) > limits.SPEC_BYTES:
+            raise InputError(str(file), f"a spec may have at most {limits.SPEC_BYTES >> 20} MiB")
+        with limits.time_limit("the parser"):
+            top = Table(file, tomllib.loads(text), text.split("\n"))
+        _check_depth(top.values)
+    except TimeoutError as error:
+        raise InputError(str(file), str(error)) from error
     except OSError as error:
         raise InputError("", f"cannot read '{file}': {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(str(file), "this is not UTF-8 text") from error
+    except RecursionError as error:
+        message = f"lists or tables are nested deeper than the limit of {limits.DEPTH}"
+        raise InputError(str(file), message) from error
     except tomllib.TOMLDecodeError as error:
         message, _, where = str(error).rpartition(" (at ")
         numbers = re.findall(r"\d+", where) or [str(len(text.splitlines()))]
@@ -140,6 +153,14 @@ def _read_table(file: Path) -> Table:
         if key not in _KEYS:
             raise top.error(key, f"'{key}' is not a key of a spec", suggest(key, _KEYS, "keys"))
     return top
+
+
+def _check_depth(value: object, depth: int = 0) -> None:
+    if depth > limits.DEPTH:
+        raise RecursionError
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, depth + 1)
 
 
 def _unusual_character(line: str) -> str:

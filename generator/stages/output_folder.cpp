@@ -57,7 +57,10 @@ void publish(const std::string& finished, const std::string& output) {
     fs::create_directories(output);
     const TemporaryFolder staging(output + "/.generating-");
     fs::copy(finished, staging.path(), fs::copy_options::recursive);
-    for (const std::string& entry : earlier_entries(output)) {
+    // catalog.json leaves last and comes first, so after a kill it still claims whatever is there.
+    std::vector<std::string> earlier = earlier_entries(output);
+    std::ranges::reverse(earlier);
+    for (const std::string& entry : earlier) {
       const fs::path old = fs::path(output) / entry;
       if (fs::exists(old)) fs::rename(old, staging / ("old-" + entry));
     }
