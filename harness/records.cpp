@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "harness/window.hpp"
@@ -14,13 +15,22 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// A spreadsheet would run such a cell, unless it is a number.
+bool looks_like_a_formula(const std::string& text) {
+  if (text.find_first_of("=+-@\t\r") != 0) return false;
+  char* end = nullptr;
+  std::strtod(text.c_str(), &end);
+  return *end != '\0';
+}
+
 std::string csv_text(const Cell& cell) {
   if (const auto* count = std::get_if<int64_t>(&cell)) return std::to_string(*count);
   if (const auto* number = std::get_if<double>(&cell)) {
     return std::isnan(*number) ? "" : fmt::format("{:.6g}", *number);
   }
-  const auto& text = std::get<std::string>(cell);
-  if (text.find_first_of(",\"\n") == std::string::npos) return text;
+  std::string text = std::get<std::string>(cell);
+  if (looks_like_a_formula(text)) text.insert(0, "'");
+  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   return '"' + join(split(text, '"'), "\"\"") + '"';
 }
 

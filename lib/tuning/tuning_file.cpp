@@ -21,6 +21,11 @@ using nlohmann::json;
 constexpr const char* format_name = "warpwright-tuning";
 constexpr int format_version = 1;
 
+// Printing a list or an object recurses, and a damaged file may nest them without end.
+std::string shown(const json& value) {
+  return value.is_structured() ? concat("an ", value.type_name()) : value.dump();
+}
+
 double amount(const json& value) {
   const auto number = value.get<double>();
   if (!(number >= 0 && number < 1e15)) throw std::range_error(value.dump() + " is out of range");
@@ -29,7 +34,7 @@ double amount(const json& value) {
 
 int whole_amount(const json& value) {
   if (!value.is_number_unsigned() || value > INT_MAX) {
-    throw std::range_error(value.dump() + " is not a count");
+    throw std::range_error(shown(value) + " is not a count");
   }
   return value;
 }

@@ -4,6 +4,8 @@ import csv
 import json
 import math
 import os
+import resource
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -69,6 +71,13 @@ def test_the_report_stands_alone(measure, shapes, tmp_path):
     assert len(plot.findall("circle/title")) == 3
 
 
+def test_a_suite_s_name_stays_text_in_a_spreadsheet(measure, shapes, tmp_path):
+    named = shapes.rename(tmp_path / '=SUM(1,"2").csv')
+    measure("bench", "--shapes", named, *SOUND, "--set", "alpha=-2", "--csv", tmp_path / "rows.csv")
+    row = rows_of(tmp_path / "rows.csv")[0]
+    assert (row["suite"], row["alpha"]) == ('\'=SUM(1,"2")', "-2")
+
+
 def test_bench_refuses_what_it_cannot_do(measure, shapes):
     assert "emulator" in measure("bench", "--shapes", shapes, "--peer", status=2).stderr
     assert "skipped f16" in measure("bench", "--shapes", shapes, "--dtype", "f16", status=2).stdout
@@ -106,6 +115,22 @@ def test_a_killed_tuner_keeps_what_it_had(build_folder, flawed, measure, tmp_pat
         tuner.kill()
     shapes.write_text("m,n,k\n8,8,8\n")
     assert "has 1 of the shapes already" in measure("tune", *arguments).stdout
+
+
+def test_a_full_disk_leaves_the_tuning_file_whole(build_folder, flawed, measure, shapes, tmp_path):
+    tuning = tmp_path / "tuning.json"
+    measure("tune", "-m", 4, "-n", 16, "-k", 16, *SOUND, "-o", tuning)
+    before, files = tuning.read_text(), set(tmp_path.iterdir())
+
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(before), len(before)))
+
+    command = [build_folder / "bin/warpwright", "tune", "gemm", "--device", "emulator", *SOUND]
+    command += ["--catalog", flawed, "--shapes", shapes, "-o", tuning]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_disk)
+    assert (result.returncode, "File too large" in result.stderr) == (2, True)
+    assert (tuning.read_text(), set(tmp_path.iterdir())) == (before, files)
 
 
 def test_a_budget_stops_the_tuner_without_failing(measure, shapes, tmp_path):

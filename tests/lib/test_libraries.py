@@ -28,10 +28,11 @@ def output_of(*command, status=0, **variables):
 
 @pytest.mark.parametrize("library", SHARED)
 def test_exactly_the_declared_functions_are_exported(build_folder, library):
-    header = (INCLUDE / "warpwright/warpwright.h").read_text()
+    header = "".join(file.read_text() for file in INCLUDE.rglob("*.h"))
     declared = set(re.findall(r"^WW_API [^(]*\b(ww_\w+)\(", header, re.MULTILINE))
     if "core" in library:
-        declared -= {"ww_create", "ww_default_catalog"}
+        declared -= {"ww_create", "ww_default_catalog", "ww_fill", "ww_copy", "ww_transpose"}
+        declared -= {"ww_gather", "ww_scatter", "ww_one_hot"}
     symbols = output_of("nm", "-D", "--defined-only", "-j", build_folder / "lib" / library)
     assert set(symbols.split()) == declared
 

@@ -84,6 +84,7 @@ TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
   const auto edited = [&](const std::string& from, const std::string& to) {
     return std::string(good).replace(good.find(from), from.size(), to);
   };
+  const std::string abyss = std::string(300'000, '[') + std::string(300'000, ']');
   const std::pair<std::string, const char*> cases[] = {
       {good.substr(0, good.size() / 2), "is cut short"},
       {"op,m,n,k\n", "is not JSON"},
@@ -95,6 +96,9 @@ TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
       {edited("m=8", "q=8"), "\"q=8\" is not part of a problem"},
       {edited("\"winners\"", "\"winner\""), "\"winner\" is not part of the format"},
       {edited("\"sm_count\": ", "\"sm_count\": -"), "is not a count"},
+      {edited("\"sm_count\": ", "\"sm_count\": " + abyss + ", \"winners\": "), "an array is not"},
+      {edited("3.25", abyss), "is damaged"},
+      {edited("\"warpwright-tuning\"", abyss), "is not a tuning file"},
       {edited("\"hash\"", "\"hush\""), "\": key 'hash' not found"}};
   setenv("WARPWRIGHT_TUNING", path_.c_str(), 1);
   options_.ignore_environment = 0;
