@@ -23,7 +23,7 @@ bool Accessor::is_global(Space space, uint64_t address) {
 Place Accessor::at(Space space, uint64_t address, uint32_t bytes) {
   require_aligned(address, bytes);
   const auto low = static_cast<uint32_t>(address);
-  if (space == Space::shared) return shared(in_block(low), bytes);
+  if (space == Space::shared) return shared(in_own_block(low), bytes);
   if (space == Space::local || (space == Space::generic && address >> 32 == window::local)) {
     return local(low, bytes);
   }
@@ -47,6 +47,16 @@ Place Accessor::global(uint64_t address, uint64_t bytes) {
 
 SharedAddress Accessor::in_block(uint32_t address) const {
   return {&step_.block(), address % (1U << block_rank_shift)};
+}
+
+// An H100 raises "illegal instruction" for an LDS whose rank is beyond the cluster.
+SharedAddress Accessor::in_own_block(uint32_t address) const {
+  const int rank = step_.block().rank;
+  if (static_cast<int>(address >> block_rank_shift) != rank) {
+    throw Fault{fmt::format("shared address {:#x} is out of bounds", address),
+                {{fmt::format("its top byte must be the block's rank in its cluster, {}", rank)}}};
+  }
+  return in_block(address);
 }
 
 SharedAddress Accessor::in_cluster(uint32_t address) const {

@@ -25,13 +25,14 @@ class Accessor {
   Place global(uint64_t address, uint64_t bytes);
   Place shared(SharedAddress address, uint32_t bytes);
 
-  SharedAddress in_block(uint32_t address) const;    // Disregards the rank, as LDS and STS do.
+  SharedAddress in_block(uint32_t address) const;    // Disregards the rank, as wgmma and TMA do.
   SharedAddress in_cluster(uint32_t address) const;  // In the block of that rank.
 
   // Whether `address` leads to memory that outlives the kernel.
   static bool is_global(Space space, uint64_t address);
 
  private:
+  SharedAddress in_own_block(uint32_t address) const;
   Place local(uint32_t address, uint32_t bytes);
 
   Step& step_;

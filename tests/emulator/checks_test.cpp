@@ -49,6 +49,8 @@ TEST_F(Check, Bounds) {
   EXPECT_REPORT(run_body("STG.E desc[memory][mine.64 + -4], tid ;"), "offset -4 in the allocation");
   EXPECT_REPORT(run_body("STS [tile + 256], tid ;"), "shared address 0x500 are out of bounds");
   EXPECT_REPORT(run_body("LDS x, [RZ] ;"), "shared address 0x0 are out of bounds");
+  EXPECT_REPORT(run_body("MOV y, 0x40000000 ;\nLDS x, [y + tile] ;"),
+                "0x40000400 is out of bounds");
   EXPECT_REPORT(run_body("STL [RZ], tid ;"), "local address 0x0 are out of bounds");
   EXPECT_REPORT(run_body("LDC x, c[0x0][0x800] ;"), "c\\[0x0\\]\\[0x800\\] is out of bounds");
 }
