@@ -69,22 +69,37 @@ harness::Record record_of(const FusionResult& result) {
           {"first_call_ms", result.first_call_ms}};
 }
 
-void print_table(const std::vector<FusionResult>& results, const std::string& peer) {
+harness::Records records_of(const std::vector<FusionResult>& results) {
+  harness::Records records;
+  for (const FusionResult& result : results) records.push_back(record_of(result));
+  return records;
+}
+
+void print_heading(bool with_peer) {
   fmt::print("{:<12}{:>20}  {:<5}{:>10}{:>9}{:>15}{}\n", "expression", "shape", "dtype", "ours us",
-             "of copy", "first call ms", peer.empty() ? "" : "   peer us  ratio");
+             "of copy", "first call ms", with_peer ? "   peer us  ratio" : "");
+}
+
+void print_row(const FusionResult& result, bool with_peer) {
+  const auto& [workload, rows, columns, dtype] = result.shape;
+  const double ratio = result.peer_us / result.ours_us;
+  fmt::print("{:<12}{:>20}  {:<5}{:>10.1f}{:>9.2f}{:>15.1f}{}\n", workload->name,
+             fmt::format("{} x {}", rows, columns), dtype, result.ours_us,
+             result.floor_us / result.ours_us, result.first_call_ms,
+             with_peer ? fmt::format("{:>10.1f}{:>7.2f}", result.peer_us, ratio) : "");
+  std::fflush(stdout);
+}
+
+void print_race(const std::vector<FusionResult>& results, const std::string& peer) {
+  fmt::print("\n");
+  print_heading(true);
   double log_sum = 0;
   double worst = INFINITY;
   for (const FusionResult& result : results) {
-    const auto& [workload, rows, columns, dtype] = result.shape;
-    const double ratio = result.peer_us / result.ours_us;
-    fmt::print("{:<12}{:>20}  {:<5}{:>10.1f}{:>9.2f}{:>15.1f}{}\n", workload->name,
-               fmt::format("{} x {}", rows, columns), dtype, result.ours_us,
-               result.floor_us / result.ours_us, result.first_call_ms,
-               peer.empty() ? "" : fmt::format("{:>10.1f}{:>7.2f}", result.peer_us, ratio));
-    log_sum += std::log(ratio);
-    worst = std::min(worst, ratio);
+    print_row(result, true);
+    log_sum += std::log(result.peer_us / result.ours_us);
+    worst = std::min(worst, result.peer_us / result.ours_us);
   }
-  if (peer.empty()) return;
   fmt::print("against {}: geometric mean {:.2f}, worst {:.2f}\n", peer,
              std::exp(log_sum / results.size()), worst);
 }
@@ -106,18 +121,22 @@ int bench_fusion(Options& options) {
   harness::Stopwatch stopwatch(rig.device, *rig.oracle,
                                rig.device.is_emulator() ? 64 : device.l2_bytes);
   std::vector<FusionResult> results;
-  results.reserve(shapes.size());
-  for (const auto& shape : shapes) results.push_back(measure_fusion(rig, stopwatch, shape));
+  const auto save = [&] {
+    if (!flags.csv.empty()) write_file(flags.csv, harness::to_csv(records_of(results)));
+  };
+  if (!flags.json) print_heading(false);
+  for (const auto& shape : shapes) {
+    results.push_back(measure_fusion(rig, stopwatch, shape));
+    save();
+    if (!flags.json) print_row(results.back(), false);
+  }
   const std::string peer = flags.peer ? race_torch(results) : "";
-
-  harness::Records records;
-  for (const FusionResult& result : results) records.push_back(record_of(result));
-  if (!flags.csv.empty()) write_file(flags.csv, harness::to_csv(records));
+  save();
   if (flags.json) {
-    fmt::print("{}\n",
-               harness::to_json({{"device", device.name}, {"peer", peer}}, {{"rows", records}}));
-  } else {
-    print_table(results, peer);
+    fmt::print("{}\n", harness::to_json({{"device", device.name}, {"peer", peer}},
+                                        {{"rows", records_of(results)}}));
+  } else if (flags.peer) {
+    print_race(results, peer);
   }
   return 0;
 }
