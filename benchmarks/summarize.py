@@ -1,0 +1,93 @@
+"""Prints the table of docs/benchmarks.md from benchmarks/results, and draws the README's chart."""
+
+import argparse
+import csv
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from statistics import geometric_mean
+
+RESULTS = Path(__file__).parent / "results"
+TYPES = ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"]
+
+
+@dataclass
+class Suite:
+    name: str
+    dtype: str
+    rows: list[dict[str, str]]
+
+    def ratios(self, peer: str = "peer_us", ours: str = "ours_us") -> list[float]:
+        return [float(row[peer]) / float(row[ours]) for row in self.rows]
+
+
+def read_suites() -> list[Suite]:
+    rows = defaultdict(list)
+    for dtype in TYPES:
+        with (RESULTS / f"gemm_{dtype}.csv").open(newline="") as file:
+            for row in csv.DictReader(file):
+                rows[row["suite"], dtype].append(row)
+    keys = sorted(rows, key=lambda key: (TYPES.index(key[1]), key[0]))
+    return [Suite(*key, rows[key]) for key in keys]
+
+
+def table(suites: list[Suite]) -> str:
+    lines = [
+        "| Type | Suite | Shapes | Tuned | Worst | Untuned | Worst | The worst tuned shape |",
+        "|---|---|--:|--:|--:|--:|--:|---|",
+    ]
+    for suite in suites:
+        tuned, untuned = suite.ratios(), suite.ratios("peer_default_us", "untuned_us")
+        figures = (geometric_mean(tuned), min(tuned), geometric_mean(untuned), min(untuned))
+        worst = "{op} {m}×{n}×{k}".format_map(suite.rows[tuned.index(min(tuned))])
+        cells = [suite.dtype, suite.name, str(len(tuned)), *map("{:.2f}".format, figures), worst]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def chart(suites: list[Suite]) -> str:
+    """A row for each suite, on a logarithmic axis: a dot a shape, and a bar at the mean."""
+    left, right, top, pitch = 160, 670, 48, 26
+    bottom = top + pitch * len(suites)
+    ratios = [ratio for suite in suites for ratio in suite.ratios()]
+    low, high = 0.95 * min(ratios), 1.05 * max(ratios)
+
+    def x(ratio: float) -> float:
+        return round(left + (right - left) * math.log(ratio / low) / math.log(high / low), 1)
+
+    def text(at: float, y: float, words: str, anchor: str) -> str:
+        return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
+
+    title = "cuBLASLt's time over Warpwright's on an H100: each shape, and the geometric mean"
+    parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
+    for tick in (tick for tick in (0.5, 0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
+        color = "black" if tick == 1 else "#ddd"
+        parts.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="{color}"/>')
+        parts.append(text(x(tick), bottom + 18, f"{tick}×", "middle"))
+    for number, suite in enumerate(suites):
+        y, mean = top + pitch * (number + 0.5), geometric_mean(suite.ratios())
+        dots = "".join(f'<circle cx="{x(ratio)}" cy="{y}" r="3.5"/>' for ratio in suite.ratios())
+        parts += [
+            text(left - 12, y + 4, f"{suite.dtype} {suite.name}", "end"),
+            f'<g fill="#1f6fb5" fill-opacity="0.35">{dots}</g>',
+            f'<path d="M{x(mean)} {y - 9}v18" stroke="#d9480f" stroke-width="3"/>',
+            text(right + 48, y + 4, f"{mean:.2f}×", "end"),
+        ]
+    size = f'width="{right + 64}" height="{bottom + 32}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    options = parser.parse_args()
+    suites = read_suites()
+    print(table(suites))
+    if options.chart:
+        options.chart.write_text(chart(suites))
+
+
+if __name__ == "__main__":
+    main()
