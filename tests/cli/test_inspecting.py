@@ -115,3 +115,12 @@ def test_the_cost_model_chooses_well_on_timings_from_an_h100(run_command):
         assert report["problems"] >= 70
         assert report["mean_loss"] < 0.08
         assert report["worst_loss"] < 0.5
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32"])
+def test_the_shipped_weights_choose_well_on_shapes_they_were_not_fitted_to(run_command, dtype):
+    timings = Path(__file__).parents[1] / f"lib/timings/h100_{dtype}_unseen.json"
+    (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
+    assert report["problems"] == 100
+    assert report["mean_loss"] < 0.05
+    assert report["worst_loss"] < 0.4
