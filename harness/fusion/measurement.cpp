@@ -66,6 +66,7 @@ class Operands {
   void check() const {
     const auto output = rig_.device.download<char>(*output_, output_bytes());
     std::vector<std::vector<char>> inputs;
+    inputs.reserve(inputs_.size());
     for (const Block& input : inputs_) {
       inputs.push_back(rig_.device.download<char>(*input, input_bytes()));
     }

@@ -68,7 +68,7 @@ CUmemoryPool memory_pool(int device) {
   static PerDevice<CUmemoryPool> pools;
   return pools.get(device, [&] {
     const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                    .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}};
+                                    .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
     CUmemoryPool pool = nullptr;
     cuuint64_t keep_all = ~cuuint64_t{0};
     check(driver().memory_pool_create(&pool, &properties), "create a memory pool");

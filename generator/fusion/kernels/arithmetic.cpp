@@ -73,7 +73,7 @@ Value divide_integers(Op op, const Value& a, const Value& b, Type type) {
   const bool is_quotient = op == Op::quotient;
   const Value negates = is_signed(type) ? b == -1 : a.writer->constant(0, "i1");
   const Value divisor = select((b == 0) | negates, b.like(1), b);
-  const Value result = ir::binary(
+  Value result = ir::binary(
       fmt::format("{}{}", is_signed(type) ? 's' : 'u', is_quotient ? "div" : "rem"), a, divisor);
   if (!is_quotient) return result;
   return select(b == 0, a.like(0), select(negates, a.like(0) - a, result));

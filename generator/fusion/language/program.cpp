@@ -96,6 +96,7 @@ Signature::Uses add_reduction(Program& program, Node& node, const Signature::Use
 
 std::vector<Type> state_of(const Program& program, const Node& reduction) {
   std::vector<Type> fields;
+  fields.reserve(reduction.arguments.size() + 1);
   for (const NodeId argument : reduction.arguments) fields.push_back(program.nodes[argument].type);
   if (static_cast<Reducer>(reduction.immediate) == Reducer::compensated_sum) {
     fields.push_back(fields[0]);

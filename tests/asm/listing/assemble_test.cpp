@@ -84,8 +84,9 @@ TEST(Assemble, KeepsTheInstructionsOfSm90aOutOfSm90) {
        {"WARPGROUP.ARRIVE", "HGMMA.64x8x16.F32 R4, gdesc[UR4], RZ, !UPT, gsb0",
         "USETMAXREG.DEALLOC.CTAPOOL 0x28"}) {
     const std::string body = instruction + "\nEXIT";
-    EXPECT_NO_THROW(assemble(".target sm_90a" + start + body, "a")) << instruction;
-    EXPECT_THAT(error_of([&] { assemble(".target sm_90" + start + body, "a"); }),
+    const std::string kernel = start + body;
+    EXPECT_NO_THROW(assemble(".target sm_90a" + kernel, "a")) << instruction;
+    EXPECT_THAT(error_of([&] { assemble(".target sm_90" + kernel, "a"); }),
                 testing::ContainsRegex("^a:4:1: error: [A-Z]+ needs sm_90a"));
     EXPECT_THAT(error_of([&] { assemble(replaced(listing, "EXIT ;", "NOP\n" + body), "a"); }),
                 HasSubstr("needs sm_90a"));
