@@ -5,6 +5,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <memory>
 #include <set>
 
@@ -86,6 +87,17 @@ void list_fatbins(std::vector<EmbeddedCubin>& cubins, ByteView bytes) {
   }
 }
 
+// Programs that load their kernels themselves, as our runtime does, keep fatbins among other data.
+void find_fatbins(std::vector<EmbeddedCubin>& cubins, ByteView bytes) {
+  constexpr uint8_t start[] = {0x50, 0xed, 0x55, 0xba, 1, 0, sizeof(FatbinHeader), 0};
+  while (const auto found = std::ranges::search(bytes, start)) {
+    bytes = ByteView(found.begin(), bytes.end());
+    const ByteView entries = slice(bytes, sizeof(FatbinHeader), load<FatbinHeader>(bytes, 0).size);
+    list_entries(cubins, entries);
+    bytes = bytes.subspan(sizeof(FatbinHeader) + entries.size());
+  }
+}
+
 // The output grows as data arrives, so a false size costs no memory.
 Bytes unpack_zstd(const EmbeddedCubin& cubin) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
@@ -131,6 +143,7 @@ std::vector<EmbeddedCubin> list_cubins(ByteView file, const std::string& name) {
     } else if (file.size() >= SELFMAG && std::memcmp(file.data(), ELFMAG, SELFMAG) == 0) {
       list_fatbins(cubins, find_host_section(file, ".nv_fatbin"));
       list_fatbins(cubins, find_host_section(file, "__nv_relfatbin"));
+      if (cubins.empty()) find_fatbins(cubins, find_host_section(file, ".rodata"));
     } else {
       throw Error(SourceLocation{name}, "this is not a cubin, a fatbin or a host ELF file");
     }

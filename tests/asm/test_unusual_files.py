@@ -38,3 +38,10 @@ def test_an_input_is_never_its_own_output(run_command, tmp_path):
         result = run_command(verb, tmp_path / "in", "-o", tmp_path / "link", status=2)
         assert "this is the input too" in result.stderr
         assert (tmp_path / "in").read_bytes() == content
+
+
+def test_fatbins_are_found_among_a_library_s_data(run_command, build_folder):
+    listing = run_command("disasm", build_folder / "lib/libwarpwright.so", "--list").stdout
+    assert "gemm_portable_f32_64x64x16" in listing
+    empty = build_folder / "lib/libwarpwright_core.so"
+    assert "it holds no cubin" in run_command("disasm", empty, "--list", status=2).stderr
