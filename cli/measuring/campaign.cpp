@@ -108,9 +108,7 @@ int Campaign::run(const Hooks& hooks) {
       show_progress(done);
       const auto& [suite, problem] = shapes_[done];
       if (rig_.library.candidates(problem).empty()) {
-        const std::string reason = rig_.library.refusal(problem);
-        say(fmt::format("skipped {}: {}\n", describe(problem),
-                        reason.empty() ? "it is empty" : reason));
+        say(fmt::format("skipped {}: {}\n", describe(problem), rig_.library.refusal(problem)));
         ++refused;
         continue;
       }

@@ -140,6 +140,7 @@ const runtime::Driver& open_device(const Request& request, const sass::CubinKern
   if (request.sm_count) configuration.sm_counts = {*request.sm_count};
   if (!request.traced.empty()) configuration.observer = tracer(request, kernel, launch);
   emulator::reset(configuration);
+  for (const auto& failure : emulator::failures_from_environment()) emulator::inject(failure);
   return emulator::driver();
 }
 

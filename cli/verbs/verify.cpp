@@ -84,6 +84,7 @@ class Verification {
       const std::string name = describe(problem);
       if (candidates.empty()) {
         say(fmt::format("skipped {}: {}\n", name, rig_.library.refusal(problem)));
+        ++skipped_shapes_;
         continue;
       }
       const size_t failures_before = failures_.size();
@@ -119,9 +120,10 @@ class Verification {
     }
     if (!verifier_.can_continue()) say("The fault left the device unusable, so no more was run.\n");
     if (out_of_time_) say("The budget ran out before all was run.\n");
-    say(fmt::format("{}: {} runs of {} variants on {} in {:.1f} s, {} failed\n",
+    say(fmt::format("{}: {} runs of {} variants on {} in {:.1f} s, {} failed{}\n",
                     passed ? "passed" : "FAILED", runs, variants.size(), device, clock_.seconds(),
-                    failures_.size()));
+                    failures_.size(),
+                    skipped_shapes_ > 0 ? fmt::format(", {} skipped", skipped_shapes_) : ""));
     if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(variants));
     if (flags_.json) {
       const harness::Record head = {{"format", "warpwright-verify"},
@@ -230,6 +232,7 @@ class Verification {
   size_t knob_settings_;
   harness::Records failures_;
   harness::Records unreached_;
+  size_t skipped_shapes_ = 0;
   bool out_of_time_ = false;
 };
 

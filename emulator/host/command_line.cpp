@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cmath>
 
 #include "emulator/instructions/number.hpp"
 #include "support/files.hpp"
@@ -55,6 +56,10 @@ std::optional<uint64_t> number_bits(const std::string& word, const std::string& 
   if (error != std::errc() || end != word.data() + word.size()) return std::nullopt;
   if (bytes == 1 || !(type.empty() || type.starts_with('f')))
     throw BadWord{"it must be an integer"};
+  const double rounds_to_infinity = bytes == 4 ? 0x1.ffffffp127 : 0x1.ffep15;
+  if (bytes < 8 && std::isfinite(real) && std::abs(real) >= rounds_to_infinity) {
+    throw BadWord{fmt::format("it does not fit in {} bytes", bytes)};
+  }
   return encode(real, bytes == 8 ? f64 : bytes == 4 ? f32 : f16);
 }
 

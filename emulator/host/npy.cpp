@@ -79,7 +79,7 @@ Array parse_npy(sass::ByteView file, const std::string& name) {
     return parse(file);
   } catch (const Damaged& damage) {
     throw Error(SourceLocation{name}, fmt::format("cannot read the array: {}", damage.what()),
-                {"write it with numpy.save(path, numpy.ascontiguousarray(array))"});
+                {"write it with numpy.save, in C order and little-endian"});
   }
 }
 

@@ -62,7 +62,7 @@ Library::Library(const Device& device, LibraryOptions options)
   for (const std::string& glob : options_.variants) {
     if (std::ranges::any_of(names, [&](auto& name) { return matches(glob, name); })) continue;
     throw Error(Failure::bad_input, fmt::format("no variant matches '{}'", glob),
-                {"'warpwright info' lists them; a pattern may hold * and ?"});
+                {"'warpwright info --variants' lists them; a pattern may hold * and ?"});
   }
 }
 
@@ -122,16 +122,18 @@ std::string Library::refusal(const Problem& problem, const std::string& variant)
     ww_plan* plan = nullptr;
     const ww_status status = make_plan(handle(), problem, nullptr, &plan);
     ww_plan_destroy(plan);
-    return status == WW_SUCCESS ? "" : ww_last_error();
+    return status == WW_SUCCESS ? "it is empty" : ww_last_error();
   }
   for (const Candidate& verdict : verdicts(problem, variant, "")) {
     if (!passes_filter(verdict)) continue;
     if (!verdict.reason.empty()) return verdict.variant + ": " + verdict.reason;
     if (!options_.knobs.empty()) {
-      return fmt::format("{} cannot run it with {}", verdict.variant, options_.knobs);
+      const std::string values = join(knob_values(verdict.variant), " ");
+      return fmt::format("{} cannot run it with {}; it has {}", verdict.variant, options_.knobs,
+                         values.empty() ? "no knobs" : values);
     }
   }
-  return problem.windowed ? "no variant that was asked for is for this operation" : "";
+  return problem.windowed ? "no variant that was asked for is for this operation" : "it is empty";
 }
 
 Contender Library::plan_with(const Problem& problem, const ww_plan_options& options) const {

@@ -69,6 +69,7 @@ def test_a_fault_fails_the_run_and_writes_nothing(run):
         (["x.npy", "2"], "takes 3 arguments, not 2"),
         (["x.npy", "2", "1.5"], "argument 3 cannot be '1.5': it must be an integer"),
         (["x.npy", "2", "4294967296"], "does not fit in 4 bytes"),
+        (["x.npy", "1e39", "1"], "does not fit in 4 bytes"),
         (["x.npy", "x.npy", "1"], "must be a number"),
         (["8xfloat", "2", "1"], "not a number, a .npy file, or a new array"),
         (["x.npy:y", "2", "1"], "must end in .npy"),
@@ -83,6 +84,11 @@ def test_a_fault_fails_the_run_and_writes_nothing(run):
 )
 def test_bad_arguments(run, words, message):
     assert message in run(SCALE, *words, status=2).stderr
+
+
+def test_a_driver_failure_can_be_injected(run, monkeypatch):
+    monkeypatch.setenv("WARPWRIGHT_EMULATOR_FAIL", "cuLaunchKernelEx:1:719")
+    assert "was injected" in run(SCALE, "x.npy", 2, 48, status=1).stderr
 
 
 def test_arrays_that_cannot_be_used_as_they_are(run):

@@ -94,6 +94,13 @@ def test_bad_input_is_named(measure, arguments, message):
     assert message in measure("verify", *arguments, status=2).stderr
 
 
+def test_what_is_skipped_has_its_reason_and_is_counted(measure):
+    shape = ("-m", 8, "-n", 8, "-k", 8)
+    assert "0 failed, 1 skipped" in measure("verify", *shape, "--dtype", "f32,f16").stdout
+    assert "it is empty" in measure("verify", "-m", 0, "-n", 8, "-k", 8, status=2).stdout
+    assert "it has split=1" in measure("verify", *shape, "--knobs", "splt=1", status=2).stdout
+
+
 def test_an_ignored_column_is_named(measure, shapes):
     shapes.write_text("m,n,k,transa,ours_us\n4,4,4,1,2.5\n")
     notes = measure("verify", "--shapes", shapes).stderr
