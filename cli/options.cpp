@@ -56,6 +56,14 @@ po::options_description describe(const std::vector<Option>& options) {
   return description;
 }
 
+// Takes a negative number as an argument, which would otherwise be read as a short option.
+std::vector<po::option> negative_number(std::vector<std::string>& words) {
+  const std::string word = words.front();
+  if (!word.starts_with('-') || word.find_first_of("0123456789.") != 1) return {};
+  words.erase(words.begin());
+  return {po::option("", {word})};
+}
+
 // Throws std::invalid_argument with the whole complaint.
 void assign(Option& option, const std::string& text) {
   if (option.given && !option.repeats) {
@@ -127,7 +135,9 @@ void Options::read_words() {
   // Abbreviated flags would stop working whenever a similar one is added.
   const int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
   const po::options_description description = describe(options_);
-  const auto parsed = po::command_line_parser(words_).options(description).style(style).run();
+  po::command_line_parser parser(words_);
+  const auto parsed =
+      parser.options(description).style(style).extra_style_parser(negative_number).run();
   for (const po::option& word : parsed.options) {
     const std::string text = word.value.empty() ? "" : word.value.front();
     const auto option = std::ranges::find_if(options_, [&](const Option& candidate) {

@@ -26,8 +26,9 @@ def programs(build_folder):
     return build_folder.resolve() / "emulator/programs"
 
 
-def test_a_source_runs_and_leaves_its_input_alone(run):
-    result = run(SCALE, "--", "x.npy:y.npy", "-2", 48)
+@pytest.mark.parametrize("separator", [[], ["--"]])
+def test_a_source_runs_and_leaves_its_input_alone(run, separator):
+    result = run(SCALE, *separator, "x.npy:y.npy", "-2", 48)
     assert "ran scale on the emulator" in result.stdout
     np.testing.assert_array_equal(np.load("y.npy"), -2 * X, strict=True)
     np.testing.assert_array_equal(np.load("x.npy"), X)
