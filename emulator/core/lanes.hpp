@@ -6,12 +6,13 @@
 #include <cstdint>
 
 // Compiles a function for several vector extensions; the loader picks the best that the CPU has.
-#if defined(__x86_64__) && !defined(__clang__)
-#define WW_VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
-#elif defined(__x86_64__)
-#define WW_VECTORIZED [[gnu::target_clones("avx512f", "fma", "default")]]
-#else
+// It picks before ThreadSanitizer has started, which instrumented code does not survive.
+#if !defined(__x86_64__) || defined(__SANITIZE_THREAD__)
 #define WW_VECTORIZED
+#elif !defined(__clang__)
+#define WW_VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
+#else
+#define WW_VECTORIZED [[gnu::target_clones("avx512f", "fma", "default")]]
 #endif
 
 namespace warpwright::emulator {
