@@ -78,6 +78,12 @@ ww_status status_of(CUresult result) {
   }
 }
 
+const char* cause_of(const Driver& driver, CUresult result) {
+  const char* cause = nullptr;
+  driver.get_error_string(result, &cause);
+  return cause != nullptr ? cause : "unknown error";
+}
+
 }  // namespace
 
 const Driver& open_driver(std::string_view device) {
@@ -97,7 +103,10 @@ const Driver& open_driver(std::string_view device) {
 
 void initialize(const Driver& driver) {
   int version = 0;
-  check(driver, driver.driver_get_version(&version), "read the driver's version");
+  const CUresult answer = driver.driver_get_version(&version);
+  // The pointer is good, so the invalid value is a setting: the emulator reads them in this call.
+  if (answer == CUDA_ERROR_INVALID_VALUE) fail(WW_ERROR_INVALID_ARGUMENT, cause_of(driver, answer));
+  check(driver, answer, "read the driver's version");
   if (version < least_version) reject_old_driver(version);
 
   int count = 0;
@@ -117,11 +126,9 @@ void initialize(const Driver& driver) {
 void check(const Driver& driver, CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) return;
   const char* name = nullptr;
-  const char* cause = nullptr;
   driver.get_error_name(result, &name);
-  driver.get_error_string(result, &cause);
-  fail(status_of(result), "could not ", action, ": ", cause != nullptr ? cause : "unknown error",
-       " (", name != nullptr ? name : std::to_string(result), ")");
+  fail(status_of(result), "could not ", action, ": ", cause_of(driver, result), " (",
+       name != nullptr ? name : std::to_string(result), ")");
 }
 
 }  // namespace warpwright::runtime

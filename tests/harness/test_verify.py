@@ -109,3 +109,19 @@ def test_an_ignored_column_is_named(measure, shapes):
 
 def test_a_missing_gpu_is_not_a_pass(run_command, flawed):
     run_command("verify", "--device", "gpu", "--catalog", flawed, status=3, CUDA_VISIBLE_DEVICES="")
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "cause"),
+    [
+        ("FAIL", "cuMemAlloc", "FUNCTION:CALL:RESULT"),
+        ("FAIL", "cuNothing:1:2", "cuNothing"),
+        ("SMS", "many", "an SM count"),
+        ("SEED", "-", "a whole number"),
+        ("PATIENCE", "0", "a positive number"),
+    ],
+)
+def test_a_malformed_emulator_setting_is_bad_input(run_command, flawed, setting, value, cause):
+    words = ("verify", "gemm", "--device", "emulator", "--catalog", flawed)
+    variables = {f"WARPWRIGHT_EMULATOR_{setting}": value}
+    assert cause in run_command(*words, status=2, **variables).stderr
