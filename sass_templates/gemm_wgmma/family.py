@@ -57,9 +57,9 @@ class GemmWgmma(Tiling):
         return f"gemm_wgmma/{'store_fused' if self.fused else 'store'}.ptx.j2"
 
     @property
-    def parked_chunks(self) -> int:
-        """How many chunks of a fused tile find no registers beside the next tile's sums."""
-        return 2 if self.tile_n == 256 else 1
+    def exposed_chunks(self) -> int:
+        """How many chunks of a fused tile find no room beside the next tile's sums."""
+        return 1 if self.tile_n == 256 else 0
 
     @property
     def defers_stores(self) -> bool:
@@ -89,17 +89,10 @@ class GemmWgmma(Tiling):
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
         main_loop = waves * steps * step_ns(launch)
         kernel = self.kernel("gemm_wgmma")
-        stages: Value = self.stages
-        fixed_bytes: Value = self.fixed_bytes
         output = self._output_map()
         if self.fused:
             kernel = replace(kernel, name=f"{kernel.name}_fused")
-            # A second chunk in shared memory costs a stage.
-            stages = Knob("stages", [self.stages - 1, self.stages][2 - self.parked_chunks :])
-            second_chunk = (self.stages - stages) * self.staging_bytes
-            fixed_bytes = self.fixed_bytes + self.consumer_warps * second_chunk
             output = {
-                "second_chunk": u32(second_chunk),
                 "next_piece_step": i64(4 * gemm.ldd),
                 "next_chunk_step": i64(64 - 12 * gemm.ldd),
             }
@@ -108,11 +101,11 @@ class GemmWgmma(Tiling):
             grid=[minimum(launch.patches, gemm.resident_clusters) * cluster],
             block=[self.threads],
             cluster=[cluster],
-            shared_bytes=fixed_bytes + stages * launch.stage_bytes,
+            shared_bytes=self.fixed_bytes + self.stages * launch.stage_bytes,
             dependent=1,
             arguments={
                 **output,
-                **launch.load_arguments(stages, warm_steps=stages),
+                **launch.load_arguments(self.stages, warm_steps=self.stages),
                 **epilogue_arguments(self.element, is_custom=self.is_custom),
                 "steps": u32(steps),
                 "patches": u32(launch.patches),
@@ -142,8 +135,8 @@ class GemmWgmma(Tiling):
     def _epilogue_ns(self, waves: Expr, steps: Expr) -> Expr:
         """What is not hidden behind a main loop."""
         if self.fused:
-            pieces = self.tile_n // 16
-            return (pieces + (waves - 1) * maximum(pieces - steps, 0)) * FUSED_PIECE_NS
+            pieces, exposed = self.tile_n // 16, 4 * self.exposed_chunks
+            return (pieces + (waves - 1) * maximum(pieces - steps, exposed)) * FUSED_PIECE_NS
         is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
         return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
 
