@@ -141,11 +141,16 @@ Problem parse_problem(std::string_view text) {
   return std::visit(checked, blank);
 }
 
-std::size_t hash_words(std::span<const std::int64_t> words) {
-  // The products do not depend on each other, so they overlap.
+std::size_t hash_of_shape(const Problem& problem) {
+  const auto bytes = [](const auto& fields) { return reinterpret_cast<const char*>(&fields); };
+  const char* const fields = std::visit(bytes, problem);
+  const Schema& schema = schema_of(problem);
   std::uint64_t hash = 0;
-  for (const std::int64_t word : words) {
-    hash = std::rotl(hash, 7) + static_cast<std::uint64_t>(word) * 0x9e3779b97f4a7c15;
+  for (std::size_t index = schema.first_given; index < schema.first_kind; ++index) {
+    std::uint64_t value = 0;
+    std::memcpy(&value, fields + index * sizeof value, sizeof value);
+    // The products do not depend on each other, so they overlap.
+    hash = std::rotl(hash, 7) + value * 0x9e3779b97f4a7c15;
   }
   return hash ^ (hash >> 32);
 }

@@ -60,6 +60,7 @@ FieldTexts telling_field_texts(const Problem& problem);
 // "transpose_b = 1, type_d = f32": the fields in which `changed` differs from `original`.
 std::string describe_difference(const Problem& original, const Problem& changed);
 
-std::size_t hash_words(std::span<const std::int64_t> words);
+// It leaves out the kind, since few kinds share a shape.
+std::size_t hash_of_shape(const Problem& problem);
 
 }  // namespace warpwright::runtime

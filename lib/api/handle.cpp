@@ -101,10 +101,7 @@ void Handle::record(const Problem& problem) {
 
 std::size_t Handle::HashPlanKey::operator()(const PlanQuery& key) const {
   const auto& [problem, workspace_limit, device] = key;
-  const auto hash = [](const auto& fields) {
-    return hash_words(std::bit_cast<std::array<std::int64_t, sizeof fields / 8>>(fields));
-  };
-  return std::visit(hash, problem) + 31 * static_cast<std::size_t>(workspace_limit) + device;
+  return hash_of_shape(problem) + 31 * static_cast<std::size_t>(workspace_limit) + device;
 }
 
 std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constraints& constraints) {
