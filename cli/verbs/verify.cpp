@@ -10,6 +10,7 @@
 #include "harness/clock.hpp"
 #include "harness/device/activity.hpp"
 #include "harness/records.hpp"
+#include "harness/verify/random_problems.hpp"
 #include "harness/verify/verifier.hpp"
 #include "harness/verify/window_cases.hpp"
 #include "support/error.hpp"
@@ -23,6 +24,7 @@ using harness::Candidate;
 using harness::Problem;
 
 constexpr int64_t failures_shown_for_a_variant = 3;
+constexpr int draws_for_a_problem = 100;  // A small library runs few of all problems.
 
 struct Flags {
   ShapeFlags shapes;
@@ -31,6 +33,7 @@ struct Flags {
   Seconds budget;
   bool all = false;
   uint64_t sample = 0;
+  uint64_t random = 0;
   uint64_t seed = 0;
   std::optional<uint64_t> knob_settings;
   std::string csv;
@@ -46,9 +49,11 @@ class Verification {
         verifier_(rig_, [this](const harness::Finding& finding) { report(finding); }),
         knob_settings_(flags.knob_settings.value_or(rig_.device.is_emulator() ? 1 : 4)) {}
 
+  bool is_emulated() const { return rig_.device.is_emulator(); }
+
   void check_edges(const std::string& operation) {
     const harness::EdgeCases::Options options = {
-        flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), rig_.device.is_emulator()};
+        flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), is_emulated()};
     const std::vector<Candidate>& variants = rig_.library.variants(operation);
     if (variants.empty()) return;
     if (operation == "gemm") {
@@ -97,6 +102,22 @@ class Verification {
       say(fmt::format("{:<7}{}  {}\n", failures_.size() > failures_before ? "FAILED" : "ok", name,
                       candidates.size() == 1 ? candidates[0].name()
                                              : fmt::format("{} candidates", candidates.size())));
+    }
+  }
+
+  void check_random(const harness::RandomProblems& source) {
+    for (uint64_t index = 0; index < flags_.random && may_continue(); ++index) {
+      if (!flags_.shard.has(index)) continue;
+      std::seed_seq entropy = {flags_.seed, index};
+      std::mt19937 random(entropy);
+      Problem problem;
+      std::vector<Candidate> candidates;
+      for (int draw = 0; draw < draws_for_a_problem && candidates.empty(); ++draw) {
+        problem = source.draw(random);
+        candidates = candidates_for(problem);
+      }
+      skipped_shapes_ += candidates.empty();
+      check(problem, candidates);
     }
   }
 
@@ -246,6 +267,8 @@ int verify(Options& options) {
                "variant, not just the chosen one");
   options.value("sample", flags.sample, "COUNT",
                 "all the edge shapes of this many random variants");
+  options.value("random", flags.random, "COUNT",
+                "this many random problems, in place of shapes or edge cases");
   options.value("seed", flags.seed, "NUMBER", "for the sample and the cases");
   options.value("knob-settings", flags.knob_settings, "COUNT",
                 "launch parameter settings to try on a case (default 4; emulator 1; shapes 2)");
@@ -271,6 +294,11 @@ int verify(Options& options) {
   flags.shapes.check_output(flags.csv);
   const ShapeFlags& shapes = flags.shapes;
   const bool has_shapes = shapes.given();
+  if (has_shapes && flags.random > 0) {
+    throw Error(Failure::bad_input, "--random draws its own shapes, so it takes none");
+  }
+  const std::vector<std::string> operations =
+      shapes.operation.empty() ? shapes.operations : std::vector{shapes.operation};
   const std::vector<harness::Shape> given =
       has_shapes ? shapes.read() : std::vector<harness::Shape>();
 
@@ -278,16 +306,17 @@ int verify(Options& options) {
   Verification verification(flags);
   if (has_shapes) {
     verification.check_shapes(given);
-  } else if (!shapes.operation.empty()) {
-    verification.check_edges(shapes.operation);
+  } else if (flags.random > 0) {
+    verification.check_random({operations, shapes.dtypes(), verification.is_emulated()});
   } else {
-    for (const std::string& operation : shapes.operations) verification.check_edges(operation);
+    for (const std::string& operation : operations) verification.check_edges(operation);
   }
   return verification.finish();
 }
 
 const Verb verb("verify", "Check kernels against a float64 reference",
                 "warpwright verify --all\n"
+                "warpwright verify --random 20000\n"
                 "warpwright verify --device emulator --variant 'gemm_ffma_*' --sample 1\n"
                 "warpwright verify conv -n 2 -c 3 -k 8 --image 9x9 --filter 3x3 --pad 1\n"
                 "warpwright verify gemm --shapes benchmarks/shapes/ragged.csv --dtype f16,bf16",

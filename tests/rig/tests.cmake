@@ -29,3 +29,4 @@ endfunction()
 
 include(${PROJECT_SOURCE_DIR}/tests/gemm/tests.cmake)
 include(${PROJECT_SOURCE_DIR}/tests/conv/tests.cmake)
+include(${PROJECT_SOURCE_DIR}/tests/load/tests.cmake)
