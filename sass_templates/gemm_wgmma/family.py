@@ -42,7 +42,6 @@ class GemmWgmma(Tiling):
     is_persistent = True
     threads = 384
     loaders = 1
-    staging_bytes = 4096  # For each consumer warp.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +66,11 @@ class GemmWgmma(Tiling):
         return self.fused or (self.packs_output and self.sum_registers + self.sums // 2 <= 192)
 
     @property
+    def staging_bytes(self) -> int:
+        """For each consumer warp. The general epilogue needs only 16 padded rows of 32 columns."""
+        return 4096 if self.fused or self.packs_output else 16 * 160
+
+    @property
     def fixed_bytes(self) -> int:
         return self.barrier_bytes + self.consumer_warps * self.staging_bytes
 
@@ -83,7 +87,7 @@ class GemmWgmma(Tiling):
         cluster_n = define("cluster_n", select(pairing == 2, 2, 1))
         cluster = cluster_m * cluster_n
         launch = Launch(self, cluster_m, cluster_n, a_rows=self.tile_m)
-        steps = launch.blocks * len(self.element.products)
+        steps = launch.blocks * self.element.planes
         band = minimum(band_rows // (self.tile_m * cluster_m), launch.patches_m)
 
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))

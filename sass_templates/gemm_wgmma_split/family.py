@@ -77,10 +77,11 @@ class GemmWgmmaSplit(Tiling):
         a_rows = define("a_rows", select(is_m_major, self.tile_m, rows_that_exist))
         launch = Launch(self, cluster_m, cluster_n, a_rows)
 
-        steps = define("steps", ceil_div(launch.blocks, parts) * len(self.element.products))
+        steps = define("steps", ceil_div(launch.blocks, parts) * self.element.planes)
         budget = select(occupancy == 2, HALF_SHARED_BYTES, MAX_SHARED_BYTES)
         room = (budget - self.barrier_bytes) // launch.stage_bytes
-        stages = define("stages", minimum(room, maximum(steps, self.loaders), MAX_STAGES))
+        least_stages = max(self.loaders, self.element.planes)
+        stages = define("stages", minimum(room, maximum(steps, least_stages), MAX_STAGES))
         ring_bytes = maximum(stages * launch.stage_bytes, round_up(a_rows, 16) * self.partial_pitch)
 
         stores_directly = define(
@@ -126,7 +127,7 @@ class GemmWgmmaSplit(Tiling):
             requires=[
                 *launch.requires(),
                 (cluster <= MAX_CLUSTER, f"a cluster has at most {MAX_CLUSTER} blocks"),
-                (stages >= self.loaders, "each loading warp needs a stage"),
+                (stages >= least_stages, "each loading warp, and each plane, needs a stage"),
                 ((parts == 1) | ~gemm.batch_invariant, "splitting k changes the order of the sum"),
                 ((parts == 1) | (parts <= launch.blocks), "each part of k must have a block"),
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),

@@ -34,11 +34,13 @@ def step_ns(launch: Launch) -> Expr:
     """One stage on one SM: the slowest of the tensor cores, shared memory and L2."""
     tiling = launch.tiling
     tensor = tiling.tile_m * tiling.tile_n * STAGE_DEPTH_BYTES // TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
+    products = len(launch.element.products) // launch.element.planes
+    tensor *= products
     if tiling.type == "f8":
         # A lone warpgroup leaves the tensor cores idle while it adds up a block.
         tensor += tensor // 8 + (90 if tiling.tile_m == 64 else 0)
     # TMA writes the stage, and each warpgroup reads its 64 rows of A and all of B.
-    read = tiling.tile_m // 64 * (64 * STAGE_DEPTH_BYTES + tiling.b_bytes)
+    read = products * tiling.tile_m // 64 * (64 * STAGE_DEPTH_BYTES + tiling.b_bytes)
     shared = (launch.stage_bytes + read) // SHARED_BYTES_PER_NS_PER_SM
     # Boxes that lie outside the matrix load slowly.
     outside = maximum(tiling.tile_n - gemm.n, 0) + maximum(launch.a_rows - gemm.m, 0)

@@ -63,10 +63,24 @@ class Element:
     def planes(self) -> int:
         return 1 + max(max(pair) for pair in self.products)
 
-    def plane_table(self, operand: str) -> int:
-        """The operand's plane in each product, four bits apiece."""
-        side = "ab".index(operand)
-        return sum(pair[side] << 4 * index for index, pair in enumerate(self.products))
+    @property
+    def loaded_planes(self) -> list[int]:
+        """In the order in which the products first need them."""
+        return list(dict.fromkeys(plane for pair in self.products for plane in pair))
+
+    @property
+    def plane_table(self) -> int:
+        """The same, four bits apiece."""
+        return sum(plane << 4 * index for index, plane in enumerate(self.loaded_planes))
+
+    def planes_begun_by(self, product: int) -> list[int]:
+        return [plane for plane in self.loaded_planes if self._users(plane)[0] == product]
+
+    def planes_ended_by(self, product: int) -> list[int]:
+        return [plane for plane in self.loaded_planes if self._users(plane)[-1] == product]
+
+    def _users(self, plane: int) -> list[int]:
+        return [index for index, pair in enumerate(self.products) if plane in pair]
 
     @property
     def transposes(self) -> bool:
