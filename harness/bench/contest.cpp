@@ -13,6 +13,8 @@ namespace {
 
 // A call this long is timed well enough alone; shorter ones are timed in runs.
 constexpr double long_call_us = 1000;
+// The peer's calls may cost the host much more, and some of its engines take seconds.
+constexpr double long_peer_call_us = 20000;
 constexpr double screening_replay_us = 120;
 constexpr double final_replay_us = 500;
 constexpr double final_race_us = 15000;  // For each contender.
@@ -76,9 +78,8 @@ class Contest::Heat {
     if (known != screened_.end()) return known->second;
     std::optional<Entry>& entry = screened_[contender.candidate.name()];
     if (!passes(contender, is_ours)) return entry;
-    // The peer loads its kernels during its first launch, so that one says little.
     Timing timing = {stopwatch_.last_launch_us()};
-    if (!is_ours || timing.median_us < long_call_us) {
+    if (timing.median_us < (is_ours ? long_call_us : long_peer_call_us)) {
       const Replay replay = record(contender, rotation_.screening_calls);
       const bool is_long = result_.floor_us > long_call_us / 2 || rig_.device.is_emulator();
       timing = stopwatch_.race({&replay}, is_long ? 0 : 1, is_long ? 1 : 2)[0];
@@ -136,8 +137,9 @@ class Contest::Heat {
     std::string diagnosis;
     try {
       const Trial& trial = trial_for(contender);
+      // This makes the peer load its kernels, and throws if they cannot be captured.
+      if (!is_ours) record(contender, 1);
       const Tally tally = trial.check(stopwatch_.timing(contender));
-      if (!is_ours) record(contender, 1);  // Throws if it cannot be captured.
       if (is_ours ? tally.passed() : tally.relative_error() < peer_error_limit) return true;
       diagnosis = trial.diagnose(tally);
     } catch (const Error& error) {
