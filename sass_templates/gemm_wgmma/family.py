@@ -61,6 +61,10 @@ class GemmWgmma(Tiling):
         return 1 if self.tile_n == 256 else 0
 
     @property
+    def waiting_pieces(self) -> int:
+        return self.tile_n // 16 - 4 * self.exposed_chunks
+
+    @property
     def defers_stores(self) -> bool:
         """Whether a packed tile fits in registers beside the next one's sums."""
         return self.fused or (self.packs_output and self.sum_registers + self.sums // 2 <= 192)
@@ -97,6 +101,7 @@ class GemmWgmma(Tiling):
         if self.fused:
             kernel = replace(kernel, name=f"{kernel.name}_fused")
             output = {
+                "pace": u32(maximum(steps // (self.waiting_pieces + 2), 1)),
                 "next_piece_step": i64(4 * gemm.ldd),
                 "next_chunk_step": i64(64 - 12 * gemm.ldd),
             }
@@ -139,8 +144,9 @@ class GemmWgmma(Tiling):
     def _epilogue_ns(self, waves: Expr, steps: Expr) -> Expr:
         """What is not hidden behind a main loop."""
         if self.fused:
-            pieces, exposed = self.tile_n // 16, 4 * self.exposed_chunks
-            return (pieces + (waves - 1) * maximum(pieces - steps, exposed)) * FUSED_PIECE_NS
+            pieces = self.tile_n // 16
+            hidden = (waves - 1) * minimum(steps, self.waiting_pieces)
+            return (waves * pieces - hidden) * FUSED_PIECE_NS
         is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
         return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
 
