@@ -34,4 +34,8 @@ file(CONFIGURE OUTPUT torch_race.py.inc CONTENT "R\"script(@text@)script\"" @ONL
 set_source_files_properties(fusion/torch_race.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(epilogue_cost ${PROJECT_SOURCE_DIR}/benchmarks/epilogue_cost.cpp)
+warpwright_use_project_settings(epilogue_cost)
+target_link_libraries(epilogue_cost PRIVATE ww_harness)
+
 include(${PROJECT_SOURCE_DIR}/tests/rig/tests.cmake)
