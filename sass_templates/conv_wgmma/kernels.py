@@ -51,13 +51,14 @@ class PersistentWindows(_Windows, GemmWgmma):
 
 @dataclass(frozen=True)
 class SplitWindows(_Windows, GemmWgmmaSplit):
-    pass
+    stores_ragged_rows = False  # Few layers have them.
 
 
 @dataclass(frozen=True)
 class SplitPixels(GemmWgmmaSplit):
     load_template = "conv_wgmma/load_pixels.ptx.j2"
     loaders = 4
+    stores_ragged_rows = False
 
     @property
     def blocks_per_sm(self) -> int:

@@ -33,6 +33,7 @@ HALF_SHARED_BYTES = 113 * 1024
 @dataclass(frozen=True)
 class GemmWgmmaSplit(Tiling):
     is_persistent = False
+    stores_ragged_rows = True  # Whether they too can pass by the general epilogue.
 
     @property
     def loaders(self) -> int:
@@ -84,13 +85,14 @@ class GemmWgmmaSplit(Tiling):
         stages = define("stages", minimum(room, maximum(steps, least_stages), MAX_STAGES))
         ring_bytes = maximum(stages * launch.stage_bytes, round_up(a_rows, 16) * self.partial_pitch)
 
+        is_whole = (parts == 1) & (size_of(gemm.type_d) == 2)
+        is_addressed = is_addressable(gemm.align_d, gemm.ldd, gemm.stride_d, 2)
+        has_whole_vectors = gemm.n % 8 == 0
         stores_directly = define(
             "stores_directly",
-            (parts == 1)
-            & (size_of(gemm.type_d) == 2)
-            & (gemm.n % 8 == 0)
-            & is_addressable(gemm.align_d, gemm.ldd, gemm.stride_d, 2),
+            is_whole if self.stores_ragged_rows else is_whole & has_whole_vectors & is_addressed,
         )
+        alignment = {"has_aligned_rows": u32(has_whole_vectors & is_addressed)}
         is_direct = 0 if self.is_custom else stores_directly
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
@@ -114,6 +116,7 @@ class GemmWgmmaSplit(Tiling):
                 ),
                 "lead_steps": u32(stages + 1),
                 "stores_directly": u32(stores_directly),
+                **(alignment if self.stores_ragged_rows else {}),
                 "slices": u32(slices),
                 "split": u32(split),
                 "part_blocks": u32(launch.blocks // parts),
