@@ -24,9 +24,13 @@ from .elements import Element
 from .tiling import STAGE_DEPTH_BYTES
 
 REPACK_THREADS = 256
-REPACK_ROWS = 4  # A thread writes 16 bytes of each.
 # When transposing, this many neighbouring threads take different rows, so that they read together.
 TRANSPOSING_THREADS = 8
+
+
+def repack_rows(element: Element) -> int:
+    """A thread writes 16 bytes of each. Transposing wants more of them, for whole sectors."""
+    return 2 if element.transposes else 4
 
 
 def is_addressable(alignment: Expr, leading: Expr, stride: Expr, size: Value) -> Expr:
@@ -80,7 +84,7 @@ class Operand:
         self.packed = Workspace(f"packed_{name}", self.packed_bytes)
 
         self.row_group = select(self.is_transposed, TRANSPOSING_THREADS, 1)
-        row_threads = round_up(ceil_div(self.rows, REPACK_ROWS), self.row_group)
+        row_threads = round_up(ceil_div(self.rows, repack_rows(element)), self.row_group)
         self.matrix_threads = row_threads * ceil_div(row_bytes, 16)
         self.matrix_blocks = ceil_div(self.matrix_threads, REPACK_THREADS)
         self.blocks = self.is_repacked * self.matrices * self.matrix_blocks
@@ -132,7 +136,7 @@ def repack_step(a: Operand, b: Operand) -> Step:
         "size": element.size,
         "planes": element.planes,
         "threads": REPACK_THREADS,
-        "vectors": REPACK_ROWS,
+        "vectors": repack_rows(element),
     }
     name = "repack_split_f32" if element.planes > 1 else f"repack_b{8 * element.size}"
     return Step(
