@@ -62,11 +62,13 @@ def measure(
         peer.release_memory()
     models = [ours.Training(network, dtype, layout) for layout in layouts]
     peers = [peer.Training(network, models[0], each) for each in peer.LAYOUTS] if has_peer else []
+    # On CUDA, PyTorch 2.11 gets a padded average pool's gradient wrong when the channels are last.
+    reference = next((each for each in peers if each.layout == "channels_first"), None)
     for model in models:
         model.find_gradients()
         if not np.isfinite(model.scores.get()).all():
             raise CheckFailed(f"in {model.layout}, the scores are not finite")
-        errors = peers[0].errors(model) if peers else (0, 0)
+        errors = reference.errors(model) if reference else (0, 0)
         if not all(error <= most for error, most in zip(errors, _TOLERANCES[dtype], strict=True)):
             raise CheckFailed(
                 f"in {model.layout}, the scores differ from PyTorch's by {errors[0]:.2g}, "
