@@ -29,7 +29,7 @@ from ..conv_wgmma import scans
 from ..conv_wgmma.base import as_variant
 from ..conv_wgmma.gather import Gather
 from ..conv_wgmma.products import L2_BYTES_PER_NS_PER_SM
-from ..convolution.axes import CHANNELS_LAST, SPATIAL, WINDOWS, Axis, Digit, product
+from ..convolution.axes import BATCH_LAST, CHANNELS_LAST, SPATIAL, WINDOWS, Axis, Digit, product
 from ..convolution.epilogue import epilogue_arguments
 from ..convolution.work import Work
 from ..gemm_wgmma_split.family import HALF_SHARED_BYTES
@@ -149,12 +149,12 @@ class ConvScatter(Tiling):
         main_loop = define("main_loop_ns", uneven)
         ends = _START_NS + area // select(CHANNELS_LAST, 10, 5)
         epilogue = ceil_div(grid, conv.sm_count * self.blocks_per_sm) * ends // self.blocks_per_sm
-        written = (
-            conv.n
-            * conv.groups
-            * scan.columns
-            * product(scan.result.extents)
-            * size_of(conv.type_result)
+        results = conv.n * conv.groups * scan.columns * product(scan.result.extents)
+        written = results * size_of(conv.type_result)
+        # With the batch last, each result lands in a sector of its own. Beyond L2, DRAM reads that
+        # sector and writes it back.
+        bytes_each = select(
+            BATCH_LAST & (conv.n > 1), select(2 * written > conv.l2_bytes, 64, 16), 0
         )
         memory = (gather.bytes + written) // DRAM_BYTES_PER_NS
         return {
@@ -163,6 +163,7 @@ class ConvScatter(Tiling):
             "l2_traffic": tiles * conv.taps * gather.tap_boxes * loaded // 80000,
             "epilogue": epilogue,
             "memory": maximum(memory - main_loop, 0),
+            "lone_sectors": results * bytes_each // DRAM_BYTES_PER_NS,
             "contention": minimum(memory, main_loop) // 6,
         }
 

@@ -83,6 +83,11 @@ def test_the_family_that_is_chosen(explain, problem, family):
     assert {x["chosen"]["family"] for x in explain(problem)} == {family}
 
 
+def test_a_large_result_with_the_batch_last_is_not_scattered(explain):
+    layer = "-n 64 -c 256 -k 256 --image 56x56 --filter 3x3 --pad 1 --layout batch_last"
+    assert {x["chosen"]["family"] for x in explain(layer)} == {"conv_wgmma"}
+
+
 def test_direct_only_rules_out_filters_filled_up_with_zeros(explain):
     for computes in ("forward", "input_gradient"):
         [problem] = explain(f"{FIRST_LAYER} --set direct_only=1 --pass {computes}")
