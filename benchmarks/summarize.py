@@ -1,4 +1,4 @@
-"""Prints the table of docs/benchmarks.md from benchmarks/results, and draws the README's chart."""
+"""Prints the tables of docs/benchmarks.md from benchmarks/results, and draws the README's chart."""
 
 import argparse
 import csv
@@ -10,11 +10,13 @@ from pathlib import Path
 from statistics import geometric_mean
 
 RESULTS = Path(__file__).parent / "results"
-TYPES = ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"]
+TYPES = {"gemm": ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"], "conv": ["f32", "f16"]}
+SHAPES = {"gemm": "{op} {m}×{n}×{k}", "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}"}
 
 
 @dataclass
 class Suite:
+    operation: str
     name: str
     dtype: str
     rows: list[dict[str, str]]
@@ -23,14 +25,17 @@ class Suite:
         return [float(row[peer]) / float(row[ours]) for row in self.rows]
 
 
-def read_suites() -> list[Suite]:
-    rows = defaultdict(list)
-    for dtype in TYPES:
-        with (RESULTS / f"gemm_{dtype}.csv").open(newline="") as file:
+def read_suites(operation: str) -> list[Suite]:
+    suites = []
+    for dtype in TYPES[operation]:
+        rows = defaultdict(list)
+        with (RESULTS / f"{operation}_{dtype}.csv").open(newline="") as file:
             for row in csv.DictReader(file):
-                rows[row["suite"], dtype].append(row)
-    keys = sorted(rows, key=lambda key: (TYPES.index(key[1]), key[0]))
-    return [Suite(*key, rows[key]) for key in keys]
+                rows[row["suite"]].append(row)
+                if row["suite"] == "convnets" and row["c"] == "3":
+                    rows["convnets, first layers"].append(row)
+        suites += [Suite(operation, name, dtype, rows[name]) for name in sorted(rows)]
+    return suites
 
 
 def table(suites: list[Suite]) -> str:
@@ -41,7 +46,7 @@ def table(suites: list[Suite]) -> str:
     for suite in suites:
         tuned, untuned = suite.ratios(), suite.ratios("peer_default_us", "untuned_us")
         figures = (geometric_mean(tuned), min(tuned), geometric_mean(untuned), min(untuned))
-        worst = "{op} {m}×{n}×{k}".format_map(suite.rows[tuned.index(min(tuned))])
+        worst = SHAPES[suite.operation].format_map(suite.rows[tuned.index(min(tuned))])
         cells = [suite.dtype, suite.name, str(len(tuned)), *map("{:.2f}".format, figures), worst]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
@@ -49,7 +54,7 @@ def table(suites: list[Suite]) -> str:
 
 def chart(suites: list[Suite]) -> str:
     """A row for each suite, on a logarithmic axis: a dot a shape, and a bar at the mean."""
-    left, right, top, pitch = 160, 670, 48, 26
+    left, right, top, pitch = 190, 700, 48, 26
     bottom = top + pitch * len(suites)
     ratios = [ratio for suite in suites for ratio in suite.ratios()]
     low, high = 0.95 * min(ratios), 1.05 * max(ratios)
@@ -60,7 +65,7 @@ def chart(suites: list[Suite]) -> str:
     def text(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    title = "cuBLASLt's time over Warpwright's on an H100: each shape, and the geometric mean"
+    title = "cuBLASLt's or cuDNN's time over ours on an H100: each shape, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
     for tick in (tick for tick in (0.5, 0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
         color = "black" if tick == 1 else "#ddd"
@@ -83,10 +88,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     options = parser.parse_args()
-    suites = read_suites()
-    print(table(suites))
+    products, convolutions = map(read_suites, TYPES)
+    print(table(products), table(convolutions), sep="\n\n")
     if options.chart:
-        options.chart.write_text(chart(suites))
+        options.chart.write_text(chart(products + convolutions))
 
 
 if __name__ == "__main__":

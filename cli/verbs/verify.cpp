@@ -52,8 +52,8 @@ class Verification {
   bool is_emulated() const { return rig_.device.is_emulator(); }
 
   void check_edges(const std::string& operation) {
-    const harness::EdgeCases::Options options = {
-        flags_.shapes.dtypes(), static_cast<uint32_t>(flags_.seed), is_emulated()};
+    const harness::EdgeCases::Options options = {flags_.shapes.dtypes(),
+                                                 static_cast<uint32_t>(flags_.seed), is_emulated()};
     const std::vector<Candidate>& variants = rig_.library.variants(operation);
     if (variants.empty()) return;
     if (operation == "gemm") {

@@ -124,3 +124,10 @@ def test_the_shipped_weights_choose_well_on_shapes_they_were_not_fitted_to(run_c
     assert report["problems"] == 100
     assert report["mean_loss"] < 0.05
     assert report["worst_loss"] < 0.4
+
+
+def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
+    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
+    (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
+    assert report["problems"] == 100
+    assert report["mean_loss"] < 0.075

@@ -66,7 +66,8 @@ def test_the_readme_s_c_compiles():
     assert result.returncode == 0, result.stderr
 
 
-def test_the_table_and_the_chart_are_those_of_the_results():
-    suites = summarize.read_suites()
-    assert summarize.table(suites) in PAGES[ROOT / "docs/benchmarks.md"]
-    assert summarize.chart(suites) == (ROOT / "docs/speed.svg").read_text()
+def test_the_tables_and_the_chart_are_those_of_the_results():
+    products, convolutions = map(summarize.read_suites, ("gemm", "conv"))
+    for suites in (products, convolutions):
+        assert summarize.table(suites) in PAGES[ROOT / "docs/benchmarks.md"]
+    assert summarize.chart(products + convolutions) == (ROOT / "docs/speed.svg").read_text()
