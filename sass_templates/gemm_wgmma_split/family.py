@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from generator.expand import (
+    Expr,
     Knob,
     Step,
+    Value,
     Variant,
     ceil_div,
     define,
@@ -131,6 +133,7 @@ class GemmWgmmaSplit(Tiling):
                 *launch.requires(),
                 (cluster <= MAX_CLUSTER, f"a cluster has at most {MAX_CLUSTER} blocks"),
                 (stages >= least_stages, "each loading warp, and each plane, needs a stage"),
+                *self._plane_requirements(stages, steps),
                 ((parts == 1) | ~gemm.batch_invariant, "splitting k changes the order of the sum"),
                 ((parts == 1) | (parts <= launch.blocks), "each part of k must have a block"),
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
@@ -142,3 +145,11 @@ class GemmWgmmaSplit(Tiling):
             steps=[repack_step(launch.a, launch.b), main, reduction.step()],
         )
         return self.customised(variant)
+
+    def _plane_requirements(self, stages: Expr, steps: Expr) -> list[tuple[Value, str]]:
+        """A plane may be released before the one loaded ahead of it. With just one stage more than
+        loaders, a loader could then be two phases ahead of a barrier, which parity cannot tell."""
+        if self.element.planes == 1:
+            return []
+        is_safe = (stages != self.loaders + 1) | (steps <= stages)
+        return [(is_safe, "planes cannot share a ring of one stage more than there are loaders")]

@@ -29,7 +29,7 @@ TRANSPOSING_THREADS = 8
 
 
 def repack_rows(element: Element) -> int:
-    """A thread writes 16 bytes of each. Transposing wants more of them, for whole sectors."""
+    """A thread writes 16 bytes of each. The types that the copy may have to transpose take more."""
     return 2 if element.transposes else 4
 
 
