@@ -33,7 +33,7 @@ struct Flags {
   Seconds budget;
   bool all = false;
   uint64_t sample = 0;
-  uint64_t random = 0;
+  std::optional<uint64_t> random;
   uint64_t seed = 0;
   std::optional<uint64_t> knob_settings;
   std::string csv;
@@ -106,9 +106,9 @@ class Verification {
   }
 
   void check_random(const harness::RandomProblems& source) {
-    for (uint64_t index = 0; index < flags_.random && may_continue(); ++index) {
+    for (uint64_t index = 0; index < flags_.random.value_or(0) && may_continue(); ++index) {
       if (!flags_.shard.has(index)) continue;
-      std::seed_seq entropy = {flags_.seed, index};
+      std::seed_seq entropy = {flags_.seed ^ (flags_.seed >> 32), index};
       std::mt19937 random(entropy);
       Problem problem;
       std::vector<Candidate> candidates;
@@ -294,8 +294,10 @@ int verify(Options& options) {
   flags.shapes.check_output(flags.csv);
   const ShapeFlags& shapes = flags.shapes;
   const bool has_shapes = shapes.given();
-  if (has_shapes && flags.random > 0) {
-    throw Error(Failure::bad_input, "--random draws its own shapes, so it takes none");
+  if (flags.random == 0) throw Error(Failure::bad_input, "--random must be at least 1");
+  if (flags.random && (has_shapes || flags.sample > 0)) {
+    throw Error(Failure::bad_input, "--random draws its own problems",
+                {"leave out the shapes and --sample"});
   }
   const std::vector<std::string> operations =
       shapes.operation.empty() ? shapes.operations : std::vector{shapes.operation};
@@ -306,7 +308,7 @@ int verify(Options& options) {
   Verification verification(flags);
   if (has_shapes) {
     verification.check_shapes(given);
-  } else if (flags.random > 0) {
+  } else if (flags.random) {
     verification.check_random({operations, shapes.dtypes(), verification.is_emulated()});
   } else {
     for (const std::string& operation : operations) verification.check_edges(operation);

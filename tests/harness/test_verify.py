@@ -125,3 +125,27 @@ def test_a_malformed_emulator_setting_is_bad_input(run_command, flawed, setting,
     words = ("verify", "gemm", "--device", "emulator", "--catalog", flawed)
     variables = {f"WARPWRIGHT_EMULATOR_{setting}": value}
     assert cause in run_command(*words, status=2, **variables).stderr
+
+
+def test_random_problems_follow_the_seed_and_are_shared_out(run_command):
+    def draw(*flags):
+        arguments = ["--device", "emulator", "--random", 4, "--verbose", *flags]
+        return sorted(run_command("verify", *arguments).stdout.splitlines()[:-1])
+
+    whole = draw()
+    assert len(whole) == 4
+    assert sorted(draw("--shard", "0/2") + draw("--shard", "1/2")) == whole
+    assert draw("--seed", 2**32) != whole
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--random 0", "at least 1"),
+        ("--random 2 --sample 3", "its own problems"),
+        ("gemm --random 2 -m 1 -n 1 -k 1", "its own problems"),
+        ("pool --random 2 --dtype i8", "i8"),
+    ],
+)
+def test_what_random_refuses(run_command, flags, cause):
+    assert cause in run_command("verify", "--device", "emulator", *flags.split(), status=2).stderr
