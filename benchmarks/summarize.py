@@ -67,7 +67,7 @@ def chart(suites: list[Suite]) -> str:
 
     title = "cuBLASLt's or cuDNN's time over ours on an H100: each shape, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
-    for tick in (tick for tick in (0.5, 0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
+    for tick in (tick for tick in (0.5, 0.8, 1, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
         color = "black" if tick == 1 else "#ddd"
         parts.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="{color}"/>')
         parts.append(text(x(tick), bottom + 18, f"{tick}×", "middle"))

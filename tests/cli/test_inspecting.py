@@ -130,4 +130,4 @@ def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
     timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
     (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
     assert report["problems"] == 100
-    assert report["mean_loss"] < 0.075
+    assert report["mean_loss"] < 0.075  # A guard on today's 7.0%. The aim is well under 7%.
