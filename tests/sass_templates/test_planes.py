@@ -24,6 +24,6 @@ def catalog(run_command, tmp_path_factory):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_no_legal_ring_overwrites_a_plane_in_use(run_command, catalog, seed):
-    problem = "--dtype f32_split -m 64 -n 96 -k 1024 --knobs pairing=0,parts=1".split()
-    arguments = ["gemm", "--device", "emulator", "--catalog", catalog, *problem]
+    problem = "--dtype f32_split -m 64 -n 96 -k 1024 --knobs pairing=0,parts=1"
+    arguments = ["gemm", "--device", "emulator", "--catalog", catalog, *problem.split()]
     assert "0 failed" in run_command("verify", *arguments, WARPWRIGHT_EMULATOR_SEED=seed).stdout
