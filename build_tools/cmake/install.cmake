@@ -12,10 +12,13 @@ add_library(warpwright::static ALIAS warpwright_static)
 add_library(warpwright::core ALIAS warpwright_core)
 add_library(warpwright::core_static ALIAS warpwright_core_static)
 
-install(TARGETS warpwright warpwright_static warpwright_core warpwright_core_static
-                warpwright_command
-        EXPORT warpwright)
-install(TARGETS warpwright_emulator warpwright_fusion)
+set(exported warpwright warpwright_static warpwright_core warpwright_core_static warpwright_command)
+set(opened_at_run_time warpwright_emulator warpwright_fusion)
+add_custom_target(warpwright_installable)
+add_dependencies(warpwright_installable ${exported} ${opened_at_run_time})
+
+install(TARGETS ${exported} EXPORT warpwright)
+install(TARGETS ${opened_at_run_time})
 install(DIRECTORY lib/include/ TYPE INCLUDE)
 install(DIRECTORY generator/expand DESTINATION share/warpwright/generator PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY sass_templates DESTINATION share/warpwright PATTERN __pycache__ EXCLUDE)

@@ -6,8 +6,11 @@ cmake_minimum_required(VERSION 3.25)
 project(warpwright_wheel LANGUAGES NONE)
 
 set(BUILD "" CACHE PATH "A build folder that was configured with the same Python")
-if(NOT EXISTS ${BUILD}/python/warpwright)
-  message(FATAL_ERROR "BUILD is '${BUILD}', but that has not built the Python package")
+# Configuring already makes the package's folder, so only the module shows that it has been built.
+file(GLOB module ${BUILD}/python/warpwright/_native*.so)
+if(NOT module)
+  message(FATAL_ERROR "BUILD is '${BUILD}', but that has not built the Python package. Run:\n"
+                      " cmake --build ${BUILD} --target warpwright_python")
 endif()
 add_custom_target(warpwright_python)
 install(SCRIPT ${BUILD}/python/cmake_install.cmake COMPONENT python)
