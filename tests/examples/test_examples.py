@@ -78,3 +78,20 @@ def test_a_library_of_one_s_own_follows_its_templates(prefix, tmp_path, generato
     template.write_text(template.read_text().replace("%sum, 0.0", "%sum, 1.0"))
     run("cmake", "--build", build)
     assert run(build / "choose").endswith("from 21 to 21\n")
+
+
+def test_a_library_of_one_s_own_is_cut_down_to_its_tuning(prefix, tmp_path):
+    source, build = build_example("own_library", tmp_path, prefix, "Ninja")
+    shapes, tuning = tmp_path / "shapes.csv", source / "tuning.json"
+    command = prefix / "bin/warpwright"
+    catalog = ["--catalog", build / "mykernels_generated"]
+    before = run(build / "choose", WARPWRIGHT_RECORD=shapes)
+    run(command, "tune", "gemm", "--shapes", shapes, *catalog, "-o", tuning)
+
+    project = source / "CMakeLists.txt"
+    project.write_text(project.read_text().replace("SPEC", "TUNING tuning.json ONLY_WINNERS SPEC"))
+    run("cmake", "--build", build)
+    after = run(build / "choose")
+    assert after.endswith("from 20 to 20\n")
+    assert after.count(" us\n") < before.count(" us\n")
+    assert "it won when" in run(command, "explain", "gemm", "--shapes", shapes, *catalog)
