@@ -72,6 +72,14 @@ std::shared_ptr<const runtime::VariantSet> check_variants(const std::string& byt
   }
 }
 
+void drop_absent_winners(runtime::TuningFile& tuning, const runtime::VariantSet& variants) {
+  for (auto& [gpu, tuned] : tuning) {
+    std::erase_if(tuned.winners, [&](const auto& entry) {
+      return variants.find(entry.second.variant) == nullptr;
+    });
+  }
+}
+
 runtime::TuningFile read_tuning(const PackOptions& options, const runtime::VariantSet& variants,
                                 PackSummary& summary) {
   runtime::TuningFile merged;
@@ -82,6 +90,7 @@ runtime::TuningFile read_tuning(const PackOptions& options, const runtime::Varia
     } catch (const runtime::StatusError& error) {
       throw Error(Failure::bad_input, error.what());
     }
+    if (options.is_narrowed) drop_absent_winners(tuning, variants);
     std::string notice = runtime::drop_stale_winners(tuning, variants, path.string());
     if (!notice.empty()) summary.notices.push_back(std::move(notice));
     runtime::merge_tuning(merged, tuning);

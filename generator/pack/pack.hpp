@@ -11,6 +11,7 @@ namespace warpwright::pack {
 struct PackOptions {
   std::vector<std::filesystem::path> tuning_files;  // Compiled in; later files win.
   bool only_winners = false;  // Keep only tuned variants, and fallbacks for other shapes.
+  bool is_narrowed = false;   // Variants were left out on purpose, so their winners need no notice.
 };
 
 struct PackSummary {

@@ -52,6 +52,22 @@ void compile_all(const LibraryPlan& plan, const Compiler& compiler, int jobs,
   });
 }
 
+void pack_all(const std::string& folder, const GenerateOptions& options, const Expansion& expansion,
+              const Observer& observer, GenerateSummary& summary) {
+  pack::PackOptions packing{
+      .only_winners = options.only_winners,
+      .is_narrowed = !options.input.architectures.empty() || !options.input.only.empty()};
+  for (const auto* files : {&expansion.tuning_files, &options.tuning_files}) {
+    packing.tuning_files.insert(packing.tuning_files.end(), files->begin(), files->end());
+    summary.inputs.insert(summary.inputs.end(), files->begin(), files->end());
+  }
+  const pack::PackSummary packed = pack::pack_library(folder, packing);
+  for (const std::string& notice : packed.notices) observer.warning("warning: " + notice);
+  summary.variants = packed.variants;
+  summary.kernels = packed.kernels;
+  summary.last_file = packed.name + ".wwcat";
+}
+
 }  // namespace
 
 GenerateSummary generate(const GenerateOptions& options, const Observer& observer) {
@@ -76,16 +92,8 @@ GenerateSummary generate(const GenerateOptions& options, const Observer& observe
     parallel_for(plan.kernels.size(), options.jobs,
                  [&](size_t index) { compiler.make_fatbin(plan.kernels[index]); });
   }
-  if (options.last_stage >= Stage::pack) {
-    pack::PackOptions packing;
-    packing.only_winners = options.only_winners;
-    for (const auto* files : {&expansion.tuning_files, &options.tuning_files}) {
-      packing.tuning_files.insert(packing.tuning_files.end(), files->begin(), files->end());
-      summary.inputs.insert(summary.inputs.end(), files->begin(), files->end());
-    }
-    pack::pack_library(work.path(), packing);
-    summary.last_file = plan.name + ".wwcat";
-  }
+  if (options.last_stage >= Stage::pack)
+    pack_all(work.path(), options, expansion, observer, summary);
   publish(work.path(), options.output);
   return summary;
 }
