@@ -52,7 +52,9 @@ ProcessResult run_expander(const Strings& arguments) {
     command.insert(command.end(), arguments.begin(), arguments.end());
     ProcessResult result = run_process(command);
     if (result.status != static_cast<int>(Failure::missing)) return result;
-    notes.emplace_back(trim(result.errors));
+    // Two of the names may be one Python.
+    const std::string note(trim(result.errors));
+    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
   }
   notes.emplace_back(
       "install them (on Debian: apt install python3-jinja2), or set WARPWRIGHT_PYTHON to a Python "
