@@ -29,7 +29,7 @@ std::string csv_text(const Cell& cell) {
     return std::isnan(*number) ? "" : fmt::format("{:.6g}", *number);
   }
   std::string text = std::get<std::string>(cell);
-  if (looks_like_a_formula(text)) text.insert(0, "'");
+  if (looks_like_a_formula(text)) text.insert(text.begin(), '\'');
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   return '"' + join(split(text, '"'), "\"\"") + '"';
 }

@@ -33,7 +33,7 @@ inline void require(bool condition, const char* rule, CUresult result = CUDA_ERR
 
 // Ends a call that has one output.
 template <typename Output, typename Value>
-CUresult give(Output* output, Value value) {
+CUresult give(Output* output, const Value& value) {
   require(output != nullptr, "an output pointer is null");
   *output = static_cast<Output>(value);
   return CUDA_SUCCESS;
