@@ -63,6 +63,13 @@ nb::object libraries() {
   return nb::borrow(module);
 }
 
+// PyTorch negates some views lazily, and DLPack does not tell.
+bool is_negated(nb::handle array) {
+  static const nb::handle method = PyUnicode_InternFromString("is_neg");
+  const nb::object function = nb::getattr(array.type(), method, nb::none());
+  return !function.is_none() && function(array).is(nb::handle(Py_True));
+}
+
 bool is_number(nb::handle value) {
   return PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) ||
          nb::cast<bool>(libraries().attr("is_number")(value));
@@ -130,6 +137,8 @@ Call::Operand& Call::borrow(std::string_view name, nb::handle array, bool writte
   if (nb::isinstance<View>(array)) {
     view = nb::cast<const View&>(array);
     view.owner = nb::borrow(array);
+  } else if (is_negated(array)) {
+    wrong_value(name, " is a lazily negated view; pass ", name, ".resolve_neg()");
   } else if (const ExchangeApi* api = exchange_api(array)) {
     view = view_through(*api, array, name);
   } else {
@@ -224,19 +233,39 @@ void* Call::workspace(const std::function<std::size_t(ww_handle*)>& count, std::
   return output("workspace", array).data();
 }
 
-void Call::require_apart(const View& written, std::initializer_list<const View*> others) const {
-  const auto starts_in = [](const Operand& one, const Operand& other) {
-    const auto [first, last] = other.span();
-    const auto offset = static_cast<std::int64_t>(one.given_address - other.given_address);
-    const bool has_gaps = last - first > other.size() * element_bytes(other.type);
-    return offset == 0 || (!has_gaps && first <= offset && offset < last);
-  };
+tensor::Footprint Call::Operand::footprint() const {
+  return {given_address, element_bytes(type), shape, strides, element_bytes(type)};
+}
+
+bool Call::Operand::spans_into(const Operand& other) const {
+  const auto [first, last] = span();
+  const auto [other_first, other_last] = other.span();
+  const auto offset = static_cast<std::int64_t>(other.given_address - given_address);
+  return first < offset + other_last && offset + other_first < last;
+}
+
+// The shapes are known to broadcast.
+bool Call::Operand::has_the_elements_of(const Operand& other) const {
+  bool is_same = given_address == other.given_address && size() == other.size() &&
+                 element_bytes(type) == element_bytes(other.type);
+  for (std::size_t back = 1; back <= std::min(shape.size(), other.shape.size()); ++back) {
+    is_same &= shape.end()[-back] == 1 || strides.end()[-back] == other.strides.end()[-back];
+  }
+  return is_same;
+}
+
+void Call::require_apart(const View& written, const View* in_place) const {
   const auto& to = static_cast<const Operand&>(written);
-  for (const View* other : others) {
-    const auto* from = static_cast<const Operand*>(other);
-    if (from == nullptr || from->size() == 0 || to.size() == 0) continue;
-    if (starts_in(to, *from) || starts_in(*from, to)) {
-      wrong_value(to.name, " shares memory with ", from->name, ", which is read meanwhile");
+  if (to.footprint().may_repeat()) {
+    wrong_value(to.name, " has the strides ", to_text(to.strides), " for the shape ",
+                to_text(to.shape), ", so several results may go to one element");
+  }
+  for (const Operand& from : operands_) {
+    // Spans cost less than footprints, and settle nearly every call.
+    if (&from == &to || !to.spans_into(from)) continue;
+    if (&from == in_place && to.has_the_elements_of(from)) continue;
+    if (to.footprint().may_overlap(from.footprint())) {
+      wrong_value(to.name, " may share memory with ", from.name, ", which is read meanwhile");
     }
   }
 }

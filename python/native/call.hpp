@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 
+#include "lib/tensor/footprint.hpp"
 #include "python/native/device.hpp"
 
 namespace warpwright::python {
@@ -28,8 +29,9 @@ class Call {
   // It is null if that could not be safely reused in the call's stream.
   void* workspace(const std::function<std::size_t(ww_handle*)>& count, std::size_t& bytes);
 
-  // Throws ValueError if writing one of the call's views is sure to change another, if not null.
-  void require_apart(const View& written, std::initializer_list<const View*> others) const;
+  // Throws ValueError if writing one of the call's views may change another, or itself. Only
+  // `in_place`, if not null, may instead have the very same elements.
+  void require_apart(const View& written, const View* in_place = nullptr) const;
 
   // Calls `work` on the arrays' device, without the GIL.
   void run(const std::function<ww_status(ww_handle*, CUstream)>& work);
@@ -40,6 +42,10 @@ class Call {
     Address given_address = 0;
     bool written = false;
     std::optional<Memory> copy;  // The emulator cannot reach the host's memory.
+
+    tensor::Footprint footprint() const;
+    bool spans_into(const Operand& other) const;
+    bool has_the_elements_of(const Operand& other) const;
   };
 
   Operand& borrow(std::string_view name, nb::handle array, bool written);

@@ -14,7 +14,9 @@ namespace {
 using namespace nb::literals;
 
 enum Role : std::uint8_t { a, b, c, d, role_count };
-constexpr const char* role_names[] = {"a", "b", "c", "out"};
+using RoleNames = std::array<const char*, role_count>;
+constexpr RoleNames matmul_names = {"a", "b", "c", "out"};
+constexpr RoleNames linear_names = {"x", "weight", "residual", "out"};
 
 constexpr int all_bits = -1;  // For stochastic rounding to keep.
 
@@ -37,7 +39,9 @@ struct BatchAxis {
 // An operand is batch axes and then a matrix, of which a vector lacks the rows or the columns.
 class Product {
  public:
-  Product(const View& left, const View& right, bool sum_batch) : sum_batch_(sum_batch) {
+  Product(const RoleNames& names, const View& left, const View& right, bool transpose_b,
+          bool sum_batch)
+      : names_(names), sum_batch_(sum_batch) {
     for (const auto& [name, view] : {std::pair{"a", &left}, {"b", &right}}) {
       if (view->shape.empty()) wrong_value(name, " has the shape (), but it needs an axis");
     }
@@ -45,6 +49,7 @@ class Product {
     has_columns_ = right.shape.size() > 1;
     batch_.resize(std::max({left.shape.size(), right.shape.size(), std::size_t{2}}) - 2);
     const bool broadcasts = add(a, left, has_rows_, true) && add(b, right, true, has_columns_);
+    if (transpose_b) matrices_[b] = matrices_[b].transposed();
     if (!broadcasts || matrices_[a].columns != matrices_[b].rows) {
       wrong_value("a has the shape ", to_text(left.shape), " and b has ", to_text(right.shape),
                   broadcasts ? ", but a's columns must be as many as b's rows"
@@ -72,8 +77,8 @@ class Product {
              (extent == 1 && role == c && back > matrix_rank);
     }
     if (!fits) {
-      wrong_value(role_names[role], " has the shape ", to_text(view.shape),
-                  ", but the product has ", to_text(shape_));
+      wrong_value(names_[role], " has the shape ", to_text(view.shape), ", but the product has ",
+                  to_text(shape_));
     }
     add(role, view, has_rows_, has_columns_);
   }
@@ -88,8 +93,9 @@ class Product {
     const bool by_rows = matrices_[d].is_row_major();
     if (views_[c] != nullptr &&
         !(by_rows ? matrices_[c] : matrices_[c].transposed()).is_row_major()) {
-      wrong_value("c has the strides ", to_text(views_[c]->strides), ", but like out it must have ",
-                  "contiguous ", by_rows ? "rows" : "columns", " that do not overlap");
+      wrong_value(names_[c], " has the strides ", to_text(views_[c]->strides),
+                  ", but like out it must have ", "contiguous ", by_rows ? "rows" : "columns",
+                  " that do not overlap");
     }
     if (!by_rows) transpose(desc, args);
 
@@ -143,7 +149,7 @@ class Product {
 
   void require_matrix(Role role) const {
     if (matrices_[role].is_row_major() || matrices_[role].transposed().is_row_major()) return;
-    wrong_value(role_names[role], " has the strides ", to_text(views_[role]->strides),
+    wrong_value(names_[role], " has the strides ", to_text(views_[role]->strides),
                 " for the shape ", to_text(views_[role]->shape),
                 ", but its rows or its columns must be contiguous, ascending and apart");
   }
@@ -225,6 +231,7 @@ class Product {
                                    offset * element_bytes(views_[role]->type));
   }
 
+  RoleNames names_;
   bool sum_batch_;
   bool has_rows_, has_columns_;
   std::array<const View*, role_count> views_{};
@@ -241,10 +248,11 @@ void require_product_type(const char* name, ww_type type) {
              "float16, bfloat16, 8-bit floats, int8 and int32");
 }
 
-ww_type result_type(const View& left, const View& right) {
-  require_product_type("a", left.type);
+ww_type result_type(const RoleNames& names, const View& left, const View& right) {
+  require_product_type(names[a], left.type);
   if (left.type != right.type && !(is_float8(left.type) && is_float8(right.type))) {
-    wrong_type("b has the type ", dtype_name(right.type), ", but a has ", dtype_name(left.type));
+    wrong_type(names[b], " has the type ", dtype_name(right.type), ", but ", names[a], " has ",
+               dtype_name(left.type));
   }
   return is_float8(left.type) ? WW_TYPE_BF16 : left.type == WW_TYPE_I8 ? WW_TYPE_I32 : left.type;
 }
@@ -291,19 +299,16 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
                   bool fast_accumulation, int rounding_bits, nb::handle random_seed,
                   nb::handle random_offset) {
   Call call(stream);
-  const View& left = call.input(transpose_b ? "x" : "a", given_a);
-  const View& right = call.input(transpose_b ? "weight" : "b", given_b);
-  std::optional<View> transposed;
-  if (transpose_b) {
-    if (right.shape.size() != 2 || left.shape.empty() || left.shape.back() != right.shape[1]) {
-      wrong_value("x has the shape ", to_text(left.shape), " and weight has ", to_text(right.shape),
-                  ", but they must be (..., inputs) and (outputs, inputs)");
-    }
-    std::ranges::reverse(transposed.emplace(right).shape);
-    std::ranges::reverse(transposed->strides);
+  const RoleNames& names = transpose_b ? linear_names : matmul_names;
+  const View& left = call.input(names[a], given_a);
+  const View& right = call.input(names[b], given_b);
+  if (transpose_b &&
+      (right.shape.size() != 2 || left.shape.empty() || left.shape.back() != right.shape[1])) {
+    wrong_value("x has the shape ", to_text(left.shape), " and weight has ", to_text(right.shape),
+                ", but they must be (..., inputs) and (outputs, inputs)");
   }
-  const ww_type usual_type = result_type(left, right);
-  Product product(left, transposed ? *transposed : right, sum_batch);
+  const ww_type usual_type = result_type(names, left, right);
+  Product product(names, left, right, transpose_b, sum_batch);
 
   ww_gemm_desc desc{.size = sizeof desc};
   ww_gemm_args args{.size = sizeof args};
@@ -321,8 +326,9 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
     args.bias = bias->data();
   }
   set_factor(call, "alpha", given_alpha, args.alpha, args.alpha_pointer);
-  if (const View* addend = call.optional_input("c", given_c)) {
-    require_product_type("c", addend->type);
+  const View* addend = call.optional_input(names[c], given_c);
+  if (addend != nullptr) {
+    require_product_type(names[c], addend->type);
     product.add_result(c, *addend);
     set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
   }
@@ -343,7 +349,7 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
     wrong_type("out has the type ", dtype_name(result.type), ", but dtype is ", *dtype);
   }
   product.add_result(d, result);
-  call.require_apart(result, {&left, &right, bias});
+  call.require_apart(result, addend);
 
   product.lay_out(desc, args);
   call.run(

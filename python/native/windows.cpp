@@ -66,7 +66,7 @@ class Convolution {
     args.addend = data_of(addend);
     set_factor(call, "alpha", given_alpha, args.alpha, args.alpha_pointer);
     if (addend != nullptr) set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
-    call.require_apart(result, {input, filter, output_gradient, bias});
+    call.require_apart(result, addend);
     // It can be gigabytes, which the runtime's own pool would map anew after every wait.
     const auto count = [&](ww_handle* library) { return workspace_bytes(library, desc, args); };
     args.workspace = call.workspace(count, args.workspace_bytes);
@@ -100,7 +100,7 @@ class Pooling {
     desc.type = input.type;
     const ww_pool_args args =
         ww_pool_args_of(input.data(), data_of(output_gradient), result.data());
-    call.require_apart(result, {&input, output_gradient});
+    call.require_apart(result);
     call.run([&](ww_handle* library, CUstream stream) {
       return ww_pool(library, &desc, &args, stream);
     });

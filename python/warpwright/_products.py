@@ -2,6 +2,8 @@
 
 from typing import cast
 
+import numpy as np
+
 from . import _native
 from ._types import Activation, AnyArray, ArrayT, DType, Precision, Stream, dtype_name
 
@@ -39,7 +41,8 @@ def matmul(
     float32 operands use the tensor cores. `stochastic_round` may be the bits of mantissa to keep;
     its random numbers are as for evaluate().
     """
-    kept_bits = _ALL_BITS if stochastic_round is True else int(stochastic_round)
+    keeps_all = stochastic_round and isinstance(stochastic_round, bool | np.bool_)
+    kept_bits = _ALL_BITS if keeps_all else int(stochastic_round)
     result = _native.matmul(
         a, b, c, bias, out, alpha, beta, scale_a, scale_b, activation, precision,
         None if dtype is None else dtype_name(dtype), stream,

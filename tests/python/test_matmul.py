@@ -130,7 +130,7 @@ SQUARE = ones(4, 4)
         ({"a": ones(65, dtype="u1")[1:].view("f4").reshape(4, 4)}, ValueError, "a is not aligned"),
         ({"out": ones(4, 5)}, ValueError, r"out has the shape \(4, 5\)"),
         ({"out": np.broadcast_to(ones(4), (4, 4))}, ValueError, "out is read-only"),
-        ({"out": SQUARE}, ValueError, "out shares memory with a"),
+        ({"out": SQUARE}, ValueError, "out may share memory with a"),
         ({"out": ones(4, 4), "dtype": np.float16}, TypeError, "out has the type float32"),
         ({"c": ones(4, 4).T}, ValueError, r"c has the strides \(1, 4\)"),
         ({"c": ones(4)}, ValueError, r"c has the shape \(4,\)"),
@@ -144,3 +144,23 @@ SQUARE = ones(4, 4)
 def test_a_mistake_is_named(changes, error, message):
     with pytest.raises(error, match=message):
         ww.matmul(**{"a": SQUARE, "b": ones(4, 4)} | changes)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"weight": ones(3, 4, dtype=np.float16)}, "weight has the type float16, but x has"),
+        ({"weight": ones(6, 8)[::2, ::2]}, r"weight has the strides \(16, 2\) .* \(3, 4\)"),
+        ({"residual": ones(4, 4)}, r"residual has the shape \(4, 4\)"),
+        ({"residual": ones(3, 4).T}, "residual has the strides"),
+    ],
+)
+def test_a_mistake_in_linear_is_named(changes, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ww.linear(**{"x": SQUARE, "weight": ones(3, 4)} | changes)
+
+
+def test_numpys_true_keeps_all_bits():
+    a, b = ww.to_device(np.full((1, 1), 1.25, np.float16)), ww.to_device(ones(1, 1, dtype="f2"))
+    assert ww.matmul(a, b, stochastic_round=np.True_).get() == 1.25
