@@ -25,6 +25,10 @@ PerAxis: TypeAlias = int | Sequence[int]
 # For each ww_pass, the tensor that the result is shaped like.
 _RESULTS = ("output_gradient", "x", "filter")
 _FORWARD, _INPUT_GRADIENT, _FILTER_GRADIENT = range(3)
+# Arguments' names, for errors.
+_SHAPES = ("", "input_shape", "filter_shape")
+_GEOMETRY = ("stride", "padding", "dilation", "groups")
+_POOLING = ("window", "stride", "padding")
 _TYPES = ("float32", "float16", "bfloat16")
 
 
@@ -179,7 +183,11 @@ def _convolve(
     if out is not None:
         views["out"] = call.output("out", out)
     convolution, storage, channels = _plan_convolution(
-        which, _placements(views), _frozen(result_shape), *map(_frozen, geometry), layout
+        which,
+        _placements(views),
+        _frozen(_SHAPES[which], result_shape),
+        *map(_frozen, _GEOMETRY, geometry),
+        layout,
     )
 
     result_type = operand_type if out is None else views["out"].dtype
@@ -228,7 +236,7 @@ def _pool(
         views["out"] = call.output("out", out)
     dtype = _common_type(views)
     pooling, storage, mode_number = _plan_pooling(
-        _placements(views), *map(_frozen, (window, stride, padding)), mode, layout
+        _placements(views), *map(_frozen, _POOLING, (window, stride, padding)), mode, layout
     )
     allocated = call.allocate(storage.dense_shape, dtype) if out is None else None
     result = views["out"] if allocated is None else call.output("out", allocated)
@@ -317,12 +325,15 @@ def _placements(views: Mapping[str, View]) -> tuple[tuple[str, Placed], ...]:
     return tuple((name, (view.shape, view.strides)) for name, view in views.items())
 
 
-def _frozen(value: PerAxis | None) -> int | Shape | None:
+def _frozen(name: str, value: PerAxis | None) -> int | Shape | None:
     if value is None or type(value) is int:
         return value
-    return (
-        tuple(map(operator.index, value)) if isinstance(value, Sequence) else operator.index(value)
-    )
+    try:
+        if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0:
+            return tuple(map(operator.index, cast(Sequence[int], value)))
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, but it takes only integers") from None
 
 
 def _deliver(call: _native.Call, allocated: AnyArray, storage: Storage) -> AnyArray:
@@ -359,9 +370,12 @@ def _common_rank(shapes: Mapping[str, Shape], layout: Layout) -> int:
 
 
 def per_axis(name: str, given: PerAxis, rank: int, least: int = 1) -> Shape:
-    values = tuple(given) if isinstance(given, Sequence) else (given,) * rank
+    values = tuple(given) if isinstance(given, Sequence) else (given,)
+    values *= rank if len(values) == 1 else 1
     if len(values) != rank or min(values) < least:
-        raise ValueError(f"{name} is {given}, but it must be 1 or {rank} integers from {least} up")
+        raise ValueError(
+            f"{name} is {given}, but it must be an integer from {least} up, or a sequence of {rank}"
+        )
     return values
 
 

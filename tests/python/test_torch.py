@@ -1,6 +1,7 @@
 """warpwright.torch against stock PyTorch: CPU tensors on the emulator, or CUDA tensors."""
 
 import copy
+import functools
 import re
 import socket
 from pathlib import Path
@@ -191,3 +192,65 @@ def test_two_ranks_end_with_the_same_weights(run_python, torch_device):
     first, second = re.findall(r"loss (\S+) to (\S+), weights (\S+)", output)
     assert float(first[1]) < float(first[0]) != float(second[0])
     assert first[2] == second[2]
+
+
+def test_a_layer_follows_settings_that_are_changed_later():
+    stock = nn.Conv2d(2, 2, 3, padding=1)
+    stock.dilation = stock.padding = (2, 2)
+    assert_same_gradients(wt.swap_layers(copy.deepcopy(stock)), stock, torch.randn(1, 2, 5, 5))
+
+
+@pytest.mark.parametrize(
+    "options", [{"padding": "same", "dilation": (3, 2)}, {"padding": "valid"}, {"stride": (2,)}]
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_conv_takes_pytorchs_spellings(options):
+    ours, stock = (functools.partial(each, **options) for each in (wt.conv, nn.functional.conv2d))
+    assert_same_gradients(ours, stock, torch.randn(1, 2, 5, 6), torch.randn(3, 2, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("weight", "bias"), [((3, 4), (1, 3)), ((3, 4), (2, 1)), ((3, 4), ()), ((3, 4), (1,))]
+)
+def test_linear_broadcasts_its_bias(weight, bias):
+    tensors = torch.randn(2, 4), torch.randn(weight), torch.randn(bias)
+    assert_same_gradients(wt.linear, nn.functional.linear, *tensors)
+
+
+def test_linear_takes_a_vector_of_weights():
+    assert_same_gradients(wt.linear, nn.functional.linear, torch.randn(2, 4), torch.randn(4))
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize("make", [nn.Linear, nn.Conv1d, nn.ConvTranspose1d])
+def test_a_frozen_layer_does_not_keep_its_input(make, compiles):
+    stock = make(3, 3, 1).requires_grad_(False)
+    ours = wt.swap_layers(copy.deepcopy(stock))
+    ours = torch.compile(ours, fullgraph=True, backend="aot_eager") if compiles else ours
+
+    def in_place(x):
+        x = x.clone()
+        x += ours(x)
+        return x
+
+    assert_same_gradients(in_place, lambda x: x + stock(x), torch.randn(2, 3, 3))
+
+
+def test_forward_mode_is_refused_and_not_zero():
+    layer, x = wt.swap_layers(nn.Linear(4, 3)), torch.randn(2, 4)
+    with pytest.raises(NotImplementedError, match="no forward-mode"):
+        torch.func.jvp(layer.requires_grad_(False), (x,), (x,))
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no forward-mode"):
+        layer(forward_ad.make_dual(x, x))
+
+
+def test_meta_tensors_give_shapes():
+    layer = wt.swap_layers(nn.Linear(4, 3, device="meta"))
+    assert layer(torch.empty(2, 4, device="meta")).shape == (2, 3)
+
+
+def test_a_lazily_negated_view_is_refused():
+    negated = torch.tensor([[1 + 2j]]).conj().imag
+    with pytest.raises(ValueError, match="a is a lazily negated view"):
+        ww.matmul(negated, torch.ones(1, 1))

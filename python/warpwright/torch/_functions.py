@@ -1,5 +1,7 @@
 """The operators with the conveniences of torch.nn.functional: autocast, vectors, defaults."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
@@ -21,6 +23,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As torch.nn.functional.linear."""
+    if bias is not None and (weight.ndim == 1 or bias.shape != weight.shape[:1]):
+        return linear(x, weight) + _autocast(bias)
+    if weight.ndim == 1:
+        return matmul(x, weight)
     return _ops.linear(_autocast(x), _autocast(weight), _autocast(bias))
 
 
@@ -29,13 +35,15 @@ def conv(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis = 0,
+    padding: PerAxis | Literal["same", "valid"] = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
     """As torch.nn.functional.conv1d, conv2d or conv3d, whichever the weight is for."""
     if x.ndim == weight.ndim - 1:
         return conv(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    if isinstance(padding, str):
+        x, padding = _named_padding(padding, x, weight, stride, dilation)
     geometry = _geometry(x, weight, stride, padding, dilation)
     tensors = _autocast(x), _autocast(weight), _autocast(bias)
     return _ops.conv(*tensors, *geometry, groups, _is_channels_last(x) or _is_channels_last(weight))
@@ -82,7 +90,7 @@ def pool(
 
 
 def _autocast(tensor: Tensor | None) -> Tensor:
-    if tensor is None or not torch.is_autocast_enabled(tensor.device.type):
+    if tensor is None or tensor.is_meta or not torch.is_autocast_enabled(tensor.device.type):
         return tensor
     eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if eligible else tensor
@@ -93,6 +101,21 @@ def _is_channels_last(tensor: Tensor) -> bool:
     if memory_format is None or tensor.is_contiguous():
         return False
     return bool(tensor.is_contiguous(memory_format=memory_format))
+
+
+def _named_padding(
+    name: str, x: Tensor, weight: Tensor, stride: PerAxis, dilation: PerAxis
+) -> tuple[Tensor, PerAxis]:
+    """The kernels pad both ends alike, so an odd amount costs a copy of x."""
+    if name == "valid":
+        return x, 0
+    strides, _, dilations = _geometry(x, weight, stride, 0, dilation)
+    if name != "same" or max(strides) > 1:
+        raise ValueError(f"padding is {name!r}, but must be 'valid', or 'same' with a stride of 1")
+    totals = [step * (taps - 1) for step, taps in zip(dilations, weight.shape[2:], strict=True)]
+    if any(total % 2 for total in totals):
+        x = torch.nn.functional.pad(x, [side for total in totals[::-1] for side in (0, total % 2)])
+    return x, [total // 2 for total in totals]
 
 
 def _geometry(

@@ -16,11 +16,10 @@ class Linear(nn.Linear):
 
 class _Convolving:
     def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        sides = self._reversed_padding_repeated_twice  # Before and after, from the last axis.
-        padding = sides[::2][::-1]
-        if self.padding_mode != "zeros" or sides[::2] != sides[1::2]:
-            mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
-            input, padding = nn.functional.pad(input, sides, mode), 0
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            sides = self._reversed_padding_repeated_twice
+            input, padding = nn.functional.pad(input, sides, self.padding_mode), 0
         return conv(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 

@@ -172,5 +172,11 @@ define(
     f"conv_filter_gradient(Tensor x, Tensor y, SymInt[] shape, {_GEOMETRY})",
     _allocate_filter, _filter, _filter_gradients,
 )  # fmt: skip
-define(f"pool(Tensor x, {_POOLING})", _allocate_pooled, _pool, _pool_gradients)
-define(f"pool_gradient(Tensor x, Tensor y, {_POOLING})", _allocate_unpooled, _unpool, _refuse)
+define(f"pool(Tensor x, {_POOLING})", _allocate_pooled, _pool, _pool_gradients, is_product=False)
+define(
+    f"pool_gradient(Tensor x, Tensor y, {_POOLING})",
+    _allocate_unpooled,
+    _unpool,
+    _refuse,
+    is_product=False,
+)
