@@ -52,9 +52,9 @@ class Array(_native.View):
     def T(self) -> "Array":
         return self.transpose()
 
-    def reshape(self, *shape: int) -> "Array":
+    def reshape(self, *shape: Any) -> "Array":
         self._require_contiguous("reshaped")
-        return self._view(self._geometry().reshape(shape))
+        return self._view(self._geometry().reshape(*shape or [()]))
 
     def get(self, stream: Stream = None) -> NDArray[Any]:
         """A copy on the host, once the stream's work has ended."""

@@ -53,6 +53,7 @@ def test_views(integers):
     for index in (1, (..., 0), (slice(None, None, -2), None, slice(1, 5)), (3, -1, 1), slice(0)):
         assert_array_equal(array[index].get(), np.asarray(values[index]), strict=True)
     assert_array_equal(array.reshape(-1, 3).T.get(), values.reshape(-1, 3).T)
+    assert array.reshape((-1, 3)).shape == (16, 3)
     with pytest.raises(ValueError, match="only a contiguous one can be reshaped"):
         array.T.reshape(48)
     with pytest.raises(IndexError):

@@ -239,3 +239,38 @@ def test_a_network_of_layers_has_the_right_gradient(ng, capsys):
 def test_tensors_serve_the_plain_functions(ng, integers):
     a = integers(3, 3)
     assert_array_equal(ww.matmul(ng.array(a), ng.array(a).T).get(), a @ a.T)
+
+
+def test_products_of_integers_do_not_wrap(ng):
+    a, b = ng.array([100_000], np.int32), ng.array([4_000_000_000], np.uint32)
+    assert value_of(ng, a * a * a * a, 1) == np.float32(1e20)
+    assert value_of(ng, ng.square(b), 1) == np.float32(1.6e19)
+    assert value_of(ng, b * b, 1, np.uint32) == (1 << 32) - 1
+    assert value_of(ng, a * a * a - (a * a * a - 7), 1, np.int8) == 7
+
+
+def test_numpy_gets_a_copy(ng, integers):
+    values = integers(3, 4)
+    assert_array_equal(np.asarray(ng.array(values)), values, strict=True)
+    assert_array_equal(ng.array(ng.array(values)[[2, 0]]).get(), values[[2, 0]])
+    assert not np.allclose(ng.ones((2, 2)), 5)
+
+
+def test_an_upload_into_a_view_is_not_rounded():
+    ng = NervanaGPU(stochastic_round=np.True_, default_dtype=np.float32)
+    assert ng.round_mode == 10
+    tensor, column = ng.zeros((4, 3)), np.full((4, 1), 1.2345678, np.float32)
+    tensor[:, :1] = tensor[:, [2]] = column
+    assert_array_equal(tensor.get(), column * [1, 0, 1])
+
+
+def test_what_would_be_misread_is_refused(ng):
+    tensor = ng.zeros((3, 3))
+    with pytest.raises(TypeError, match="indices have the type bool"):
+        tensor[np.array([False, False, True])] = 1
+    with pytest.raises(IndexError, match="4294967297 does not fit"):
+        tensor[[(1 << 32) + 1]] = 1
+    with pytest.raises(ValueError, match=r"take\(\) cannot be lent"):
+        ww.evaluate("x + 1", x=tensor[[0, 2]])
+    with pytest.raises(TypeError, match="A is of the class OpTreeNode"):
+        ng.dot(tensor * 2, tensor, tensor)

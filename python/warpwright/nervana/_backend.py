@@ -101,6 +101,7 @@ class NervanaGPU(Operations):
         cmp_scale: float = 1.0,
         add_scale: float = 1.0,
     ) -> None:
+        _require_tensors(sum_tensor=sum_tensor, cmp_tensor=cmp_tensor, add_tensor=add_tensor)
         if cmp_tensor.kahan_reset and cmp_tensor.kahan_count > cmp_tensor.kahan_reset:
             cmp_scale, cmp_tensor.kahan_count = 0.0, 0
         cmp_tensor.kahan_count += 1
@@ -125,6 +126,7 @@ class NervanaGPU(Operations):
 
         With a batch in A or B and none in C, the products are added up.
         """
+        _require_tensors(A=A, B=B, C=C)
         a, b = A.plain(), B.plain()
         sum_batch = max(a.ndim, b.ndim) > 2 and len(C.shape) == 2
 
@@ -279,7 +281,14 @@ class NervanaGPU(Operations):
         return max(end.record(self.stream).synchronize().time_since(start) / max(repeat, 1), 1e-6)
 
 
+def _require_tensors(**arguments: object) -> None:
+    for name, given in arguments.items():
+        if not isinstance(given, GPUTensor):
+            raise TypeError(f"{name} is of the class {type(given).__name__}, not a GPUTensor")
+
+
 def _reshaped(name: str, tensor: GPUTensor, shape: tuple[int, ...]) -> GPUTensor:
+    _require_tensors(**{name: tensor})
     if tensor.size != math.prod(shape) or not tensor.is_contiguous:
         raise ValueError(
             f"{name} has the shape {tensor.shape} and the strides {tensor.strides}, "

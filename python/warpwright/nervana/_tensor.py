@@ -95,7 +95,14 @@ class GPUTensor(Lazy):
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         stream = stream_address(self.backend.stream)
-        return self.plain().__cuda_array_interface__ | ({"stream": stream} if stream else {})
+        interface = self.strided("lent to other code").__cuda_array_interface__
+        return interface | ({"stream": stream} if stream else {})
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Without this, NumPy would index its way down to an array of no elements."""
+        if copy is False:
+            raise ValueError("the tensor is in device memory, so NumPy can only have a copy")
+        return np.asarray(self.get(self.backend.stream), dtype)
 
     def set(self, ary: ArrayLike) -> Self:
         values = np.asarray(ary)
@@ -104,7 +111,9 @@ class GPUTensor(Lazy):
         if self.is_contiguous:
             self.array.set(values.reshape(self.shape), self.backend.stream)
             return self
-        return self.copy(self.backend.array(values.reshape(self.shape), self.dtype))
+        exact = self._view(self.array, take_array=self.take_array, rounding=0)
+        exact.copy(self.backend.array(values.reshape(self.shape), self.dtype))
+        return self
 
     def copy_from(self, a: ArrayLike) -> Self:
         return self.set(a)
@@ -181,15 +190,13 @@ class GPUTensor(Lazy):
         if not -len(self.shape) <= axis < len(self.shape):
             raise ValueError(f"axis is {axis}, but the tensor has the shape {self.shape}")
         if not isinstance(indices, GPUTensor):
-            whole = np.asarray(indices).astype(np.int32, casting="same_kind")
-            indices = self.backend.array(whole, np.int32)
+            indices = self.backend.array(_as_int32(indices), np.int32)
         indices.as_indices()
         view = self._view(self.strided("indexed"), take_array=(indices, axis % len(self.shape)))
         return view if out is None else out.copy(view)
 
     def reshape(self, *shape: Any) -> "GPUTensor":
-        extents = shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
-        return self._view(self.strided("reshaped").reshape(*extents))
+        return self._view(self.strided("reshaped").reshape(*shape))
 
     def share(
         self, shape: Shape, dtype: DTypeLike | None = None, name: str | None = None
@@ -250,7 +257,17 @@ _INDEX_VECTORS = (GPUTensor, np.ndarray, list)
 def kept_bits(rounding: int) -> int:
     if rounding < 0:
         raise ValueError(f"rounding is {rounding}, but it must be a number of bits, or 0 for none")
-    return 10 if rounding is True else int(rounding)
+    return 10 if rounding and isinstance(rounding, bool | np.bool_) else int(rounding)
+
+
+def _as_int32(indices: ArrayLike) -> NDArray[np.int32]:
+    given = np.asarray(indices)
+    if given.size and given.dtype.kind not in "iu":
+        raise TypeError(f"indices have the type {given.dtype}, but they must be integers")
+    whole = given.astype(np.int32)
+    if (whole != given).any():
+        raise IndexError(f"the index {given[whole != given][0]} does not fit in int32")
+    return whole
 
 
 def _is_everything(part: object) -> bool:

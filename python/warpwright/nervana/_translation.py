@@ -1,7 +1,7 @@
 """Writes an op tree in the language of evaluate().
 
 As in nervanagpu, arithmetic is in float32, whatever the tensors hold. But what involves only
-integers stays in int64, and so exact.
+integers is exact: it stays in int64, or from a product on in float64, which cannot wrap around.
 """
 
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -71,7 +71,7 @@ class Translation:
 
     def _term(self, value: Value) -> _Term:
         if not isinstance(value, Lazy):
-            if isinstance(value, int | np.integer | np.bool_) and abs(int(value)) < 1 << 63:
+            if isinstance(value, int | np.integer | np.bool_) and abs(int(value)) <= 1 << 53:
                 return _Term(f"i64({self._bind(int(value))})", True)
             return _Term(f"f32({self._bind(float(value))})", False)
         if id(value) not in self._terms:
@@ -103,6 +103,8 @@ class Translation:
         terms = [self._term(argument) for argument in arguments]
         is_integer = op in _KEEP_INTEGERS and all(term.is_integer for term in terms)
         texts = [term.text if is_integer else term.real() for term in terms]
+        if is_integer and op in ("multiply", "square"):
+            texts = [f"f64({text})" for text in texts]
         if op == "sgn":  # The sign bit, so that of +0 it is 1.
             return _Term("f32(where(({0} < 0) | (1 / {0} < 0), -1, 1))".format(*texts), False)
         if op in _REDUCTIONS:
