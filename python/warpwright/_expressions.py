@@ -9,6 +9,8 @@ import numpy as np
 from . import _libraries, _native
 from ._types import AnyArray, Stream
 
+_BOOLEANS = (bool, np.bool_)
+
 
 def evaluate(
     expression: str,
@@ -35,7 +37,9 @@ def evaluate(
     )
     bound: dict[str, _native.View | float] = {}
     for name, value in operands.items():
-        if _libraries.is_number(value):
+        if isinstance(value, _BOOLEANS) and name not in assigned:
+            expression = _with_constant(expression, name, bool(value))
+        elif _libraries.is_number(value):
             bound[name] = _number(name, value)
         else:
             bound[name] = (call.output if name in assigned else call.input)(name, value)
@@ -53,6 +57,13 @@ def _number(name: str, value: Any) -> float:
     if not -(1 << 63) <= int(value) < 1 << 63:
         raise OverflowError(f"{name} is {value}, which does not fit in int64")
     return int(value)
+
+
+@lru_cache(maxsize=4096)
+def _with_constant(expression: str, name: str, value: bool) -> str:
+    """The C API has no boolean scalars, and an integer would change what ~ and & give."""
+    operand = rf"(?<![\w.]){re.escape(name)}\b(?!\s*(\(|=(?!=)))"  # Not a call or a keyword.
+    return re.sub(operand, str(value), expression)
 
 
 @lru_cache(maxsize=4096)

@@ -26,6 +26,8 @@ def tune(
     file is extended and loaded. `seconds` limits the search for each of the three operations.
     """
     output = Path(path).absolute()
+    if device is not None and not 0 <= device < _native.device_count():
+        raise ValueError(f"device is {device}, but there are {_native.device_count()} devices")
     with tempfile.TemporaryDirectory(prefix="warpwright-") as folder:
         usual = _native.exchange_handle(_recording_handle(f"{folder}/shapes.csv"))
         try:
@@ -57,8 +59,6 @@ def _recording_handle(path: str) -> object:
 def _visible_alone(device: int) -> dict[str, str]:
     """The variable that makes `device` another process's first."""
     name = "WARPWRIGHT_EMULATOR_SMS" if _native.is_emulator() else "CUDA_VISIBLE_DEVICES"
-    if not 0 <= device < _native.device_count():
-        raise ValueError(f"device is {device}, but there are {_native.device_count()} devices")
     if listed := os.environ.get(name):
         return {name: listed.split(",")[device]}
     return {} if _native.is_emulator() else {name: str(device)}

@@ -50,3 +50,12 @@ def test_mistakes_are_named(integers):
     ]:
         with pytest.raises(error, match=message):
             ww.evaluate(text, **operands)
+
+
+@pytest.mark.parametrize("flag", [True, np.False_])
+def test_a_boolean_scalar_stays_one(flag):
+    mask = np.array([True, False])
+    result = ww.evaluate(
+        "mask & ~max | max(mask, axis=0) & axis", mask=ww.to_device(mask), max=flag, axis=False
+    )
+    assert_array_equal(result.get(), mask & (not flag), strict=True)

@@ -37,3 +37,8 @@ def test_a_foreign_file_is_kept(tmp_path, integers):
     with pytest.raises(RuntimeError, match="notes.json"), ww.tune(path):
         ww.matmul(a, a)
     assert path.read_text() == "[1]"
+
+
+def test_a_wrong_device_is_refused_before_the_block_runs(tmp_path):
+    with pytest.raises(ValueError, match="device is 99"), ww.tune(tmp_path / "t.json", device=99):
+        pytest.fail("the block ran")
