@@ -27,6 +27,13 @@ std::int64_t extent(const Shape& shape, std::size_t axis) {
   return axis < shape.size() ? shape[axis] : 1;
 }
 
+void broadcast(Shape& shape, const Shape& other) {
+  shape.resize(std::max(shape.size(), other.size()), 1);
+  for (std::size_t axis = 0; axis < other.size(); ++axis) {
+    if (other[axis] != 1) shape[axis] = other[axis];
+  }
+}
+
 void insert_axes(BoundView& view, std::size_t position, std::size_t count) {
   if (view.shape.size() + count > WW_MAX_RANK) {
     fail(WW_ERROR_UNSUPPORTED, "indexing with '", view.name, "' gives more than ", WW_MAX_RANK,
@@ -34,6 +41,7 @@ void insert_axes(BoundView& view, std::size_t position, std::size_t count) {
   }
   view.shape.insert(view.shape.begin() + position, count, 1);
   view.strides.insert(view.strides.begin() + position, count, 0);
+  for (std::size_t axis = position; axis < position + count; ++axis) view.inserted |= bit(axis);
 }
 
 // Infers shapes as NumPy would with keepdims, and then checks that one kernel can do the work.
@@ -48,31 +56,31 @@ class Binder {
       admit(index);
     }
     inputs_shape_ = shape_;
+    inputs_axes_ = given_axes_;
     for (const Signature::Reduction& reduction : signature.reductions) infer(reduction);
   }
 
-  Shape shape_of(const Signature::Uses& uses, bool is_reduced) const {
-    Shape shape;
-    const auto include = [&](const Shape& other) {
-      shape.resize(std::max(shape.size(), other.size()), 1);
-      for (std::size_t axis = 0; axis < other.size(); ++axis) {
-        if (other[axis] != 1) shape[axis] = other[axis];
+  // Of an output that the caller has not given.
+  Shape result_shape(const Signature::Uses& uses) const {
+    Mask views = uses.views;
+    for (const Signature::Reduction& reduction : signature_.reductions) {
+      if (uses.reductions != 0) views |= reduction.uses.views;
+    }
+    for (const Signature::View& view : views_of(Kind::coordinate, views)) {
+      if (!inputs_size(view)) {
+        fail(WW_ERROR_INVALID_ARGUMENT, "no input gives an extent to axis ", view.axis, " of ",
+             function_of(view), ", so the output must be given");
       }
-    };
-    for (std::size_t index = 0; index < views_.size(); ++index) {
-      if ((uses.views & bit(index)) == 0) continue;
-      const Kind kind = signature_.views[index].kind;
-      const bool spans_inputs = kind == Kind::coordinate || (kind == Kind::serial && is_reduced);
-      include(spans_inputs ? inputs_shape_ : views_[index].shape);
     }
-    for (std::size_t index = 0; index < reductions_.size(); ++index) {
-      if ((uses.reductions & bit(index)) != 0) include(reductions_[index].result);
-    }
-    return shape;
+    return shape_of(uses);
   }
 
   Binding finish(Mask rather_once) && {
     for (const Signature::Output& output : signature_.outputs) lay_output(output);
+    // An output may have added axes.
+    for (std::size_t index = 0; index < reductions_.size(); ++index) {
+      check_coordinates(signature_.reductions[index].uses, reductions_[index]);
+    }
     Binding binding{.shape = shape_, .reduced_axes = common_axes()};
     for (const Signature::Output& output : signature_.outputs) {
       if (is_written_once(output, binding.reduced_axes, rather_once))
@@ -99,6 +107,74 @@ class Binder {
   }
   std::size_t rank_of(int operand) const { return tensor(operand).shape.size(); }
 
+  std::vector<Signature::View> views_of(Kind kind, Mask among) const {
+    std::vector<Signature::View> found;
+    for (std::size_t index = 0; index < views_.size(); ++index) {
+      const Signature::View& view = signature_.views[index];
+      if ((among & bit(index)) != 0 && view.kind == kind) found.push_back(view);
+    }
+    return found;
+  }
+
+  // These three take a coordinate.
+  static const char* function_of(const Signature::View& view) {
+    return view.partner >= 0 ? "onehot" : "index";
+  }
+  std::size_t axis_of(const Signature::View& view) const {
+    return resolve_axis(view.axis, view.partner >= 0 ? rank_of(view.partner) + 1 : shape_.size());
+  }
+  bool inputs_size(const Signature::View& view) const {
+    return !shape_.empty() && (inputs_axes_ & bit(axis_of(view))) != 0;
+  }
+
+  // That of the tensors and reductions alone.
+  Shape own_shape(const Signature::Uses& uses) const {
+    Shape shape;
+    for (std::size_t index = 0; index < views_.size(); ++index) {
+      if ((uses.views & bit(index)) != 0) broadcast(shape, views_[index].shape);
+    }
+    for (std::size_t index = 0; index < reductions_.size(); ++index) {
+      if ((uses.reductions & bit(index)) != 0) broadcast(shape, reductions_[index].result);
+    }
+    return shape;
+  }
+
+  Shape shape_of(const Signature::Uses& uses) const {
+    Shape shape = own_shape(uses);
+    if (!views_of(Kind::coordinate, uses.views).empty()) broadcast(shape, inputs_shape_);
+    return shape;
+  }
+
+  // Random numbers and indices take the shape of what they are reduced with, and only failing that
+  // of all the inputs. An index adds its own axis.
+  Shape argument_shape(const Signature::Uses& uses) const {
+    Shape shape = own_shape(uses);
+    const auto coordinates = views_of(Kind::coordinate, uses.views);
+    if (shape.empty() && !(coordinates.empty() && views_of(Kind::serial, uses.views).empty())) {
+      return inputs_shape_;
+    }
+    for (const Signature::View& view : coordinates) {
+      const std::size_t axis = axis_of(view);
+      shape.resize(std::max(shape.size(), axis + 1), 1);
+      shape[axis] = extent(inputs_shape_, axis);
+    }
+    return shape;
+  }
+
+  void check_coordinates(const Signature::Uses& uses, const InferredReduction& inferred) const {
+    for (const Signature::View& view : views_of(Kind::coordinate, uses.views)) {
+      if (view.partner < 0 && view.axis >= 0 && inferred.argument.size() != shape_.size()) {
+        fail(WW_ERROR_INVALID_ARGUMENT, "index(axis=", view.axis, ") is reduced with a value of ",
+             "shape ", to_text(inferred.argument), ", but the whole expression has ",
+             to_text(shape_), "; count its axis from the end");
+      }
+      if ((inferred.axes & bit(axis_of(view))) != 0 && !inputs_size(view)) {
+        fail(WW_ERROR_INVALID_ARGUMENT, "axis ", view.axis, " of ", function_of(view),
+             " is reduced, but no input gives it an extent");
+      }
+    }
+  }
+
   BoundView lay_view(const Signature::View& view) const {
     BoundView bound = tensor(view.operand);
     if (view.kind == Kind::table) {
@@ -123,6 +199,7 @@ class Binder {
     origins_.resize(shape_.size());
     std::int64_t count = 1;
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+      if (axis < view.shape.size()) given_axes_ |= bit(axis) & ~view.inserted;
       if (shape_[axis] == 1) {
         shape_[axis] = extent(view.shape, axis);
         origins_[axis] = index;
@@ -136,7 +213,7 @@ class Binder {
   }
 
   void infer(const Signature::Reduction& reduction) {
-    InferredReduction inferred{.argument = shape_of(reduction.uses, true)};
+    InferredReduction inferred{.argument = argument_shape(reduction.uses)};
     const std::size_t rank = inferred.argument.size();
     for (const int axis : reduction.axes) {
       const Mask mask = bit(resolve_axis(axis, rank));
@@ -153,13 +230,14 @@ class Binder {
       }
       inferred.result[axis] = 1;
     }
+    check_coordinates(reduction.uses, inferred);
     reductions_.push_back(std::move(inferred));
   }
 
   // An output may leave the reduced axes out.
   void lay_output(const Signature::Output& output) {
     BoundView& view = views_[output.view] = lay_view(signature_.views[output.view]);
-    const Shape value = shape_of(output.uses, false);
+    const Shape value = shape_of(output.uses);
     const Mask axes = output.uses.reductions == 0
                           ? 0
                           : reductions_[std::countr_zero(output.uses.reductions)].axes;
@@ -201,7 +279,7 @@ class Binder {
       const std::size_t first = resolve_axis(declared.axis, rank_of(declared.operand));
       std::copy_n(shape_.begin() + first, rank_of(declared.partner), own.begin() + first);
     }
-    const Shape value = shape_of(output.uses, false);
+    const Shape value = shape_of(output.uses);
     bool is_whole = true;
     bool is_once = true;
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
@@ -221,10 +299,7 @@ class Binder {
   // Gives a view without memory the strides that make its offset what it stands for.
   void count(const Signature::View& declared, const Binding& binding, BoundView& view) const {
     Mask axes = declared.kind == Kind::position ? binding.reduced_axes : ~Mask{0};
-    if (declared.kind == Kind::coordinate) {
-      axes = bit(resolve_axis(
-          declared.axis, declared.partner >= 0 ? rank_of(declared.partner) + 1 : shape_.size()));
-    }
+    if (declared.kind == Kind::coordinate) axes = bit(axis_of(declared));
     std::int64_t stride = 1;
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
       if ((axes & bit(axis)) == 0) continue;
@@ -237,7 +312,8 @@ class Binder {
   std::span<const ww_operand> operands_;
   std::vector<BoundView> views_;
   Shape shape_, inputs_shape_;
-  std::vector<std::size_t> origins_;  // The view that gave each extent, for errors.
+  Mask given_axes_ = 0, inputs_axes_ = 0;  // Those that some tensor has, and some input.
+  std::vector<std::size_t> origins_;       // The view that gave each extent, for errors.
   std::vector<InferredReduction> reductions_;
 };
 
@@ -297,7 +373,7 @@ Binding bind(const Signature& signature, std::span<const ww_operand> operands, M
 
 Shape infer_shape(const Signature& signature, std::span<const ww_operand> operands,
                   const Signature::Output& output) {
-  return Binder(signature, operands).shape_of(output.uses, false);
+  return Binder(signature, operands).result_shape(output.uses);
 }
 
 }  // namespace warpwright::tensor

@@ -17,7 +17,8 @@ struct BoundView {
   std::int32_t type = 0;
   int bytes = 0;  // Of an element; 0 without memory.
   Shape shape;
-  Shape strides;  // In bytes, and 0 where the extent is 1.
+  Shape strides;      // In bytes, and 0 where the extent is 1.
+  Mask inserted = 0;  // The axes that the tensor itself lacks.
   std::int64_t table_extent = 1;
   std::int64_t table_stride = 0;
 };

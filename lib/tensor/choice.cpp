@@ -170,8 +170,9 @@ Form best_form(const Work& work) {
   const int max_rank = WordLayout(work.signature).max_rank();
   if (layout.rank() > max_rank) {
     runtime::fail(WW_ERROR_UNSUPPORTED, "the strides of these ", work.signature.views.size(),
-                  " tensors leave ", layout.rank(), " dimensions that cannot be merged, but a ",
-                  "kernel takes at most ", max_rank, " for so many; copy some to dense tensors");
+                  " tensors leave ", layout.rank() - layout.fillers(),
+                  " dimensions that cannot be merged, but a ", "kernel takes at most ",
+                  max_rank - layout.fillers(), " for so many; copy some to dense tensors");
   }
   const Mask wanted = streams(work);
   int bytes = 1;

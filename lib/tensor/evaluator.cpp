@@ -51,8 +51,9 @@ const Kernel& first_that_runs(const std::vector<Kernel>& kernels, Work& work) {
   }
   if (found != kernels.end()) return *found;
   if (const int most = kernels.back().form.rank; work.layout.rank() > most) {
-    fail(WW_ERROR_UNSUPPORTED, "the strides leave ", work.layout.rank(),
-         " dimensions that cannot be merged, but this prebuilt expression takes at most ", most);
+    fail(WW_ERROR_UNSUPPORTED, "the strides leave ", work.layout.rank() - work.layout.fillers(),
+         " dimensions that cannot be merged, but this prebuilt expression takes at most ",
+         most - work.layout.fillers());
   }
   fail(WW_ERROR_UNSUPPORTED,
        "this expression was prebuilt for outputs that are reduced, or whole, ",

@@ -17,6 +17,8 @@ struct Layout {
   Mask tiled = 0;                       // The views that run along inner[1].
 
   int rank() const { return static_cast<int>(inner.size() + outer.size()); }
+  // How many of those only keep a group from being empty.
+  int fillers() const { return (inner[0].extent == 1 ? 1 : 0) + (outer[0].extent == 1 ? 1 : 0); }
   // The dimension that packets lie along.
   const Dimension& lanes() const { return schedule == Schedule::columns ? outer[0] : inner[0]; }
 };

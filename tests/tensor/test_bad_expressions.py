@@ -41,6 +41,8 @@ def refusal(device, text, status=INVALID_ARGUMENT, **operands):
         ("y = @take(x + 1, i, axis=0)", "must be the name of an input tensor"),
         ("y = @take(x, x, axis=0)", "indices must be integers"),
         ("y = 1 + @scatter(x, i, axis=0)", "all that is assigned"),
+        ("y = 0; y = @scatter(x, i, axis=0)", "cannot order the two"),
+        ("y = scatter(x, i, axis=0); y = @scatter(-x, i, axis=0)", "cannot order the two"),
         ("y = @stochastic_round(x, f16, bits=11)", "from 0 to 10"),
         ("@x + i", "goes nowhere"),
         ("t = x # one\r\ny = t +\t@?", "line 2"),
@@ -67,6 +69,19 @@ def test_shapes(emulator):
     assert "same axes" in refusal(emulator, "a = sum(a, 0) + sum(a, 1)", UNSUPPORTED, a=a)
     assert "apart" in refusal(emulator, "a = a + sum(b, axis=0)", UNSUPPORTED, a=a, b=b[:1])
     assert not y.any()
+
+
+def test_an_index_needs_an_extent_and_one_meaning(emulator):
+    x, i, y = np.ones((3, 4)), np.arange(3), np.zeros((3, 1))
+    reverse = "take_along_axis(x, 3 - index(axis=1), axis=1)"
+    assert "no input gives it" in refusal(emulator, f"y = sum({reverse}, axis=1)", x=x, y=y)
+    assert "no input gives it" in refusal(emulator, "y = sum(onehot(i, axis=1), axis=1)", i=i, y=y)
+    for text, operands in (reverse, {"x": x}), ("onehot(i, axis=1)", {"i": i}), ("index(0)", {}):
+        with pytest.raises(Failure, match="the output must be given"):
+            emulator.empty_result(text, **operands)
+    cube = np.zeros((2, 3, 1))
+    for text in ("y = sum(x * index(axis=1), axis=1) + y", "y = sum(x * index(axis=1), axis=1)"):
+        assert "count its axis from the end" in refusal(emulator, text, x=x, y=cube)
 
 
 def test_operands(emulator):

@@ -254,3 +254,39 @@ def test_cross_entropy_and_its_gradient(device, random):
     softmax = np.exp(x) / np.exp(x).sum(1, keepdims=True)
     assert_allclose(loss, -np.log(softmax[range(20), labels]), rtol=1e-5)
     assert_allclose(gradient, softmax - np.eye(48)[labels], atol=1e-6)
+
+
+def test_a_reduction_takes_no_shape_from_what_it_does_not_read(device):
+    x, v = np.arange(12, dtype="f4").reshape(3, 4), np.float32([1, 2, 3, 4])
+    i, b = np.array([0, 2, 1]), np.zeros((2, 1, 1), "f4")
+    for text, operands, expected in [
+        ("x / sum(v * dropout(1.0))", {"x": x, "v": v}, x / 10),
+        ("x / sum(v * (index(axis=-1) < 2))", {"x": x, "v": v}, x / 3),
+        ("x / sum(dropout(1.0))", {"x": x}, x / 12),
+        ("sum(x * onehot(i, axis=1), axis=1) + b", {"x": x, "i": i, "b": b}, b + [[0], [6], [9]]),
+        ("sum(x * dropout(1.0), axis=1) + b", {"x": x, "b": b}, b + x.sum(1, keepdims=True)),
+        ("sum(onehot(i, axis=1), axis=0) + v", {"i": i, "v": v}, [[2, 3, 4, 4]]),
+    ]:
+        result = device.compute(text, **operands)
+        assert result.shape == np.shape(expected), text
+        assert_allclose(result, expected, rtol=1e-6, err_msg=text)
+    counts = poisoned(4, "i4")
+    device.evaluate("counts = sum(onehot(i, axis=1), axis=0)", i=i, counts=counts)
+    assert_array_equal(counts, [1, 1, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "factor", ["2**-n", "2**(1 - 8) * n", "1 - 2**-n", "10**20 / n", "2**64 + n", "n**4 * 10**18"]
+)
+def test_scalar_products_and_powers_meet_a_real_as_in_python(device, factor):
+    x, y, expected = np.ones(1, "f4"), poisoned(1, "f4"), eval(factor, {"n": 3})
+    z = poisoned(1, bf16)
+    device.evaluate(f"y = x * ({factor}); z = {factor}", x=x, y=y, z=z, n=3)
+    assert_allclose(y, float(expected), rtol=1e-7)
+    assert_allclose(from_bf16(z), float(expected), rtol=2**-8)
+
+
+def test_other_scalar_arithmetic_stays_in_integers(device):
+    times = {"start": 2**62, "end": 2**62 + 3}
+    assert device.compute("x * ((end - start) * 2)", x=np.ones(1, "f4"), **times) == 6
+    assert device.compute("i & 2**n - 1", i=np.int64([-1]), n=60) == 2**60 - 1

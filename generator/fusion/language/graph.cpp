@@ -107,7 +107,7 @@ bool Graph::fits(NodeId id, Type to) const {
 
 NodeId Graph::convert(NodeId id, Type to) {
   if (!fits(id, to)) reject((*this)[id].immediate, " does not fit in ", to.info().name);
-  if (!to.is_real()) id = settle(id);
+  id = to.is_real() ? unwrapped(id) : settle(id);
   return type(id) == to ? id : add({Op::convert, to, {id}});
 }
 
@@ -115,10 +115,26 @@ NodeId Graph::cast(NodeId id, ww_type to) {
   const Op op = (*this)[id].op;
   const bool is_exact = op == Op::load || op == Op::gather || op == Op::cast;
   if (!Type{to}.is_half()) return convert(id, {to});
-  return is_exact && type(id) == Type{to} ? id : add({Op::cast, {to}, {id}});
+  return is_exact && type(id) == Type{to} ? id : add({Op::cast, {to}, {unwrapped(id)}});
 }
 
 NodeId Graph::settle(NodeId id) { return type(id).is_half() ? cast(id, type(id).code) : id; }
+
+NodeId Graph::unwrapped(NodeId id) {
+  if (type(id) != Type{WW_TYPE_I64, true}) return id;
+  if (const auto found = unwrapped_.find(id); found != unwrapped_.end()) return found->second;
+  Node node = (*this)[id];
+  const bool grows = node.op == Op::multiply || node.op == Op::power;
+  const bool passes_on = node.op == Op::add || node.op == Op::subtract || node.op == Op::negate;
+  // Other sums stay exact, such as the difference of two large times.
+  const auto changes = [&](NodeId argument) { return unwrapped(argument) != argument; };
+  if (!grows && !(passes_on && std::ranges::any_of(node.arguments, changes))) {
+    return unwrapped_[id] = id;
+  }
+  node.type.code = WW_TYPE_F64;
+  for (NodeId& argument : node.arguments) argument = convert(argument, node.type);
+  return unwrapped_[id] = add(std::move(node));
+}
 
 NodeId Graph::to_real(NodeId id) {
   const Type from = type(id);
@@ -222,6 +238,10 @@ void Graph::store(const Signature::View& view, Program::Output output) {
     return draft_.signature.views[other.view].operand;
   });
   if (earlier != declared.end()) {
+    if (view.kind == Kind::table) {
+      reject("'", operands()[view.operand].name, "' is assigned before this scatter, but one ",
+             "kernel cannot order the two; evaluate them apart");
+    }
     draft_.outputs.erase(draft_.outputs.begin() + (earlier - declared.begin()));
     declared.erase(earlier);
   }

@@ -44,6 +44,9 @@ class Graph {
   NodeId cast(NodeId id, ww_type to);
   // Rounds a 16-bit value to its type, for an operation that jumps: 6 / 3 must not truncate to 1.
   NodeId settle(NodeId id);
+  // For a value that is about to become a real. Products and powers of literals and scalars are
+  // done anew in f64, as Python's 10**20 does not wrap and its 2**-n is not 0.
+  NodeId unwrapped(NodeId id);
   // To the type in which NumPy would take its square root.
   NodeId to_real(NodeId id);
 
@@ -54,7 +57,7 @@ class Graph {
   NodeId select(NodeId condition, NodeId a, NodeId b);
   NodeId reduce(Reducer reducer, NodeId id, std::vector<int> axes);
 
-  // Replaces any earlier output to the view's operand.
+  // Replaces any earlier output to the view's operand, which a scatter must not have.
   void store(const Signature::View& view, Program::Output output);
   Program finish() && { return fusion::finish(std::move(draft_)); }
 
@@ -65,6 +68,7 @@ class Graph {
 
   Program draft_;
   std::map<Node, NodeId> known_;
+  std::map<NodeId, NodeId> unwrapped_;
   std::int64_t draws_ = 0;
 };
 
