@@ -96,6 +96,7 @@ def describe_variant(variant: Variant) -> Json:
         "operation": variant.operation,
         "tile": list(variant.tile),
         **({"summation": variant.summation} if variant.summation else {}),
+        **({"epilogue": variant.epilogue.name} if variant.epilogue else {}),
         **writer.sections,
         "requires": requires,
         "cost": cost,

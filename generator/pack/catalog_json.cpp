@@ -136,6 +136,7 @@ class JsonReader {
     for (const json& knob : list(given, "knobs")) {
       source.recipe.knobs.push_back({text(knob, "name"), knob.at("values")});
     }
+    source.has_named_epilogue = given.contains("epilogue");
     source.recipe.definitions = named(given, "define", "value");
     source.recipe.workspace = named(given, "workspace", "bytes");
     source.recipe.cost = named(given, "cost", "value");

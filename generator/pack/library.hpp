@@ -17,6 +17,7 @@ struct VariantSource {
   std::vector<format::Requirement> requirements;
   format::Recipe recipe;
   std::vector<format::Step<format::Text>> steps;
+  bool has_named_epilogue = false;
 };
 
 struct NamedExpression {

@@ -116,8 +116,10 @@ PackSummary pack_library(const std::filesystem::path& folder, const PackOptions&
                   summary.notices);
     }
     const auto kept = winners_and_fallbacks(variants, library.tuning);
-    std::erase_if(library.variants,
-                  [&](const VariantSource& source) { return !kept.contains(source.variant.name); });
+    // The tuner cannot run a user's epilogue, so such a variant never gets the chance to win.
+    std::erase_if(library.variants, [&](const VariantSource& source) {
+      return !kept.contains(source.variant.name) && !source.has_named_epilogue;
+    });
   }
   for (auto& [gpu, tuned] : library.tuning) {
     std::erase_if(tuned.model.variants, [&](const auto& entry) {

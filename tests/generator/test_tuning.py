@@ -7,12 +7,10 @@ import pytest
 PROBLEM = "gemm m=8 n=8 k=8 type_a=f32"
 
 
-@pytest.fixture
-def tuning(project):
-    """A file in which the second of three variants won."""
-    project.list_values("tile = [8, 8]\nvalue = [1, 2, 3]")
+def write_winner(project, index):
+    """Gives the options for a file in which that variant won."""
     project.generate("--stop-after", "expand")
-    variant = project.catalog()["variants"][1]
+    variant = project.catalog()["variants"][index]
     winner = {"variant": variant["name"], "knobs": "", "hash": variant["hash"]}
     winner |= {"median_us": 2.0, "spread_us": 0.1}
     gpu = {"name": "NVIDIA H100 80GB HBM3", "sm_count": 132, "compute_capability": 90}
@@ -20,6 +18,12 @@ def tuning(project):
     text = json.dumps({"format": "warpwright-tuning", "version": 1, "gpus": [gpu]})
     project.write("tuning.json", text)
     return ["--tuning", project.folder / "tuning.json"]
+
+
+@pytest.fixture
+def tuning(project):
+    project.list_values("tile = [8, 8]\nvalue = [1, 2, 3]")
+    return write_winner(project, 1)
 
 
 def test_the_summary_counts_what_was_packed(project, tuning):
@@ -40,3 +44,12 @@ def test_an_absent_winner_is_reported_unless_an_option_left_it_out(project, tuni
     assert "warning" not in project.generate(*tuning, "--only", "*_1_*").stderr
     project.edit("spec.toml", "[1, 2, 3]", "[1, 3]")
     assert "fill_ptx_2_8x8 is not in the library" in project.generate(*tuning).stderr
+
+
+def test_variants_with_an_epilogue_need_not_have_won(project):
+    epilogue = '[[epilogues]]\nname = "twice"\nexpression = "2 * x"\n'
+    variant = '[[variants]]\nfamily = "gemm_tiny"\ntype = "f16"\nepilogue = "twice"\n'
+    project.list_values(f"tile = [8, 8]\nvalue = [1, 2]\n{epilogue}{variant}")
+    project.generate(*write_winner(project, 0), "--only-winners")
+    packed = (project.output / "toys.wwcat").read_bytes()
+    assert [name.encode() in packed for name in project.names()] == [True, False, True]
