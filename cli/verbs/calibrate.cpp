@@ -33,16 +33,18 @@ void print_worst(std::vector<Regret> regrets, std::size_t count) {
 struct Report {
   runtime::GpuKey gpu;
   std::vector<Regret> uncalibrated;
+  std::vector<Regret> in_use;
   std::vector<Regret> calibrated;  // By a model that this run did not fit to the same problem.
 };
 
 void print_json(const std::vector<Report>& reports) {
   harness::Records records;
-  for (const auto& [gpu, uncalibrated, calibrated] : reports) {
+  for (const auto& [gpu, uncalibrated, in_use, calibrated] : reports) {
     records.push_back({{"gpu", gpu.name},
                        {"sm_count", gpu.sm_count},
                        {"problems", static_cast<std::int64_t>(calibrated.size())},
                        {"uncalibrated_mean_loss", mean_loss(uncalibrated)},
+                       {"mean_loss_in_use", mean_loss(in_use)},
                        {"mean_loss", mean_loss(calibrated)},
                        {"worst_loss", std::ranges::max(calibrated, {}, &Regret::loss).loss()}});
   }
@@ -75,9 +77,8 @@ int calibrate(Options& options) {
     const runtime::DeviceInfo device = tuned_device(gpu, tuning);
     Report report{gpu, measure_regret(variants, device, tuning.timings, nullptr)};
     if (report.uncalibrated.empty()) continue;
-    report.calibrated =
-        judge ? measure_regret(variants, device, tuning.timings, selector->model_for(device))
-              : cross_validate(variants, device, tuning.timings);
+    report.in_use = measure_regret(variants, device, tuning.timings, selector->model_for(device));
+    report.calibrated = judge ? report.in_use : cross_validate(variants, device, tuning.timings);
     reports.push_back(std::move(report));
     if (output.empty()) continue;
     fitted[gpu] = {
@@ -93,11 +94,12 @@ int calibrate(Options& options) {
     print_json(reports);
     return 0;
   }
-  for (const auto& [gpu, uncalibrated, calibrated] : reports) {
+  for (const auto& [gpu, uncalibrated, in_use, calibrated] : reports) {
     fmt::print("{}, {} SMs, {} problems. Time lost against the fastest candidate timed:\n",
                gpu.name, gpu.sm_count, calibrated.size());
     print_summary("uncalibrated", uncalibrated);
-    print_summary(judge ? "by the model in use" : "calibrated on the other problems", calibrated);
+    print_summary("by the model in use", in_use);
+    if (!judge) print_summary("calibrated on the other problems", calibrated);
     print_worst(calibrated, worst);
   }
   return 0;

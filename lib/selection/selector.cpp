@@ -47,7 +47,29 @@ std::string_view invariant_summation(std::span<const Variant* const> variants, G
   return variants.empty() ? std::string_view() : variants[0]->summation;
 }
 
+// A calibration on a few shapes has weights for a few variants. Left at 1, the others' would be far
+// worse than those that the GPU borrows when it has none at all.
+void borrow_missing_weights(TuningFile& tuning) {
+  for (auto& [gpu, own] : tuning) {
+    if (own.model.empty()) continue;
+    std::multimap<std::int64_t, const CostModel*> by_distance;
+    for (const auto& [other_gpu, other] : tuning) {
+      if (&other == &own || other.compute_capability != own.compute_capability) continue;
+      by_distance.emplace(std::abs(other_gpu.sm_count - gpu.sm_count), &other.model);
+    }
+    for (const auto& [distance, model] : by_distance) {
+      own.model.families.insert(model->families.begin(), model->families.end());
+      own.model.variants.insert(model->variants.begin(), model->variants.end());
+    }
+  }
+}
+
 }  // namespace
+
+Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
+    : variants_(std::move(variants)), tuning_(std::move(tuning)) {
+  borrow_missing_weights(tuning_);
+}
 
 const CostModel* Selector::model_for(const DeviceInfo& device) const {
   const CostModel* nearest = nullptr;

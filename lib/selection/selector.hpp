@@ -30,8 +30,7 @@ struct Choice {
 // Safe to use from several threads.
 class Selector {
  public:
-  Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
-      : variants_(std::move(variants)), tuning_(std::move(tuning)) {}
+  Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning);
 
   const VariantSet& variants() const { return *variants_; }
   const TuningFile& tuning() const { return tuning_; }

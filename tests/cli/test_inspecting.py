@@ -131,3 +131,17 @@ def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
     (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
     assert report["problems"] == 100
     assert report["mean_loss"] < 0.075  # A guard on today's 7.0%. The aim is well under 7%.
+
+
+def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command, tmp_path):
+    for dtype in ("f16", "f32"):
+        text = (Path(__file__).parents[1] / f"lib/timings/h100_{dtype}_unseen.json").read_text()
+        (tmp_path / dtype).write_text(text.replace("NVIDIA H100 80GB HBM3", "NVIDIA H200"))
+    report = run_command("calibrate", tmp_path / "f32", "-o", tmp_path / "own.json").stdout
+    assert "by the model in use" in report
+
+    def loss(*arguments):
+        result = run_command("calibrate", tmp_path / "f16", "--judge", "--json", *arguments)
+        return json.loads(result.stdout)["gpus"][0]["mean_loss"]
+
+    assert loss("--tuning", tmp_path / "own.json") == loss() < 0.05
