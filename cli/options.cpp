@@ -118,6 +118,14 @@ bool Options::given(const std::string& name) const {
       options_, [&](const Option& option) { return option.given && long_name(option) == name; });
 }
 
+void Options::allow_only(const std::vector<std::string>& names, const std::string& user) const {
+  for (const Option& option : options_) {
+    const std::string name = long_name(option);
+    if (!option.given || name.empty() || std::ranges::count(names, name) > 0) continue;
+    throw Error(Failure::bad_input, fmt::format("{} does not take --{}", user, name));
+  }
+}
+
 std::string Options::usage() const {
   std::string text = fmt::format("warpwright {}", verb_.name);
   for (const Option& option : options_) {

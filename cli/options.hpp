@@ -71,6 +71,9 @@ class Options {
 
   // After parse: whether the option with this long name was on the command line.
   bool given(const std::string& name) const;
+  // Likewise. Throws Error if an option that is not among `names` was, and `user` has no use for
+  // it.
+  void allow_only(const std::vector<std::string>& names, const std::string& user) const;
 
  private:
   void read_words();

@@ -17,4 +17,16 @@ inline void require_other_file(const std::string& output, const std::string& inp
               {"name another file for the output"});
 }
 
+// For two outputs, which need not exist yet. Either may be empty, and both may be /dev/null.
+inline void require_two_files(const std::string& one, const std::string& other) {
+  namespace fs = std::filesystem;
+  if (one.empty() || other.empty()) return;
+  std::error_code ignored;
+  const fs::path path = fs::weakly_canonical(fs::absolute(one), ignored);
+  if (fs::is_other(path, ignored) || path != fs::weakly_canonical(fs::absolute(other), ignored))
+    return;
+  throw Error(SourceLocation{one}, "two outputs would go to this file, and one would be lost",
+              {"name a file for each"});
+}
+
 }  // namespace warpwright::cli

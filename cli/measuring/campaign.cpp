@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
+#include "cli/outputs.hpp"
 #include "harness/bench/report.hpp"
 #include "harness/device/activity.hpp"
 #include "support/error.hpp"
@@ -23,8 +25,12 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
     throw Error(Failure::bad_input,
                 fmt::format("--prune is {}, but must be at least 1, or 0 for none", flags.prune));
   }
-  for (const std::string& path : {flags.csv, flags.candidates, flags.report})
-    flags.shapes.check_output(path);
+  const std::array reports = {flags.csv, flags.candidates, flags.report};
+  for (size_t index = 0; index < reports.size(); ++index) {
+    flags.shapes.check_output(reports[index]);
+    flags.rig.check_output(reports[index]);
+    require_two_files(reports[index], reports[(index + 1) % reports.size()]);
+  }
   std::vector<Shape> shapes;
   size_t index = 0;
   for (const Shape& shape : flags.shapes.read({{"data", "normal"}})) {

@@ -83,7 +83,8 @@ void ShapeFlags::add_to(Options& options) {
   options.value("k,k", named["k"], "COUNT", "the length of its sums; or the output channels");
   options.value("op", named["op"], "OP", "whether A and B are transposed")
       .one_of({"nn", "nt", "tn", "tt"});
-  options.value("batch", named["batch"], "COUNT", "products in a batch; or images, in place of n");
+  options.value("batch", named["batch"], "COUNT",
+                "products in a batch; or images, overriding a file's n");
   options.value("c,c", named["c"], "COUNT", "the input channels");
   options.value("image", image, "[[Dx]Hx]W", "the input's extents");
   options.value("filter", filter, "[[Tx]Rx]S", "the filter's extents, or the pooling window's");
@@ -155,6 +156,10 @@ void RigFlags::add_to(Options& options) {
                 "only the variants that match; may be repeated");
   options.value("knobs", library.knobs, "NAME=VALUE[,...]",
                 "only the candidates with these launch parameters");
+}
+
+void RigFlags::check_output(const std::string& path) const {
+  for (const std::string& file : library.tuning) require_other_file(path, file);
 }
 
 std::string RigFlags::as_flags() const {

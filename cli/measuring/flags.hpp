@@ -42,6 +42,7 @@ struct RigFlags : harness::RigOptions {
 
   // Those that a command must repeat to use the same device and library, each after a space.
   std::string as_flags() const;
+  void check_output(const std::string& path) const;  // It must not be a tuning file that is read.
 };
 
 // "i/n": the i-th of n parts of the work, from 0.

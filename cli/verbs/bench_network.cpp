@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "cli/measuring/flags.hpp"
+#include "cli/outputs.hpp"
 #include "cli/verb.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -64,6 +65,7 @@ int bench_network(Options& options) {
     throw Error(Failure::bad_input, "--batch and --repeats must be at least 1");
   }
   check_writable(csv);
+  for (const std::string& file : tuning) require_other_file(csv, file);
   if (!device.empty()) setenv("WARPWRIGHT_DEVICE", device.c_str(), 1);
 
   const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "cli/measuring/campaign.hpp"
+#include "cli/outputs.hpp"
 #include "cli/verb.hpp"
 #include "harness/device/status.hpp"
 #include "harness/tune/ledger.hpp"
@@ -24,6 +25,16 @@ int merge(const std::vector<std::string>& parts, const std::string& output) {
   return 0;
 }
 
+// "rows.csv" becomes "rows.2.csv", or the first such name that is free.
+std::string free_name(const std::filesystem::path& taken) {
+  std::filesystem::path path = taken;
+  for (int number = 2; std::filesystem::exists(path); ++number) {
+    path.replace_filename(
+        fmt::format("{}.{}{}", taken.stem().string(), number, taken.extension().string()));
+  }
+  return path;
+}
+
 int tune(Options& options) {
   Campaign::Flags flags;
   flags.shapes.operations.emplace_back("merge");
@@ -42,11 +53,16 @@ int tune(Options& options) {
   options.flag("again", again, "also tune the shapes that the file has already");
   options.parse();
 
+  const std::array reports = {&flags.csv, &flags.candidates, &flags.report};
   for (const std::string& path : {output, timings}) {
     check_writable(path);
+    for (const std::string* report : reports) require_two_files(*report, path);
     harness::read_tuning_if_present(path);
   }
-  if (flags.shapes.operation == "merge") return merge(parts, output);
+  if (flags.shapes.operation == "merge") {
+    options.allow_only({"output"}, "tune merge");
+    return merge(parts, output);
+  }
   if (!parts.empty()) {
     throw Error(Failure::bad_input, fmt::format("unexpected argument '{}'", parts[0]),
                 {"give a shape file with --shapes"});
@@ -60,6 +76,13 @@ int tune(Options& options) {
   if (known > 0) {
     campaign.say(fmt::format("{} has {} of the shapes already; --again would tune them anew\n",
                              output, known));
+  }
+  // The reports hold only this run's shapes, so they must not replace the earlier run's.
+  for (std::string* report : reports) {
+    if (known == 0 || campaign.shapes().empty() || !std::filesystem::is_regular_file(*report))
+      continue;
+    *report = free_name(*report);
+    campaign.say(fmt::format("the other shapes are reported in {}\n", *report));
   }
   return campaign.run({[&](const harness::Row& row) { ledger.add(row); }, [&] { ledger.save(); }});
 }

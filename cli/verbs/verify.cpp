@@ -292,6 +292,7 @@ int verify(Options& options) {
   if (flags.knob_settings == 0)
     throw Error(Failure::bad_input, "--knob-settings must be at least 1");
   flags.shapes.check_output(flags.csv);
+  flags.rig.check_output(flags.csv);
   const ShapeFlags& shapes = flags.shapes;
   const bool has_shapes = shapes.given();
   if (flags.random == 0) throw Error(Failure::bad_input, "--random must be at least 1");

@@ -104,6 +104,34 @@ def test_tuning_resumes_until_a_kernel_changes(measure, generate_flawed, shapes,
     assert winners_in(tmp_path / "t.json") == 3
 
 
+def test_a_resumed_tuner_keeps_the_earlier_rows(measure, shapes, tmp_path):
+    arguments = ("--shapes", shapes, *SOUND, "-o", tmp_path / "t.json", "--csv", tmp_path / "r.csv")
+    measure("tune", *arguments, "--shard", "1/2")
+    assert "reported in" in measure("tune", *arguments).stdout
+    assert [len(rows_of(tmp_path / name)) for name in ("r.csv", "r.2.csv")] == [1, 2]
+
+
+def test_a_report_never_replaces_another_file_of_the_run(measure, shapes, tmp_path):
+    tuning, new = tmp_path / "t.json", tmp_path / "new"
+    measure("tune", "-m", 4, "-n", 16, "-k", 16, *SOUND, "-o", tuning)
+    before = tuning.read_text()
+    for verb, *outputs in [
+        ("tune", "-o", tuning, "--csv", tuning),
+        ("tune", "-o", new, "--report", f"{tmp_path}/./new"),
+        ("tune", "-o", new, "--timings", tuning, "--candidates", tuning),
+        ("bench", "--tuning", tuning, "--csv", tuning),
+        ("verify", "--tuning", tuning, "--csv", tuning),
+        ("bench", "--csv", new, "--report", new),
+    ]:
+        assert "would be lost" in measure(verb, "--shapes", shapes, *outputs, status=2).stderr
+    assert (tuning.read_text(), new.exists()) == (before, False)
+
+
+def test_merging_refuses_the_options_of_tuning(run_command, tmp_path):
+    arguments = ("part.json", "-o", tmp_path / "t.json", "--timings", tmp_path / "times.json")
+    assert "not take --timings" in run_command("tune", "merge", *arguments, status=2).stderr
+
+
 def test_a_killed_tuner_keeps_what_it_had(build_folder, flawed, measure, tmp_path):
     shapes = tmp_path / "long.csv"
     shapes.write_text("m,n,k\n8,8,8\n8,8,12\n512,512,4096\n")
