@@ -62,7 +62,8 @@ def epilogue_arguments() -> dict[str, Argument]:
         "activation": u32(gemm.activation),
         "c_after_activation": u32(gemm.c_after_activation),
         "gate_linear": _gate_coefficient(gelu_scale, 1),
-        "gate_cubic": _gate_coefficient(gelu_scale * 0.044715, 0),
+        # SiLU's is too small to change any finite result, but 0 would make NaN of an infinity.
+        "gate_cubic": _gate_coefficient(gelu_scale * 0.044715, 2**-126),
     }
 
 

@@ -29,6 +29,29 @@ TEST_P(Gemm, AnEmptySumLeavesTheEpilogue) {
   expect_all_right("m=5,n=8,k=16,batch=0,sum_batch=1,beta=1");
 }
 
+TEST(Activation, KeepsAnInfiniteOrHugeSum) {
+  for (const char* activation : {"relu", "gelu", "silu"}) {
+    const Problem problem = make_problem(
+        parse_settings(fmt::format("dtype=f32,m=1,n=1,k=1,activation={}", activation)));
+    const Trial trial(rig().device, *rig().oracle, problem);
+    for (const Candidate& candidate : candidates_for(problem)) {
+      const Contender contender = rig().library.plan(problem, candidate);
+      const Workspace workspace(rig().device, contender.workspace_bytes);
+      ww_gemm_args args = trial.arguments();
+      workspace.attach_to(args);
+      for (const float value : {std::numeric_limits<float>::infinity(), 3e38F}) {
+        const float one = 1;
+        rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), &value, sizeof value);
+        rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), &one, sizeof one);
+        contender.launch(args, rig().device.stream());
+        EXPECT_FLOAT_EQ(rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0],
+                        value)
+            << activation << " in " << candidate.name();
+      }
+    }
+  }
+}
+
 // The mean of nothing has an infinite alpha, and the scale of nothing is NaN.
 TEST_P(Gemm, AnEmptySumIgnoresAlphaAndTheScales) {
   Problem problem = problem_of("m=9,n=16,k=0,beta=2");

@@ -133,7 +133,7 @@ class Parser {
       const NodeId stored = type != tensor::any_type ? graph_.cast(value, type) : value;
       // The store itself rounds to 16 bits.
       graph_.store({.operand = *target, .is_output = true},
-                   {Type{type}.is_half() ? graph_.unwrapped(value) : stored});
+                   {Type{type}.is_half() ? value : stored});
       value = stored;
     }
     return names_[name] = value;
