@@ -96,6 +96,17 @@ inline std::int64_t leading(const char* field, std::int64_t value, std::int64_t 
   return value;
 }
 
+// The results of a batch may interleave, as attention's heads do, but must not meet.
+bool results_overlap(const GemmProblem& p) {
+  if (p.stride_d >= p.n && (p.batch - 1) * p.stride_d + p.n <= p.ldd) return false;
+  const std::int64_t span = (p.m - 1) * p.ldd + p.n;
+  for (std::int64_t item = 1; item < p.batch && item * p.stride_d < span; ++item) {
+    const std::int64_t column = item * p.stride_d % p.ldd;
+    if (column < p.n || column + p.n > p.ldd) return true;
+  }
+  return false;
+}
+
 void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
   if (p.batch > 1) {
     p.stride_a = extent("stride_a", desc.stride_a);
@@ -115,6 +126,10 @@ void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
   p.ldb = leading("ldb", desc.ldb, p.transpose_b ? p.n : p.k, p.transpose_b ? p.k : p.n, p.batch,
                   p.stride_b);
   p.ldd = leading("ldd", desc.ldd, p.m, p.n, p.batch, p.stride_d);
+  if (p.stride_d != 0 && !p.empty() && results_overlap(p)) {
+    reject_field("stride_d", p.stride_d, "the results of a batch would overlap, as each has ", p.m,
+                 " stored rows of ", p.n, " elements, ", p.ldd, " apart");
+  }
   p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c);
   p.align_a = alignment("align_a", desc.align_a, p.type_a);
   p.align_b = alignment("align_b", desc.align_b, p.type_b);

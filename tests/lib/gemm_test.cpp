@@ -110,6 +110,8 @@ TEST_F(Gemm, AWrongDescriptorIsToldTheFieldTheValueAndTheRule) {
       {[](Desc d) { d.ldd = -6; }, "ldd is -6"},
       {[](Desc d) { d.ldb = INT64_MAX; }, "would span more than 2^48"},
       {[](Desc d) { d.batch = 2; }, "stride_d is 0"},
+      {[](Desc d) { d.batch = 2, d.stride_d = 1; }, "would overlap"},
+      {[](Desc d) { d.batch = 3, d.stride_d = d.n, d.ldd = 3 * d.n - 1; }, "would overlap"},
       {[](Desc d) { d.type_a = 0; }, "type_a is 0"},
       {[](Desc d) { d.type_d = WW_TYPE_TF32; }, "values of type_compute"},
       {[](Desc d) { d.type_compute = WW_TYPE_F16; }, "type_compute is 2"},
