@@ -85,8 +85,11 @@ void read_matrices(const Call& call, Settings& settings) {
 }
 
 void read_modes(const Call& call, Settings& settings) {
-  const bool allows_tf32 = call.need("computeDesc.computeType").ends_with("TF32");
-  if (allows_tf32 && settings["dtype"] == "f32") settings["dtype"] = "tf32";
+  const std::string arithmetic = call.need("computeDesc.computeType");
+  if (settings["dtype"] == "f32") {  // As ww_gemm_ex() reads it.
+    if (arithmetic.starts_with("COMPUTE_32F_FAST_")) settings["dtype"] = "tf32";
+    if (arithmetic.ends_with("EMULATED_16BFX9")) settings["dtype"] = "f32_split";
+  }
   const std::string epilogue = call.get("computeDesc.epilogue", "");
   settings["activation"] = call.translate(
       "computeDesc.epilogue", "EPILOGUE_DEFAULT",
@@ -108,6 +111,7 @@ void read_modes(const Call& call, Settings& settings) {
   settings["fast_accumulation"] = call.get("computeDesc.fastAccumulationFlag", "0");
   // Only whether C is read matters for speed. A beta other than 0 or 1 is logged as "?".
   settings["beta"] = call.get("beta", "0") == "0" ? "0" : "1";
+  if (settings["beta"] == "0") settings.erase("align_c");
 }
 
 }  // namespace

@@ -223,6 +223,16 @@ TEST(CublasLtLog, GivesBackTheProblemsThatWereRun) {
                   "i8 nt 80x144x208"));
 }
 
+TEST(CublasLtLog, NamesTheProblemThatTheSameCallWouldPose) {
+  const std::string log = read_text(WW_SOURCE_DIR "/tests/harness/cublaslt.log");
+  const auto edited = [&](const std::string& from, const std::string& to) {
+    return shapes_in(std::string(log).replace(log.find(from), from.size(), to)).at(1);
+  };
+  EXPECT_EQ(edited("FAST_TF32", "FAST_16BF"), "tf32 nt 80x144x208");
+  EXPECT_EQ(edited("FAST_TF32", "EMULATED_16BFX9"), "f32_split nt 80x144x208");
+  EXPECT_EQ(edited("FA1000 Cdesc", "FA1004 Cdesc"), "tf32 nt 80x144x208");  // C is not read.
+}
+
 TEST(CublasLtLog, SkipsWhatItCannotUseAndSaysSo) {
   const std::string log = read_text(WW_SOURCE_DIR "/tests/harness/cublaslt.log");
   const std::string line = log.substr(0, log.find('\n') + 1);
