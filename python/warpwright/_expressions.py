@@ -37,9 +37,9 @@ def evaluate(
     )
     bound: dict[str, _native.View | float] = {}
     for name, value in operands.items():
-        if isinstance(value, _BOOLEANS) and name not in assigned:
-            expression = _with_constant(expression, name, bool(value))
-        elif _libraries.is_number(value):
+        if isinstance(value, _BOOLEANS):
+            expression = _as_boolean(expression, name)
+        if _libraries.is_number(value):
             bound[name] = _number(name, value)
         else:
             bound[name] = (call.output if name in assigned else call.input)(name, value)
@@ -60,10 +60,10 @@ def _number(name: str, value: Any) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _with_constant(expression: str, name: str, value: bool) -> str:
+def _as_boolean(expression: str, name: str) -> str:
     """The C API has no boolean scalars, and an integer would change what ~ and & give."""
-    operand = rf"(?<![\w.]){re.escape(name)}\b(?!\s*(\(|=(?!=)))"  # Not a call or a keyword.
-    return re.sub(operand, str(value), expression)
+    is_read = r"(?![ \t]*(\(|=(?!=)))"  # It is not called or assigned to, nor a keyword.
+    return re.sub(rf"(?<![\w.]){re.escape(name)}\b{is_read}", r"bool(\g<0>)", expression)
 
 
 @lru_cache(maxsize=4096)

@@ -59,3 +59,6 @@ def test_a_boolean_scalar_stays_one(flag):
         "mask & ~max | max(mask, axis=0) & axis", mask=ww.to_device(mask), max=flag, axis=False
     )
     assert_array_equal(result.get(), mask & (not flag), strict=True)
+    assert ww.evaluate("t = flag\n(x + t)", x=ww.to_device([1]), flag=flag).get() == 1 + flag
+    with pytest.raises(ValueError, match="neither reads nor assigns to 'flag'"):
+        ww.evaluate("x * 2", x=ww.to_device([1]), flag=flag)

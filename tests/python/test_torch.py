@@ -217,6 +217,11 @@ def test_linear_broadcasts_its_bias(weight, bias):
     assert_same_gradients(wt.linear, nn.functional.linear, *tensors)
 
 
+def test_a_bias_cannot_widen_the_result():
+    with pytest.raises(RuntimeError, match="shape"):
+        wt.linear(torch.randn(2, 3), torch.randn(1, 3), torch.randn(5))
+
+
 def test_linear_takes_a_vector_of_weights():
     assert_same_gradients(wt.linear, nn.functional.linear, torch.randn(2, 4), torch.randn(4))
 

@@ -24,7 +24,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As torch.nn.functional.linear."""
     if bias is not None and (weight.ndim == 1 or bias.shape != weight.shape[:1]):
-        return linear(x, weight) + _autocast(bias)
+        return linear(x, weight).add_(bias)  # In place, so that it cannot widen the result.
     if weight.ndim == 1:
         return matmul(x, weight)
     return _ops.linear(_autocast(x), _autocast(weight), _autocast(bias))
