@@ -150,7 +150,11 @@ class Binder {
   Shape argument_shape(const Signature::Uses& uses) const {
     Shape shape = own_shape(uses);
     const auto coordinates = views_of(Kind::coordinate, uses.views);
-    if (shape.empty() && !(coordinates.empty() && views_of(Kind::serial, uses.views).empty())) {
+    bool reads_a_tensor = uses.reductions != 0;
+    for (std::size_t index = 0; index < views_.size(); ++index) {
+      reads_a_tensor |= (uses.views & bit(index)) != 0 && signature_.views[index].has_memory();
+    }
+    if (!reads_a_tensor && !(coordinates.empty() && views_of(Kind::serial, uses.views).empty())) {
       return inputs_shape_;
     }
     for (const Signature::View& view : coordinates) {

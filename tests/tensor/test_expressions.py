@@ -262,6 +262,7 @@ def test_a_reduction_takes_no_shape_from_what_it_does_not_read(device):
     for text, operands, expected in [
         ("x / sum(v * dropout(1.0))", {"x": x, "v": v}, x / 10),
         ("x / sum(v * (index(axis=-1) < 2))", {"x": x, "v": v}, x / 3),
+        ("x / sum(p * dropout(1.0))", {"x": x, "p": np.array(2, "f4")}, x / 2),
         ("x / sum(dropout(1.0))", {"x": x}, x / 12),
         ("sum(x * onehot(i, axis=1), axis=1) + b", {"x": x, "i": i, "b": b}, b + [[0], [6], [9]]),
         ("sum(x * dropout(1.0), axis=1) + b", {"x": x, "b": b}, b + x.sum(1, keepdims=True)),
@@ -276,7 +277,18 @@ def test_a_reduction_takes_no_shape_from_what_it_does_not_read(device):
 
 
 @pytest.mark.parametrize(
-    "factor", ["2**-n", "2**(1 - 8) * n", "1 - 2**-n", "10**20 / n", "2**64 + n", "n**4 * 10**18"]
+    "factor",
+    [
+        "2**-n",
+        "2**(1 - 8) * n",
+        "1 - 2**(1 - n)",
+        "10**20 / n",
+        "2**64 + n",
+        "abs(2**-n)",
+        "2**-n > 0",
+        "2**62 + n - 2**62",
+        "2**62 * 4 / n",
+    ],
 )
 def test_scalar_products_and_powers_meet_a_real_as_in_python(device, factor):
     x, y, expected = np.ones(1, "f4"), poisoned(1, "f4"), eval(factor, {"n": 3})
@@ -287,6 +299,7 @@ def test_scalar_products_and_powers_meet_a_real_as_in_python(device, factor):
 
 
 def test_other_scalar_arithmetic_stays_in_integers(device):
-    times = {"start": 2**62, "end": 2**62 + 3}
-    assert device.compute("x * ((end - start) * 2)", x=np.ones(1, "f4"), **times) == 6
-    assert device.compute("i & 2**n - 1", i=np.int64([-1]), n=60) == 2**60 - 1
+    times = {"now": 1_700_000_000_123_456_789, "seconds": 1_700_000_000}
+    assert device.compute("x * (now - seconds * 10**9)", x=np.ones(1), **times) == 123_456_789
+    assert_array_equal(device.compute("i // 3 + n // 3", i=np.int64([-7, 7]), n=-4), [-5, 0])
+    assert device.compute("i & i64(2)**n - 1", i=np.int64([-1]), n=60) == 2**60 - 1

@@ -1,6 +1,7 @@
 #include "generator/fusion/language/graph.hpp"
 
 #include <bit>
+#include <cmath>
 
 namespace warpwright::fusion {
 namespace {
@@ -107,7 +108,7 @@ bool Graph::fits(NodeId id, Type to) const {
 
 NodeId Graph::convert(NodeId id, Type to) {
   if (!fits(id, to)) reject((*this)[id].immediate, " does not fit in ", to.info().name);
-  id = to.is_real() ? unwrapped(id) : settle(id);
+  if (!to.is_real()) id = settle(id);
   return type(id) == to ? id : add({Op::convert, to, {id}});
 }
 
@@ -115,26 +116,10 @@ NodeId Graph::cast(NodeId id, ww_type to) {
   const Op op = (*this)[id].op;
   const bool is_exact = op == Op::load || op == Op::gather || op == Op::cast;
   if (!Type{to}.is_half()) return convert(id, {to});
-  return is_exact && type(id) == Type{to} ? id : add({Op::cast, {to}, {unwrapped(id)}});
+  return is_exact && type(id) == Type{to} ? id : add({Op::cast, {to}, {id}});
 }
 
 NodeId Graph::settle(NodeId id) { return type(id).is_half() ? cast(id, type(id).code) : id; }
-
-NodeId Graph::unwrapped(NodeId id) {
-  if (type(id) != Type{WW_TYPE_I64, true}) return id;
-  if (const auto found = unwrapped_.find(id); found != unwrapped_.end()) return found->second;
-  Node node = (*this)[id];
-  const bool grows = node.op == Op::multiply || node.op == Op::power;
-  const bool passes_on = node.op == Op::add || node.op == Op::subtract || node.op == Op::negate;
-  // Other sums stay exact, such as the difference of two large times.
-  const auto changes = [&](NodeId argument) { return unwrapped(argument) != argument; };
-  if (!grows && !(passes_on && std::ranges::any_of(node.arguments, changes))) {
-    return unwrapped_[id] = id;
-  }
-  node.type.code = WW_TYPE_F64;
-  for (NodeId& argument : node.arguments) argument = convert(argument, node.type);
-  return unwrapped_[id] = add(std::move(node));
-}
 
 NodeId Graph::to_real(NodeId id) {
   const Type from = type(id);
@@ -154,7 +139,31 @@ NodeId Graph::invert(NodeId id) {
   return add({Op::bit_xor, type(id), {id, convert(ones, type(id))}});
 }
 
+// Python's integers do not wrap, so what outgrows i64 becomes a real.
+std::optional<NodeId> Graph::fold(Op op, std::int64_t a, std::int64_t b) {
+  const auto x = static_cast<double>(a), y = static_cast<double>(b);
+  std::int64_t exact = 1;
+  switch (op) {
+    case Op::add:
+      return __builtin_add_overflow(a, b, &exact) ? real(x + y) : integer(exact);
+    case Op::subtract:
+      return __builtin_sub_overflow(a, b, &exact) ? real(x - y) : integer(exact);
+    case Op::multiply:
+      return __builtin_mul_overflow(a, b, &exact) ? real(x * y) : integer(exact);
+    case Op::power: {
+      bool is_integer = b >= 0 && b < 64;
+      while (is_integer && b-- > 0) is_integer = !__builtin_mul_overflow(exact, a, &exact);
+      return is_integer ? integer(exact) : real(std::pow(x, y));
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
 NodeId Graph::binary(Op op, NodeId a, NodeId b) {
+  if (const auto x = integer_literal(a), y = integer_literal(b); x && y) {
+    if (const auto folded = fold(op, *x, *y)) return *folded;
+  }
   Type result = common_type(type(a), type(b));
   const bool is_bitwise = op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
   if (is_bitwise && result.is_real()) {
@@ -177,9 +186,10 @@ NodeId Graph::binary(Op op, NodeId a, NodeId b) {
 
 NodeId Graph::power(NodeId base, NodeId exponent) {
   const auto count = integer_literal(exponent);
-  if (count && *count < 0 && !type(base).is_real()) {
-    if (!type(base).is_weak) reject("an integer cannot be raised to a negative power");
-    base = to_real(base);
+  if (type(base).is_weak) {
+    if (!count || *count < 0) base = to_real(base);  // So that 2**-n is not 0.
+  } else if (count && *count < 0 && !type(base).is_real()) {
+    reject("an integer cannot be raised to a negative power");
   }
   if (!count || *count < 1 || *count > largest_multiplied_power) {
     return add({Op::power, type(base), {base, convert(exponent, type(base))}});

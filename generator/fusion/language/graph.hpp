@@ -44,9 +44,6 @@ class Graph {
   NodeId cast(NodeId id, ww_type to);
   // Rounds a 16-bit value to its type, for an operation that jumps: 6 / 3 must not truncate to 1.
   NodeId settle(NodeId id);
-  // For a value that is about to become a real. Products and powers of literals and scalars are
-  // done anew in f64, as Python's 10**20 does not wrap and its 2**-n is not 0.
-  NodeId unwrapped(NodeId id);
   // To the type in which NumPy would take its square root.
   NodeId to_real(NodeId id);
 
@@ -64,11 +61,11 @@ class Graph {
  private:
   int add_view(const Signature::View& view);
   bool fits(NodeId id, Type to) const;
+  std::optional<NodeId> fold(Op op, std::int64_t a, std::int64_t b);
   NodeId power(NodeId base, NodeId exponent);
 
   Program draft_;
   std::map<Node, NodeId> known_;
-  std::map<NodeId, NodeId> unwrapped_;
   std::int64_t draws_ = 0;
 };
 
