@@ -286,13 +286,20 @@ class Binder {
     const Shape value = shape_of(output.uses);
     bool is_whole = true;
     bool is_once = true;
+    bool suits_its_value = true;
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
       const bool is_reduced = (reduced & bit(axis)) != 0;
       is_whole &= extent(own, axis) == shape_[axis];
       is_once &= is_reduced ? extent(own, axis) == 1 && extent(value, axis) == 1
                             : extent(own, axis) == shape_[axis];
+      suits_its_value &= extent(own, axis) == extent(value, axis);
     }
     if (!is_whole && !is_once) {
+      if (suits_its_value) {
+        fail(WW_ERROR_UNSUPPORTED, "the value of '", view.name, "' has the shape ", to_text(value),
+             ", which is neither the whole expression's, ", to_text(shape_),
+             ", nor that of a reduction's result; evaluate it apart");
+      }
       fail(WW_ERROR_INVALID_ARGUMENT, "the output '", view.name, "' has the shape ",
            to_text(tensor(declared.operand).shape), ", but the expression has the shape ",
            to_text(shape_));

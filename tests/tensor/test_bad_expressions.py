@@ -68,6 +68,8 @@ def test_shapes(emulator):
     assert "no minimum or maximum" in refusal(emulator, "y = max(a, axis=0)", a=a[:0], y=y)
     assert "same axes" in refusal(emulator, "a = sum(a, 0) + sum(a, 1)", UNSUPPORTED, a=a)
     assert "apart" in refusal(emulator, "a = a + sum(b, axis=0)", UNSUPPORTED, a=a, b=b[:1])
+    row = np.ones(3)
+    assert "neither the whole" in refusal(emulator, "y = sum(a) + v", UNSUPPORTED, a=a, v=row, y=y)
     assert not y.any()
 
 
