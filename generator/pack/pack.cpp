@@ -91,7 +91,8 @@ runtime::TuningFile read_tuning(const PackOptions& options, const runtime::Varia
       throw Error(Failure::bad_input, error.what());
     }
     if (options.is_narrowed) drop_absent_winners(tuning, variants);
-    std::string notice = runtime::drop_stale_winners(tuning, variants, path.string());
+    std::string notice =
+        runtime::drop_stale_winners(tuning, variants, path.string(), runtime::Knobs::check);
     if (!notice.empty()) summary.notices.push_back(std::move(notice));
     runtime::merge_tuning(merged, tuning);
   }

@@ -6,7 +6,6 @@
 #include "lib/status.hpp"
 #include "lib/text.hpp"
 #include "lib/tuning/recorder.hpp"
-#include "lib/tuning/validation.hpp"
 
 namespace warpwright::runtime {
 namespace {
@@ -30,7 +29,7 @@ Handle::Handle(const ww_options& options, const Driver* driver)
   selector_ = std::make_shared<Selector>(variants_, TuningFile{});
   for (auto catalog = variants_->catalogs().rbegin(); catalog != variants_->catalogs().rend();
        ++catalog) {
-    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name));
+    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name), Knobs::trust);
   }
   if (options.ignore_environment == 0) read_environment();
 }
@@ -70,14 +69,31 @@ std::shared_ptr<const Selector> Handle::selector() const {
   return selector_;
 }
 
-void Handle::load_tuning(const std::string& path) { add_tuning(read_tuning_file(path), path); }
+void Handle::load_tuning(const std::string& path) {
+  const TuningFile tuning = read_tuning_file(path);
+  add_tuning(tuning, path, Knobs::check);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [gpu, tuned] : tuning) loaded_gpus_.insert(gpu);
+}
 
-void Handle::add_tuning(TuningFile tuning, std::string_view origin) {
+// Loading needs no device, so this waits for a plan. A fleet may load a file for each of its GPUs.
+void Handle::notice_foreign_tuning(const DeviceInfo& device) {
+  std::unique_lock lock(mutex_);
+  if (loaded_gpus_.empty() || ignore_tuning_) return;
+  const GpuKey own{device.name, device.sm_count};
+  if (loaded_gpus_.contains(own) || !noticed_gpus_.insert(own).second) return;
+  const GpuKey other = *loaded_gpus_.begin();
+  lock.unlock();
+  notify(concat("the tuning files have no winners for ", own.name, " with ", own.sm_count,
+                " SMs, only for others such as ", other.name, " with ", other.sm_count));
+}
+
+void Handle::add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs) {
   for (auto& [gpu, tuned] : tuning) {
     tuned.timings.clear();
     if (ignore_tuning_) tuned.winners.clear();
   }
-  const std::string notice = drop_stale_winners(tuning, *variants_, origin);
+  const std::string notice = drop_stale_winners(tuning, *variants_, origin, knobs);
   if (!notice.empty()) notify(notice);
 
   const std::lock_guard lock(mutex_);
@@ -118,6 +134,7 @@ std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constrain
 
   const std::shared_ptr<const Selector> chooser = selector();
   const DeviceInfo& info = active->info(device);
+  notice_foreign_tuning(info);
   const std::optional<Choice> choice = chooser->choose(problem, info, constraints);
   if (!choice) throw refusal(*chooser, problem, info, constraints);
   if (recording_) record(problem);

@@ -1,10 +1,12 @@
 // What ww_handle and ww_plan are.
 #pragma once
 
+#include <set>
 #include <shared_mutex>
 #include <tuple>
 
 #include "lib/launch/plan.hpp"
+#include "lib/tuning/validation.hpp"
 
 namespace warpwright::tensor {
 class Evaluator;
@@ -52,7 +54,8 @@ class Handle {
   };
 
   void notify(const std::string& message) const;
-  void add_tuning(TuningFile tuning, std::string_view origin);
+  void add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs);
+  void notice_foreign_tuning(const DeviceInfo& device);
   void read_environment();
   void record(const Problem& problem);
 
@@ -67,9 +70,11 @@ class Handle {
   Lazy<std::shared_ptr<tensor::Evaluator>> evaluator_;
   Lazy<std::shared_ptr<Session>> session_;
 
-  mutable std::shared_mutex mutex_;  // Guards the two below.
+  mutable std::shared_mutex mutex_;  // Guards all below.
   std::shared_ptr<const Selector> selector_;
   std::unordered_map<PlanKey, std::shared_ptr<const Plan>, HashPlanKey, std::equal_to<>> plans_;
+  std::set<GpuKey> loaded_gpus_;  // Those of the files that the user loaded.
+  std::set<GpuKey> noticed_gpus_;
 };
 
 }  // namespace warpwright::runtime

@@ -2,23 +2,39 @@
 
 #include <set>
 
+#include "lib/selection/ranking.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
+namespace {
+
+// Why the winner is void, or "".
+std::string flaw_of(const Winner& winner, const VariantSet& variants, Knobs knobs) {
+  const Variant* variant = variants.find(winner.variant);
+  if (variant == nullptr) return winner.variant + " is not in the library";
+  if (variant->hash != winner.hash) return winner.variant + " has changed";
+  if (knobs == Knobs::trust) return "";
+  try {
+    const KnobFilter filter(*variant, winner.knobs);
+  } catch (const StatusError&) {
+    return concat(winner.variant, " has no setting '", winner.knobs, "'");
+  }
+  return "";
+}
+
+}  // namespace
 
 std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
-                               std::string_view origin) {
+                               std::string_view origin, Knobs knobs) {
   constexpr std::size_t most_named = 3;
   std::set<std::string> causes;
   std::size_t dropped = 0, total = 0;
   for (auto& [gpu, tuned] : tuning) {
     total += tuned.winners.size();
     dropped += std::erase_if(tuned.winners, [&](const auto& entry) {
-      const Winner& winner = entry.second;
-      const Variant* variant = variants.find(winner.variant);
-      if (variant != nullptr && variant->hash == winner.hash) return false;
-      causes.insert(winner.variant +
-                    (variant != nullptr ? " has changed" : " is not in the library"));
+      std::string flaw = flaw_of(entry.second, variants, knobs);
+      if (flaw.empty()) return false;
+      causes.insert(std::move(flaw));
       return true;
     });
   }

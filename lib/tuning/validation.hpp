@@ -5,9 +5,13 @@
 
 namespace warpwright::runtime {
 
-// Removes the winners whose variant has changed or is gone. Returns a notice that names them and
-// `origin`, or "" if there are none.
+// Checking knobs decodes the variants' rules, which takes milliseconds. Packing has done it for the
+// tuning in a catalog.
+enum class Knobs : bool { trust, check };
+
+// Removes the winners whose variant has changed, is gone or lacks their knobs. Returns a notice
+// that names them and `origin`, or "" if there are none.
 std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
-                               std::string_view origin);
+                               std::string_view origin, Knobs knobs);
 
 }  // namespace warpwright::runtime

@@ -76,6 +76,23 @@ TEST_F(Tuning, AnIllegalWinnerIsNeverLaunched) {
   handle.load_tuning(path_);
   for (const auto& desc : {invariant, tuned_product, f32_product(4, 4, 4)})
     EXPECT_EQ(chosen(handle, desc), untuned_);
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("plain has no setting 'split=1000'")));
+}
+
+TEST_F(Tuning, FilesForOtherGpusAloneGiveOneNotice) {
+  const std::string foreign = folder_ / "foreign.json";
+  update_tuning_file(foreign, {{{"Another GPU", 7}, {90}}});
+  const ww::Handle handle = create();
+  handle.load_tuning(foreign);
+  for (const int m : {8, 9}) EXPECT_EQ(chosen(handle, f32_product(m, 8, 8)), untuned_);
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("only for others such as Another GPU with 7")));
+
+  notices_.clear();
+  add_winner(tuned_product, "plain", "split=2,warps=2");
+  const ww::Handle in_a_fleet = create();
+  for (const std::string& path : {path_, foreign}) in_a_fleet.load_tuning(path);
+  EXPECT_EQ(chosen(in_a_fleet), "plain split=2,warps=2 tuned");
+  EXPECT_THAT(notices_, testing::IsEmpty());
 }
 
 TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
