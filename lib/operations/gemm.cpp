@@ -96,17 +96,6 @@ inline std::int64_t leading(const char* field, std::int64_t value, std::int64_t 
   return value;
 }
 
-// The results of a batch may interleave, as attention's heads do, but must not meet.
-bool results_overlap(const GemmProblem& p) {
-  if (p.stride_d >= p.n && (p.batch - 1) * p.stride_d + p.n <= p.ldd) return false;
-  const std::int64_t span = (p.m - 1) * p.ldd + p.n;
-  for (std::int64_t item = 1; item < p.batch && item * p.stride_d < span; ++item) {
-    const std::int64_t column = item * p.stride_d % p.ldd;
-    if (column < p.n || column + p.n > p.ldd) return true;
-  }
-  return false;
-}
-
 void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
   if (p.batch > 1) {
     p.stride_a = extent("stride_a", desc.stride_a);
@@ -139,6 +128,16 @@ void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
 }
 
 }  // namespace
+
+bool results_overlap(const GemmProblem& p) {
+  if (p.stride_d >= p.n && (p.batch - 1) * p.stride_d + p.n <= p.ldd) return false;
+  const std::int64_t span = (p.m - 1) * p.ldd + p.n;
+  for (std::int64_t item = 1; item < p.batch && item * p.stride_d < span; ++item) {
+    const std::int64_t column = item * p.stride_d % p.ldd;
+    if (column < p.n || column + p.n > p.ldd) return true;
+  }
+  return false;
+}
 
 GemmProblem make_problem(const ww_gemm_desc& desc) {
   GemmProblem problem;

@@ -31,6 +31,8 @@ struct GemmProblem {
   bool operator==(const GemmProblem&) const = default;
 };
 
+// The results of a batch may interleave, as attention's heads do, but must not meet.
+bool results_overlap(const GemmProblem& p);
 // Throws StatusError naming the field, its value and the rule.
 GemmProblem make_problem(const ww_gemm_desc& desc);
 ww_gemm_desc to_desc(const GemmProblem& problem);

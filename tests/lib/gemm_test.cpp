@@ -233,5 +233,31 @@ TEST_F(Gemm, CublasOrderHasPointerModesAndItsOwnNames) {
   EXPECT_THAT(ww_last_error(), HasSubstr("a_type is 1"));
 }
 
+TEST_F(Gemm, CublasOrderNamesItsOwnSizesAtEveryLimit) {
+  const ww::Handle handle = create();
+  const ww::Buffer<float> values(handle, 1);
+  struct Sizes {
+    std::int64_t m = 2, n = 3, lda = 2, ldb = 4, ldc = 2, stride_a = 8, stride_c = 6;
+  };
+  const auto refusal = [&](const Sizes& s) {
+    const float one = 1;
+    float* const v = values.data();
+    EXPECT_EQ(
+        ww_gemm_strided_batched_ex(handle.get(), 0, 0, s.m, s.n, 4, &one, v, 0, s.lda, s.stride_a,
+                                   v, 0, s.ldb, 12, &one, v, 0, s.ldc, s.stride_c, 2, 68, 0),
+        WW_ERROR_INVALID_ARGUMENT);
+    return std::string(ww_last_error());
+  };
+  using testing::StartsWith;
+  constexpr std::int64_t most = std::int64_t{1} << 48;
+  EXPECT_THAT(refusal({.m = most + 1}), StartsWith("m is"));
+  EXPECT_THAT(refusal({.n = most + 1}), StartsWith("n is"));
+  EXPECT_THAT(refusal({.lda = most}), StartsWith("lda is"));
+  EXPECT_THAT(refusal({.ldb = most}), StartsWith("ldb is"));
+  EXPECT_THAT(refusal({.ldc = most}), StartsWith("ldc is"));
+  EXPECT_THAT(refusal({.stride_a = most + 1}), StartsWith("stride_a is"));
+  EXPECT_THAT(refusal({.stride_c = 5}), StartsWith("stride_c is 5, but the results of a batch"));
+}
+
 }  // namespace
 }  // namespace warpwright::runtime
