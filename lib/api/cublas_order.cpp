@@ -100,20 +100,17 @@ void read_scalar(const char* name, const void* given, int compute_type, bool on_
   }
 }
 
-// Checked here, so that messages use the caller's names and not the swapped ones.
-void check_size(const char* name, std::int64_t value, std::int64_t least, const char* why = "") {
-  if (value < least) reject_field(name, value, "it must be at least ", least, why);
-  if (value > max_elements) reject_field(name, value, "it must be at most 2^48");
-}
-
-void check_span(const char* name, std::int64_t leading, std::int64_t columns, std::int64_t batch,
-                std::int64_t stride) {
-  const std::int64_t of_one = saturating_multiply(columns, std::max<std::int64_t>(leading, 1));
-  if (saturating_add(of_one, batch > 1 ? saturating_multiply(batch, stride) : 0) > max_elements) {
-    reject_field(name, leading, "with ", columns, " columns and a batch stride of ", stride,
-                 " the operand would span more than 2^48 elements");
-  }
-}
+constexpr GemmTerms swapped_terms{.m = "n",
+                                  .n = "m",
+                                  .lda = "ldb",
+                                  .ldb = "lda",
+                                  .ldd = "ldc",
+                                  .stride_a = "stride_b",
+                                  .stride_b = "stride_a",
+                                  .stride_d = "stride_c",
+                                  .row = "column",
+                                  .against_sharing = "set stride_c",
+                                  .zero_is_packed = false};
 
 bool transposed(const char* name, int operation) {
   if (operation < 0 || operation > 2) {
@@ -174,28 +171,7 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
         .type_b = storage_type("a_type", a_type),
         .type_d = storage_type("c_type", c_type),
         .type_compute = arithmetic(compute_type, storage_type("a_type", a_type))};
-    check_size("m", m, 0);
-    check_size("n", n, 0);
-    check_size("k", k, 0);
-    check_size("batch", batch, 0);
-    const char* column = ", the length of a stored column (matrices are column-major)";
-    check_size("lda", lda, desc.transpose_b ? k : m, column);
-    check_size("ldb", ldb, desc.transpose_a ? n : k, column);
-    check_size("ldc", ldc, m, column);
-    if (m == 0 || n == 0 || batch == 0) return;
-    if (batch > 1) {
-      check_size("stride_a", stride_a, 0);
-      check_size("stride_b", stride_b, 0);
-      check_size("stride_c", stride_c, 1);
-    }
-    check_span("lda", lda, desc.transpose_b ? m : k, batch, stride_a);
-    check_span("ldb", ldb, desc.transpose_a ? k : n, batch, stride_b);
-    check_span("ldc", ldc, n, batch, stride_c);
-    if (batch > 1 &&
-        results_overlap({.m = n, .n = m, .batch = batch, .ldd = ldc, .stride_d = stride_c})) {
-      reject_field("stride_c", stride_c, "the results of a batch would overlap, as each has ", n,
-                   " stored columns of ", m, " elements, ", ldc, " apart");
-    }
+    if (make_problem(desc, swapped_terms).empty()) return;
 
     ww_gemm_args args = ww_gemm_args_of(b, a, c);
     args.c = c;

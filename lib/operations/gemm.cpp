@@ -81,54 +81,24 @@ void set_rounding(GemmProblem& problem, const ww_gemm_desc& desc) {
 
 // The leading dimension of `batch` stored matrices of `rows` by `columns`.
 inline std::int64_t leading(const char* field, std::int64_t value, std::int64_t rows,
-                            std::int64_t columns, std::int64_t batch, std::int64_t stride) {
-  if (value == 0) value = std::max<std::int64_t>(columns, 1);
+                            std::int64_t columns, std::int64_t batch, std::int64_t stride,
+                            const GemmTerms& terms) {
+  if (value == 0 && (terms.zero_is_packed || columns == 0))
+    value = std::max<std::int64_t>(columns, 1);
   if (value < columns) {
-    reject_field(field, value, "it must be at least the ", columns,
-                 " elements of a stored row (matrices are row-major)");
+    reject_field(field, value, "it must be at least the ", columns, " elements of a stored ",
+                 terms.row, " (matrices are ", terms.row, "-major)");
   }
   const std::int64_t span =
       saturating_add(saturating_multiply(rows, value), saturating_multiply(batch, stride));
   if (span > max_elements) {
-    reject_field(field, value, "with ", rows, " rows and a batch stride of ", stride,
+    reject_field(field, value, "with ", rows, " ", terms.row, "s and a batch stride of ", stride,
                  " the operand would span more than 2^48 elements");
   }
   return value;
 }
 
-void set_layout(GemmProblem& p, const ww_gemm_desc& desc) {
-  if (p.batch > 1) {
-    p.stride_a = extent("stride_a", desc.stride_a);
-    p.stride_b = extent("stride_b", desc.stride_b);
-  }
-  if (p.batch > 1 && !p.sum_batch) {
-    p.stride_c = extent("stride_c", desc.stride_c);
-    p.stride_d = extent("stride_d", desc.stride_d);
-    if (p.stride_d == 0 && !p.empty()) {
-      reject_field(
-          "stride_d", 0, "the ", p.batch,
-          " results of a batch cannot share one D; set stride_d, or sum_batch to add them up");
-    }
-  }
-  p.lda = leading("lda", desc.lda, p.transpose_a ? p.k : p.m, p.transpose_a ? p.m : p.k, p.batch,
-                  p.stride_a);
-  p.ldb = leading("ldb", desc.ldb, p.transpose_b ? p.n : p.k, p.transpose_b ? p.k : p.n, p.batch,
-                  p.stride_b);
-  p.ldd = leading("ldd", desc.ldd, p.m, p.n, p.batch, p.stride_d);
-  if (p.stride_d != 0 && !p.empty() && results_overlap(p)) {
-    reject_field("stride_d", p.stride_d, "the results of a batch would overlap, as each has ", p.m,
-                 " stored rows of ", p.n, " elements, ", p.ldd, " apart");
-  }
-  p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c);
-  p.align_a = alignment("align_a", desc.align_a, p.type_a);
-  p.align_b = alignment("align_b", desc.align_b, p.type_b);
-  p.align_c = alignment("align_c", desc.align_c, p.type_c);
-  p.align_d = alignment("align_d", desc.align_d, p.type_d);
-  p.align_bias = alignment("align_bias", p.bias_axis ? desc.align_bias : 0, p.type_bias);
-}
-
-}  // namespace
-
+// The results of a batch may interleave, as attention's heads do, but must not meet.
 bool results_overlap(const GemmProblem& p) {
   if (p.stride_d >= p.n && (p.batch - 1) * p.stride_d + p.n <= p.ldd) return false;
   const std::int64_t span = (p.m - 1) * p.ldd + p.n;
@@ -139,10 +109,42 @@ bool results_overlap(const GemmProblem& p) {
   return false;
 }
 
-GemmProblem make_problem(const ww_gemm_desc& desc) {
+void set_layout(GemmProblem& p, const ww_gemm_desc& desc, const GemmTerms& terms) {
+  if (p.batch > 1) {
+    p.stride_a = extent(terms.stride_a, desc.stride_a);
+    p.stride_b = extent(terms.stride_b, desc.stride_b);
+  }
+  if (p.batch > 1 && !p.sum_batch) {
+    p.stride_c = extent("stride_c", desc.stride_c);
+    p.stride_d = extent(terms.stride_d, desc.stride_d);
+    if (p.stride_d == 0 && !p.empty()) {
+      reject_field(terms.stride_d, 0, "the ", p.batch,
+                   " results of a batch cannot share one matrix; ", terms.against_sharing);
+    }
+  }
+  p.lda = leading(terms.lda, desc.lda, p.transpose_a ? p.k : p.m, p.transpose_a ? p.m : p.k,
+                  p.batch, p.stride_a, terms);
+  p.ldb = leading(terms.ldb, desc.ldb, p.transpose_b ? p.n : p.k, p.transpose_b ? p.k : p.n,
+                  p.batch, p.stride_b, terms);
+  p.ldd = leading(terms.ldd, desc.ldd, p.m, p.n, p.batch, p.stride_d, terms);
+  if (p.stride_d != 0 && !p.empty() && results_overlap(p)) {
+    reject_field(terms.stride_d, p.stride_d, "the results of a batch would overlap, as each has ",
+                 p.m, " stored ", terms.row, "s of ", p.n, " elements, ", p.ldd, " apart");
+  }
+  p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c, terms);
+  p.align_a = alignment("align_a", desc.align_a, p.type_a);
+  p.align_b = alignment("align_b", desc.align_b, p.type_b);
+  p.align_c = alignment("align_c", desc.align_c, p.type_c);
+  p.align_d = alignment("align_d", desc.align_d, p.type_d);
+  p.align_bias = alignment("align_bias", p.bias_axis ? desc.align_bias : 0, p.type_bias);
+}
+
+}  // namespace
+
+GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms) {
   GemmProblem problem;
-  problem.m = extent("m", desc.m);
-  problem.n = extent("n", desc.n);
+  problem.m = extent(terms.m, desc.m);
+  problem.n = extent(terms.n, desc.n);
   problem.k = extent("k", desc.k);
   problem.batch = extent("batch", desc.batch);
   set_modes(problem, desc);
@@ -154,7 +156,7 @@ GemmProblem make_problem(const ww_gemm_desc& desc) {
     problem.k = 0;
   }
   if (problem.k == 0) problem.drop_sum();
-  set_layout(problem, desc);
+  set_layout(problem, desc, terms);
   return problem;
 }
 

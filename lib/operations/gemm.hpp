@@ -31,10 +31,18 @@ struct GemmProblem {
   bool operator==(const GemmProblem&) const = default;
 };
 
-// The results of a batch may interleave, as attention's heads do, but must not meet.
-bool results_overlap(const GemmProblem& p);
+// What an interface calls the sizes of ww_gemm_desc, so that a refusal uses its caller's words.
+struct GemmTerms {
+  const char *m = "m", *n = "n", *lda = "lda", *ldb = "ldb", *ldd = "ldd";
+  const char *stride_a = "stride_a", *stride_b = "stride_b", *stride_d = "stride_d";
+  const char* row = "row";
+  const char* against_sharing = "set stride_d, or sum_batch to add them up";
+  bool zero_is_packed = true;  // For a leading dimension.
+};
+inline constexpr GemmTerms own_terms;
+
 // Throws StatusError naming the field, its value and the rule.
-GemmProblem make_problem(const ww_gemm_desc& desc);
+GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms = own_terms);
 ww_gemm_desc to_desc(const GemmProblem& problem);
 // What each field would be, had it alone been left out; -1 if it cannot be.
 GemmProblem defaults_for(const GemmProblem& problem);

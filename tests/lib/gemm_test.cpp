@@ -226,7 +226,8 @@ TEST_F(Gemm, CublasOrderHasPointerModesAndItsOwnNames) {
   EXPECT_EQ(values.to_host()[4], 2 * 3 * 5 + 7 * 11);
   EXPECT_EQ(ww_sgemm(handle.get(), 0, 0, 3, 1, 1, v, v, 2, v, 1, v, v, 3),
             WW_ERROR_INVALID_ARGUMENT);
-  EXPECT_THAT(ww_last_error(), HasSubstr("lda is 2, but it must be at least 3"));
+  EXPECT_THAT(ww_last_error(),
+              HasSubstr("lda is 2, but it must be at least the 3 elements of a stored column"));
   const int f64 = 1;
   EXPECT_EQ(ww_gemm_ex(handle.get(), 0, 0, 1, 1, 1, v, v, f64, 1, v, 0, 1, v, v, 0, 1, 68, 0),
             WW_ERROR_UNSUPPORTED);
@@ -255,6 +256,10 @@ TEST_F(Gemm, CublasOrderNamesItsOwnSizesAtEveryLimit) {
   EXPECT_THAT(refusal({.lda = most}), StartsWith("lda is"));
   EXPECT_THAT(refusal({.ldb = most}), StartsWith("ldb is"));
   EXPECT_THAT(refusal({.ldc = most}), StartsWith("ldc is"));
+  EXPECT_THAT(refusal({.lda = 0}), StartsWith("lda is 0"));
+  EXPECT_THAT(refusal({.ldc = 0}), StartsWith("ldc is 0"));
+  EXPECT_THAT(refusal({.stride_c = 0}), StartsWith("stride_c is 0"));
+  EXPECT_THAT(refusal({.stride_c = -1}), StartsWith("stride_c is -1"));
   EXPECT_THAT(refusal({.stride_a = most + 1}), StartsWith("stride_a is"));
   EXPECT_THAT(refusal({.stride_c = 5}), StartsWith("stride_c is 5, but the results of a batch"));
 }
