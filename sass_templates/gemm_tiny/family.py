@@ -22,7 +22,7 @@ from ..common.custom import Customisable
 from ..hopper.elements import CODES, ELEMENTS, F32, Element
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import type_requirements
-from ..hopper.operands import A, B, Source
+from ..hopper.sources import A, B, Source
 
 SIDE = 16
 MAX_EXTENT = 65535 * SIDE  # Tiles are counted along the grid's shorter sides.

@@ -1,6 +1,7 @@
 """Large products on Hopper's tensor cores: a persistent kernel that stores as it multiplies."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from generator.expand import (
     Argument,
@@ -28,9 +29,11 @@ from ..hopper.cost import common_terms, step_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
+from ..hopper.sources import A, B, Source
 from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
 HAS_GATE = one_of(gemm.activation, "gelu", "silu")
+GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
 FUSED_PIECE_NS = 200  # An estimate.
 
 
@@ -38,6 +41,8 @@ FUSED_PIECE_NS = 200  # An estimate.
 class GemmWgmma(Tiling):
     # Run the whole epilogue during the next tile's main loop, for aligned 16-bit operands.
     fused: bool = False
+    # For tf32: the operand, m- or n-major, that reaches wgmma through registers, and so needs no copy.
+    gathered: Literal["a", "b"] | None = None
 
     is_persistent = True
     threads = 384
@@ -50,10 +55,21 @@ class GemmWgmma(Tiling):
         if self.fused:
             reject_unless(self.type in ("f16", "bf16"), "a fused epilogue is for f16 and bf16")
             reject_unless(self.tile_n > 64, "a fused epilogue needs 128 columns or more")
+        reject_unless(not self.gathered or self.type == "tf32", "only tf32 operands are gathered")
+
+    @property
+    def mn_major_operands(self) -> tuple[str, ...]:
+        return ("a",) if self.gathered else super().mn_major_operands
+
+    @property
+    def sources(self) -> tuple[Source, Source]:
+        """wgmma takes only its first operand from registers, so B may have to be that."""
+        return (replace(B, name="a"), replace(A, name="b")) if self.gathered == "b" else (A, B)
 
     @property
     def store_template(self) -> str:
-        return f"gemm_wgmma/{'store_fused' if self.fused else 'store'}.ptx.j2"
+        kind = "_fused" if self.fused else "_transposed" if self.gathered == "b" else ""
+        return f"gemm_wgmma/store{kind}.ptx.j2"
 
     @property
     def exposed_chunks(self) -> int:
@@ -98,6 +114,8 @@ class GemmWgmma(Tiling):
         main_loop = waves * steps * step_ns(launch)
         kernel = self.kernel("gemm_wgmma")
         output = self._output_map()
+        if self.gathered:
+            kernel = replace(kernel, name=f"{kernel.name}_gathered_{self.gathered}")
         if self.fused:
             kernel = replace(kernel, name=f"{kernel.name}_fused")
             output = {
@@ -121,14 +139,16 @@ class GemmWgmma(Tiling):
                 "band": u32(band),
             },
         )
+        rows, columns = reversed(self.tile) if self.gathered == "b" else self.tile
         variant = Variant(
             name=kernel.name,
-            tile=(self.tile_m, self.tile_n, self.tile_k),
+            tile=(rows, columns, self.tile_k),
             summation=self.summation,
             requires=[
                 *launch.requires(),
                 *(self._fused_requirements() if self.fused else []),
-                ((band_rows <= 2048) | (gemm.m > 2048), "a band must not be taller than D"),
+                *([(launch.a.is_mn_major, GATHERED[self.gathered])] if self.gathered else []),
+                ((band_rows <= 2048) | (launch.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
             cost={

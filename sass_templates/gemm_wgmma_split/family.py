@@ -21,7 +21,8 @@ from generator.expand import (
 
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
-from ..hopper.operands import A, is_addressable, repack_step
+from ..hopper.operands import is_addressable, repack_step
+from ..hopper.sources import A
 from ..hopper.tiling import MAX_SHARED_BYTES, Tiling
 from .reduction import Reduction
 from .schedule import Schedule

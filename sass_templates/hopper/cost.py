@@ -43,7 +43,7 @@ def step_ns(launch: Launch) -> Expr:
     read = products * tiling.tile_m // 64 * (64 * STAGE_DEPTH_BYTES + tiling.b_bytes)
     shared = (launch.stage_bytes + read) // SHARED_BYTES_PER_NS_PER_SM
     # Boxes that lie outside the matrix load slowly.
-    outside = maximum(tiling.tile_n - gemm.n, 0) + maximum(launch.a_rows - gemm.m, 0)
+    outside = maximum(tiling.tile_n - launch.n, 0) + maximum(launch.a_rows - launch.m, 0)
     loading = loaded_bytes(launch) // L2_BYTES_PER_NS_PER_SM + outside * OUTSIDE_ROW_NS
     # Every byte from L2 costs power, so it slows a kernel a little even when it is hidden.
     return maximum(maximum(tensor, shared) + loading // 11, loading, LEAST_STEP_NS)
@@ -52,8 +52,8 @@ def step_ns(launch: Launch) -> Expr:
 def memory_ns(launch: Launch) -> Expr:
     """Reading A and B and writing D, once each."""
     size = launch.element.size * launch.element.planes
-    a_bytes = gemm.m * launch.a.matrices * gemm.k * size
-    b_bytes = gemm.n * launch.b.matrices * gemm.k * size
+    a_bytes = launch.m * launch.a.matrices * gemm.k * size
+    b_bytes = launch.n * launch.b.matrices * gemm.k * size
     if launch.element.transposes and launch.tiling.b_span < 128:
         # DRAM delivers half lines more slowly.
         is_cut = launch.b.is_mn_major & (gemm.n > launch.tiling.tile_n)

@@ -14,7 +14,7 @@ from generator.expand import (
 )
 
 from .elements import Element
-from .operands import A, B, Operand
+from .operands import Operand
 from .tiling import STAGE_DEPTH_BYTES, Tiling
 
 # TMA's coordinates are signed 32-bit numbers, and a cluster's tiles may overhang the matrix.
@@ -56,10 +56,14 @@ class Launch:
     ) -> None:
         self.tiling, self.element = tiling, tiling.element
         self.cluster_m, self.cluster_n, self.a_rows = cluster_m, cluster_n, a_rows
-        self.a, self.b = Operand(A, self.element), Operand(B, self.element)
+        self.a, self.b = (
+            Operand(source, self.element, source.name in tiling.mn_major_operands)
+            for source in tiling.sources
+        )
+        self.m, self.n = self.a.source.extent, self.b.source.extent
         self.outputs = define("outputs", select(gemm.sum_batch, 1, gemm.batch))
-        self.patches_m = define("patches_m", ceil_div(ceil_div(gemm.m, tiling.tile_m), cluster_m))
-        self.patches_n = define("patches_n", ceil_div(ceil_div(gemm.n, tiling.tile_n), cluster_n))
+        self.patches_m = define("patches_m", ceil_div(ceil_div(self.m, tiling.tile_m), cluster_m))
+        self.patches_n = define("patches_n", ceil_div(ceil_div(self.n, tiling.tile_n), cluster_n))
         self.patches = define("patches", self.patches_m * self.patches_n * self.outputs)
         self.k_blocks = ceil_div(gemm.k, tiling.tile_k)
         self.blocks = define("blocks", self.k_blocks * select(gemm.sum_batch, gemm.batch, 1))
@@ -77,8 +81,8 @@ class Launch:
             (maximum(*counts) < MAX_EXTENT, "there must be under 2^28 tiles and blocks of k"),
             (maximum(*repacked) < MAX_EXTENT, "a matrix to be repacked must be under 128 GiB"),
             (
-                (self.cluster_m <= ceil_div(gemm.m, self.tiling.tile_m))
-                & (self.cluster_n <= ceil_div(gemm.n, self.tiling.tile_n)),
+                (self.cluster_m <= ceil_div(self.m, self.tiling.tile_m))
+                & (self.cluster_n <= ceil_div(self.n, self.tiling.tile_n)),
                 "a cluster must not have more tiles than the matrix",
             ),
         ]
@@ -86,7 +90,7 @@ class Launch:
     def load_arguments(self, stages: Value, warm_steps: Value) -> dict[str, Argument]:
         tiling, cluster_m, cluster_n = self.tiling, self.cluster_m, self.cluster_n
         form: Value = 0
-        if self.element.transposes:
+        if tiling.mn_major_operands:
             form = select(self.a.is_mn_major, 1, 0) + select(self.b.is_mn_major, 2, 0)
         elif self.element.is_scaled:
             form = (gemm.type_a == "e5m2") + (gemm.type_b == "e5m2") * 2

@@ -1,7 +1,5 @@
 """How A and B reach TMA: in place if it can address them, else through a repacked copy."""
 
-from dataclasses import dataclass
-
 from generator.expand import (
     Argument,
     Expr,
@@ -21,6 +19,7 @@ from generator.expand import (
 )
 
 from .elements import Element
+from .sources import Source
 from .tiling import STAGE_DEPTH_BYTES
 
 REPACK_THREADS = 256
@@ -40,31 +39,14 @@ def is_addressable(alignment: Expr, leading: Expr, stride: Expr, size: Value) ->
     return is_aligned & (pitch < 2**40) & (matrix >= 0) & (matrix < 2**40)
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """An operand as the caller stores it."""
-
-    name: str
-    pointer: Expr
-    extent: Expr  # m or n.
-    leading: Expr
-    stride: Expr
-    alignment: Expr
-    is_mn_major: Expr
-
-
-A = Source("a", gemm.a, gemm.m, gemm.lda, gemm.stride_a, gemm.align_a, gemm.transpose_a)
-B = Source("b", gemm.b, gemm.n, gemm.ldb, gemm.stride_b, gemm.align_b, ~gemm.transpose_b)
-
-
 class Operand:
     """An operand as the main kernel reads it."""
 
-    def __init__(self, source: Source, element: Element) -> None:
+    def __init__(self, source: Source, element: Element, may_be_mn_major: bool) -> None:
         self.source, self.element = source, element
         name = source.name
-        self.is_mn_major: Value = source.is_mn_major if element.transposes else 0
-        self.is_transposed: Value = 0 if element.transposes else source.is_mn_major
+        self.is_mn_major: Value = source.is_mn_major if may_be_mn_major else 0
+        self.is_transposed: Value = 0 if may_be_mn_major else source.is_mn_major
         self.rows = define(f"rows_{name}", select(self.is_mn_major, gemm.k, source.extent))
         self.columns = define(f"columns_{name}", select(self.is_mn_major, source.extent, gemm.k))
         self.matrices = select(source.stride == 0, 1, gemm.batch)

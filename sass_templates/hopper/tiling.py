@@ -8,6 +8,7 @@ from generator.expand import Kernel, reject_unless
 
 from ..common.custom import INTEGERS_ARE_NOT_CUSTOM, Customisable
 from .elements import CODES, ELEMENTS, F32, Element, ElementName
+from .sources import A, B, Source
 
 MAX_SHARED_BYTES = 232448
 # A stage is this many bytes deep in k, which is the widest swizzle, and four wgmma.
@@ -129,6 +130,16 @@ class Tiling(Customisable):
     def b_span(self) -> int:
         """The width in bytes of an n-major B's boxes: the widest swizzle that divides the tile."""
         return 128 if self.tile_n % 64 == 0 else 64
+
+    @property
+    def mn_major_operands(self) -> tuple[str, ...]:
+        """Those that a stage may hold with m or n along its rows."""
+        return ("a", "b") if self.element.transposes else ()
+
+    @property
+    def sources(self) -> tuple[Source, Source]:
+        """What the kernel takes as its A and B."""
+        return A, B
 
     @property
     def forms(self) -> list[Form]:
