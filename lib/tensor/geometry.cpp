@@ -6,8 +6,8 @@
 namespace warpwright::tensor {
 namespace {
 
-// Several waves of small blocks, so that the last, partly filled wave counts for little.
-constexpr std::int64_t blocks_per_sm = 16;
+// A split reduction is one wave of blocks. More would only leave more partial results to merge.
+constexpr std::int64_t blocks_per_sm = 4;
 // A second launch costs about as much as this many trips through a thread's loop.
 constexpr std::int64_t trips_worth_splitting = 8;
 // Staging this much leaves room for six blocks on an SM, some loading while the others compute.
@@ -104,9 +104,7 @@ class Planner {
 
   std::int64_t reduction_splits(std::int64_t trips) const {
     const std::int64_t sms = work_.device.sm_count;
-    if (staged_packet_bytes_ > 0 || trips < trips_worth_splitting || geometry_.groups >= 4 * sms) {
-      return 1;
-    }
+    if (staged_packet_bytes_ > 0 || trips < trips_worth_splitting) return 1;
     std::int64_t splits =
         std::min({blocks_per_sm * sms / geometry_.groups, trips / 2, std::int64_t{UINT16_MAX}});
     // In later stages each block reads the partial results of all, which must stay the lesser part.
@@ -159,6 +157,18 @@ std::optional<Geometry> measure(const Work& work, const Form& form) {
   return Geometry{.team = block_threads,
                   .groups = count_elements(work.layout.outer),
                   .splits = ceil_div(inner[0].extent, edge) * ceil_div(inner[1].extent, edge)};
+}
+
+// A thread waits for each partial result in turn, so a team takes as many threads as it can use.
+Geometry merging(const Work& work, const Form& form, const Geometry& sweeps) {
+  Geometry geometry = sweeps;
+  geometry.splits = 1;
+  if (form.schedule == Schedule::columns) {
+    geometry.team = power_of_two_from(sweeps.splits, block_threads);
+    geometry.teams = block_threads / geometry.team;
+    geometry.groups = ceil_div(count_elements(work.layout.outer) / form.width, geometry.teams);
+  }
+  return geometry;
 }
 
 }  // namespace warpwright::tensor

@@ -36,4 +36,7 @@ int tile_edge(const Work& work);
 // Empty if the form's staged views do not fit in shared memory.
 std::optional<Geometry> measure(const Work& work, const Form& form);
 
+// For a last launch that only merges the partial results of `sweeps`, and writes them.
+Geometry merging(const Work& work, const Form& form, const Geometry& sweeps);
+
 }  // namespace warpwright::tensor

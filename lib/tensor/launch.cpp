@@ -27,10 +27,6 @@ class Arguments {
     set(Word::splits, geometry.splits);
     set(Word::partials, geometry.partials);
     set(Word::staged_packets, geometry.staged_packets);
-    const std::int64_t in_warp = form.schedule == Schedule::columns
-                                     ? std::max<std::int64_t>(warp_threads / geometry.teams, 1)
-                                     : std::min<std::int64_t>(geometry.team, warp_threads);
-    set(Word::warp_shift, std::countr_zero(static_cast<std::uint64_t>(in_warp)));
     set(Word::vector_views, vector_views(work, form));
     set(Word::random_seed, call.options.random_seed);
     set(Word::random_offset, call.options.random_offset);
@@ -129,10 +125,13 @@ void launch(runtime::Session& session, CUdevice device, const Work& work, const 
   arguments.set(Word::workspace, workspace.address());
 
   const bool by_columns = form.schedule == Schedule::columns;
-  const auto run = [&](int stage, std::int64_t splits) {
+  const auto run = [&](int stage, const Geometry& grid) {
     arguments.set(Word::stage, stage);
-    const std::int64_t fast = by_columns ? geometry.groups : splits;
-    const std::int64_t slow = by_columns ? splits : geometry.groups;
+    const std::int64_t in_warp = by_columns ? std::max<std::int64_t>(warp_threads / grid.teams, 1)
+                                            : std::min<std::int64_t>(grid.team, warp_threads);
+    arguments.set(Word::warp_shift, std::countr_zero(static_cast<std::uint64_t>(in_warp)));
+    const std::int64_t fast = by_columns ? grid.groups : grid.splits;
+    const std::int64_t slow = by_columns ? grid.splits : grid.groups;
     const std::int64_t layers = ceil_div(slow, UINT16_MAX);
     if (fast > INT32_MAX || layers > UINT16_MAX) {
       runtime::fail(WW_ERROR_UNSUPPORTED, "the shape ", to_text(work.binding.shape),
@@ -142,10 +141,10 @@ void launch(runtime::Session& session, CUdevice device, const Work& work, const 
     configuration.gridDimX = fast;
     configuration.gridDimY = ceil_div(slow, layers);
     configuration.gridDimZ = layers;
-    configuration.blockDimX = by_columns ? geometry.teams : geometry.team;
-    configuration.blockDimY = by_columns ? geometry.team : geometry.teams;
+    configuration.blockDimX = by_columns ? grid.teams : grid.team;
+    configuration.blockDimY = by_columns ? grid.team : grid.teams;
     configuration.blockDimZ = 1;
-    configuration.sharedMemBytes = geometry.shared_bytes;
+    configuration.sharedMemBytes = grid.shared_bytes;
     configuration.hStream = call.stream;
     void* parameter = arguments.data();
     const CUresult result = driver.launch_kernel(
@@ -153,11 +152,11 @@ void launch(runtime::Session& session, CUdevice device, const Work& work, const 
     if (result != CUDA_SUCCESS) check(driver, result, concat("launch kernel ", kernel.name));
   };
 
-  if (geometry.workspace_bytes == 0) return run(-1, geometry.splits);
+  if (geometry.workspace_bytes == 0) return run(-1, geometry);
   const int passes = work.signature.passes();
-  for (int stage = 0; stage < passes; ++stage) run(stage, geometry.splits);
+  for (int stage = 0; stage < passes; ++stage) run(stage, geometry);
   const auto once = static_cast<std::size_t>(std::popcount(work.binding.once));
-  run(passes, once == work.signature.outputs.size() ? 1 : geometry.splits);
+  run(passes, once == work.signature.outputs.size() ? merging(work, form, geometry) : geometry);
 }
 
 }  // namespace warpwright::tensor
