@@ -72,18 +72,14 @@ class GemmWgmma(Tiling):
         return f"gemm_wgmma/store{kind}.ptx.j2"
 
     @property
-    def exposed_chunks(self) -> int:
-        """How many chunks of a fused tile find no room beside the next tile's sums."""
-        return 1 if self.tile_n == 256 else 0
-
-    @property
-    def waiting_pieces(self) -> int:
-        return self.tile_n // 16 - 4 * self.exposed_chunks
+    def pieces(self) -> int:
+        """Of a warp's part of a fused tile."""
+        return self.tile_n // 16
 
     @property
     def defers_stores(self) -> bool:
         """Whether a packed tile fits in registers beside the next one's sums."""
-        return self.fused or (self.packs_output and self.sum_registers + self.sums // 2 <= 192)
+        return self.packs_output and self.sum_registers + self.sums // 2 <= 192
 
     @property
     def staging_bytes(self) -> int:
@@ -119,7 +115,8 @@ class GemmWgmma(Tiling):
         if self.fused:
             kernel = replace(kernel, name=f"{kernel.name}_fused")
             output = {
-                "pace": u32(maximum(steps // (self.waiting_pieces + 2), 1)),
+                "pace": u32(maximum(steps // (self.pieces + 2), 1)),
+                "exposed_pieces": u32(self.pieces - self._hidden_pieces(steps)),
                 "next_piece_step": i64(4 * gemm.ldd),
                 "next_chunk_step": i64(64 - 12 * gemm.ldd),
             }
@@ -161,12 +158,15 @@ class GemmWgmma(Tiling):
         )
         return self.customised(variant)
 
+    def _hidden_pieces(self, steps: Expr) -> Expr:
+        """Whole chunks, with at most one piece between two steps."""
+        return minimum(maximum(steps - 1, 0) // 4 * 4, self.pieces)
+
     def _epilogue_ns(self, waves: Expr, steps: Expr) -> Expr:
         """What is not hidden behind a main loop."""
         if self.fused:
-            pieces = self.tile_n // 16
-            hidden = (waves - 1) * minimum(steps, self.waiting_pieces)
-            return (waves * pieces - hidden) * FUSED_PIECE_NS
+            hidden = (waves - 1) * self._hidden_pieces(steps)
+            return (waves * self.pieces - hidden) * FUSED_PIECE_NS
         is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
         return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
 

@@ -97,6 +97,12 @@ TEST_F(NamedEpilogue, ASplitSumGetsItOnce) {
   EXPECT_EQ(expect_mixed_right("dtype=f16,m=5,n=24,k=1100").size(), 6);
 }
 
+TEST_F(NamedEpilogue, AFusedOneRunsDuringTheNextTile) {
+  const std::string batch = std::to_string(library_.device_info().sm_count + 1);
+  EXPECT_TRUE(expect_mixed_right("dtype=f16,m=5,n=136,k=896,batch=" + batch)
+                  .contains("gemm_wgmma_f16_128x192x64_fused_mixed"));
+}
+
 TEST_F(NamedEpilogue, ComesBeforeStochasticRounding) {
   const Problem problem = named("cube", "dtype=f16,m=16,n=16,k=1,rounding=stochastic");
   const Array ones(WW_TYPE_F16, std::vector<double>(16, 1));

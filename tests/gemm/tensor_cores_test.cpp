@@ -83,6 +83,37 @@ TEST_F(TensorCores, AFusedEpilogueOutlastsItsTile) {
                           common + "m=5,n=136,k=1100,batch=9,c_after_activation=1");
 }
 
+// A main loop hides a chunk for every four steps after its first, and none if alpha is 0.
+TEST_F(TensorCores, AFusedEpilogueHidesAnyNumberOfChunks) {
+  const std::string common =
+      "dtype=f16,op=nt,m=70,n=256,beta=2,bias_axis=per_column,activation=silu,c=in_place,batch=" +
+      std::to_string(rig().library.device_info().sm_count + 1);
+  for (const int steps : {4, 5, 9, 13, 16, 17, 36}) {
+    expect_every_knob_right("gemm_wgmma_f16_128x256x64_fused",
+                            fmt::format("{},k={}", common, 64 * steps));
+  }
+  expect_every_knob_right("gemm_wgmma_f16_128x256x64_fused", common + ",k=1088,alpha=0");
+}
+
+TEST_F(TensorCores, AGatheredOperandIsNotCopiedAndGivesTheSameBits) {
+  for (const auto& [op, operand] : {std::pair{"tt", "a"}, {"nn", "b"}}) {
+    const Problem problem =
+        with(fmt::format("dtype=tf32,op={},m=264,n=280,k=76,data=normal,beta=2", op));
+    const Trial trial(rig().device, *rig().oracle, problem);
+    const auto run = [&](const std::string& variant) {
+      const Candidate candidate = rig().library.candidates(problem, variant).at(0);
+      expect_right(trial, trial.check(rig().library.plan(problem, candidate)), candidate);
+      const size_t count = problem.m * problem.ldd;
+      return std::pair(rig().device.download<uint32_t>(trial.result().address, count),
+                       candidate.workspace_bytes);
+    };
+    const std::string copying = "gemm_wgmma_tf32_128x192x32";
+    const auto [bits, workspace_bytes] = run(copying + "_gathered_" + operand);
+    EXPECT_EQ(workspace_bytes, 0) << op;
+    EXPECT_TRUE(bits == run(copying).first) << op;
+  }
+}
+
 TEST_F(TensorCores, APartOfASummedBatchMayCrossMatrices) {
   expect_every_knob_right(split_variant, "dtype=f32_split,op=tn,m=9,n=8,k=70,batch=5,sum_batch=1");
 }
