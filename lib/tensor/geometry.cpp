@@ -6,7 +6,7 @@
 namespace warpwright::tensor {
 namespace {
 
-// A split reduction is one wave of blocks. More would only leave more partial results to merge.
+// Enough to fill the GPU. More would only leave more partial results to merge.
 constexpr std::int64_t blocks_per_sm = 4;
 // A second launch costs about as much as this many trips through a thread's loop.
 constexpr std::int64_t trips_worth_splitting = 8;
@@ -160,10 +160,11 @@ std::optional<Geometry> measure(const Work& work, const Form& form) {
 }
 
 // A thread waits for each partial result in turn, so a team takes as many threads as it can use.
+// But results that a later pass has used must be merged in the same order again.
 Geometry merging(const Work& work, const Form& form, const Geometry& sweeps) {
   Geometry geometry = sweeps;
   geometry.splits = 1;
-  if (form.schedule == Schedule::columns) {
+  if (form.schedule == Schedule::columns && work.signature.passes() == 1) {
     geometry.team = power_of_two_from(sweeps.splits, block_threads);
     geometry.teams = block_threads / geometry.team;
     geometry.groups = ceil_div(count_elements(work.layout.outer) / form.width, geometry.teams);

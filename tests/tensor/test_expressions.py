@@ -244,6 +244,13 @@ def test_broadcast_and_gather_inside_a_reduction_over_axis_0(device, random):
         assert_array_equal(got[0], x.take(i, axis).sum(0))
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_split_reduction_has_one_value_in_every_pass(device, random, axis):
+    x = np.ascontiguousarray(np.moveaxis(normal(random, (60000, 8)), 0, axis))
+    text = f"m = mean(x, axis={axis}); max(0 * x + m, axis={axis}) == m"
+    assert device.compute(text, x=x).all()
+
+
 def test_cross_entropy_and_its_gradient(device, random):
     x, labels = normal(random, (20, 48)), random.integers(0, 48, 20)
     loss, gradient = poisoned(20, "f4"), poisoned(x.shape, "f4")
