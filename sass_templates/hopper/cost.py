@@ -56,7 +56,7 @@ def memory_ns(launch: Launch) -> Expr:
     b_bytes = launch.n * launch.b.matrices * gemm.k * size
     if launch.element.transposes and launch.tiling.b_span < 128:
         # DRAM delivers half lines more slowly.
-        is_cut = launch.b.is_mn_major & (gemm.n > launch.tiling.tile_n)
+        is_cut = launch.b.is_mn_major & (launch.n > launch.tiling.tile_n)
         b_bytes = b_bytes * select(is_cut, 135, 100) // 100
     d_bytes = gemm.m * gemm.n * launch.outputs * size_of(gemm.type_d)
     return (a_bytes + b_bytes + d_bytes) // DRAM_BYTES_PER_NS
