@@ -41,7 +41,7 @@ FUSED_PIECE_NS = 200  # An estimate.
 class GemmWgmma(Tiling):
     # Run the whole epilogue during the next tile's main loop, for aligned 16-bit operands.
     fused: bool = False
-    # For tf32: the operand, m- or n-major, that reaches wgmma through registers, and so needs no copy.
+    # For tf32: the m- or n-major operand that reaches wgmma through registers, without a copy.
     gathered: Literal["a", "b"] | None = None
 
     is_persistent = True
