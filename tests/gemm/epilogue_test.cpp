@@ -1,7 +1,6 @@
 // Named epilogues, in the library that epilogues.toml describes.
 #include <cmath>
 #include <filesystem>
-#include <numeric>
 #include <random>
 #include <set>
 
@@ -20,8 +19,9 @@ class NamedEpilogue : public testing::Test {
     if (rig().library.device_info().compute_capability != 90) GTEST_SKIP() << "needs Hopper";
   }
 
-  static Problem named(const char* epilogue, const std::string& settings) {
-    Problem problem = make_problem(parse_settings("op=nt," + settings));
+  static Problem named(const char* epilogue, const std::string& settings,
+                       const std::string& op = "nt") {
+    Problem problem = make_problem(parse_settings("op=" + op + "," + settings));
     problem.epilogue = epilogue;
     return problem;
   }
@@ -34,8 +34,9 @@ class NamedEpilogue : public testing::Test {
   }
 
   // Runs each variant that takes the problem, with each count of parts. Returns their names.
-  std::set<std::string> expect_mixed_right(const std::string& settings) {
-    const Problem p = named("mixed", "bias_axis=per_column," + settings);
+  std::set<std::string> expect_mixed_right(const std::string& settings,
+                                           const std::string& op = "nt") {
+    const Problem p = named("mixed", "bias_axis=per_column," + settings, op);
     const int64_t span = p.batch * p.m * p.ldd;
     const Array a = random_array(p.type_a, p.batch * p.m * p.k);
     const Array b = random_array(p.type_b, p.batch * p.n * p.k);
@@ -51,11 +52,14 @@ class NamedEpilogue : public testing::Test {
     for (int64_t at = 0; at < span; ++at) {
       const int64_t line = at / p.ldd, column = at % p.ldd;
       if (column >= p.n) continue;
-      const double* of_b = &bs[(line / p.m * p.n + column) * p.k];
-      const double sum = std::inner_product(of_b, of_b + p.k, &as[line * p.k], 0.0);
+      const int64_t matrix = line / p.m, row = line % p.m;
+      double sum = 0;
+      for (int64_t i = 0; i < p.k; ++i) {
+        sum += as[matrix * p.m * p.k + (p.transpose_a ? i * p.m + row : row * p.k + i)] *
+               bs[matrix * p.n * p.k + (p.transpose_b ? column * p.k + i : i * p.n + column)];
+      }
       const double x = 0.5 * sum + 2 * cs[at] + biases[column];
-      expected[at] =
-          x / (1 + std::exp(-x)) * gates[at] + (x > 0.3 ? rows[line % p.m] : -columns[column]);
+      expected[at] = x / (1 + std::exp(-x)) * gates[at] + (x > 0.3 ? rows[row] : -columns[column]);
     }
 
     std::set<std::string> variants, seen;
@@ -91,6 +95,13 @@ TEST_F(NamedEpilogue, EveryFamilyAppliesEveryShapeOfOperand) {
   EXPECT_EQ(expect_mixed_right("dtype=f16,m=133,n=200,k=24,batch=2,ldd=208").size(), 6);
   EXPECT_EQ(expect_mixed_right("dtype=f16,m=35,n=67,k=19,type_d=f32").size(), 5);
   EXPECT_EQ(expect_mixed_right("dtype=f32,m=35,n=67,k=20,batch=2,ldd=69").size(), 2);
+}
+
+TEST_F(NamedEpilogue, AGatheredOperandLeavesRowsAndColumnsInPlace) {
+  const std::string settings = "dtype=tf32,m=204,n=140,k=24,batch=2,ldd=148";
+  const std::string gathered = "gemm_wgmma_tf32_128x192x32_gathered_";
+  EXPECT_TRUE(expect_mixed_right(settings, "tt").contains(gathered + "a_mixed"));
+  EXPECT_TRUE(expect_mixed_right(settings, "nn").contains(gathered + "b_mixed"));
 }
 
 TEST_F(NamedEpilogue, ASplitSumGetsItOnce) {
