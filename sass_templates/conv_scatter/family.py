@@ -1,6 +1,6 @@
 """Hopper's tensor cores for results that are not one matrix: other layouts, strided gradients."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from generator.expand import (
@@ -76,7 +76,8 @@ class ConvScatter(Tiling):
         return 4 * (self.tile_n + 8)
 
     def variant(self) -> Variant:
-        scan = scans.forward(self) if self.computes == "forward" else scans.input_gradient(self)
+        is_forward = self.computes == "forward"
+        scan = scans.forward(self) if is_forward else _without_padding(scans.input_gradient(self))
         return as_variant("conv_scatter", self, self.computes, scan.work + self._multiplying(scan))
 
     def _multiplying(self, scan: scans.Scan) -> Work:
@@ -84,7 +85,11 @@ class ConvScatter(Tiling):
         tiles_m = round_up(ceil_div(gather.pixels, self.tile_m), CLUSTER)
         tiles_n = ceil_div(scan.columns, self.tile_n)
         tiles = define("phase_tiles", tiles_m * tiles_n * conv.groups)
-        grid = define("grid", tiles * product(scan.phases))
+        phases = product(scan.phases)
+        grid = define("grid", tiles * phases)
+        # On an H100, half a wave for each phase evens out the end. More spoils the reuse in L2.
+        half_wave = ceil_div(conv.sm_count * self.blocks_per_sm, 2)
+        tail = define("tail_clusters", minimum(tiles, half_wave) // CLUSTER)
         stage_bytes = (self.tile_m + self.tile_n) * STAGE_DEPTH_BYTES
         fixed_bytes = self.barrier_bytes + 8 * self.tile_m
         budget = HALF_SHARED_BYTES if self.blocks_per_sm == 2 else MAX_SHARED_BYTES
@@ -107,6 +112,7 @@ class ConvScatter(Tiling):
                 ring_bytes=ring_bytes, a_bytes=self.tile_m * STAGE_DEPTH_BYTES,
                 cluster_m=CLUSTER, cluster_n=1, a_sharers=1, b_sharers=2 * CLUSTER - 1,
                 tiles_n=tiles_n, groups=conv.groups, group_columns=scan.columns,
+                phases=phases, tail_clusters=tail, tail_start=grid // CLUSTER - tail * phases,
             ),
         }  # fmt: skip
         kernel = Kernel(
@@ -141,7 +147,8 @@ class ConvScatter(Tiling):
         loaded = STAGE_DEPTH_BYTES * (self.tile_m + self.tile_n // CLUSTER)
         tensor = area * STAGE_DEPTH_BYTES // TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM * 11 // 10
         step = maximum(loaded // L2_BYTES_PER_NS_PER_SM, tensor)
-        longest = gather.taps * gather.tap_boxes * maximum(step, _LEAST_STEP_NS)
+        taps = product(ceil_div(x.taps, by) for x, by in zip(WINDOWS, scan.phases, strict=True))
+        longest = taps * gather.tap_boxes * maximum(step, _LEAST_STEP_NS)
         # Phases differ in length, so the last to start ends about half of one after the average.
         average = tiles * conv.taps * gather.tap_boxes * step // conv.sm_count
         in_waves = ceil_div(grid, conv.sm_count) * longest
@@ -166,6 +173,23 @@ class ConvScatter(Tiling):
             "lone_sectors": results * bytes_each // DRAM_BYTES_PER_NS,
             "contention": minimum(memory, main_loop) // 6,
         }
+
+
+def _without_padding(scan: scans.Scan) -> scans.Scan:
+    """An input gradient's phases as the kernel takes them: none starts in the padding.
+
+    The depth keeps its extra plane, from which Gather knows that the images have three dimensions.
+    """
+    windows = tuple(
+        replace(
+            window,
+            outputs=window.outputs if x.name == "d" else ceil_div(x.size, x.stride),
+            taps=window.taps + (x.pad % x.stride != 0),
+        )
+        for x, window in zip(WINDOWS, scan.images.windows, strict=True)
+    )
+    rows = [replace(row, extent=x.outputs) for row, x in zip(scan.rows, windows, strict=True)]
+    return replace(scan, images=replace(scan.images, windows=windows), rows=rows)
 
 
 def _integers(**values: Value) -> dict[str, Argument]:
