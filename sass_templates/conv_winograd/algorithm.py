@@ -19,7 +19,15 @@ Matrix = tuple[tuple[Fraction, ...], ...]
 # For each number of products, the positive interpolation points, in eighths. The rest are their
 # negatives, infinity and, if one more is needed, 0. A search over eighths found these to have the
 # least error_growth(): for F(4, 3), under half that of the usual 1 and 2.
-POINTS = {4: (8,), 6: (5, 12), 7: (2, 7, 14), 8: (4, 8, 16), 9: (2, 5, 9, 18), 10: (3, 6, 10, 20)}
+POINTS = {
+    4: (8,),
+    6: (5, 12),
+    7: (2, 7, 14),
+    8: (4, 8, 16),
+    9: (2, 5, 9, 18),
+    10: (3, 6, 10, 20),
+    11: (2, 5, 7, 11, 18),
+}
 
 
 def transposed(matrix: Matrix) -> Matrix:
