@@ -9,6 +9,7 @@ import pytest
 from sass_templates.conv_winograd.algorithm import POINTS, Algorithm
 
 WIDE_LAYER = "-n 64 -c 256 -k 256 --image 56x56 --filter 3x3 --pad 1"
+FIVE_TAPS = "-n 96 -c 96 -k 256 --image 28x28 --filter 5x5 --dtype f32"
 
 
 @pytest.fixture
@@ -67,7 +68,10 @@ def test_every_patch_of_a_first_layers_input_gradient(verify, patch, window):
         (f"{WIDE_LAYER} --dtype f32 --layout channels_first", "conv_winograd_f32_f"),
         (f"{WIDE_LAYER} --dtype f32 --set direct_only=1", "conv_ffma"),
         (f"{WIDE_LAYER} --dtype f32_split --pass forward", "conv_winograd_f32_split"),
-        ("-n 128 -c 96 -k 256 --image 28x28 --filter 5x5 --dtype f32", "conv_winograd_f32_f6x5"),
+        # The tile that divides the result: 24 pixels forward, and 28 for the input gradient.
+        (f"{FIVE_TAPS} --pass forward", "conv_winograd_f32_f6x5"),
+        (f"{FIVE_TAPS} --pass filter_gradient", "conv_winograd_f32_f6x5"),
+        (f"{FIVE_TAPS} --pass input_gradient", "conv_winograd_f32_f7x5"),
         ("-n 64 -c 3 -k 64 --image 224x224 --filter 3x3 --pad 1 --dtype f32", "conv_ffma"),
     ],
 )
