@@ -112,6 +112,8 @@ const std::vector<Geometry>& geometries() {
       {3, {1, 3, 3}, {0, 1, 1}},
       {3, {3, 1, 2}, {2, 0, 1}, {2, 1, 3}},
       {3, {2, 3, 1}, {3, 0, 1}, {1, 2, 1}, {2, 1, 1}},
+      // One plane of output from one of input, which only the middle of the window meets.
+      {3, {4, 3, 4}, {2, 1, 2}, {2, 1, 2}},
   };
   return all;
 }

@@ -176,17 +176,10 @@ class ConvScatter(Tiling):
 
 
 def _without_padding(scan: scans.Scan) -> scans.Scan:
-    """An input gradient's phases as the kernel takes them: none starts in the padding.
-
-    The depth keeps its extra plane, from which Gather knows that the images have three dimensions.
-    """
+    """An input gradient's phases as the kernel takes them: none starts in the padding."""
     windows = tuple(
-        replace(
-            window,
-            outputs=window.outputs if x.name == "d" else ceil_div(x.size, x.stride),
-            taps=window.taps + (x.pad % x.stride != 0),
-        )
-        for x, window in zip(WINDOWS, scan.images.windows, strict=True)
+        replace(dy, outputs=ceil_div(x.size, x.stride), taps=dy.taps + (x.pad % x.stride != 0))
+        for x, dy in zip(WINDOWS, scan.images.windows, strict=True)
     )
     rows = [replace(row, extent=x.outputs) for row, x in zip(scan.rows, windows, strict=True)]
     return replace(scan, images=replace(scan.images, windows=windows), rows=rows)

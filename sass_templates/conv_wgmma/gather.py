@@ -70,8 +70,9 @@ class Gather:
         self.taps = define("taps", product(x.taps for x in self.windows))
         self.pixels = define("pixels", conv.n * product(x.outputs for x in self.windows))
         depth = self.windows[-1]
+        # Even over a single plane, a transposed window can have further taps, which must see zeros.
         self.is_volume = define(
-            "is_volume", (depth.size > 1) | (depth.pad != 0) | (depth.outputs > 1)
+            "is_volume", (maximum(depth.size, depth.taps, depth.outputs) > 1) | (depth.pad != 0)
         )
 
     @property

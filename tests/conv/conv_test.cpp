@@ -54,6 +54,13 @@ TEST_P(Conv, AStrideLargerThanTheFilter) {
   expect_right_in_every_layout("n=2,c=8,k=8,h=9,w=11,r=2,s=2,stride=4,data=integers");
 }
 
+TEST_P(Conv, ASinglePlaneUnderADeepWindow) {
+  for (const char* shape : {"c=16,d=1,t=4,pad_d=2,stride_d=2", "c=3,d=2,t=6,pad_d=3,stride_d=3"}) {
+    std::ranges::for_each(problems_of(fmt::format("n=2,k=16,h=3,w=4,data=integers,{}", shape)),
+                          expect_candidates_right);
+  }
+}
+
 TEST_P(Conv, AnImageOfOver65536Pixels) {
   // The stride leaves the emulator few outputs, but they still reach the last pixel.
   const std::string shape = "n=1,c=8,k=8,h=259,w=259,r=3,s=3,data=integers";

@@ -62,6 +62,7 @@ def test_operands_in_place(run_command, variant, knobs, problem):
 @pytest.mark.parametrize(
     "window",
     [
+        # Five tiles a phase, of which the last four are reordered.
         "--image 20x22 --filter 5x5 --pad 1 --stride 2",
         "--image 13x14 --filter 2x4 --pad 5 --stride 3",
         "--image 2x3 --filter 3x3 --pad 3 --stride 4",
@@ -73,7 +74,7 @@ def test_phases_that_start_in_the_padding(run_command, window):
     problem = f"-n 5 -c 8 -k 16 {window} --pass input_gradient --dtype f16 --set data=integers"
     result = run_command(
         "verify", "conv", "--variant", "conv_scatter_*_128x64x64", "--all", "--device", "emulator",
-        *problem.split(), WARPWRIGHT_EMULATOR_SMS=2,
+        *problem.split(), WARPWRIGHT_EMULATOR_SMS=4,
     )  # fmt: skip
     assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
 
