@@ -20,6 +20,16 @@ def explain(run_command):
     return run
 
 
+@pytest.fixture
+def expect_right(run_command):
+    def run(variant, options, sm_count):
+        arguments = f"--device emulator --dtype f16 --variant conv_{variant} {options}".split()
+        result = run_command("verify", "conv", *arguments, WARPWRIGHT_EMULATOR_SMS=sm_count)
+        assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
+
+    return run
+
+
 # A ragged case is packed first. These are read in place, with several tiles for each block.
 @pytest.mark.parametrize(
     ("variant", "knobs", "problem"),
@@ -48,15 +58,10 @@ def explain(run_command):
         ("first_layer_f16_forward_128x64x64", "outputs=4", f"{LAYER} -c 3 -k 8 --set has_bias=1"),
     ],
 )  # fmt: skip
-def test_operands_in_place(run_command, variant, knobs, problem):
+def test_operands_in_place(expect_right, variant, knobs, problem):
     [computes] = [x for x in ("forward", "input_gradient", "filter_gradient") if x in variant]
-    arguments = ["--device", "emulator", "--dtype", "f16", "--pass", computes, *problem.split()]
-    arguments += ["--knobs", knobs] if knobs else []
-    result = run_command(
-        "verify", "conv", "--variant", f"conv_{variant}", *arguments,
-        WARPWRIGHT_EMULATOR_SMS=6 if "split" in variant else 2,
-    )  # fmt: skip
-    assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
+    options = f"--pass {computes} {problem}" + (f" --knobs {knobs}" if knobs else "")
+    expect_right(variant, options, sm_count=6 if "split" in variant else 2)
 
 
 @pytest.mark.parametrize(
@@ -70,13 +75,9 @@ def test_operands_in_place(run_command, variant, knobs, problem):
         "--image 4x3x3 --filter 4x1x1 --set pad_d=1,stride_d=4",
     ],
 )
-def test_phases_that_start_in_the_padding(run_command, window):
-    problem = f"-n 5 -c 8 -k 16 {window} --pass input_gradient --dtype f16 --set data=integers"
-    result = run_command(
-        "verify", "conv", "--variant", "conv_scatter_*_128x64x64", "--all", "--device", "emulator",
-        *problem.split(), WARPWRIGHT_EMULATOR_SMS=4,
-    )  # fmt: skip
-    assert ", 0 failed" in result.stdout and " 0 runs" not in result.stdout
+def test_phases_that_start_in_the_padding(expect_right, window):
+    problem = f"-n 5 -c 8 -k 16 {window} --pass input_gradient --set data=integers"
+    expect_right("scatter_*_128x64x64", f"--all {problem}", sm_count=4)
 
 
 @pytest.mark.parametrize("suite", ["convnets", "deepbench-conv"])

@@ -38,8 +38,13 @@ def test_the_matrices_give_a_correlation_and_its_filter_gradient_exactly(size):
 @pytest.mark.parametrize(
     ("m", "r", "documented"),
     [
-        *[(2, 3, 5e-7), (4, 3, 8e-7), (5, 3, 1.6e-6), (6, 3, 3.3e-6)],
-        *[(4, 5, 3.1e-6), (6, 5, 1.7e-5), (7, 5, 4.5e-5)],
+        (2, 3, 5e-7),
+        (4, 3, 8e-7),
+        (5, 3, 1.6e-6),
+        (6, 3, 3.3e-6),
+        (4, 5, 3.1e-6),
+        (6, 5, 1.7e-5),
+        (7, 5, 4.5e-5),
     ],
 )
 def test_errors_stay_within_those_documented(verify, m, r, documented, kind):
