@@ -1,8 +1,10 @@
 // Arguments that have broken other GEMM libraries. Every trial has NaN in all padding, in D and in
 // the workspace.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "harness/numbers.hpp"
@@ -29,23 +31,26 @@ TEST_P(Gemm, AnEmptySumLeavesTheEpilogue) {
   expect_all_right("m=5,n=8,k=16,batch=0,sum_batch=1,beta=1");
 }
 
-TEST(Activation, KeepsAnInfiniteOrHugeSum) {
-  for (const char* activation : {"relu", "gelu", "silu"}) {
-    const Problem problem = make_problem(
-        parse_settings(fmt::format("dtype=f32,m=1,n=1,k=1,activation={}", activation)));
+// Between them, f32 and tf32 meet the SASS, portable and Hopper epilogues.
+TEST(Activation, HasItsLimitsAtBothInfinitiesAndKeepsNaN) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  for (const char* activation : {"relu,dtype=f32", "gelu,dtype=f32", "silu,dtype=f32",
+                                 "relu,dtype=tf32", "gelu,dtype=tf32", "silu,dtype=tf32"}) {
+    const Problem problem =
+        make_problem(parse_settings(fmt::format("m=1,n=1,k=1,activation={}", activation)));
     const Trial trial(rig().device, *rig().oracle, problem);
     for (const Candidate& candidate : candidates_for(problem)) {
       const Contender contender = rig().library.plan(problem, candidate);
       const Workspace workspace(rig().device, contender.workspace_bytes);
       ww_gemm_args args = trial.arguments();
       workspace.attach_to(args);
-      for (const float value : {std::numeric_limits<float>::infinity(), 3e38F}) {
+      for (const float value : {infinity, 0x1p127F, -infinity, -0x1p127F, std::nanf("")}) {
         const float one = 1;
         rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), &value, sizeof value);
         rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), &one, sizeof one);
         contender.launch(args, rig().device.stream());
-        EXPECT_FLOAT_EQ(rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0],
-                        value)
+        EXPECT_THAT(rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0],
+                    testing::NanSensitiveFloatEq(value < 0 ? 0 : value))
             << activation << " in " << candidate.name();
       }
     }
