@@ -12,11 +12,23 @@ namespace {
 
 // CUDA 12.0 brought libraries and tensor maps. Asking for entry points as of that version keeps
 // their signatures fixed, however new the driver is.
-constexpr int least_version = 12000;
+constexpr int entries_version = 12000;
+constexpr int green_contexts_version = 12040;
 
-[[noreturn]] void reject_old_driver(int version) {
+// A driver cannot load the fatbins of a later major version of the toolkit than its own.
+constexpr int least_major = CUDA_VERSION / 1000;
+
+std::string driver_needed() {
+  return concat("this build needs CUDA ", least_major, ".0: install ",
+                least_major == 12   ? "release 525 or later"
+                : least_major == 13 ? "release 580 or later"
+                                    : "a release that has it");
+}
+
+void require_version(int version) {
+  if (version / 1000 >= least_major) return;
   fail(WW_ERROR_OLD_DRIVER, "the NVIDIA driver is too old: it supports CUDA ", version / 1000, ".",
-       version % 1000 / 10, ", and 12.0 is needed; install release 525 or later");
+       version % 1000 / 10, ", and ", driver_needed());
 }
 
 Driver load_gpu_driver() {
@@ -33,14 +45,19 @@ Driver load_gpu_driver() {
     fail(WW_ERROR_NO_DRIVER, "libcuda.so.1 is the toolkit's stub, not a driver; ",
          "take the stubs folder out of LD_LIBRARY_PATH");
   }
-  if (get_address == nullptr || version < least_version) reject_old_driver(version);
+  require_version(version);
 
   Driver driver;
   const auto resolve = [&]<typename Function>(Function& entry, const char* name) {
+    const bool is_green = std::string_view(name) == "cuCtxGetDevResource";
+    if (is_green && version < green_contexts_version) return;
     void* address = nullptr;
-    get_address(name, &address, least_version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+    if (get_address != nullptr) {
+      get_address(name, &address, is_green ? green_contexts_version : entries_version,
+                  CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+    }
     if (address == nullptr) {
-      fail(WW_ERROR_OLD_DRIVER, "the NVIDIA driver lacks ", name, "; install a newer one");
+      fail(WW_ERROR_OLD_DRIVER, "the NVIDIA driver lacks ", name, "; ", driver_needed());
     }
     entry = reinterpret_cast<Function>(address);
   };
@@ -107,7 +124,7 @@ void initialize(const Driver& driver) {
   // The pointer is good, so the invalid value is a setting: the emulator reads them in this call.
   if (answer == CUDA_ERROR_INVALID_VALUE) fail(WW_ERROR_INVALID_ARGUMENT, cause_of(driver, answer));
   check(driver, answer, "read the driver's version");
-  if (version < least_version) reject_old_driver(version);
+  require_version(version);
 
   int count = 0;
   const CUresult started = driver.init(0);
@@ -127,8 +144,10 @@ void check(const Driver& driver, CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) return;
   const char* name = nullptr;
   driver.get_error_name(result, &name);
-  fail(status_of(result), "could not ", action, ": ", cause_of(driver, result), " (",
-       name != nullptr ? name : std::to_string(result), ")");
+  const ww_status status = status_of(result);
+  fail(status, "could not ", action, ": ", cause_of(driver, result), " (",
+       name != nullptr ? name : std::to_string(result), ")",
+       status == WW_ERROR_OLD_DRIVER ? "; install a driver as new as the kernels' toolkit" : "");
 }
 
 }  // namespace warpwright::runtime

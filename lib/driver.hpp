@@ -11,6 +11,7 @@
 namespace warpwright::runtime {
 
 // ENTRY(member, function): every entry has the signature and meaning of the CUDA function.
+// context_get_resource is null in a driver from before green contexts.
 #define WW_DRIVER_ENTRIES(ENTRY)                                         \
   ENTRY(init, cuInit)                                                    \
   ENTRY(driver_get_version, cuDriverGetVersion)                          \
@@ -26,6 +27,8 @@ namespace warpwright::runtime {
   ENTRY(context_get_current, cuCtxGetCurrent)                            \
   ENTRY(context_set_current, cuCtxSetCurrent)                            \
   ENTRY(context_get_device, cuCtxGetDevice)                              \
+  ENTRY(context_get_id, cuCtxGetId)                                      \
+  ENTRY(context_get_resource, cuCtxGetDevResource)                       \
   ENTRY(context_synchronize, cuCtxSynchronize)                           \
   ENTRY(library_load_data, cuLibraryLoadData)                            \
   ENTRY(library_unload, cuLibraryUnload)                                 \
@@ -56,6 +59,7 @@ namespace warpwright::runtime {
   ENTRY(set_bytes_async, cuMemsetD8Async)                                \
   ENTRY(stream_create, cuStreamCreate)                                   \
   ENTRY(stream_destroy, cuStreamDestroy)                                 \
+  ENTRY(stream_get_context, cuStreamGetCtx)                              \
   ENTRY(stream_synchronize, cuStreamSynchronize)                         \
   ENTRY(stream_query, cuStreamQuery)                                     \
   ENTRY(stream_wait_event, cuStreamWaitEvent)                            \

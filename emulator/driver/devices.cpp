@@ -125,6 +125,14 @@ void provide_devices(runtime::Driver& table) {
   table.context_get_device = [](CUdevice* device) {
     return give(device, the_system().current_device().ordinal);
   };
+  table.context_get_id = [](CUcontext context, unsigned long long* id) {
+    return give(id, reinterpret_cast<uintptr_t>(context));
+  };
+  table.context_get_resource = [](CUcontext context, CUdevResource* resource, CUdevResourceType) {
+    const Device* device = owner(context);
+    if (device == nullptr) throw Refusal{CUDA_ERROR_INVALID_CONTEXT, "there is no such context"};
+    return give(&resource->sm.smCount, device->sm_count);
+  };
   table.context_synchronize = [] {
     const Device& device = the_system().current_device();
     the_system().forbid_during_capture(

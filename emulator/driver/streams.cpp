@@ -101,6 +101,9 @@ void provide_streams(runtime::Driver& table) {
     return give(stream, the_system().streams.add({&the_system().current_device(), blocking}));
   };
   table.stream_destroy = [](CUstream stream) { return the_system().streams.remove(stream); };
+  table.stream_get_context = [](CUstream stream, CUcontext* context) {
+    return give(context, the_system().device_of(stream).context);
+  };
   table.stream_synchronize = table.stream_query = synchronize;
   table.stream_wait_event = [](CUstream stream, CUevent event, unsigned) {
     the_system().device_of(stream);

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from . import conv, gemm
+from . import gemm
 from .expression import Definition, Knob, Named, Value, Workspace, expression
 from .family import Step, Variant
 
@@ -89,7 +89,6 @@ def describe_variant(variant: Variant) -> Json:
         if variant.operation != "conv" or variant.error_growth < 1:
             raise ValueError("error_growth is for convolutions, and must be at least 1")
         writer.value(Definition("error_growth", variant.error_growth))
-        tests.append((~conv.direct_only, "direct_only rules out transforms such as Winograd's"))
     requires = [{"test": writer.value(test), "reason": why} for test, why in tests]
     cost = [{"name": name, "value": writer.value(term)} for name, term in variant.cost.items()]
     return {

@@ -137,15 +137,18 @@ Rules compile_rules(const Variant& variant) {
     compile.enter("definition", name);
     declare(name, compile(value));
   }
+  const bool is_convolution = variant.operation == "conv";
+  rules.error_growth = graph.constant(1);
+  if (is_convolution && rules.names.contains("error_growth")) {
+    rules.error_growth = compile("error_growth");
+    rules.tests.push_back({compile("error_growth <= max_error_growth"),
+                           "it rounds more than max_error_growth allows"});
+  }
   for (const auto& [test, reason] : Reader::load(file, variant.requirements)) {
     compile.enter("requirement", reason);
     rules.tests.push_back({compile(test), reason.data()});
   }
-  const bool is_convolution = variant.operation == "conv";
   lay_out_workspace(recipe.workspace, is_convolution, compile, rules);
-  const auto growth = rules.names.find("error_growth");
-  rules.error_growth =
-      is_convolution && growth != rules.names.end() ? growth->second : graph.constant(1);
   for (const auto& [name, value] : recipe.cost) {
     compile.enter("cost term", name);
     rules.cost.push_back({name, compile(value)});

@@ -53,13 +53,18 @@ void set_modes(ConvProblem& p, const ww_conv_desc& desc) {
   p.layout = enumerated("layout", desc.layout, WW_LAYOUT_BATCH_LAST, "ww_layout");
   p.has_bias = desc.has_bias != 0;
   p.activation = enumerated("activation", desc.activation, WW_ACTIVATION_SILU, "ww_activation");
-  p.direct_only = desc.direct_only != 0;
+  if (desc.max_error_growth < 0) {
+    reject_field("max_error_growth", desc.max_error_growth, "it must be at least 1, or 0 for 1");
+  }
+  p.max_error_growth = desc.direct_only != 0 ? 1 : or_default(desc.max_error_growth, 1);
+  p.direct_only = p.max_error_growth == 1;
   p.constant_filter = desc.constant_filter != 0 && p.reads_filter();
   if (p.pass == WW_PASS_FILTER_GRADIENT && (p.has_bias || p.activation)) {
     reject_field(p.has_bias ? "has_bias" : "activation", p.has_bias ? desc.has_bias : p.activation,
                  "the filter gradient takes neither a bias nor an activation");
   }
   if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
+  if (desc.reserved_2 != 0) reject_field("reserved_2", desc.reserved_2, "it must be 0");
 }
 
 void set_alignment(ConvProblem& p, const ww_conv_desc& desc) {
@@ -87,12 +92,14 @@ ConvProblem make_problem(const ww_conv_desc& desc) {
 ww_conv_desc to_desc(const ConvProblem& problem) {
   ww_conv_desc desc{.size = sizeof desc};
   WW_CONV_FIELDS(WW_COPY_FIELD_TO_DESC)
+  desc.direct_only = 0;  // The bound says it.
   return desc;
 }
 
 ConvProblem defaults_for(const ConvProblem& problem) {
   ConvProblem defaults = make_problem(ww_conv_desc_of(WW_TYPE_F32, 1, 1, 1, 1, 1, 1, 1));
   defaults.type_result = problem.type;
+  defaults.direct_only = problem.direct_only;
   defaults.n = defaults.c = defaults.k = defaults.pass = defaults.type = -1;
   return defaults;
 }

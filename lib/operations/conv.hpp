@@ -17,7 +17,8 @@ namespace warpwright::runtime {
 
 #define WW_CONV_KIND_FIELDS(FIELD)                                                             \
   FIELD(pass) FIELD(layout) FIELD(type) FIELD(type_result) FIELD(type_compute)                 \
-  FIELD(has_bias) FIELD(activation) FIELD(direct_only) FIELD(constant_filter)
+  FIELD(has_bias) FIELD(activation) FIELD(direct_only) FIELD(constant_filter)                  \
+  FIELD(max_error_growth)
 // clang-format on
 
 #define WW_CONV_FIELDS(FIELD) WW_CONV_SHAPE_FIELDS(FIELD) WW_CONV_KIND_FIELDS(FIELD)

@@ -73,7 +73,10 @@ void add_tensor_edits(Edits<Fields>& edits) {
 
 Edits<ConvProblem> list_edits(const ConvProblem& /*problem*/) {
   Edits<ConvProblem> edits = {
-      [](ConvProblem& p) { p.direct_only = 0; },
+      [](ConvProblem& p) {
+        p.direct_only = 0;
+        p.max_error_growth = INT32_MAX;
+      },
       [](ConvProblem& p) { p.type_compute = WW_TYPE_F32; },
       [](ConvProblem& p) { p.type_result = p.type; },
       [](ConvProblem& p) { p.activation = 0; },

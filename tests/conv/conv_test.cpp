@@ -163,13 +163,14 @@ class Transformed : public testing::Test {
     return {made, ww_plan_destroy};
   }
 
-  const std::string shape_ = "pass=forward,n=2,c=8,k=8,h=6,w=6,r=3,s=3,pad=1";
+  const std::string shape_ = "pass=forward,n=2,c=8,k=8,h=6,w=6,r=3,s=3,pad=1,max_error_growth=1000";
   const Problem problem_ = convolutions(shape_)[0];
   Candidate candidate_;
 };
 
 TEST_F(Transformed, TheCallerCanRuleItOutOrCapTheWorkspace) {
-  const std::string layer = "pass=forward,n=64,c=256,k=256,h=28,w=28,r=3,s=3,pad=1";
+  const std::string layer =
+      "pass=forward,n=64,c=256,k=256,h=28,w=28,r=3,s=3,pad=1,max_error_growth=1000";
   EXPECT_GT(rig().library.choose(convolutions(layer)[0], false).candidate.error_growth, 1);
   for (const Candidate& each :
        rig().library.candidates(convolutions(layer + ",direct_only=1")[0])) {

@@ -9,8 +9,9 @@
  * A struct that begins with `size` may gain fields at its end. Set `size` to its sizeof and zero
  * the rest: zero is every field's default, unless its comment says otherwise.
  *
- * Handles and plans may be used from any number of threads at once. Work goes to the calling
- * thread's current context; a thread without one is given a primary context.
+ * Handles and plans may be used from any number of threads at once. Work runs in its stream's
+ * context. For a default stream that is the thread's, and a thread without one is given a primary
+ * context. An output that overlaps an input, another output or the workspace is refused.
  */
 #ifndef WARPWRIGHT_WARPWRIGHT_H
 #define WARPWRIGHT_WARPWRIGHT_H
@@ -105,7 +106,7 @@ typedef struct ww_device_info {
   int64_t l2_bytes;
 } ww_device_info;
 
-/* The calling thread's device. */
+/* The calling thread's device, with as many SMs as its context has. */
 WW_API ww_status ww_current_device(ww_handle* handle, ww_device_info* info);
 /* A well-known model, such as "h100", whether or not it is present. */
 WW_API ww_status ww_known_device(const char* model, ww_device_info* info);
@@ -265,6 +266,9 @@ typedef struct ww_plan_options {
   size_t workspace_limit; /* In bytes. Counts only with limit_workspace, so that it can be 0. */
   int32_t limit_workspace;
   int32_t ignore_tuning; /* Choose by the cost model, even if there is a tuned entry. */
+  ww_stream stream;      /* Plan for this stream's context, and not for the thread's. */
+  int32_t reference;     /* Plan the reference of a declared operation, as `verify` does. */
+  int32_t reserved;      /* Zero. */
 } ww_plan_options;
 
 /* Why a candidate is the one that runs. */
@@ -272,7 +276,8 @@ typedef enum ww_choice {
   WW_NOT_CHOSEN = 0,
   WW_CHOSEN_BY_MODEL = 1,
   WW_CHOSEN_BY_TUNING = 2,
-  WW_CHOSEN_BY_CALLER = 3
+  WW_CHOSEN_BY_CALLER = 3,
+  WW_CHOSEN_BY_NEIGHBOUR = 4 /* It won on the nearest shape that was tuned. */
 } ww_choice;
 
 /* A variant with a value for each of its knobs. The library owns it, and its strings. */
@@ -283,15 +288,15 @@ typedef struct ww_candidate {
   const char* hash;   /* Changes whenever the variant's code or launch does. */
   const char* knobs;  /* As in ww_plan_options. */
   const char* reason; /* Why it cannot run this problem; null if it can. */
-  int64_t tile[3];    /* m, n and k. */
+  int64_t tile[3];    /* For a product, m, n and k. */
   size_t workspace_bytes;
-  double predicted_us;
+  double predicted_us; /* 0 for a variant without a cost formula. */
   int32_t launches;
   int32_t choice;      /* A ww_choice. */
   double error_growth; /* Its rounding error over a direct sum's: above 1 for Winograd's method. */
 } ww_candidate;
 
-/* Chooses a variant for the calling thread's device, and loads its kernels. `options` may be
+/* Chooses a variant for the calling thread's context, and loads its kernels. `options` may be
  * null. The plan may outlive the handle. */
 WW_API ww_status ww_gemm_plan(ww_handle* handle, const ww_gemm_desc* desc,
                               const ww_plan_options* options, ww_plan** plan);
@@ -348,11 +353,15 @@ typedef struct ww_conv_desc {
   int32_t type_compute;    /* By default f32. For f32 tensors, tf32 or f32_split may be allowed. */
   int32_t has_bias;        /* A value for each channel of the result. Not in the filter gradient. */
   int32_t activation;      /* A ww_activation. Not in the filter gradient. */
-  int32_t direct_only;     /* Rules out methods, such as Winograd's, that round more. */
+  int32_t direct_only;     /* Makes max_error_growth 1, whatever it is set to. */
   int32_t constant_filter; /* A plan may transform the filter once: see ww_conv_prepare_filter(). */
   /* As in ww_gemm_desc. ww_conv() ignores these, and constant_filter. */
   int32_t align_input, align_filter, align_output_gradient, align_addend, align_result, align_bias;
   int32_t reserved; /* Zero. */
+  /* The most that a candidate's error_growth may be. By default 1: a direct sum, in which an output
+   * depends only on its own window. More allows Winograd's method, which mixes a tile's windows. */
+  int32_t max_error_growth;
+  int32_t reserved_2; /* Zero. */
 } ww_conv_desc;
 
 /* A pass reads the two of the first three tensors that its result is not shaped like. */
@@ -362,7 +371,7 @@ typedef struct ww_conv_args {
   const void* filter;
   const void* output_gradient;
   const void* addend; /* May be the result. Not read, and may be null, when beta is 0. */
-  void* result;       /* It must not overlap the tensors that are multiplied. */
+  void* result;
   const void* bias;
   const void* prepared_filter; /* Read in place of `filter` by a plan that prepares one. */
   float alpha;                 /* The rest is as in ww_gemm_args. */
@@ -453,8 +462,8 @@ typedef struct ww_pool_args {
   size_t size;
   const void* input;           /* The gradient of an average does without. */
   const void* output_gradient; /* Only for the input gradient. */
-  void* result;                /* It must not overlap the other two. */
-  void* workspace;             /* As in ww_gemm_args. */
+  void* result;
+  void* workspace; /* As in ww_gemm_args. */
   size_t workspace_bytes;
 } ww_pool_args;
 
