@@ -142,7 +142,7 @@ def main() -> int:
             stop(BAD_INPUT, f"'{path}' is not a file or folder of this project")
 
     files = [file for file in project_files() if any(map(file.is_relative_to, paths))]
-    native = [file for file in files if file.suffix in (".c", ".h", ".cpp", ".hpp", ".cu")]
+    native = [file for file in files if file.suffix in (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh")]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     tidied = [] if options.no_tidy else native

@@ -5,7 +5,8 @@ set(WARPWRIGHT_ARCHITECTURES "" CACHE STRING
     "GPUs that the default library is for, such as sm_80;sm_90a;ptx. Empty for all.")
 
 # The depfile lists what was read; these catch a family or a tuning file that is new.
-file(GLOB listed_by_pattern CONFIGURE_DEPENDS sass_templates/*/default.toml tuning/*.json)
+file(GLOB listed_by_pattern CONFIGURE_DEPENDS
+  sass_templates/*/default.toml sass_templates/*/*/default.toml tuning/*.json)
 file(CONFIGURE OUTPUT default_inputs.txt CONTENT "${listed_by_pattern}" @ONLY)
 
 set(folder ${PROJECT_BINARY_DIR}/default_library)

@@ -36,11 +36,17 @@ function(warpwright_generate name folder)
     list(APPEND environment CUDA_HOME=${CUDAToolkit_BIN_DIR}/..)
   endif()
 
+  # In Warpwright's own build, the command's other parts, such as the emulator, change no kernel.
+  set(generator warpwright::command)
+  if(TARGET ww_stages)
+    set(generator ww_stages ww_pack ww_asm ww_runtime ww_support)
+  endif()
+
   add_custom_command(
     OUTPUT ${folder}/${name}.wwcat ${folder}/${name}.h ${folder}/${name}.c
     COMMAND ${CMAKE_COMMAND} -E env ${environment} $<TARGET_FILE:warpwright::command> generate
             ${arg_SPEC} --output ${folder} --depfile ${folder}.d ${options}
-    DEPENDS warpwright::command ${arg_DEPENDS}
+    DEPENDS ${generator} ${arg_DEPENDS}
     DEPFILE ${folder}.d
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMENT "Generating the kernels of ${name}"

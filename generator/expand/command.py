@@ -62,6 +62,7 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
     except OSError as error:
         raise InputError("", f"cannot write to '{output}': {error.strerror}") from error
     inputs = [*spec.files, *loader.python_files(), *renderer.templates.files_read]
+    inputs += [header.file for header in library.headers.values()]
     inputs += fusion.files_used()
     return {
         "inputs": sorted({str(path.resolve()) for path in inputs}),

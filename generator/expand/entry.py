@@ -93,7 +93,7 @@ def describe_variant(variant: Variant) -> Json:
     cost = [{"name": name, "value": writer.value(term)} for name, term in variant.cost.items()]
     return {
         "operation": variant.operation,
-        "tile": list(variant.tile),
+        "tile": dict(variant.tile) if isinstance(variant.tile, Mapping) else list(variant.tile),
         **({"summation": variant.summation} if variant.summation else {}),
         **({"epilogue": variant.epilogue.name} if variant.epilogue else {}),
         **writer.sections,

@@ -14,12 +14,16 @@ class Kernel:
     """One entry point. Steps of any variant or family that give the same name share its code."""
 
     name: str
-    # Such as "gemm_ffma/gemm.sass.j2". The ending, .sass.j2 or .ptx.j2, chooses the compiler.
+    # Such as "gemm/ffma/gemm.sass.j2". The ending is .sass.j2, .ptx.j2, .cu or .cu.j2.
     template: str
     # "sm_90a" means that chip alone; "sm_80" means that one and all later ones.
     target: str
-    # The template's variables, besides `kernel`.
+    # The template's variables, besides `kernel`. In a .cu file they are macros, besides KERNEL.
     context: Mapping[str, object] = field(default_factory=dict)
+    # CUDA C++ only: the __global__ function, such as "norm<float, 8>", if it is not `name`.
+    entry: str = ""
+    # CUDA C++ only: options for nvcc.
+    flags: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +33,7 @@ class Step:
     kernel: Kernel
     grid: Sequence[Value]
     block: Sequence[Value]
-    # In order. The kernel's parameter list is written from these names and types.
+    # In the order of the kernel's parameters, which must be of these types.
     arguments: Mapping[str, Argument]
     cluster: Sequence[Value] = ()
     shared_bytes: Value = 0
@@ -42,11 +46,12 @@ class Variant:
     """A way to compute an operation. Its definitions, knobs and workspace are those it mentions."""
 
     name: str
-    tile: tuple[int, int, int]
+    # The sizes around which `verify` varies the shape: by field, or else of m, n and k.
+    tile: Mapping[str, int] | tuple[int, int, int] = field(default_factory=dict)
     # Each test with the reason that a user is given when it fails.
-    requires: Sequence[tuple[Value, str]]
-    # Named terms, each in nanoseconds.
-    cost: Mapping[str, Value]
+    requires: Sequence[tuple[Value, str]] = ()
+    # Named terms, each in nanoseconds. Without any, only tuning ranks the variant.
+    cost: Mapping[str, Value] = field(default_factory=dict)
     steps: Sequence[Step]
     # "gemm", "conv" or "pool": the module whose variables its expressions use.
     operation: str = "gemm"

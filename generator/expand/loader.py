@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import limits
 from .combinations import combinations, count_combinations, describe
+from .cuda_options import CudaOptions
 from .errors import InputError, blame_family, suggest
 from .family import Family, IllegalCombination, Variant
 from .spec import Table
@@ -25,14 +26,21 @@ class Listed:
     family: str
     parameters: Family
     variant: Variant
-    place: str
+    place: str  # In the spec.
+    file: str  # The family's.
+    cuda: CudaOptions
 
 
 class Loader:
     def __init__(self, own_folders: Sequence[Path]) -> None:
         self.folders = list(dict.fromkeys([*own_folders, BUILT_IN_FAMILIES]))
         self.dropped: list[str] = []  # Illegal combinations, each with its reason.
-        self._families = {file.parent.name for f in self.folders for file in f.glob("*/family.py")}
+        # The folder of each: "gemm/ffma" is the family gemm_ffma. The first that is found wins.
+        self.families: dict[str, str] = {}
+        for folder in self.folders:
+            for file in (*folder.glob("*/family.py"), *folder.glob("*/*/family.py")):
+                path = file.parent.relative_to(folder).as_posix()
+                self.families.setdefault(path.replace("/", "_"), path)
         # One package spans all the folders, so a user's family can import from ..common.
         package = types.ModuleType(_PACKAGE)
         package.__path__ = [str(folder) for folder in self.folders]
@@ -77,18 +85,18 @@ class Loader:
         name = group.values.get("family")
         if not isinstance(name, str):
             raise group.error("family", "a [[variants]] table must name one 'family'")
-        if name not in self._families:
+        if name not in self.families:
             raise group.error(
                 "family",
                 f"there is no family '{name}'",
-                suggest(name, self._families, "families"),
+                suggest(name, self.families, "families"),
                 "a family of your own needs its parent folder in 'family_folders'",
             )
         return name
 
     def _variants_of(self, group: Table) -> list[Listed]:
         name = self._family_name(group)
-        family = self.family(name)
+        family, file = self.family(name), f"{self.families[name]}/family.py"
         variants, reasons = [], []
         for fields in combinations(group, family):
             try:
@@ -96,8 +104,8 @@ class Loader:
                     parameters = family(**fields)
                     variant = parameters.variant()
                 if not isinstance(variant, Variant):
-                    raise InputError(f"{name}/family.py", "variant() must return a Variant")
-                variants.append(Listed(name, parameters, variant, group.place()))
+                    raise InputError(file, "variant() must return a Variant")
+                variants.append(Listed(name, parameters, variant, group.place(), file, group.cuda))
             except InputError:
                 raise
             except IllegalCombination as reason:
@@ -111,8 +119,9 @@ class Loader:
         return variants
 
     def family(self, name: str) -> type[Family]:
+        file = f"{self.families[name]}/family.py"
         try:
-            module = importlib.import_module(f"{_PACKAGE}.{name}.family")
+            module = importlib.import_module(f"{_PACKAGE}.{file[:-3].replace('/', '.')}")
         except Exception as error:
             raise blame_family(error, self.folders) from error
         classes = [
@@ -124,5 +133,5 @@ class Loader:
         ]
         if len(classes) != 1 or not dataclasses.is_dataclass(classes[0]):
             message = "this file must define exactly one dataclass that derives from Family"
-            raise InputError(f"{name}/family.py", message)
+            raise InputError(file, message)
         return classes[0]

@@ -15,6 +15,7 @@ from jinja2.lexer import Token, TokenStream
 from . import limits
 from .errors import InputError, blame_family, short_name
 from .family import Kernel
+from .lines import Line, assembly_text
 from .signature import Signature
 
 # Ends each line of a template's own text, so it travels through macros, includes and filters.
@@ -90,11 +91,15 @@ _FILTERS = {"hex": hex, "log2": _log2, "float_bits": _float_bits}
 
 class Renderer:
     def __init__(self, folders: Sequence[Path]) -> None:
-        self._folders = folders
+        self.folders = folders
         self._compiled = _CompiledTemplates()
         self.templates = _Templates(folders)
 
     def render(self, kernel: Kernel, signature: Signature, variant: str) -> str:
+        """The text of a SASS or PTX kernel."""
+        return assembly_text(self.lines(kernel, signature, variant), signature.language)
+
+    def lines(self, kernel: Kernel, signature: Signature, variant: str) -> list[Line]:
         # An environment for each kernel lets imported macros see the kernel's variables too.
         environment = jinja2.Environment(
             loader=self.templates,
@@ -110,21 +115,23 @@ class Renderer:
         environment.filters.update(_FILTERS)
         note = f"in variant {variant}"
         try:
+            if not kernel.template.endswith(".j2"):
+                plain = self.templates.get_source(environment, kernel.template)[0].split("\n")
+                return [Line(text, kernel.template, n) for n, text in enumerate(plain[:-1], 1)]
             marked = _expanded(environment.get_template(kernel.template))
         except jinja2.TemplateSyntaxError as error:
-            file = short_name(error.filename or "", self._folders)
+            file = short_name(error.filename or "", self.folders)
             raise InputError(f"{file}:{error.lineno}", error.message or "", note) from error
         except jinja2.TemplateNotFound as error:
             missing = ValueError(f"there is no template '{error.name}'")
             hint = "name a template by its folder and file, as in 'common/epilogue.ptx.j2'"
             missing.with_traceback(error.__traceback__)
-            raise blame_family(missing, self._folders, hint, note) from error
+            raise blame_family(missing, self.folders, hint, note) from error
         except InputError:
             raise
         except Exception as error:
-            raise blame_family(error, self._folders, note) from error
-        write = _sass_lines if signature.language == "sass" else _ptx_lines
-        return "".join(f"{line}\n" for line in write(_placed_lines(marked, kernel.template)))
+            raise blame_family(error, self.folders, note) from error
+        return _placed_lines(marked, kernel.template)
 
 
 def _expanded(template: jinja2.Template) -> str:
@@ -139,41 +146,14 @@ def _expanded(template: jinja2.Template) -> str:
     return text.getvalue()
 
 
-_Line = tuple[str, str, str]  # Text, file and line number.
-
-
-def _placed_lines(marked: str, template: str) -> list[_Line]:
+def _placed_lines(marked: str, template: str) -> list[Line]:
     """The lines of a value that spans several take the place of the mark that ends the last."""
-    lines: list[_Line] = []
+    lines: list[Line] = []
     file, number = template, "1"
     for line in reversed(marked.split("\n")):
         if mark := _MARK.search(line):
             file, number = mark.groups()
         text = _MARK.sub("", line).rstrip()
-        if text or (lines and lines[-1][0]):
-            lines.append((text, file, number))
+        if text or (lines and lines[-1].text):
+            lines.append(Line(text, file, int(number)))
     return lines[::-1]
-
-
-def _sass_lines(lines: list[_Line]) -> Iterator[str]:
-    current = None
-    for text, file, number in lines:
-        if _is_code(text) and (file, number) != current:
-            current = (file, number)
-            yield f'.line "{file}" {number}'
-        yield text
-
-
-def _ptx_lines(lines: list[_Line]) -> Iterator[str]:
-    for text, file, number in lines:
-        yield f"{text:<80} // @{file}:{number}" if _is_code(text) else text
-
-
-def _is_code(text: str) -> bool:
-    return bool(text) and not text.lstrip().startswith("//")
-
-
-def code_only(source: str) -> str:
-    """A rendered source without what cannot change the machine code: comments, places, spacing."""
-    lines = (line.partition("//")[0].split() for line in source.split("\n"))
-    return "\n".join(" ".join(words) for words in lines if words and words[0] != ".line")

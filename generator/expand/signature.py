@@ -18,7 +18,12 @@ class Signature:
     arguments: Mapping[str, str]  # Names and types.
 
     @property
+    def listed(self) -> str:
+        return "(" + ", ".join(f"{name}: {kind}" for name, kind in self.arguments.items()) + ")"
+
+    @property
     def header(self) -> str:
+        """SASS and PTX only."""
         if self.language == "sass":
             parameters = (f".param {name}: {kind}" for name, kind in self.arguments.items())
             return "\n".join([f".target {self.target}", f".kernel {self.name}", *parameters])

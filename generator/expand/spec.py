@@ -5,16 +5,18 @@ import os
 import re
 import tomllib
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import limits
+from .cuda_options import CudaOptions, check_flags
 from .errors import InputError, suggest
 from .targets import DEFAULT_ARCHITECTURES, Architectures
 
 VERSION = 1
 _TABLES = ("variants", "expressions", "epilogues")
-_KEYS = ("version", "name", "architectures", "include", "family_folders", "tuning", *_TABLES)
+_PATHS = ("include", "family_folders", "include_folders", "tuning")
+_KEYS = ("version", "name", "architectures", "cuda_flags", *_PATHS, *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Table:
     values: dict[str, object]
     lines: list[str]
     first_line: int = 1
+    cuda: CudaOptions = CudaOptions()  # Of its file, for a [[variants]] table.
 
     def place(self, key: str = "") -> str:
         assignment = re.compile(rf"""^[^#]*?(?<!\w)["']?{re.escape(key)}["']?\s*[=\]]""")
@@ -95,9 +98,20 @@ def _gather(top: Table, spec: Spec, depth: int = 0) -> None:
     for file in top.paths("include"):
         if file.resolve() not in spec.files:
             _gather(_read_table(Path(os.path.normpath(file))), spec, depth + 1)
-    spec.groups += _tables(top, "variants")
+    cuda = _cuda_options(top)
+    spec.groups += [replace(group, cuda=cuda) for group in _tables(top, "variants")]
     spec.expressions += _tables(top, "expressions")
     spec.epilogues += _tables(top, "epilogues")
+
+
+def _cuda_options(top: Table) -> CudaOptions:
+    flags = top.strings("cuda_flags")
+    try:
+        check_flags(flags)
+    except ValueError as error:
+        raise top.error("cuda_flags", str(error)) from error
+    folders = (folder.resolve() for folder in top.paths("include_folders"))
+    return CudaOptions(tuple(folders), tuple(flags))
 
 
 def _tables(top: Table, key: str) -> list[Table]:

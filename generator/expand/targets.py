@@ -20,6 +20,9 @@ class Target:
             raise ValueError(f"'{text}' is not an architecture from sm_80 on, such as sm_90a")
         return Target(int(match[1]), bool(match[2]))
 
+    def __str__(self) -> str:
+        return f"sm_{self.capability}{'a' if self.is_exact else ''}"
+
     def runs_on(self, capability: int) -> bool:
         return capability == self.capability if self.is_exact else capability >= self.capability
 

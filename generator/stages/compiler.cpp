@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 
 #include "asm/assemble.hpp"
+#include "generator/stages/nvcc_output.hpp"
 #include "generator/stages/ptx_source.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -31,14 +33,35 @@ std::string toolkit_program(const std::string& name) {
                "'--stop-after expand' works without it"});
 }
 
-struct Ptxas {
-  std::string path = toolkit_program("ptxas");
+struct Tool {
+  std::string path;
   std::string version = run_process({path, "--version"}).output;
 };
 
-const Ptxas& ptxas() {
-  static const Ptxas found;
+const Tool& ptxas() {
+  static const Tool found{toolkit_program("ptxas")};
   return found;
+}
+
+const Tool& nvcc() {
+  static const Tool found{toolkit_program("nvcc")};
+  return found;
+}
+
+std::string ptx_path(const KernelPlan& kernel) {
+  return kernel.is_cuda() ? "cubins/" + kernel.name + ".ptx" : kernel.source;
+}
+
+template <typename Action>
+Compiler::Outcome with_note(const std::string& note, const Action& action) {
+  try {
+    Compiler::Outcome outcome = action();
+    if (!outcome.warnings.empty()) outcome.warnings += "\nnote: " + note;
+    return outcome;
+  } catch (const Error& error) {
+    if (error.failure() == Failure::missing) throw;
+    throw Error::verbatim(Failure::bad_input, error.what()).with_note(note);
+  }
 }
 
 std::string as_string(const std::vector<std::uint8_t>& bytes) {
@@ -49,17 +72,15 @@ std::string as_string(const std::vector<std::uint8_t>& bytes) {
 
 bool is_ptx_image(const std::string& image) { return image.starts_with("compute_"); }
 
+Compiler::Outcome Compiler::make_ptx(const KernelPlan& kernel) const {
+  return with_note("in variant " + kernel.variant, [&] { return compile_cuda(kernel); });
+}
+
 Compiler::Outcome Compiler::compile(const KernelPlan& kernel, const std::string& image) const {
-  const std::string note = fmt::format("in variant {}, for {}", kernel.variant, image);
-  try {
-    Outcome outcome = kernel.source.ends_with(".sass") ? assemble_sass(kernel, image)
-                                                       : compile_ptx(kernel, image);
-    if (!outcome.warnings.empty()) outcome.warnings += "\nnote: " + note;
-    return outcome;
-  } catch (const Error& error) {
-    if (error.failure() == Failure::missing) throw;
-    throw Error::verbatim(Failure::bad_input, error.what()).with_note(note);
-  }
+  return with_note(fmt::format("in variant {}, for {}", kernel.variant, image), [&] {
+    return kernel.source.ends_with(".sass") ? assemble_sass(kernel, image)
+                                            : compile_ptx(kernel, image);
+  });
 }
 
 Compiler::Outcome Compiler::assemble_sass(const KernelPlan& kernel,
@@ -75,8 +96,40 @@ Compiler::Outcome Compiler::assemble_sass(const KernelPlan& kernel,
   return {cached.has_value(), ""};
 }
 
+Compiler::Outcome Compiler::compile_cuda(const KernelPlan& kernel) const {
+  std::map<std::string, std::string> files = {
+      {"kernel.cu", read_text(folder_ + "/" + kernel.source)}};
+  for (const std::string& name : kernel.headers) {
+    files[name] = read_text(folder_ + "/" + header_path(name));
+  }
+  std::vector<std::string> options = {"-ptx", "-std=c++20", "-lineinfo", "-I.",
+                                      "--expt-relaxed-constexpr"};
+  options.insert(options.end(), kernel.flags.begin(), kernel.flags.end());
+  std::string key = content_hash({nvcc().version, kernel.name, join(options, "\n")});
+  for (const auto& [name, text] : files) key = content_hash({key, name, text});
+
+  std::optional<Compiled> compiled = cache_.find(key);
+  const bool was_cached = compiled.has_value();
+  if (!compiled) {
+    // nvcc runs in a folder that holds just these files, so its reports give their own names.
+    const TemporaryFolder scratch;
+    for (const auto& [name, text] : files) write_file(scratch / name, text);
+    std::vector<std::string> command = {"env", "-C", scratch.path(),
+                                        std::filesystem::absolute(nvcc().path), "kernel.cu"};
+    command.insert(command.end(), options.begin(), options.end());
+    const ProcessResult result = run_process(command);
+    const std::string report = translate_nvcc_report(result.errors + result.output);
+    if (result.status != 0) throw Error::verbatim(Failure::bad_input, report);
+    const std::string root = std::filesystem::canonical(scratch.path());
+    compiled = {tidy_nvcc_ptx(read_text(scratch / "kernel.ptx"), root, kernel.name), report};
+    cache_.store(key, *compiled);
+  }
+  write_file(folder_ + "/" + ptx_path(kernel), compiled->cubin);
+  return {was_cached, compiled->messages};
+}
+
 Compiler::Outcome Compiler::compile_ptx(const KernelPlan& kernel, const std::string& image) const {
-  const PtxSource source(read_text(folder_ + "/" + kernel.source), kernel.source);
+  const PtxSource source(read_text(folder_ + "/" + ptx_path(kernel)), kernel.source);
   std::string architecture = image;
   if (is_ptx_image(image)) {
     // The driver compiles this one, on a user's machine. Compiling it here too finds its errors.

@@ -1,4 +1,4 @@
-// Turns a kernel's source into cubins, by our assembler or ptxas, and those into a fatbin.
+// Turns a kernel's source into cubins, by our assembler or nvcc and ptxas, and those into a fatbin.
 #pragma once
 
 #include <string>
@@ -22,6 +22,9 @@ class Compiler {
   Compiler(std::string folder, Cache cache)
       : folder_(std::move(folder)), cache_(std::move(cache)) {}
 
+  // For a CUDA C++ kernel, before compile(). Writes cubins/<kernel>.ptx.
+  Outcome make_ptx(const KernelPlan& kernel) const;
+
   // Writes cubins/<kernel>.<image>.cubin; for a compute_ image, the PTX to embed.
   Outcome compile(const KernelPlan& kernel, const std::string& image) const;
 
@@ -30,6 +33,7 @@ class Compiler {
 
  private:
   Outcome assemble_sass(const KernelPlan& kernel, const std::string& image) const;
+  Outcome compile_cuda(const KernelPlan& kernel) const;
   Outcome compile_ptx(const KernelPlan& kernel, const std::string& image) const;
   std::string image_path(const KernelPlan& kernel, const std::string& image) const;
 

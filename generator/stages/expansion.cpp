@@ -75,8 +75,15 @@ std::string checked_name(const Json& value) {
 
 KernelPlan read_kernel(const Json& kernel) {
   KernelPlan plan{.name = checked_name(kernel.at("name")), .variant = kernel.at("variant")};
-  const bool is_sass = kernel.at("source").get<std::string>().ends_with(".sass");
-  plan.source = "sources/" + plan.name + (is_sass ? ".sass" : ".ptx");
+  plan.source = "sources/" + plan.name +
+                fs::path(kernel.at("source").get<std::string>()).extension().string();
+  plan.flags = kernel.value("flags", Strings());
+  plan.headers = kernel.value("headers", Strings());
+  for (const fs::path header : plan.headers) {
+    if (header.is_absolute() || std::ranges::count(header, "..") > 0) {
+      throw std::invalid_argument("'" + header.string() + "' is not a header's name");
+    }
+  }
   plan.fatbin = "fatbins/" + plan.name + ".fatbin";
   for (const Json& image : kernel.at("images")) plan.images.push_back(checked_name(image));
   return plan;

@@ -15,7 +15,14 @@ struct KernelPlan {
   std::string fatbin;
   std::string variant;              // One that uses the kernel.
   std::vector<std::string> images;  // Such as sm_90a, or compute_80 for PTX.
+  // For CUDA C++: nvcc's options, and the names of its headers under sources/include.
+  std::vector<std::string> flags;
+  std::vector<std::string> headers;
+
+  bool is_cuda() const { return source.ends_with(".cu"); }
 };
+
+inline std::string header_path(const std::string& name) { return "sources/include/" + name; }
 
 struct LibraryPlan {
   std::string name;

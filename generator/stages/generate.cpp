@@ -26,19 +26,33 @@ Expansion resume(const ExpandOptions& options, const std::string& folder) {
     expansion.inputs.push_back(options.spec + "/" + file);
     write_file(folder + "/" + file, read_text(expansion.inputs.back()));
   };
-  for (const KernelPlan& kernel : read_plan(options.spec).kernels) copy(kernel.source);
+  for (const KernelPlan& kernel : read_plan(options.spec).kernels) {
+    copy(kernel.source);
+    for (const std::string& header : kernel.headers) copy(header_path(header));
+  }
   copy("catalog.json");
   return expansion;
 }
 
 void compile_all(const LibraryPlan& plan, const Compiler& compiler, int jobs,
                  const Observer& observer, GenerateSummary& summary) {
+  std::vector<const KernelPlan*> cuda_kernels;
   std::vector<std::pair<const KernelPlan*, std::string>> tasks;
   for (const KernelPlan& kernel : plan.kernels) {
+    if (kernel.is_cuda()) cuda_kernels.push_back(&kernel);
     for (const std::string& image : kernel.images) tasks.emplace_back(&kernel, image);
   }
   std::mutex mutex;
   size_t done = 0;
+  const auto report = [&](const Compiler::Outcome& outcome, const std::string& what) {
+    if (!outcome.warnings.empty()) observer.warning(outcome.warnings);
+    observer.compiled(++done, cuda_kernels.size() + tasks.size(), what);
+  };
+  parallel_for(cuda_kernels.size(), jobs, [&](size_t index) {
+    const Compiler::Outcome outcome = compiler.make_ptx(*cuda_kernels[index]);
+    const std::lock_guard lock(mutex);
+    report(outcome, cuda_kernels[index]->name + " to PTX");
+  });
   parallel_for(tasks.size(), jobs, [&](size_t index) {
     const auto& [kernel, image] = tasks[index];
     const Compiler::Outcome outcome = compiler.compile(*kernel, image);
@@ -47,8 +61,7 @@ void compile_all(const LibraryPlan& plan, const Compiler& compiler, int jobs,
       ++summary.cubins;
       if (outcome.was_cached) ++summary.cached_cubins;
     }
-    if (!outcome.warnings.empty()) observer.warning(outcome.warnings);
-    observer.compiled(++done, tasks.size(), kernel->name + " for " + image);
+    report(outcome, kernel->name + " for " + image);
   });
 }
 

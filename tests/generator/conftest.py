@@ -77,15 +77,17 @@ class Project:
         self.output = folder / "out"
         self.cache = folder / "cache"
         self._run_command = run_command
+        self._written = []
         for name, text in FILES.items():
             self.write(name, text)
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
+        self._written.append(name)
 
     def edit(self, name, old, new):
-        path = next(self.folder / full for full in FILES if full.endswith(name))
+        path = next(self.folder / full for full in self._written if full.endswith(name))
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 

@@ -63,13 +63,13 @@ def cmake_arguments(_):
 
 
 def spec_fields(_):
-    from generator.expand.loader import BUILT_IN_FAMILIES, Loader
+    from generator.expand.loader import Loader
 
     loader = Loader([])
-    for file in BUILT_IN_FAMILIES.glob("*/family.py"):
-        for field in dataclasses.fields(loader.family(file.parent.name)):
+    for family in loader.families:
+        for field in dataclasses.fields(loader.family(family)):
             if field.init:
-                yield f"spec {file.parent.name} {field.name}"
+                yield f"spec {family} {field.name}"
 
 
 def python_names(build):

@@ -1,6 +1,7 @@
 """What a release has promised. Lines of promised.txt and files in stored/ are only ever added."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ def test_the_interface_only_grows(build_folder):
         set((HERE / "promised.txt").read_text().splitlines()),
         describe(build_folder),
     )
-    assert sorted(promised.difference(present)) == [], "these would break users' programs"
+    # A parameter that gains a default still takes what it took.
+    kept = {*present, *(re.sub(r"=.*\)$", ")", line) for line in present)}
+    assert sorted(promised - kept) == [], "these would break users' programs"
     assert sorted(set(present) - promised) == [], "add these to promised.txt, for good"
 
 

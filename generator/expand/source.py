@@ -1,0 +1,94 @@
+"""One kernel's source, in any of the three languages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from . import limits
+from .cuda import CudaSource, Header
+from .cuda_options import CudaOptions, check_flags
+from .errors import InputError
+from .family import Kernel, Step
+from .lines import assembly_text, code_only
+from .parameters import check_parameters
+from .render import Renderer
+from .signature import Signature
+from .spec import is_c_name
+from .targets import Architectures, Target
+
+_LANGUAGES = {".sass.j2": "sass", ".ptx.j2": "ptx", ".cu": "cu", ".cu.j2": "cu"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that a source is made from."""
+
+    kernel: Kernel
+    signature: Signature
+    options: CudaOptions
+
+    @staticmethod
+    def of(step: Step, options: CudaOptions) -> "Recipe":
+        kernel = step.kernel
+        for name in (kernel.name, *step.arguments):
+            if not is_c_name(name):
+                raise ValueError(f"'{name}' is not a name: use letters, digits and underscores")
+        language = next((v for k, v in _LANGUAGES.items() if kernel.template.endswith(k)), None)
+        if language is None:
+            endings = ", ".join(_LANGUAGES)
+            raise ValueError(f"the template '{kernel.template}' must end in one of {endings}")
+        if language == "sass" and not Target.parse(kernel.target).is_exact:
+            raise ValueError(
+                f"SASS is for one chip, such as sm_90a, but the target is {kernel.target}"
+            )
+        if language != "cu" and (kernel.entry or kernel.flags):
+            raise ValueError(f"'entry' and 'flags' are for CUDA C++, not for {kernel.template}")
+        check_flags(kernel.flags)
+        types = {name: argument.type for name, argument in step.arguments.items()}
+        return Recipe(kernel, Signature(kernel.name, kernel.target, language, types), options)
+
+    def is_same_as(self, other: "Recipe") -> bool:
+        """Spares rendering a shared kernel again. Argument order matters, unlike in a dict's ==."""
+        try:
+            return (
+                vars(self.kernel) == vars(other.kernel)
+                and self.options == other.options
+                and [*self.signature.arguments.items()] == [*other.signature.arguments.items()]
+            )
+        except TypeError:  # A context that holds expressions cannot be compared.
+            return False
+
+
+@dataclass
+class Source:
+    recipe: Recipe
+    variant: str  # The first that uses it, for errors.
+    text: str
+    code: str  # What of the text, the headers and the flags can change the machine code.
+    headers: Mapping[str, Header] = field(default_factory=dict)
+    flags: Sequence[str] = ()
+    architectures: Architectures = Architectures()
+
+    @property
+    def file(self) -> str:
+        return f"sources/{self.recipe.kernel.name}.{self.recipe.signature.language}"
+
+
+def make_source(recipe: Recipe, renderer: Renderer, variant: str) -> Source:
+    kernel, signature = recipe.kernel, recipe.signature
+    with limits.time_limit("the template"):
+        lines = renderer.lines(kernel, signature, variant)
+    try:
+        if not lines:
+            raise InputError(kernel.template, "the template gives no text")
+        if signature.language != "cu":
+            check_parameters(signature, lines)
+            text = assembly_text(lines, signature.language)
+            return Source(recipe, variant, text, code_only(text))
+        folders = [*renderer.folders, *recipe.options.include_folders]
+        unit = CudaSource(kernel, signature, lines, folders)
+    except InputError as error:
+        error.notes.append(f"in variant {variant}")
+        raise
+    flags = [f"-arch={Target.parse(kernel.target)}", *recipe.options.flags, *kernel.flags]
+    code = "\n".join([*flags, *signature.arguments.values(), unit.code])
+    return Source(recipe, variant, unit.text, code, unit.headers, flags)
