@@ -19,6 +19,8 @@ add_custom_command(
 
 warpwright_component(harness harness ww_support ww_runtime nlohmann_json::nlohmann_json
                      ${CMAKE_DL_LIBS})
+find_library(ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
+target_link_libraries(ww_harness PUBLIC ${ICU_LIBRARY})
 target_sources(ww_harness PRIVATE ${oracle}.cubin)
 file(SHA1 ${oracle}.ptx oracle_hash) # Compiler caches cannot see what the assembler includes.
 set_source_files_properties(

@@ -1,4 +1,5 @@
-warpwright_component(support support Threads::Threads)
+find_library(MD_LIBRARY NAMES libmd.a md REQUIRED)
+warpwright_component(support support Threads::Threads ${MD_LIBRARY})
 
 # The command must run where fmt is not installed, and Debian ships no static fmt. Compiling its
 # implementation once (fmt_implementation.cpp) is far quicker to build than the header-only mode.

@@ -1,38 +1,45 @@
 #include "support/hash.hpp"
 
-#include <fmt/core.h>
+#include <sha1.h>
 
-#include <boost/uuid/detail/sha1.hpp>
+#include <cstdint>
 
 namespace warpwright {
 namespace {
 
-using Hasher = boost::uuids::detail::sha1;
+// Tuning files and catalogs store these hashes, so the algorithm is part of their formats.
+class Hasher {
+ public:
+  Hasher() { SHA1Init(&state_); }
 
-std::string finish(Hasher& hasher) {
-  Hasher::digest_type digest;  // Five words before Boost 1.86, twenty bytes since.
-  hasher.get_digest(digest);
-  std::string text;
-  for (const auto piece : digest) text += fmt::format("{:0{}x}", piece, 2 * sizeof piece);
-  return text;
-}
+  void add(std::string_view bytes) {
+    SHA1Update(&state_, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  }
+
+  std::string finish() {
+    char digits[SHA1_DIGEST_STRING_LENGTH];
+    return SHA1End(&state_, digits);
+  }
+
+ private:
+  SHA1_CTX state_;
+};
 
 }  // namespace
 
 std::string content_hash(std::string_view content) {
   Hasher hasher;
-  hasher.process_bytes(content.data(), content.size());
-  return finish(hasher);
+  hasher.add(content);
+  return hasher.finish();
 }
 
 std::string content_hash(std::initializer_list<std::string_view> parts) {
   Hasher hasher;
   for (const std::string_view part : parts) {
-    const std::string length = std::to_string(part.size()) + ":";
-    hasher.process_bytes(length.data(), length.size());
-    hasher.process_bytes(part.data(), part.size());
+    hasher.add(std::to_string(part.size()) + ":");
+    hasher.add(part);
   }
-  return finish(hasher);
+  return hasher.finish();
 }
 
 }  // namespace warpwright

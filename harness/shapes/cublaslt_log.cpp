@@ -1,13 +1,11 @@
 #include "harness/shapes/cublaslt_log.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <set>
 #include <stdexcept>
 
+#include "harness/shapes/column_major.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::harness {
@@ -54,6 +52,16 @@ class Call {
                                     "R_8F_E5M2=e5m2,R_8I=i8,R_32I=i32"));
   }
 
+  bool is_row_major(const std::string& matrix) const {
+    return translate(matrix + "desc.order", "ORDER_COL",
+                     {{"ORDER_COL", "column"}, {"ORDER_ROW", "row"}}) == "row";
+  }
+
+  bool is_transposed(const std::string& flag) const {
+    return translate("computeDesc." + flag, "OP_N",
+                     {{"OP_N", "n"}, {"OP_T", "t"}, {"OP_C", "t"}}) == "t";
+  }
+
   std::string alignment(const std::string& pointer) const {
     const uint64_t address = std::strtoull(get(pointer, "0").c_str(), nullptr, 16);
     return std::to_string(1 << std::min(std::countr_zero(address), 4));
@@ -63,25 +71,30 @@ class Call {
   Settings fields_;
 };
 
+// In D's order: an operand that is stored in the other order counts as transposed.
 void read_matrices(const Call& call, Settings& settings) {
   const std::string batch = call.get("Ddesc.batchCount", "1");
   settings["batch"] = batch;
-  // A column-major product is the row-major one with its operands exchanged.
+  const auto has_other_order = [&](const std::string& matrix) {
+    return call.is_row_major(matrix) != call.is_row_major("D");
+  };
   for (const auto& [ours, theirs] :
-       {std::pair<std::string, std::string>{"a", "B"}, {"b", "A"}, {"c", "C"}, {"d", "D"}}) {
-    call.translate(theirs + "desc.order", "ORDER_COL", {{"ORDER_COL", ""}});
+       {std::pair<std::string, std::string>{"a", "A"}, {"b", "B"}, {"c", "C"}, {"d", "D"}}) {
+    if (ours == "c" && has_other_order("C")) {
+      if (call.get("beta", "0") == "0") continue;
+      throw std::invalid_argument("a C in another order than D has no counterpart here");
+    }
     settings[ours == "a" ? "dtype" : "type_" + ours] = call.type(theirs + "desc.type");
     settings["ld" + ours] = call.need(theirs + "desc.ld");
     settings["align_" + ours] = call.alignment(theirs);
     if (batch != "1")
       settings["stride_" + ours] = call.get(theirs + "desc.stridedBatchOffset", "0");
   }
-  const Settings letters = {{"OP_N", "n"}, {"OP_T", "t"}, {"OP_C", "t"}};
-  const std::string op_b = call.translate("computeDesc.transa", "OP_N", letters);
-  settings["op"] = call.translate("computeDesc.transb", "OP_N", letters) + op_b;
-  settings["m"] = call.need("Ddesc.cols");
-  settings["n"] = call.need("Ddesc.rows");
-  settings["k"] = call.need(op_b == "t" ? "Adesc.rows" : "Adesc.cols");
+  settings["op"] = {call.is_transposed("transa") != has_other_order("A") ? 't' : 'n',
+                    call.is_transposed("transb") != has_other_order("B") ? 't' : 'n'};
+  settings["m"] = call.need("Ddesc.rows");
+  settings["n"] = call.need("Ddesc.cols");
+  settings["k"] = call.need(call.is_transposed("transa") ? "Adesc.rows" : "Adesc.cols");
 }
 
 void read_modes(const Call& call, Settings& settings) {
@@ -96,16 +109,16 @@ void read_modes(const Call& call, Settings& settings) {
       parse_settings("EPILOGUE_DEFAULT=none,EPILOGUE_BIAS=none,EPILOGUE_RELU=relu,"
                      "EPILOGUE_RELU_BIAS=relu,EPILOGUE_GELU=gelu,EPILOGUE_GELU_BIAS=gelu"));
   if (epilogue.ends_with("BIAS")) {
-    settings["bias_axis"] = "per_column";
+    settings["bias_axis"] = "per_row";
     settings["align_bias"] = call.alignment("computeDesc.biasPointer");
     if (!call.get("computeDesc.biasDataType", "").empty()) {
       settings["type_bias"] = call.type("computeDesc.biasDataType");
     }
   }
-  for (const auto& [ours, theirs] : {std::pair<std::string, std::string>{"a", "b"}, {"b", "a"}}) {
-    if (call.get("computeDesc." + theirs + "ScalePointer", "").empty()) continue;
-    settings["scale_mode_" + ours] =
-        call.translate("computeDesc." + theirs + "ScaleMode", "SCALAR_32F",
+  for (const std::string operand : {"a", "b"}) {
+    if (call.get("computeDesc." + operand + "ScalePointer", "").empty()) continue;
+    settings["scale_mode_" + operand] =
+        call.translate("computeDesc." + operand + "ScaleMode", "SCALAR_32F",
                        parse_settings("SCALAR_32F=per_tensor,OUTER_VEC_32F=per_row"));
   }
   settings["fast_accumulation"] = call.get("computeDesc.fastAccumulationFlag", "0");
@@ -118,28 +131,15 @@ void read_modes(const Call& call, Settings& settings) {
 
 bool is_cublaslt_log(std::string_view text) { return text.find("][cublasLt][") != text.npos; }
 
-LoggedProducts parse_cublaslt_log(std::string_view text, const Settings& defaults) {
-  LoggedProducts products;
-  std::set<Settings> seen;
-  std::set<std::string> reasons;
-  int number = 0;
-  for (const std::string& line : split(text, '\n')) {
-    ++number;
-    // Calls through cuBLAS's older interface have names such as cublasLtHSHMatmul.
-    const size_t start = line.find("Matmul] ");
-    if (start == line.npos || line.find("[Trace]") > start) continue;
-    try {
-      const Call call(std::string_view(line).substr(start));
-      Settings settings = defaults;
-      read_matrices(call, settings);
-      read_modes(call, settings);
-      if (seen.insert(settings).second) products.problems.push_back(make_problem(settings));
-    } catch (const std::invalid_argument& reason) {
-      if (!reasons.insert(reason.what()).second) continue;
-      products.skipped.push_back(fmt::format("line {}: {}", number, reason.what()));
-    }
-  }
-  return products;
+std::optional<Settings> read_cublaslt_call(const std::string& line) {
+  // Calls through cuBLAS's older interface have names such as cublasLtHSHMatmul.
+  const size_t start = line.find("Matmul] ");
+  if (start == line.npos || line.find("[Trace]") > start) return std::nullopt;
+  const Call call(std::string_view(line).substr(start));
+  Settings settings;
+  read_matrices(call, settings);
+  read_modes(call, settings);
+  return call.is_row_major("D") ? settings : from_column_major(settings);
 }
 
 }  // namespace warpwright::harness

@@ -1,9 +1,9 @@
 // The products in a log that cuBLASLt writes under CUBLASLT_LOG_LEVEL=2 or above.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "harness/problem.hpp"
 
@@ -11,12 +11,8 @@ namespace warpwright::harness {
 
 bool is_cublaslt_log(std::string_view text);
 
-struct LoggedProducts {
-  std::vector<Problem> problems;     // Each once, restated as row-major.
-  std::vector<std::string> skipped;  // "line N: why", once for each reason.
-};
-
-// `defaults` fill in what a log does not say.
-LoggedProducts parse_cublaslt_log(std::string_view text, const Settings& defaults);
+// The line's product, restated as row-major, or nothing if the line logs something else. Throws
+// std::invalid_argument for a call that has no counterpart here.
+std::optional<Settings> read_cublaslt_call(const std::string& line);
 
 }  // namespace warpwright::harness

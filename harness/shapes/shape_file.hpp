@@ -15,7 +15,8 @@ struct Shape {
 };
 
 // A column overrides `defaults`, which also give the operation. Columns that are not settings, such
-// as those that `bench --csv` adds, are ignored. `bytes` may also be a cuBLASLt log.
+// as those that `bench --csv` adds, are ignored. `bytes` may also be a cuBLASLt log, or a file of
+// PyTorch's TunableOp.
 std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file, Settings defaults);
 
 std::vector<Shape> read_shapes(const std::string& path, const Settings& defaults);

@@ -3,64 +3,40 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <utility>
 
+#include "harness/shapes/plain_text.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::harness {
 namespace {
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
-  return lower;
-}
-
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string result;
-  size_t done = 0;
-  for (size_t at = 0; (at = text.find(from, done)) != text.npos; done = at + from.size()) {
-    result.append(text, done, at - done).append(to);
-  }
-  text = result.append(text, done);
-}
-
-// Only ASCII carries meaning here, so surrogate pairs need not be joined.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const unsigned high = static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]);
-    const unsigned low = static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
-    const unsigned code = high << 8 | low;
-    if (code < 0x80) {
-      text += static_cast<char>(code);
-      continue;
-    }
-    if (code < 0x800) {
-      text += static_cast<char>(0xc0 | code >> 6);
-    } else {
-      text += static_cast<char>(0xe0 | code >> 12);
-      text += static_cast<char>(0x80 | (code >> 6 & 0x3f));
-    }
-    text += static_cast<char>(0x80 | (code & 0x3f));
-  }
-  return text;
+// A line that starts with # is a comment, unless # heads a column of row numbers, or starts a
+// spreadsheet's error value.
+bool is_comment(std::string_view rest, char delimiter) {
+  const char ends[] = {delimiter, '\n', '\0'};
+  const std::string_view cell = rest.substr(0, rest.find_first_of(ends));
+  if (cell == "#") return delimiter == ' ' || !rest.substr(1).starts_with(delimiter);
+  constexpr std::string_view errors[] = {"#N/A",   "#REF!", "#VALUE!", "#DIV/0!",
+                                         "#NAME?", "#NUM!", "#NULL!",  "#SPILL!"};
+  return rest.starts_with('#') && std::ranges::count(errors, trim(cell)) == 0;
 }
 
 // One record a row; a quoted cell may hold delimiters, doubled quotes and line breaks.
 std::vector<Table::Row> split_rows(std::string_view text, char delimiter) {
   std::vector<Table::Row> rows;
   int line = 1;
-  Table::Row row{line, {""}};
+  size_t line_start = 0;
+  Table::Row row{line, {""}, {0}};
   bool quoted = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     std::string& cell = row.cells.back();
     const bool cell_is_blank = trim(cell).empty();
     line += letter == '\n';
+    if (cell_is_blank && !quoted) row.starts.back() = at - line_start;
     if (quoted) {
       const bool doubled = text.substr(at, 2) == "\"\"";
       quoted = letter != '"' || doubled;
@@ -68,17 +44,17 @@ std::vector<Table::Row> split_rows(std::string_view text, char delimiter) {
       if (quoted) cell += letter;
     } else if (letter == '"' && cell_is_blank && text.find('"', at + 1) != text.npos) {
       quoted = true;
-    } else if (letter == '#' && cell_is_blank && row.cells.size() == 1) {
-      // A comment, unless it heads a column of row numbers.
-      const bool is_column = at + 1 < text.size() && text[at + 1] == delimiter && delimiter != ' ';
-      if (is_column) cell += letter;
-      if (!is_column) at = std::min(text.find('\n', at), text.size()) - 1;
+    } else if (letter == '#' && cell_is_blank && row.cells.size() == 1 &&
+               is_comment(text.substr(at), delimiter)) {
+      at = std::min(text.find('\n', at), text.size()) - 1;
     } else if (letter == '\n') {
-      rows.push_back(std::exchange(row, {line, {""}}));
+      rows.push_back(std::exchange(row, {line, {""}, {0}}));
+      line_start = at + 1;
     } else if (letter != delimiter) {
       cell += letter;
     } else if (delimiter != ' ' || !cell_is_blank) {
       row.cells.emplace_back();
+      row.starts.emplace_back();
     }
   }
   rows.push_back(row);
@@ -126,40 +102,28 @@ std::optional<int64_t> whole_number(std::string text) {
 
 }  // namespace
 
-std::string normalize_text(std::string_view bytes) {
-  std::string text(bytes);
-  if (bytes.size() >= 2) {
-    const bool little_endian = bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0);
-    const bool big_endian = bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0);
-    if (little_endian || big_endian) text = from_utf16(bytes, big_endian);
-  }
-  const std::pair<std::string_view, std::string_view> replacements[] = {
-      {"\ufeff", ""},  {"\u200b", ""}, {"\x1a", ""},     {"\u00a0", " "}, {"\u202f", " "},
-      {"\u2019", "'"}, {"\xa0", " "},  {"\r\r\n", "\n"}, {"\r\n", "\n"},  {"\r", "\n"}};
-  for (const auto& [from, to] : replacements) replace_all(text, from, to);
-  return text;
-}
-
-Table::Table(std::string_view bytes, std::string file, const std::vector<std::string>& required)
+Table::Table(std::string_view bytes, std::string file, const std::vector<std::string>& required,
+             const Meaning& meaning)
     : file_(std::move(file)) {
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
     throw Error(SourceLocation{file_}, "this is a spreadsheet's own format, not text",
                 {"save it as CSV"});
   }
-  const std::string text = normalize_text(bytes);
+  const std::string text = plain_text(bytes);
   for (const char delimiter : {',', ';', '\t', '|', ' '}) {
-    if (read_as(text, delimiter, required)) return;
+    if (read_as(text, delimiter, required, meaning)) return;
   }
   throw Error(SourceLocation{file_},
               fmt::format("no row names the columns {}", join(required, ", ")),
               {fmt::format("put a header such as '{}' above the rows", join(required, ","))});
 }
 
-bool Table::read_as(std::string_view text, char delimiter,
-                    const std::vector<std::string>& required) {
+bool Table::read_as(std::string_view text, char delimiter, const std::vector<std::string>& required,
+                    const Meaning& meaning) {
   const std::vector<Row> all = split_rows(text, delimiter);
   const auto header = std::ranges::find_if(all, [&](const Row& row) {
-    const std::vector<std::string> names = as_column_names(row);
+    std::vector<std::string> names = as_column_names(row);
+    if (meaning) std::ranges::transform(names, names.begin(), meaning);
     return std::ranges::all_of(
         required, [&](const std::string& name) { return std::ranges::count(names, name) > 0; });
   });
@@ -173,14 +137,52 @@ bool Table::read_as(std::string_view text, char delimiter,
                   {"remove or rename one of them"});
     }
   }
+  const auto is_number = [](const std::string& cell) { return whole_number(cell).has_value(); };
+  for (auto row = all.begin(); row != header; ++row) {
+    if (std::ranges::count_if(row->cells, is_number) >= std::ssize(required)) {
+      throw Error(where(*row), "this row of numbers is above the header",
+                  {"move it down, or start it with #"});
+    }
+  }
   for (auto row = header + 1; row != all.end(); ++row) {
-    const bool is_comment = row->cells[0].starts_with('#');
-    const bool is_rule = join(row->cells, "").find_first_not_of("-:=") == std::string::npos;
-    // Files that were joined end to end repeat their header.
-    if (!is_comment && !is_rule && as_column_names(*row) != columns_) rows_.push_back(*row);
+    const bool is_rule = join(row->cells, "").find_first_not_of("-:=`") == std::string::npos;
+    // A spreadsheet puts a comment in quotes, and files that were joined repeat their header.
+    const bool is_remark = row->cells[0] == "#" || is_comment(row->cells[0], '\n');
+    if (is_rule || is_remark || as_column_names(*row) == columns_) continue;
+    const bool has_gaps = delimiter == ' ' && row->cells.size() < columns_.size();
+    rows_.push_back(has_gaps ? under_headings(*row, *header) : *row);
   }
   check_widths();
   return true;
+}
+
+// Where spaces part the cells, only the positions of the others tell which cell is blank.
+Table::Row Table::under_headings(const Row& row, const Row& header) const {
+  const auto end_of = [](const Row& of, size_t cell) {
+    return of.starts[cell] + of.cells[cell].size();
+  };
+  const auto is_padded = [&](const Row& of) {
+    const size_t count = of.cells.size();
+    return end_of(of, count - 1) > join(of.cells, " ").size();
+  };
+  if (!is_padded(row) && !is_padded(header)) return row;
+  Row placed{row.line, {}, {}};
+  for (size_t cell = 0; cell < row.cells.size(); ++cell) {
+    size_t column = placed.cells.size();
+    while (column < header.cells.size() && header.starts[column] != row.starts[cell] &&
+           end_of(header, column) != end_of(row, cell)) {
+      ++column;
+    }
+    if (column == header.cells.size()) {
+      throw Error(
+          where(row),
+          fmt::format("this row has blank cells, and '{}' is under no heading", row.cells[cell]),
+          {"align it with its heading, or part the cells with commas"});
+    }
+    placed.cells.resize(column);
+    placed.cells.push_back(row.cells[cell]);
+  }
+  return placed;
 }
 
 void Table::check_widths() const {

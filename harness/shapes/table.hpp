@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,10 +18,14 @@ class Table {
   struct Row {
     int line = 0;
     std::vector<std::string> cells;
+    std::vector<size_t> starts;  // Where each cell starts in its line.
   };
+  // Gives the name that a heading stands for.
+  using Meaning = std::function<std::string(const std::string&)>;
 
   // The header is the first row that names every one of `required`. What precedes it is a title.
-  Table(std::string_view bytes, std::string file, const std::vector<std::string>& required);
+  Table(std::string_view bytes, std::string file, const std::vector<std::string>& required,
+        const Meaning& meaning = {});
 
   // In lower case, with underscores for spaces and hyphens.
   const std::vector<std::string>& columns() const { return columns_; }
@@ -32,7 +37,9 @@ class Table {
   std::optional<int64_t> count(const Row& row, std::string_view column) const;
 
  private:
-  bool read_as(std::string_view text, char delimiter, const std::vector<std::string>& required);
+  bool read_as(std::string_view text, char delimiter, const std::vector<std::string>& required,
+               const Meaning& meaning);
+  Row under_headings(const Row& row, const Row& header) const;
   void check_widths() const;
 
   std::string file_;
@@ -40,8 +47,5 @@ class Table {
   std::vector<std::string> columns_;
   std::vector<Row> rows_;
 };
-
-// The text as UTF-8 with "\n" line ends, plain spaces and no invisible marks.
-std::string normalize_text(std::string_view bytes);
 
 }  // namespace warpwright::harness

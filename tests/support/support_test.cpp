@@ -58,6 +58,7 @@ TEST(Files, WritingKeepsLinksAndPermissionsAndLeavesNoDraft) {
 
 TEST(Hash, IsSha1AndSeparatesParts) {
   EXPECT_EQ(content_hash("abc"), "a9993e364706816aba3e25717850c26c9cd0d89d");
+  EXPECT_EQ(content_hash({"a", "", "bc"}), content_hash("1:a0:2:bc"));  // Tuning files store these.
   EXPECT_NE(content_hash({"a", "b", "cd"}), content_hash({"a", "bc", "d"}));
 }
 
