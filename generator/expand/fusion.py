@@ -1,4 +1,4 @@
-"""The expression compiler, libwarpwright_fusion.so (see lib/tensor/compiler_entry.hpp)."""
+"""The expression compiler, libwarpwright_fusion.so (see lib/fusion/compiler_entry.hpp)."""
 
 import ctypes
 import functools

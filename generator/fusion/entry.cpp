@@ -1,32 +1,30 @@
-// What libwarpwright_fusion.so exports; lib/tensor/compiler_entry.hpp lists the requests.
+// What libwarpwright_fusion.so exports; lib/fusion/compiler_entry.hpp lists the requests.
 #include "generator/fusion/backend/image.hpp"
 #include "generator/fusion/backend/nvptx.hpp"
 #include "generator/fusion/kernels/inlining.hpp"
 #include "generator/fusion/kernels/kernels.hpp"
 #include "generator/fusion/language/parser.hpp"
+#include "lib/fusion/compiler_entry.hpp"
 #include "lib/status.hpp"
-#include "lib/tensor/compiler_entry.hpp"
 
 namespace warpwright::fusion {
 namespace {
 
 std::string write_kernel(const Program& program, std::string_view form_text,
                          const std::string& name) {
-  const auto form = tensor::Form::parse(form_text);
-  return (form.schedule == tensor::Schedule::tiles ? write_tiles : write_sweep)(program, form,
-                                                                                name);
+  const auto form = LoopForm::parse(form_text);
+  return (form.schedule == Schedule::tiles ? write_tiles : write_sweep)(program, form, name);
 }
 
 std::string answer(const std::vector<std::string>& words) {
   const std::string& request = words.at(0);
   const Program program =
-      parse(words.at(1), tensor::parse_declarations(words.at(2)),
+      parse(words.at(1), parse_declarations(words.at(2)),
             request == "inline" ? UnusedOperands::allowed : UnusedOperands::refused);
   if (request == "signature") return program.signature.text();
   if (request == "ptx") return compile_to_ptx(write_kernel(program, words.at(3), words.at(4)));
   if (request == "image") {
-    return compile_to_image(write_kernel(program, words.at(3), tensor::compiled_kernel_name),
-                            words.at(4));
+    return compile_to_image(write_kernel(program, words.at(3), compiled_kernel_name), words.at(4));
   }
   if (request == "inline") {
     return write_inline_ptx(program,
@@ -36,7 +34,7 @@ std::string answer(const std::vector<std::string>& words) {
     runtime::fail(WW_ERROR_BAD_FILE, "libwarpwright_fusion.so is from another release");
   }
   std::string lines;
-  for (const tensor::Form& form : prebuilt_forms(program)) lines += form.text() + "\n";
+  for (const LoopForm& form : prebuilt_forms(program)) lines += form.text() + "\n";
   return lines;
 }
 
@@ -44,7 +42,7 @@ std::string answer(const std::vector<std::string>& words) {
 }  // namespace warpwright::fusion
 
 extern "C" WW_API ww_status warpwright_fusion_compile(const char* const* words, std::size_t count,
-                                                      warpwright::tensor::CompilerReply reply,
+                                                      warpwright::fusion::CompilerReply reply,
                                                       void* context) {
   ww_status status = WW_SUCCESS;
   std::string result;

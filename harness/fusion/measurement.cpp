@@ -10,7 +10,7 @@
 #include "harness/clock.hpp"
 #include "harness/device/status.hpp"
 #include "harness/numbers.hpp"
-#include "lib/tensor/types.hpp"
+#include "lib/fusion/types.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -28,7 +28,7 @@ class Operands {
   Operands(Rig& rig, const FusionShape& shape, uint64_t seed)
       : rig_(rig),
         workload_(*shape.workload),
-        type_(tensor::find_type(shape.dtype)->code),
+        type_(fusion::find_type(shape.dtype)->code),
         output_type_(workload_.result == Result::index_in_row ? WW_TYPE_I64 : type_),
         extents_{shape.rows, shape.columns},
         transposed_{1, shape.rows},
@@ -82,7 +82,7 @@ class Operands {
   }
 
  private:
-  static size_t size(ww_type type) { return tensor::find_type(type)->bytes; }
+  static size_t size(ww_type type) { return fusion::find_type(type)->bytes; }
   size_t input_bytes() const { return lines_ * length_ * size(type_); }
   size_t output_bytes() const {
     return workload_.is_reduced() ? lines_ * size(output_type_) : input_bytes();

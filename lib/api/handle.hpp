@@ -8,7 +8,7 @@
 #include "lib/launch/plan.hpp"
 #include "lib/tuning/validation.hpp"
 
-namespace warpwright::tensor {
+namespace warpwright::fusion {
 class Evaluator;
 }
 
@@ -23,7 +23,7 @@ class Handle {
   const std::shared_ptr<Session>& session();
   const DeviceInfo& current_device();
   std::shared_ptr<const Selector> selector() const;
-  tensor::Evaluator& evaluator();
+  fusion::Evaluator& evaluator();
 
   void load_tuning(const std::string& path);
 
@@ -67,7 +67,7 @@ class Handle {
   std::string record_path_;
   std::atomic<bool> recording_ = false;
   std::shared_ptr<const VariantSet> variants_;
-  Lazy<std::shared_ptr<tensor::Evaluator>> evaluator_;
+  Lazy<std::shared_ptr<fusion::Evaluator>> evaluator_;
   Lazy<std::shared_ptr<Session>> session_;
 
   mutable std::shared_mutex mutex_;  // Guards all below.

@@ -3,11 +3,11 @@
 #include <bit>
 
 #include "lib/api/boundary.hpp"
-#include "lib/tensor/binding.hpp"
+#include "lib/fusion/binding.hpp"
 #include "warpwright_operations.h"
 
 using namespace warpwright::runtime;
-using namespace warpwright::tensor;
+using namespace warpwright::fusion;
 
 namespace {
 

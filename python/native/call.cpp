@@ -233,7 +233,7 @@ void* Call::workspace(const std::function<std::size_t(ww_handle*)>& count, std::
   return output("workspace", array).data();
 }
 
-tensor::Footprint Call::Operand::footprint() const {
+runtime::Footprint Call::Operand::footprint() const {
   return {given_address, element_bytes(type), shape, strides, element_bytes(type)};
 }
 

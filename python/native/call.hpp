@@ -4,7 +4,7 @@
 #include <functional>
 #include <list>
 
-#include "lib/tensor/footprint.hpp"
+#include "lib/footprint.hpp"
 #include "python/native/device.hpp"
 
 namespace warpwright::python {
@@ -43,7 +43,7 @@ class Call {
     bool written = false;
     std::optional<Memory> copy;  // The emulator cannot reach the host's memory.
 
-    tensor::Footprint footprint() const;
+    runtime::Footprint footprint() const;
     bool spans_into(const Operand& other) const;
     bool has_the_elements_of(const Operand& other) const;
   };

@@ -40,7 +40,7 @@ NB_MODULE(_native, module) {
   bind_calls(module);
   bind_matmul(module);
   bind_windows(module);
-  bind_expressions(module);
+  bind_fusion(module);
   bind_kernels(module);
 }
 

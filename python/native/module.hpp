@@ -10,7 +10,7 @@ void bind_devices(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
 void bind_windows(nanobind::module_& module);
-void bind_expressions(nanobind::module_& module);
+void bind_fusion(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 
 }  // namespace warpwright::python

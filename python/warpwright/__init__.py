@@ -7,7 +7,7 @@ WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
 from . import _native
 from ._array import Array, empty, synchronize, to_device
 from ._compile import CompileError, compile
-from ._expressions import evaluate
+from ._fusion import evaluate
 from ._kernel import Kernel, Module
 from ._products import linear, matmul
 from ._tuning import load_tuning, tune

@@ -3,9 +3,9 @@
 #include <cuda.h>
 
 #include "generator/fusion/backend/nvptx.hpp"
+#include "lib/fusion/compiler_entry.hpp"
 #include "lib/shared_object.hpp"
 #include "lib/status.hpp"
-#include "lib/tensor/compiler_entry.hpp"
 #include "support/cache.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -67,7 +67,7 @@ std::string assemble_by_ptxas(const std::string& ptx) {
 }  // namespace
 
 std::string compile_to_image(const std::string& module, const std::string& target) {
-  const bool is_emulator = target == tensor::emulator_target;
+  const bool is_emulator = target == emulator_target;
   const Cache cache(Cache::default_folder());
   const std::string key = content_hash(
       {backend_version(), target, std::to_string(is_emulator ? 0 : driver_version()), module});

@@ -5,7 +5,7 @@
 
 namespace warpwright::fusion {
 
-// `target` is the compute capability of the calling thread's device, or tensor::emulator_target.
+// `target` is the compute capability of the calling thread's device, or emulator_target.
 // Throws StatusError.
 std::string compile_to_image(const std::string& module, const std::string& target);
 

@@ -10,12 +10,11 @@ namespace {
 using ir::Space;
 using ir::Value;
 
-int lanes_of(const Form& form) { return form.schedule == Schedule::columns ? form.width : 1; }
+int lanes_of(const LoopForm& form) { return form.schedule == Schedule::columns ? form.width : 1; }
 
 // The most states that a block's warps exchange, for each lane.
-int cell_count(const Form& form) {
-  return form.schedule == Schedule::columns ? tensor::block_threads
-                                            : tensor::largest_team / tensor::warp_threads;
+int cell_count(const LoopForm& form) {
+  return form.schedule == Schedule::columns ? block_threads : largest_team / warp_threads;
 }
 
 int field_bytes(Type type) { return std::max(type.info().bytes, 4); }
@@ -24,7 +23,7 @@ int field_bytes(Type type) { return std::max(type.info().bytes, 4); }
 Value exchange(const Value& value, const Value& distance) {
   const auto shuffle = [&](const Value& word) {
     return word.writer->call("i32", "llvm.nvvm.shfl.sync.bfly.i32",
-                             {word.like(-1), word, distance, word.like(tensor::warp_threads - 1)});
+                             {word.like(-1), word, distance, word.like(warp_threads - 1)});
   };
   const int count = value.type == "float" || value.type == "i32" ? 1 : 2;
   ir::Values words =
@@ -192,7 +191,7 @@ void Accumulator::write(Space space, const Place& place) {
     Lanes lanes;
     for (const auto& state : states_) lanes.push_back(state[field].get());
     ir::store(space, place(field), ir::pack(lanes),
-              std::min(lanes_ * field_bytes(fields_[field]), tensor::vector_bytes));
+              std::min(lanes_ * field_bytes(fields_[field]), vector_bytes));
   }
 }
 
@@ -200,9 +199,8 @@ void Accumulator::add_from(Space space, const Place& place) {
   std::vector<State> others(lanes_);
   for (std::size_t field = 0; field < fields_.size(); ++field) {
     const std::string type = working_type(fields_[field]);
-    const Value vector =
-        ir::load(space, place(field), ir::vector_type(type, lanes_),
-                 std::min(lanes_ * field_bytes(fields_[field]), tensor::vector_bytes));
+    const Value vector = ir::load(space, place(field), ir::vector_type(type, lanes_),
+                                  std::min(lanes_ * field_bytes(fields_[field]), vector_bytes));
     const Lanes lanes = ir::unpack(vector, type, lanes_);
     for (int lane = 0; lane < lanes_; ++lane) others[lane].push_back(lanes[lane]);
   }

@@ -7,7 +7,7 @@ namespace warpwright::fusion {
 using ir::Value;
 using ir::Values;
 
-Frame::Frame(const Program& program, const Form& form, std::string name)
+Frame::Frame(const Program& program, const LoopForm& form, std::string name)
     : program(program), form(form), places(program.signature), name_(std::move(name)) {}
 
 // The parameter is read by inline PTX: LLVM copies one to local memory unless it can follow every

@@ -4,23 +4,17 @@
 
 #include "generator/fusion/kernels/ir.hpp"
 #include "generator/fusion/language/program.hpp"
-#include "lib/tensor/form.hpp"
+#include "lib/fusion/form.hpp"
 
 namespace warpwright::fusion {
-
-using tensor::Access;
-using tensor::Form;
-using tensor::Schedule;
-using tensor::Word;
-using tensor::WordLayout;
 
 // Each value is an i64.
 class Frame {
  public:
-  Frame(const Program& program, const Form& form, std::string name);
+  Frame(const Program& program, const LoopForm& form, std::string name);
 
   const Program& program;
-  const Form& form;
+  const LoopForm& form;
   const WordLayout places;
   ir::Writer writer;
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "generator/fusion/language/program.hpp"
-#include "lib/tensor/form.hpp"
+#include "lib/fusion/form.hpp"
 
 namespace warpwright::fusion {
 
 // For rows and columns.
-std::string write_sweep(const Program& program, const tensor::Form& form, const std::string& name);
-std::string write_tiles(const Program& program, const tensor::Form& form, const std::string& name);
+std::string write_sweep(const Program& program, const LoopForm& form, const std::string& name);
+std::string write_tiles(const Program& program, const LoopForm& form, const std::string& name);
 
 // A few forms, fastest first, of which one can run any call.
-std::vector<tensor::Form> prebuilt_forms(const Program& program);
+std::vector<LoopForm> prebuilt_forms(const Program& program);
 
 }  // namespace warpwright::fusion

@@ -159,8 +159,8 @@ void Packets::store(Packet& packet, std::size_t output) {
                   });
     }
   };
-  if (program_.type_of(view) != tensor::any_type) return store_as({program_.type_of(view)});
-  for (const tensor::TypeInfo& type : tensor::types) {
+  if (program_.type_of(view) != any_type) return store_as({program_.type_of(view)});
+  for (const TypeInfo& type : types) {
     frame_.writer.when(frame_.word(view, WordLayout::type) == type.code,
                        [&] { store_as({type.code}); });
   }

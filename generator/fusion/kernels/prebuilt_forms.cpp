@@ -4,9 +4,6 @@
 namespace warpwright::fusion {
 namespace {
 
-using tensor::Access;
-using tensor::Form;
-using tensor::Schedule;
 using Kind = Signature::View::Kind;
 
 constexpr int prebuilt_rank = 10;
@@ -23,22 +20,22 @@ Mask outputs_written_once(const Signature& signature) {
   return once;
 }
 
-class Forms {
+class LoopForms {
  public:
-  explicit Forms(const Program& program)
+  explicit LoopForms(const Program& program)
       : signature_(program.signature), once_(outputs_written_once(signature_)) {
     bool has_any_type = false;
     for (std::size_t view = 0; view < signature_.views.size(); ++view) {
       const Kind kind = signature_.views[view].kind;
       if ((kind != Kind::plain && kind != Kind::table) || (once_ & bit(view)) != 0) continue;
-      const tensor::TypeInfo* type = tensor::find_type(program.type_of(view));
+      const TypeInfo* type = find_type(program.type_of(view));
       has_any_type |= type == nullptr;
       bytes_ = std::max(bytes_, type != nullptr ? type->bytes : 1);
     }
-    if (!has_any_type) widths_.insert(widths_.begin(), tensor::widest_packet(signature_, bytes_));
+    if (!has_any_type) widths_.insert(widths_.begin(), widest_packet(signature_, bytes_));
   }
 
-  std::vector<Form> list() && {
+  std::vector<LoopForm> list() && {
     const bool reduces = !signature_.reductions.empty();
     // One tensor in and one out is worth a transposing kernel.
     const bool may_tile = !reduces && signature_.views.size() == 2 && widths_.size() > 1 &&
@@ -53,11 +50,11 @@ class Forms {
   }
 
  private:
-  Access access(std::size_t view, const Form& form, bool stages) const {
+  Access access(std::size_t view, const LoopForm& form, bool stages) const {
     const Signature::View& declared = signature_.views[view];
     if ((once_ & bit(view)) != 0) return Access::once;
     if (form.schedule == Schedule::tiles && !declared.is_output) return Access::tiled;
-    if (stages && declared.kind == Kind::plain && tensor::is_reread(signature_, view, once_)) {
+    if (stages && declared.kind == Kind::plain && is_reread(signature_, view, once_)) {
       return Access::staged;
     }
     if (form.width == 1) return Access::each;
@@ -74,15 +71,15 @@ class Forms {
   }
 
   void add(Schedule schedule, int width, bool stages) {
-    Form form{.schedule = schedule,
-              .width = width,
-              .rank = std::min(prebuilt_rank, tensor::WordLayout(signature_).max_rank()),
-              .nested = schedule != Schedule::tiles,
-              .ragged = schedule == Schedule::rows && width > 1};
+    LoopForm form{.schedule = schedule,
+                  .width = width,
+                  .rank = std::min(prebuilt_rank, WordLayout(signature_).max_rank()),
+                  .nested = schedule != Schedule::tiles,
+                  .ragged = schedule == Schedule::rows && width > 1};
     for (std::size_t view = 0; view < signature_.views.size(); ++view) {
       form.access.push_back(access(view, form, stages));
     }
-    form.unroll = tensor::deepest_unroll(signature_, form, bytes_);
+    form.unroll = deepest_unroll(signature_, form, bytes_);
     if (std::ranges::count(forms_, form) == 0) forms_.push_back(std::move(form));
   }
 
@@ -90,11 +87,11 @@ class Forms {
   Mask once_;
   int bytes_ = 1;
   std::vector<int> widths_ = {1};
-  std::vector<Form> forms_;
+  std::vector<LoopForm> forms_;
 };
 
 }  // namespace
 
-std::vector<Form> prebuilt_forms(const Program& program) { return Forms(program).list(); }
+std::vector<LoopForm> prebuilt_forms(const Program& program) { return LoopForms(program).list(); }
 
 }  // namespace warpwright::fusion

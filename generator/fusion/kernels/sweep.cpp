@@ -61,7 +61,7 @@ class Sweep {
     // A team beyond the end sweeps nothing, but still meets the others at barriers.
     count_ = select(is_live_, frame_.word(Word::inner_count), writer_.constant(0));
     head_ = writer_.constant(0);
-    if (const auto anchor = tensor::anchor_of(frame_.program.signature, form_)) {
+    if (const auto anchor = anchor_of(frame_.program.signature, form_)) {
       const Value element =
           ir::binary("udiv", origins_[*anchor], head_.like(frame_.element_bytes(*anchor)));
       head_ = minimum((head_ - element) & (step_ - 1), count_);
@@ -143,7 +143,7 @@ class Sweep {
           if (is_asynchronous) {
             writer_.assembly("void",
                              fmt::format("cp.async.{}.shared.global [$0], [$1], {};",
-                                         bytes == tensor::vector_bytes ? "cg" : "ca", bytes),
+                                         bytes == vector_bytes ? "cg" : "ca", bytes),
                              {ir::cast("trunc", to, "i32"), from});
           } else {
             const Value vector = ir::load(Space::global, from, packet_type(view), bytes);
@@ -246,7 +246,7 @@ class Sweep {
 
   Frame& frame_;
   ir::Writer& writer_;
-  const Form& form_;
+  const LoopForm& form_;
   bool by_rows_;
   int step_;  // The inner elements of a packet.
   Packets packets_;
@@ -258,7 +258,7 @@ class Sweep {
 
 // Left to itself, ptxas saves registers by issuing half of a trip's loads late, and spends them on
 // staged sweeps, which would rather have more blocks.
-int resident_threads(const Signature& signature, const Form& form) {
+int resident_threads(const Signature& signature, const LoopForm& form) {
   if (signature.weight > 200 || signature.views.size() > 4) return 0;
   const bool is_lean = !form.nested && !form.ragged && signature.weight <= 64;  // Else it spills.
   return form.has(Access::staged) && is_lean ? 1536 : 1024;
@@ -266,13 +266,13 @@ int resident_threads(const Signature& signature, const Form& form) {
 
 }  // namespace
 
-std::string write_sweep(const Program& program, const Form& form, const std::string& name) {
+std::string write_sweep(const Program& program, const LoopForm& form, const std::string& name) {
   Frame frame(program, form, name);
   Sweep(frame).write();
   if (form.schedule == Schedule::columns || program.reductions.empty()) {
-    return frame.module(tensor::block_threads);
+    return frame.module(block_threads);
   }
-  return frame.module(tensor::largest_team, resident_threads(program.signature, form));
+  return frame.module(largest_team, resident_threads(program.signature, form));
 }
 
 }  // namespace warpwright::fusion

@@ -28,7 +28,7 @@ class Tiles {
           {view, frame.element_bytes(view), memory_type({frame.program.type_of(view)})});
       widest = std::max(widest, views_.back().bytes);
     }
-    edge_ = tensor::tile_edge(widest);
+    edge_ = tile_edge(widest);
     for (Tiled& tiled : views_) {
       // A row is one bank longer than its elements, so that a column spreads over the banks.
       tiled.pitch = edge_ * tiled.bytes + std::max(tiled.bytes, bank_bytes);
@@ -47,7 +47,7 @@ class Tiles {
     const Value thread = frame_.special("tid.x") * width_;
     in_row_ = thread & (edge_ - 1);
     first_row_ = ir::binary("udiv", thread, thread.like(edge_));
-    row_step_ = tensor::block_threads * width_ / edge_;
+    row_step_ = block_threads * width_ / edge_;
     load_tile();
     frame_.barrier();
     writer_.when(corner_[along] + in_row_ < frame_.extent(along), [&] { compute_tile(); });
@@ -119,10 +119,10 @@ class Tiles {
 
 }  // namespace
 
-std::string write_tiles(const Program& program, const Form& form, const std::string& name) {
+std::string write_tiles(const Program& program, const LoopForm& form, const std::string& name) {
   Frame frame(program, form, name);
   Tiles(frame).write();
-  return frame.module(tensor::block_threads);
+  return frame.module(block_threads);
 }
 
 }  // namespace warpwright::fusion

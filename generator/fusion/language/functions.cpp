@@ -39,7 +39,7 @@ NodeId to_mean_type(Graph& graph, const Function&, const Arguments& call) {
 }
 
 NodeId cast(Graph& graph, const Function& function, const Arguments& call) {
-  return graph.cast(call.values[0], tensor::find_type(function.name)->code);
+  return graph.cast(call.values[0], find_type(function.name)->code);
 }
 
 NodeId cast_like(Graph& graph, const Function&, const Arguments& call) {
@@ -283,7 +283,7 @@ void check_arguments(const Graph& graph, const Function& function, Arguments& ar
 
 void scatter(Graph& graph, int target, Arguments arguments) {
   check_arguments(graph, built("scatter", 2, nullptr, Takes::axis), arguments);
-  if (graph.operands()[target].type == tensor::any_type) reject("scatter's output needs a type");
+  if (graph.operands()[target].type == any_type) reject("scatter's output needs a type");
   const int axis = arguments.axes->front();
   const NodeId index = place_indices(graph, arguments.values[1], {Kind::indices, -1, target, axis});
   graph.store({Kind::table, target, *graph.tensor_of(index), axis, true},

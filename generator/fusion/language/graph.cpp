@@ -6,7 +6,6 @@
 namespace warpwright::fusion {
 namespace {
 
-using tensor::TypeInfo;
 using Kind = Signature::View::Kind;
 
 constexpr std::size_t max_nodes = 2000;
@@ -34,12 +33,10 @@ Type common_type(Type a, Type b) {
   const auto holds_both = [&](const TypeInfo& type) {
     return can_hold(type, a.info()) && can_hold(type, b.info());
   };
-  return {std::ranges::find_if(tensor::types, holds_both)->code, a.is_weak};
+  return {std::ranges::find_if(types, holds_both)->code, a.is_weak};
 }
 
-Graph::Graph(std::vector<tensor::Declaration> operands) {
-  draft_.signature.operands = std::move(operands);
-}
+Graph::Graph(std::vector<Declaration> operands) { draft_.signature.operands = std::move(operands); }
 
 std::optional<std::int64_t> Graph::integer_literal(NodeId id) const {
   const Node& node = (*this)[id];
@@ -83,12 +80,12 @@ NodeId Graph::real(double value) {
 }
 
 NodeId Graph::operand(int index) {
-  const tensor::Declaration& declared = operands()[index];
+  const Declaration& declared = operands()[index];
   if (declared.kind != WW_OPERAND_TENSOR) {
     const ww_type code = declared.kind == WW_OPERAND_REAL ? WW_TYPE_F64 : WW_TYPE_I64;
     return add({.op = Op::scalar, .type = {code, true}, .slot = index});
   }
-  if (declared.type == tensor::any_type) {
+  if (declared.type == any_type) {
     reject("'", declared.name, "' is read before it is assigned, and so needs a type");
   }
   return add({Op::load, {declared.type}}, {.operand = index});

@@ -24,9 +24,9 @@ Type common_type(Type a, Type b);
 // Everything throws Rejection.
 class Graph {
  public:
-  explicit Graph(std::vector<tensor::Declaration> operands);
+  explicit Graph(std::vector<Declaration> operands);
 
-  const std::vector<tensor::Declaration>& operands() const { return draft_.signature.operands; }
+  const std::vector<Declaration>& operands() const { return draft_.signature.operands; }
   const Node& operator[](NodeId id) const { return draft_.nodes[id]; }
   Type type(NodeId id) const { return draft_.nodes[id].type; }
   std::optional<std::int64_t> integer_literal(NodeId id) const;

@@ -102,7 +102,7 @@ class Parser {
 
   std::optional<int> find_operand(std::string_view name) const {
     const auto& operands = graph_.operands();
-    const auto found = std::ranges::find(operands, name, &tensor::Declaration::name);
+    const auto found = std::ranges::find(operands, name, &Declaration::name);
     if (call_ != nullptr || found == operands.end()) return std::nullopt;
     return static_cast<int>(found - operands.begin());
   }
@@ -130,7 +130,7 @@ class Parser {
     }
     if (target) {
       const ww_type type = graph_.operands()[*target].type;
-      const NodeId stored = type != tensor::any_type ? graph_.cast(value, type) : value;
+      const NodeId stored = type != any_type ? graph_.cast(value, type) : value;
       // The store itself rounds to 16 bits.
       graph_.store({.operand = *target, .is_output = true},
                    {Type{type}.is_half() ? value : stored});
@@ -253,7 +253,7 @@ class Parser {
     expect("(");
     while (!accept(")")) {
       const std::string_view word = peek().text;
-      const tensor::TypeInfo* type = tensor::find_type(word);
+      const TypeInfo* type = find_type(word);
       if (at_assignment()) {
         keyword_argument(arguments);
       } else if (type != nullptr && peek(1).text != "(" && !mentions(word) && !find_operand(word)) {
@@ -322,8 +322,7 @@ class Parser {
 
 }  // namespace
 
-Program parse(std::string_view text, std::vector<tensor::Declaration> operands,
-              UnusedOperands unused) {
+Program parse(std::string_view text, std::vector<Declaration> operands, UnusedOperands unused) {
   if (text.size() > max_characters) {
     runtime::fail(WW_ERROR_INVALID_ARGUMENT, "the expression has ", text.size(),
                   " characters, but at most ", max_characters, " are allowed");
@@ -335,7 +334,7 @@ Program parse(std::string_view text, std::vector<tensor::Declaration> operands,
   } catch (const Rejection& rejection) {
     runtime::fail(WW_ERROR_INVALID_ARGUMENT, point_at(text, parser.place(), rejection.message));
   }
-  for (const tensor::Declaration& operand : graph.operands()) {
+  for (const Declaration& operand : graph.operands()) {
     if (unused == UnusedOperands::refused && !parser.mentions(operand.name)) {
       runtime::fail(WW_ERROR_INVALID_ARGUMENT, "the expression neither reads nor assigns to '",
                     operand.name, "'");

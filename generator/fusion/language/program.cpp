@@ -62,9 +62,9 @@ void operator|=(Signature::Uses& uses, const Signature::Uses& more) {
 int add_view(Signature& signature, const Signature::View& view) {
   const auto index = std::ranges::find(signature.views, view) - signature.views.begin();
   if (index == std::ssize(signature.views)) signature.views.push_back(view);
-  if (signature.views.size() > tensor::max_views) {
-    runtime::fail(WW_ERROR_UNSUPPORTED, "the expression reads and writes more than ",
-                  tensor::max_views, " tensors, counting each way of indexing one");
+  if (signature.views.size() > max_views) {
+    runtime::fail(WW_ERROR_UNSUPPORTED, "the expression reads and writes more than ", max_views,
+                  " tensors, counting each way of indexing one");
   }
   return static_cast<int>(index);
 }
@@ -138,7 +138,7 @@ Program finish(Program draft) {
         add_view(signature, draft.signature.views[draft.signature.outputs[index].view]),
         program.nodes[new_ids[value]].type.code};
     if (place >= 0) output.uses |= program.uses[new_ids[place]];
-    signature.weight += program.type_of(output.view) == tensor::any_type ? 150 : 2;
+    signature.weight += program.type_of(output.view) == any_type ? 150 : 2;
     signature.outputs.push_back(output);
   }
   return program;

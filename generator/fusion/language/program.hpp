@@ -4,21 +4,16 @@
 #include <array>
 #include <compare>
 
-#include "lib/tensor/signature.hpp"
+#include "lib/fusion/signature.hpp"
 
 namespace warpwright::fusion {
-
-using tensor::bit;
-using tensor::Category;
-using tensor::Mask;
-using tensor::Signature;
 
 // A value of f16 or bf16 is held as an f32, and is rounded only by `cast` and when it is stored.
 struct Type {
   ww_type code = WW_TYPE_BOOL;
   bool is_weak = false;  // A literal or a scalar, which adapts to the tensor that it meets.
 
-  const tensor::TypeInfo& info() const { return *tensor::find_type(code); }
+  const TypeInfo& info() const { return *find_type(code); }
   bool is(Category category) const { return info().category == category; }
   bool is_real() const { return is(Category::real); }
   bool is_integer() const { return is(Category::signed_integer) || is(Category::unsigned_integer); }

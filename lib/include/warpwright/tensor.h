@@ -6,7 +6,7 @@
  *   ww_evaluate(handle, "e = exp(x - max(x, axis=1)); y = e / sum(e, axis=1)", operands, 2, NULL,
  *               stream);
  *
- * docs/expressions.md describes the language. Every call here that takes a stream only launches
+ * docs/fusion.md describes the language. Every call here that takes a stream only launches
  * work into it, and a graph can capture it.
  */
 #ifndef WARPWRIGHT_TENSOR_H

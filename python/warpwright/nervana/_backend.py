@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _windows
 from .._array import Array
-from .._expressions import evaluate
+from .._fusion import evaluate
 from .._products import matmul
 from . import driver
 from ._operations import Operations

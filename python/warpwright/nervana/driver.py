@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
 from .._array import Array, stream_address
-from .._expressions import evaluate
+from .._fusion import evaluate
 
 Error = RuntimeError
 
