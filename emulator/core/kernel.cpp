@@ -4,7 +4,7 @@
 
 #include "asm/isa/isa.hpp"
 #include "asm/syntax/printer.hpp"
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {

@@ -18,6 +18,8 @@ constexpr int shortest_turn = 32, longest_turn = 512;  // Instructions.
 constexpr int idle_round_limit = 64;
 // Instructions without an event, before another cluster is let in that might bring one about.
 constexpr uint64_t admission_interval = 100'000;
+// About 35 µs. An H100 that switched processes hung when 100 µs of work followed the signal.
+constexpr uint32_t most_cycles_after_signal = 65'536;
 
 // SplitMix64. The standard distributions differ between libraries, and a seed must not.
 class Random {
@@ -50,6 +52,15 @@ std::string text(const Extent& index) {
   throw Error(Failure::check, fault.message, notes);
 }
 
+void limit_work_after_signal(const Step& step) {
+  const std::optional<uint32_t> signal = step.block().signal;
+  if (!signal || (step.warp.cycles_since_signal += step.cycles) <= most_cycles_after_signal) return;
+  throw Fault{fmt::format("the warp has run for over {} cycles since the next kernel was started",
+                          most_cycles_after_signal),
+              {{"its block gave the signal", signal},
+               {"that can hang a GPU that processes share: signal near the end, or not at all"}}};
+}
+
 void execute(Step& step, const Operation& operation) {
   Warp& warp = step.warp;
   const Dependencies& dependencies = operation.dependencies;
@@ -74,6 +85,7 @@ void execute(Step& step, const Operation& operation) {
     operation.handler(step);
   }
   if (!step.finished) return;
+  limit_work_after_signal(step);
   warp.scoreboard.issue(dependencies, step.lanes, step.offset, step.completes);
   const auto& observer = step.grid().settings.observer;
   if (observer && step.lanes != 0) observer(warp, operation, step.lanes);

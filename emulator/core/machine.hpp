@@ -100,6 +100,7 @@ struct Warp {
   std::optional<Barrier::Outcome> cluster_barrier;
   uint32_t barrier_result = 0;  // Of the last BAR.RED.
   const char* stalled_on = nullptr;
+  uint32_t cycles_since_signal = 0;  // The least that it has taken since its block's signal.
 };
 
 struct Block {
@@ -118,7 +119,8 @@ struct Block {
   int free_registers = 0;  // Per lane, summed over the warps that gave them up.
   std::array<Barrier, 16> barriers;
   std::map<uint32_t, TransactionBarrier> transaction_barriers;  // By address.
-  Clock retired;  // An exited warp counts as having arrived at every barrier.
+  Clock retired;                   // An exited warp counts as having arrived at every barrier.
+  std::optional<uint32_t> signal;  // The offset of the PREEXIT that let the next kernel start.
 };
 
 struct Cluster {

@@ -84,6 +84,7 @@ class Step {
   Taint guard_taint;
   Taint collected;
   bool finished = true;
+  uint32_t cycles = 1;              // The least that the instruction takes.
   std::optional<Moment> completes;  // Asynchronous work that this instruction's scoreboard counts.
 
  private:

@@ -102,9 +102,9 @@ void require_aligned(uint64_t address, uint32_t alignment) {
       fmt::format("address {:#x} is misaligned: it must be a multiple of {}", address, alignment)};
 }
 
-void ignore_memory_hints(Form& form) {
-  form.ignore({"E", "EF", "EL", "EU", "LU", "NA", "CONSTANT", "STRONG", "MMIO", "PRIVATE", "CTA",
-               "SM", "GPU", "SYS", "LTC64B", "LTC128B", "LTC256B", "BYPASS"});
+void ignore_memory_hints(Decoder& decoder) {
+  decoder.ignore({"E", "EF", "EL", "EU", "LU", "NA", "CONSTANT", "STRONG", "MMIO", "PRIVATE", "CTA",
+                  "SM", "GPU", "SYS", "LTC64B", "LTC128B", "LTC256B", "BYPASS"});
 }
 
 Words::Words(Step& step, Slot first, uint32_t bytes) {

@@ -1,7 +1,7 @@
 // From an address to its bytes, with every check that an access must pass.
 #pragma once
 
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 
@@ -42,7 +42,7 @@ class Accessor {
 void require_aligned(uint64_t address, uint32_t alignment);
 
 // Cache policies, scopes and memory orders, none of which matters without caches.
-void ignore_memory_hints(Form& form);
+void ignore_memory_hints(Decoder& decoder);
 
 // Registers, and their taint, to and from memory.
 class Words {

@@ -14,7 +14,7 @@ struct Type {
   int count = 1;
 };
 
-Type take_type(Form& form) {
+Type take_type(Decoder& decoder) {
   static constexpr Type types[] = {{"32", 4},
                                    {"S32", 4, true},
                                    {"64", 8},
@@ -30,21 +30,21 @@ Type take_type(Form& form) {
                                    {"BF16x4", 4, true, bf16, 2},
                                    {"BF16x8", 4, true, bf16, 4}};
   for (const Type& type : types) {
-    if (form.take(type.name)) return type;
+    if (decoder.take(type.name)) return type;
   }
   return types[0];
 }
 
 class Update {
  public:
-  explicit Update(Form& form)
-      : counts_(form.take("POPC")),
-        operation_(static_cast<Operation>(form.require(
+  explicit Update(Decoder& decoder)
+      : counts_(decoder.take("POPC")),
+        operation_(static_cast<Operation>(decoder.require(
             {"ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS", "CAST"}))),
-        type_(take_type(form)),
-        flushed_(form.take("FTZ")) {
-    form.ignore({"RN", "SPIN"});
-    if (type_.format && operation_ != add) form.refuse("with that operation on floats");
+        type_(take_type(decoder)),
+        flushed_(decoder.take("FTZ")) {
+    decoder.ignore({"RN", "SPIN"});
+    if (type_.format && operation_ != add) decoder.refuse("with that operation on floats");
   }
 
   const Type& type() const { return type_; }
@@ -155,18 +155,18 @@ void update_memory(Step& step, const Update& update, Space space, const WideLane
 }
 
 // ATOM [performed], old, [address], a, [b]. A reduction has no results.
-Handler atomic(Form& form) {
-  const char letter = form.opcode().back();
+Handler atomic(Decoder& decoder) {
+  const char letter = decoder.opcode().back();
   const Space space = letter == 'G'   ? Space::global
                       : letter == 'S' ? Space::shared
                                       : Space::generic;
-  const Update update(form);
-  ignore_memory_hints(form);
-  const Slot performed = form.optional_predicate_destination();
-  const Slot d = form.at(sass::OperandKind::memory) ? Slot() : form.destination();
-  const Address address = form.address(space != Space::shared);
-  const Source a = update.operand_count() > 0 ? form.integer() : Source();
-  const Source b = update.operand_count() > 1 ? form.integer() : Source();
+  const Update update(decoder);
+  ignore_memory_hints(decoder);
+  const Slot performed = decoder.optional_predicate_destination();
+  const Slot d = decoder.at(sass::OperandKind::memory) ? Slot() : decoder.destination();
+  const Address address = decoder.address(space != Space::shared);
+  const Source a = update.operand_count() > 0 ? decoder.integer() : Source();
+  const Source b = update.operand_count() > 1 ? decoder.integer() : Source();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
     for (int index = 0; index < update.type().count; ++index) {

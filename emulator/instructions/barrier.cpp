@@ -1,7 +1,7 @@
 // Barriers of a block and of a cluster, fences, and what orders one kernel after another.
 #include <fmt/core.h>
 
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -37,16 +37,16 @@ Barrier& block_barrier(Step& step, uint32_t index, uint32_t threads) {
 }
 
 // BAR.SYNC|ARV|RED index, [threads], [vote]
-Handler synchronize_block(Form& form) {
-  const bool waits = form.require({"ARV", "SYNC", "RED"}) != 0;
-  const int reduction = form.choose({"POPC", "AND", "OR"});
-  form.ignore({"DEFER_BLOCKING"});
-  const Source index = form.integer();
-  const bool counted = form.operands_left() > 0 && !form.at_predicate();
-  const Source threads = counted ? form.integer() : Source();
+Handler synchronize_block(Decoder& decoder) {
+  const bool waits = decoder.require({"ARV", "SYNC", "RED"}) != 0;
+  const int reduction = decoder.choose({"POPC", "AND", "OR"});
+  decoder.ignore({"DEFER_BLOCKING"});
+  const Source index = decoder.integer();
+  const bool counted = decoder.operands_left() > 0 && !decoder.at_predicate();
+  const Source threads = counted ? decoder.integer() : Source();
   // One register holds both numbers, if registers give both.
   const bool packed = !threads.slot.is_fixed() && threads.slot.index() == index.slot.index();
-  const Predicate vote = form.optional_predicate();
+  const Predicate vote = decoder.optional_predicate();
   return [=](Step& step) {
     Warp& warp = step.warp;
     if (!warp.at_barrier) {
@@ -65,7 +65,7 @@ Handler synchronize_block(Form& form) {
     if (!warp.block_barrier) return step.stall("a barrier");
     const auto& [clock, votes, voters] = *warp.block_barrier;
     warp.clock.join(clock);
-    if (reduction != Form::absent) {
+    if (reduction != Decoder::absent) {
       warp.barrier_result = std::array<uint32_t, 3>{votes, votes == voters, votes != 0}[reduction];
     }
     warp.block_barrier.reset();
@@ -73,16 +73,16 @@ Handler synchronize_block(Form& form) {
   };
 }
 
-Handler barrier_result(Form& form) {
-  form.require({"RESULT"});
-  const Slot d = form.destination(), holds = form.optional_predicate_destination();
+Handler barrier_result(Decoder& decoder) {
+  decoder.require({"RESULT"});
+  const Slot d = decoder.destination(), holds = decoder.optional_predicate_destination();
   return [=](Step& step) {
     step.write(d, broadcast(step.warp.barrier_result));
     step.set(holds, step.warp.barrier_result != 0 ? all_lanes : 0);
   };
 }
 
-Handler arrive_in_cluster(Form& /*form*/) {
+Handler arrive_in_cluster(Decoder& /*decoder*/) {
   return [](Step& step) {
     if (!converge(step)) return;
     Barrier& barrier = step.cluster().barrier;
@@ -95,7 +95,7 @@ Handler arrive_in_cluster(Form& /*form*/) {
   };
 }
 
-Handler wait_in_cluster(Form& /*form*/) {
+Handler wait_in_cluster(Decoder& /*decoder*/) {
   return [](Step& step) {
     if (!converge(step)) return;
     if (!step.warp.cluster_barrier) return step.stall("the cluster's barrier");
@@ -104,14 +104,26 @@ Handler wait_in_cluster(Form& /*form*/) {
   };
 }
 
-Handler wait_for_previous_kernel(Form& /*form*/) {
+Handler wait_for_previous_kernel(Decoder& /*decoder*/) {
   return [](Step& step) { step.warp.clock.see(previous_kernel); };
 }
 
-Handler fence_proxy(Form& form) {
-  form.require({"VIEW"});
-  form.require({"ASYNC"});
-  const bool covers_shared = form.choose({"S", "G"}) != 1;
+// The scheduler limits the work that may follow.
+Handler start_next_kernel(Decoder& /*decoder*/) {
+  return [](Step& step) {
+    if (!step.warp.clock.has_seen(previous_kernel)) {
+      throw Fault{"the next kernel is started while the previous one may still be running",
+                  {{"a kernel that signals and then waits can hang a GPU that processes share: put "
+                    "griddepcontrol.launch_dependents (PREEXIT) after griddepcontrol.wait"}}};
+    }
+    if (!step.block().signal) step.block().signal = step.offset;
+  };
+}
+
+Handler fence_proxy(Decoder& decoder) {
+  decoder.require({"VIEW"});
+  decoder.require({"ASYNC"});
+  const bool covers_shared = decoder.choose({"S", "G"}) != 1;
   return [=](Step& step) {
     if (!covers_shared) return;
     step.warp.clock.fence();
@@ -120,18 +132,18 @@ Handler fence_proxy(Form& form) {
 }
 
 // Emulated memory is sequentially consistent and has no caches, so these have nothing to do.
-Handler order_memory(Form& form) {
-  form.ignore({"SC", "ALL", "CTA", "SM", "GPU", "SYS", "VC", "IVALL", "E", "PF1", "PF2"});
-  if (form.at(OperandKind::memory)) form.address(true);
+Handler order_memory(Decoder& decoder) {
+  decoder.ignore({"SC", "ALL", "CTA", "SM", "GPU", "SYS", "VC", "IVALL", "E", "PF1", "PF2"});
+  if (decoder.at(OperandKind::memory)) decoder.address(true);
   return [](Step&) {};
 }
 
 // setmaxnreg: USETMAXREG.DEALLOC count, or USETMAXREG.TRY_ALLOC succeeded, count.
-Handler resize_registers(Form& form) {
-  const bool grows = form.require({"DEALLOC", "TRY_ALLOC"}) == 1;
-  form.require({"CTAPOOL"});
-  const Slot succeeded = form.optional_predicate_destination();
-  const auto count = static_cast<int>(form.immediate());
+Handler resize_registers(Decoder& decoder) {
+  const bool grows = decoder.require({"DEALLOC", "TRY_ALLOC"}) == 1;
+  decoder.require({"CTAPOOL"});
+  const Slot succeeded = decoder.optional_predicate_destination();
+  const auto count = static_cast<int>(decoder.immediate());
   return [=](Step& step) {
     const int more = count - step.warp.register_limit;
     if (grows ? more < 0 : more > 0) {
@@ -155,7 +167,7 @@ Opcodes barrier_opcodes() {
           {"UCGABAR_ARV", arrive_in_cluster},
           {"UCGABAR_WAIT", wait_in_cluster},
           {"ACQBULK", wait_for_previous_kernel},
-          {"PREEXIT", order_memory},
+          {"PREEXIT", start_next_kernel},
           {"FENCE", fence_proxy},
           {"MEMBAR", order_memory},
           {"ERRBAR", order_memory},

@@ -31,9 +31,9 @@ Taint taint_of_bits(const Lanes& bits, const Step& step) {
 
 // For an instruction that only moves the bits of a and c around, as `control` says.
 template <typename Function>
-Handler rearrange(Form& form, Function function) {
-  const Slot d = form.destination();
-  const Source a = form.integer(), control = form.integer(), c = form.integer();
+Handler rearrange(Decoder& decoder, Function function) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), control = decoder.integer(), c = decoder.integer();
   return [=](Step& step) {
     const Lanes how = step.read(control);
     const Lanes result = each_lane(function, step.read(a), how, step.read(c));
@@ -45,13 +45,13 @@ Handler rearrange(Form& form, Function function) {
 }
 
 // LOP3 [nonzero], d, a, b, c, table, other
-Handler logic(Form& form) {
-  form.require({"LUT"});
-  const bool conjunction = form.take("PAND");
-  const Slot nonzero = form.optional_predicate_destination(), d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
-  const uint32_t table = form.immediate();
-  const Predicate other = form.optional_predicate(false);
+Handler logic(Decoder& decoder) {
+  decoder.require({"LUT"});
+  const bool conjunction = decoder.take("PAND");
+  const Slot nonzero = decoder.optional_predicate_destination(), d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  const uint32_t table = decoder.immediate();
+  const Predicate other = decoder.optional_predicate(false);
   return [=](Step& step) {
     const Lanes x = step.read(a), y = step.read(b), z = step.read(c);
     const Lanes result = each_lane([&](auto... bits) { return look_up(table, bits...); }, x, y, z);
@@ -74,12 +74,13 @@ Handler logic(Form& form) {
 }
 
 // SHF d, low, count, high: one word of the shifted pair.
-Handler funnel_shift(Form& form) {
-  const bool right = form.require({"L", "R"}) == 1, wrap = form.take("W"), high = form.take("HI");
-  const int type = form.require({"U32", "S32", "U64", "S64"});
+Handler funnel_shift(Decoder& decoder) {
+  const bool right = decoder.require({"L", "R"}) == 1, wrap = decoder.take("W"),
+             high = decoder.take("HI");
+  const int type = decoder.require({"U32", "S32", "U64", "S64"});
   const bool is_signed = type % 2 == 1;
   const uint32_t width = type < 2 ? 32 : 64;
-  return rearrange(form, [=](uint32_t low, uint32_t count, uint64_t above) {
+  return rearrange(decoder, [=](uint32_t low, uint32_t count, uint64_t above) {
     count = wrap ? count % width : std::min(count, width);
     const uint64_t pair = above << 32 | low;
     const uint64_t sign = is_signed && right ? 0 - (pair >> 63) : 0;
@@ -90,8 +91,8 @@ Handler funnel_shift(Form& form) {
 }
 
 // Each digit of the selector names a byte of c:a; 8 more asks for that byte's sign.
-Handler permute(Form& form) {
-  return rearrange(form, [](uint32_t a, uint32_t selector, uint64_t c) {
+Handler permute(Decoder& decoder) {
+  return rearrange(decoder, [](uint32_t a, uint32_t selector, uint64_t c) {
     uint32_t result = 0;
     for (int i = 0; i < 4; ++i, selector >>= 4) {
       uint32_t byte = (c << 32 | a) >> (8 * (selector & 7)) & 0xff;
@@ -106,50 +107,50 @@ uint32_t bit_count(uint32_t count, bool wrap) { return wrap ? count % 32 : std::
 uint32_t low_bits(uint32_t count) { return (uint64_t{1} << count) - 1; }
 
 template <typename Function>
-Handler unary(Form& form, Function function) {
-  const Slot d = form.destination();
-  const Source a = form.integer();
+Handler unary(Decoder& decoder, Function function) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) { step.write(d, each_lane(function, step.read(a))); };
 }
 
 template <typename Function>
-Handler binary(Form& form, Function function) {
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer();
+Handler binary(Decoder& decoder, Function function) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer();
   return [=](Step& step) { step.write(d, each_lane(function, step.read(a), step.read(b))); };
 }
 
-Handler extend_field(Form& form) {
-  const bool wrap = form.take("W"), is_signed = !form.take("U32");
-  return binary(form, [=](uint32_t value, uint32_t count) {
+Handler extend_field(Decoder& decoder) {
+  const bool wrap = decoder.take("W"), is_signed = !decoder.take("U32");
+  return binary(decoder, [=](uint32_t value, uint32_t count) {
     const uint32_t field = low_bits(bit_count(count, wrap));
     const bool negative = is_signed && (value & field & ~(field >> 1)) != 0;
     return negative ? value | ~field : value & field;
   });
 }
 
-Handler bit_mask(Form& form) {
-  const bool wrap = form.take("W");
-  return binary(form, [=](uint32_t first, uint32_t count) {
+Handler bit_mask(Decoder& decoder) {
+  const bool wrap = decoder.take("W");
+  return binary(decoder, [=](uint32_t first, uint32_t count) {
     return uint64_t{low_bits(bit_count(count, wrap))} << bit_count(first, wrap);
   });
 }
 
-Handler population(Form& form) {
-  return unary(form, [](uint32_t value) { return std::popcount(value); });
+Handler population(Decoder& decoder) {
+  return unary(decoder, [](uint32_t value) { return std::popcount(value); });
 }
 
-Handler leading_one(Form& form) {
-  const bool is_signed = !form.take("U32"), from_top = form.take("SH");
-  return unary(form, [=](uint32_t value) {
+Handler leading_one(Decoder& decoder) {
+  const bool is_signed = !decoder.take("U32"), from_top = decoder.take("SH");
+  return unary(decoder, [=](uint32_t value) {
     if (is_signed && value >> 31 != 0) value = ~value;
     if (value == 0) return -1;
     return from_top ? std::countl_zero(value) : 31 - std::countl_zero(value);
   });
 }
 
-Handler reverse(Form& form) {
-  return unary(form, [](uint32_t value) {
+Handler reverse(Decoder& decoder) {
+  return unary(decoder, [](uint32_t value) {
     uint32_t reversed = 0;
     for (const int bit : LanesOf(value)) reversed |= 0x80000000U >> bit;
     return reversed;

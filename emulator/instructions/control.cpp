@@ -1,6 +1,6 @@
 // Branches, calls, convergence and waiting on scoreboards.
 #include "asm/isa/isa.hpp"
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -29,10 +29,10 @@ void wait_for(Step& step, int meeting, LaneMask members) {
 }
 
 // BRA.DIV and BRA.CONV ask whether the lanes of a mask are all on this path.
-Handler branch_on_convergence(Form& form, bool when_converged) {
-  const Predicate condition = form.optional_predicate();
-  const Source mask = form.at(OperandKind::reg) ? form.integer() : Source{.flip = all_lanes};
-  const uint32_t target = form.target();
+Handler branch_on_convergence(Decoder& decoder, bool when_converged) {
+  const Predicate condition = decoder.optional_predicate();
+  const Source mask = decoder.at(OperandKind::reg) ? decoder.integer() : Source{.flip = all_lanes};
+  const uint32_t target = decoder.target();
   return [=](Step& step) {
     const Paths& paths = step.warp.paths;
     const bool converged = (step.scalar(mask) & paths.live()) == paths.lanes();
@@ -40,14 +40,14 @@ Handler branch_on_convergence(Form& form, bool when_converged) {
   };
 }
 
-Handler branch(Form& form) {
-  if (const int test = form.choose({"DIV", "CONV"}); test != Form::absent) {
-    return branch_on_convergence(form, test == 1);
+Handler branch(Decoder& decoder) {
+  if (const int test = decoder.choose({"DIV", "CONV"}); test != Decoder::absent) {
+    return branch_on_convergence(decoder, test == 1);
   }
-  const bool together = form.take("U"), any = form.take("ANY");
-  form.ignore({"REL", "NOINC"});
-  const Predicate condition = form.optional_predicate();
-  const uint32_t target = form.target();
+  const bool together = decoder.take("U"), any = decoder.take("ANY");
+  decoder.ignore({"REL", "NOINC"});
+  const Predicate condition = decoder.optional_predicate();
+  const uint32_t target = decoder.target();
   return [=](Step& step) {
     LaneMask taken = lanes_taking(step, condition);
     const LaneMask path = step.warp.paths.lanes();
@@ -57,12 +57,12 @@ Handler branch(Form& form) {
 }
 
 // Goes to a register plus a place in the code, or plus a distance from the next instruction.
-Handler branch_indirectly(Form& form) {
-  form.ignore({"REL", "NODEC", "NOINC"});
-  const Predicate condition = form.optional_predicate();
-  const Source place = form.integer();
-  const bool relative = form.at(OperandKind::integer);
-  const uint32_t base = relative ? form.immediate() : form.target();
+Handler branch_indirectly(Decoder& decoder) {
+  decoder.ignore({"REL", "NODEC", "NOINC"});
+  const Predicate condition = decoder.optional_predicate();
+  const Source place = decoder.integer();
+  const bool relative = decoder.at(OperandKind::integer);
+  const uint32_t base = relative ? decoder.immediate() : decoder.target();
   return [=](Step& step) {
     step.require_defined(step.taint_of(place), "is used as a branch target");
     const Lanes places = step.read(place);
@@ -77,62 +77,63 @@ Handler branch_indirectly(Form& form) {
 }
 
 // A call is a branch: the caller has saved the return address.
-Handler call(Form& form) {
-  if (form.take("ABS")) {
+Handler call(Decoder& decoder) {
+  if (decoder.take("ABS")) {
     throw Fault{"the emulator cannot call a function that lies outside the kernel's code",
                 {{"printf, malloc and a failed assert do that, and so does code built with -G"}}};
   }
-  const bool through_pointer = form.at(OperandKind::reg) && !form.at_predicate();
-  return through_pointer ? branch_indirectly(form) : branch(form);
+  const bool through_pointer = decoder.at(OperandKind::reg) && !decoder.at_predicate();
+  return through_pointer ? branch_indirectly(decoder) : branch(decoder);
 }
 
 // A place in the code is its offset, as for CALL.REL.
-Handler take_address(Form& form) {
-  const Slot d = form.destination();
-  const uint32_t target = form.target();
+Handler take_address(Decoder& decoder) {
+  const Slot d = decoder.destination();
+  const uint32_t target = decoder.target();
   return [=](Step& step) {
     step.write(d, broadcast(target));
     step.write(d + 1, broadcast(0));
   };
 }
 
-Handler exit(Form& form) {
-  const Predicate condition = form.optional_predicate();
+Handler exit(Decoder& decoder) {
+  const Predicate condition = decoder.optional_predicate();
   return [=](Step& step) { step.warp.paths.exit(lanes_taking(step, condition)); };
 }
 
-int convergence_barrier(Form& form) {
-  const auto& barrier = form.operand(OperandKind::reg).base;
-  if (!barrier || barrier->file != sass::RegisterFile::barrier) form.refuse("without a barrier");
+int convergence_barrier(Decoder& decoder) {
+  const auto& barrier = decoder.operand(OperandKind::reg).base;
+  if (!barrier || barrier->file != sass::RegisterFile::barrier) decoder.refuse("without a barrier");
   return barrier->index;
 }
 
-Handler open_region(Form& form) {
-  const int barrier = convergence_barrier(form);
-  form.target();
+Handler open_region(Decoder& decoder) {
+  const int barrier = convergence_barrier(decoder);
+  decoder.target();
   return [=](Step& step) { step.warp.paths.set_members(barrier, step.lanes, step.lanes); };
 }
 
-Handler close_region(Form& form) {
-  const int barrier = convergence_barrier(form);
+Handler close_region(Decoder& decoder) {
+  const int barrier = convergence_barrier(decoder);
   return [=](Step& step) { wait_for(step, barrier, step.warp.paths.members(barrier)); };
 }
 
-Handler leave_region(Form& form) {
-  const Predicate condition = form.optional_predicate();
-  const int barrier = convergence_barrier(form);
+Handler leave_region(Decoder& decoder) {
+  const Predicate condition = decoder.optional_predicate();
+  const int barrier = convergence_barrier(decoder);
   return [=](Step& step) { step.warp.paths.leave(barrier, lanes_taking(step, condition)); };
 }
 
 // A function that uses a convergence barrier saves its caller's members in a register.
-Handler move_members(Form& form) {
-  form.require({"32"});
-  form.ignore({"CLEAR"});
-  const sass::Operand to = form.operand(OperandKind::reg), from = form.operand(OperandKind::reg);
+Handler move_members(Decoder& decoder) {
+  decoder.require({"32"});
+  decoder.ignore({"CLEAR"});
+  const sass::Operand to = decoder.operand(OperandKind::reg),
+                      from = decoder.operand(OperandKind::reg);
   const sass::Register target = to.base.value_or(sass::Register()),
                        source = from.base.value_or(sass::Register());
   const bool saves = source.file == sass::RegisterFile::barrier;
-  if (saves == (target.file == sass::RegisterFile::barrier)) form.refuse("between two barriers");
+  if (saves == (target.file == sass::RegisterFile::barrier)) decoder.refuse("between two barriers");
   return [=](Step& step) {
     Paths& paths = step.warp.paths;
     if (saves) return step.write(Slot(target), broadcast(paths.members(source.index)));
@@ -142,25 +143,26 @@ Handler move_members(Form& form) {
   };
 }
 
-Handler synchronize_warp(Form& form) {
-  const bool collective = form.take("COLLECTIVE");
-  const Source mask = form.take("ALL") ? Source{.flip = all_lanes} : form.integer();
-  if (collective) form.target();
+Handler synchronize_warp(Decoder& decoder) {
+  const bool collective = decoder.take("COLLECTIVE");
+  const Source mask = decoder.take("ALL") ? Source{.flip = all_lanes} : decoder.integer();
+  if (collective) decoder.target();
   return [=](Step& step) { wait_for(step, Paths::warp_sync, step.scalar(mask)); };
 }
 
-Handler yield(Form& form) {
-  form.ignore({"SYNCS"});
-  if (form.opcode() == "NANOSLEEP") form.integer();
+Handler yield(Decoder& decoder) {
+  decoder.ignore({"SYNCS"});
+  if (decoder.opcode() == "NANOSLEEP") decoder.integer();
   return [](Step& step) { step.warp.paths.yield(); };
 }
 
 // DEPBAR.LE SBn, count, {others}
-Handler wait_for_scoreboard(Form& form) {
-  const bool counted = form.take("LE");
-  const int scoreboard = counted ? form.keyword().back() - '0' : 0;
-  const uint32_t outstanding = counted ? form.immediate() : 0;
-  const uint32_t others = form.at(OperandKind::set) ? form.operand(OperandKind::set).value : 0;
+Handler wait_for_scoreboard(Decoder& decoder) {
+  const bool counted = decoder.take("LE");
+  const int scoreboard = counted ? decoder.keyword().back() - '0' : 0;
+  const uint32_t outstanding = counted ? decoder.immediate() : 0;
+  const uint32_t others =
+      decoder.at(OperandKind::set) ? decoder.operand(OperandKind::set).value : 0;
   return [=](Step& step) {
     Warp& warp = step.warp;
     if (counted) warp.scoreboard.wait(scoreboard, outstanding, warp.clock);
@@ -168,13 +170,13 @@ Handler wait_for_scoreboard(Form& form) {
   };
 }
 
-Handler trap(Form& form) {
-  form.require({"TRAP"});
-  if (form.operands_left() > 0) form.immediate();
+Handler trap(Decoder& decoder) {
+  decoder.require({"TRAP"});
+  if (decoder.operands_left() > 0) decoder.immediate();
   return [](Step&) { throw Fault{"the kernel executed a trap"}; };
 }
 
-Handler nothing(Form& /*form*/) {
+Handler nothing(Decoder& /*decoder*/) {
   return [](Step&) {};
 }
 

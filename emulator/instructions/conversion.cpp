@@ -9,23 +9,24 @@ struct IntegerType {
   bool is_signed;
 };
 
-IntegerType take_integer_type(Form& form) {
-  const int type = form.choose({"U8", "S8", "U16", "S16", "U32", "S32", "U64", "S64"}, 5);
+IntegerType take_integer_type(Decoder& decoder) {
+  const int type = decoder.choose({"U8", "S8", "U16", "S16", "U32", "S32", "U64", "S64"}, 5);
   return {8 << (type / 2), type % 2 == 1};
 }
 
-Format take_format(Form& form) {
-  return std::array{f32, f64, f16, bf16}[form.choose({"F32", "F64", "F16", "BF16"}, 0)];
+Format take_format(Decoder& decoder) {
+  return std::array{f32, f64, f16, bf16}[decoder.choose({"F32", "F64", "F16", "BF16"}, 0)];
 }
 
 // A source of 8 to 64 bits; a narrow one may be any part of its register.
 class Field {
  public:
-  Field(Form& form, int bits, std::optional<Format> format)
+  Field(Decoder& decoder, int bits, std::optional<Format> format)
       : format_(format),
         bytes_(bits / 8),
-        first_byte_(form.choose_suffix({"B0", "B1", "B2", "B3"}, form.take_suffix("H1") ? 2 : 0)),
-        source_(format ? form.real(format->immediate()) : form.integer()) {}
+        first_byte_(
+            decoder.choose_suffix({"B0", "B1", "B2", "B3"}, decoder.take_suffix("H1") ? 2 : 0)),
+        source_(format ? decoder.real(format->immediate()) : decoder.integer()) {}
 
   WideLanes read(Step& step) const {
     if (format_ && bytes_ >= 4) return read_keeping_nan(step, source_, *format_);
@@ -45,10 +46,11 @@ class Field {
 };
 
 // `d, a`, where `function` converts one lane's bits.
-Handler convert(Form& form, int result_bits, int source_bits, std::optional<Format> source_format,
+Handler convert(Decoder& decoder, int result_bits, int source_bits,
+                std::optional<Format> source_format,
                 const std::function<uint64_t(uint64_t)>& function) {
-  const Slot d = form.destination();
-  const Field a(form, source_bits, source_format);
+  const Slot d = decoder.destination();
+  const Field a(decoder, source_bits, source_format);
   return [=](Step& step) {
     const auto results = each_lane<WideLanes>(function, a.read(step));
     if (result_bits == 64) return step.write_wide(d, results);
@@ -56,11 +58,11 @@ Handler convert(Form& form, int result_bits, int source_bits, std::optional<Form
   };
 }
 
-Handler integer_to_float(Form& form) {
-  const Format format = take_format(form);
-  const IntegerType type = take_integer_type(form);
-  const Rounding rounding = take_rounding(form);
-  return convert(form, format.bits(), type.bits, std::nullopt, [=](uint64_t bits) {
+Handler integer_to_float(Decoder& decoder) {
+  const Format format = take_format(decoder);
+  const IntegerType type = take_integer_type(decoder);
+  const Rounding rounding = take_rounding(decoder);
+  return convert(decoder, format.bits(), type.bits, std::nullopt, [=](uint64_t bits) {
     const uint64_t sign = uint64_t{1} << (type.bits - 1);
     const bool negative = type.is_signed && (bits & sign) != 0;
     return encode(negative, negative ? 2 * sign - bits : bits, 0, format, rounding);
@@ -69,10 +71,10 @@ Handler integer_to_float(Form& form) {
 
 // Decodes and rounds to a whole number, as F2I's and FRND's modifiers say.
 struct WholeNumber {
-  explicit WholeNumber(Form& form)
-      : format(take_format(form)),
-        flushed(form.take("FTZ")),
-        direction(form.choose({"ROUND", "FLOOR", "CEIL", "TRUNC"}, 0)) {}
+  explicit WholeNumber(Decoder& decoder)
+      : format(take_format(decoder)),
+        flushed(decoder.take("FTZ")),
+        direction(decoder.choose({"ROUND", "FLOOR", "CEIL", "TRUNC"}, 0)) {}
 
   double operator()(uint64_t bits) const {
     const double value = decode(flushed ? flush(bits, format) : bits, format);
@@ -85,14 +87,14 @@ struct WholeNumber {
   int direction;
 };
 
-Handler float_to_integer(Form& form) {
-  const WholeNumber whole(form);
-  const IntegerType type = take_integer_type(form);
+Handler float_to_integer(Decoder& decoder) {
+  const WholeNumber whole(decoder);
+  const IntegerType type = take_integer_type(decoder);
   const uint64_t sign = uint64_t{1} << (type.bits - 1);
-  const uint64_t for_nan = form.take("NTZ") ? 0 : sign;
+  const uint64_t for_nan = decoder.take("NTZ") ? 0 : sign;
   const uint64_t highest = type.is_signed ? sign - 1 : 2 * sign - 1;
   const double limit = std::ldexp(1, type.bits - (type.is_signed ? 1 : 0));
-  return convert(form, type.bits, whole.format.bits(), whole.format, [=](uint64_t bits) {
+  return convert(decoder, type.bits, whole.format.bits(), whole.format, [=](uint64_t bits) {
     const double value = whole(bits);
     if (std::isnan(value)) return for_nan;
     if (value >= limit) return highest;
@@ -109,19 +111,19 @@ uint64_t recode(double value, uint64_t bits, Format from, Format to, Rounding ro
   return (std::signbit(value) ? to.sign() : 0) | to.infinity() | payload >> (64 - to.fraction_bits);
 }
 
-Handler round_to_whole(Form& form) {
-  const WholeNumber whole(form);
+Handler round_to_whole(Decoder& decoder) {
+  const WholeNumber whole(decoder);
   const Format format = whole.format;
-  return convert(form, format.bits(), format.bits(), format, [=](uint64_t bits) {
+  return convert(decoder, format.bits(), format.bits(), format, [=](uint64_t bits) {
     return recode(whole(bits), bits, format, format, Rounding::nearest);
   });
 }
 
-Handler float_to_float(Form& form) {
-  const Format to = take_format(form), from = take_format(form);
-  const Rounding rounding = take_rounding(form);
-  const bool flushed = form.take("FTZ");
-  return convert(form, to.bits(), from.bits(), from, [=](uint64_t bits) {
+Handler float_to_float(Decoder& decoder) {
+  const Format to = take_format(decoder), from = take_format(decoder);
+  const Rounding rounding = take_rounding(decoder);
+  const bool flushed = decoder.take("FTZ");
+  return convert(decoder, to.bits(), from.bits(), from, [=](uint64_t bits) {
     if (flushed && from == f32) bits = flush(bits, f32);
     const double value = decode(bits, from);
     const bool flushes_result = flushed && to != f64;
@@ -132,17 +134,17 @@ Handler float_to_float(Form& form) {
 
 // F2FP converts two numbers and packs them. Its name says where they come from: a and b (PACK_AB),
 // or the two narrow parts of b (UNPACK_B). MERGE_C fills the upper half with c's lower one.
-Handler convert_pair(Form& form) {
+Handler convert_pair(Decoder& decoder) {
   const auto format = [&] {
-    return std::array{f32, f16, bf16, tf32, e4m3, e5m2}[form.require(
+    return std::array{f32, f16, bf16, tf32, e4m3, e5m2}[decoder.require(
         {"F32", "F16", "BF16", "TF32", "E4M3", "E5M2"})];
   };
   const Format to = format(), from = format();
   const int layout =
-      form.require({"PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C", "PACK_B"});
-  const bool finite = form.take("SATFINITE"), relu = form.take("RELU");
-  const Rounding rounding = take_rounding(form);
-  const Slot d = form.destination();
+      decoder.require({"PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C", "PACK_B"});
+  const bool finite = decoder.take("SATFINITE"), relu = decoder.take("RELU");
+  const Rounding rounding = take_rounding(decoder);
+  const Slot d = decoder.destination();
 
   struct Part {
     Source source;
@@ -150,13 +152,13 @@ Handler convert_pair(Form& form) {
   };
   std::vector<Part> parts;
   const int from_bytes = from.bits() / 8, to_bytes = to == tf32 ? 4 : to.bits() / 8;
-  if (layout < 2) parts.push_back({form.real(), 0, from_bytes, to_bytes});
-  const int first_byte = form.take_suffix("H1") ? 2 : 0;
-  const Source b = from == f32 ? form.real() : form.integer();
+  if (layout < 2) parts.push_back({decoder.real(), 0, from_bytes, to_bytes});
+  const int first_byte = decoder.take_suffix("H1") ? 2 : 0;
+  const Source b = from == f32 ? decoder.real() : decoder.integer();
   parts.push_back({b, first_byte, from_bytes, 0});
   if (layout == 2 || layout == 3)
     parts.push_back({b, first_byte + from_bytes, from_bytes, to_bytes});
-  const Source c = layout % 2 == 1 ? form.integer() : Source();
+  const Source c = layout % 2 == 1 ? decoder.integer() : Source();
 
   const auto narrow = [=](uint32_t bits) {
     double value = decode(bits, from);
@@ -183,16 +185,16 @@ Handler convert_pair(Form& form) {
 }
 
 // I2I narrows a. I2IP and F2IP pack the narrowed b and a below the rest of c. All saturate.
-Handler narrow_integers(Form& form) {
-  const bool packs = form.opcode().ends_with("P"), from_real = form.opcode() == "F2IP";
-  const IntegerType type = take_integer_type(form);
-  const WholeNumber whole(form);
-  form.require({from_real ? "NTZ" : "SAT"});
-  form.take("S32");
-  const Slot d = form.destination();
-  const auto number = [&] { return from_real ? form.real() : form.integer(); };
+Handler narrow_integers(Decoder& decoder) {
+  const bool packs = decoder.opcode().ends_with("P"), from_real = decoder.opcode() == "F2IP";
+  const IntegerType type = take_integer_type(decoder);
+  const WholeNumber whole(decoder);
+  decoder.require({from_real ? "NTZ" : "SAT"});
+  decoder.take("S32");
+  const Slot d = decoder.destination();
+  const auto number = [&] { return from_real ? decoder.real() : decoder.integer(); };
   const Source a = packs ? number() : Source(), b = number();
-  const Source c = packs ? form.integer() : Source();
+  const Source c = packs ? decoder.integer() : Source();
   const int range = 1 << type.bits, least = type.is_signed ? -range / 2 : 0;
   const auto narrow = [=](uint32_t bits) {
     const double value = from_real ? whole(bits) : static_cast<int>(bits);

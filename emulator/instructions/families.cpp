@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -20,14 +20,14 @@ Opcodes all_opcodes() {
 
 Handler bind(const sass::Instruction& instruction) {
   static const Opcodes opcodes = all_opcodes();
-  Form form(instruction);
-  const auto opcode = std::ranges::find(opcodes, form.opcode(), &Opcode::name);
+  Decoder decoder(instruction);
+  const auto opcode = std::ranges::find(opcodes, decoder.opcode(), &Opcode::name);
   if (opcode == opcodes.end()) {
-    throw Fault{fmt::format("the emulator does not know the instruction {}", form.opcode()),
+    throw Fault{fmt::format("the emulator does not know the instruction {}", decoder.opcode()),
                 {{"docs/emulator.md lists those it knows, and says how to add one"}}};
   }
-  Handler handler = opcode->bind(form);
-  form.finish();
+  Handler handler = opcode->bind(decoder);
+  decoder.finish();
   return handler;
 }
 

@@ -21,25 +21,25 @@ double single(uint32_t bits, bool flushed) { return as_float(flushed ? flush(bit
 // The operands of a * b + c. Adding is multiplying by 1; multiplying adds the zero that leaves
 // either zero as it is.
 struct Terms {
-  Terms(Form& form, Format format, Rounding rounding) : a(form.real(format.immediate())) {
-    const std::string_view kind = form.opcode().substr(1);
+  Terms(Decoder& decoder, Format format, Rounding rounding) : a(decoder.real(format.immediate())) {
+    const std::string_view kind = decoder.opcode().substr(1);
     const auto number = [&](double value) {
       return Source{.kind = Source::Kind::immediate, .value = encode(value, format)};
     };
-    b = kind == "ADD" ? number(1) : form.real(format.immediate());
+    b = kind == "ADD" ? number(1) : decoder.real(format.immediate());
     c = kind == "MUL" ? number(rounding == Rounding::down ? 0.0 : -0.0)
-                      : form.real(format.immediate());
+                      : decoder.real(format.immediate());
   }
 
   Source a, b, c;
 };
 
-Handler single_arithmetic(Form& form) {
-  const Rounding rounding = take_rounding(form);
-  const bool flushed = form.take("FTZ"), saturated = form.take("SAT");
-  const int scale = form.choose({"D8", "D4", "D2", "M1", "M2", "M4", "M8"}, 3) - 3;
-  const Slot d = form.destination();
-  const Terms terms(form, f32, rounding);
+Handler single_arithmetic(Decoder& decoder) {
+  const Rounding rounding = take_rounding(decoder);
+  const bool flushed = decoder.take("FTZ"), saturated = decoder.take("SAT");
+  const int scale = decoder.choose({"D8", "D4", "D2", "M1", "M2", "M4", "M8"}, 3) - 3;
+  const Slot d = decoder.destination();
+  const Terms terms(decoder, f32, rounding);
   if (rounding == Rounding::nearest && !flushed && !saturated && scale == 0) {
     return [=](Step& step) {
       Lanes result;
@@ -58,11 +58,11 @@ Handler single_arithmetic(Form& form) {
   };
 }
 
-Handler single_extremum(Form& form) {
-  const bool flushed = form.take("FTZ"), propagate_nan = form.take("NAN");
-  const Slot d = form.destination();
-  const Source a = form.real(), b = form.real();
-  const Predicate minimum = form.predicate();
+Handler single_extremum(Decoder& decoder) {
+  const bool flushed = decoder.take("FTZ"), propagate_nan = decoder.take("NAN");
+  const Slot d = decoder.destination();
+  const Source a = decoder.real(), b = decoder.real();
+  const Predicate minimum = decoder.predicate();
   const auto choose = [=](uint32_t a, uint32_t b, uint32_t minimum) {
     return encode(extremum(single(a, flushed), single(b, flushed), minimum, propagate_nan), f32);
   };
@@ -79,12 +79,12 @@ LaneMask compare_singles(const Lanes& a, const Lanes& b, int relations, bool flu
       a, b);
 }
 
-Handler single_compare(Form& form) {
-  const int relations = take_relations(form);
-  const bool flushed = form.take("FTZ");
-  const Comparison comparison(form);
-  const Source a = form.real(), b = form.real();
-  const Predicate other = form.predicate();
+Handler single_compare(Decoder& decoder) {
+  const int relations = take_relations(decoder);
+  const bool flushed = decoder.take("FTZ");
+  const Comparison comparison(decoder);
+  const Source a = decoder.real(), b = decoder.real();
+  const Predicate other = decoder.predicate();
   return [=](Step& step) {
     const LaneMask outcome = compare_singles(step.read(a), step.read(b), relations, flushed);
     comparison.finish(step, outcome, ~outcome, other);
@@ -92,14 +92,14 @@ Handler single_compare(Form& form) {
 }
 
 // FSET.BF gives 1.0 or 0.0.
-Handler single_set(Form& form) {
-  form.require({"BF"});
-  form.require({"AND"});
-  const int relations = take_relations(form);
-  const bool flushed = form.take("FTZ");
-  const Slot d = form.destination();
-  const Source a = form.real(), b = form.real();
-  const Predicate other = form.predicate();
+Handler single_set(Decoder& decoder) {
+  decoder.require({"BF"});
+  decoder.require({"AND"});
+  const int relations = take_relations(decoder);
+  const bool flushed = decoder.take("FTZ");
+  const Slot d = decoder.destination();
+  const Source a = decoder.real(), b = decoder.real();
+  const Predicate other = decoder.predicate();
   return [=](Step& step) {
     const LaneMask outcome =
         compare_singles(step.read(a), step.read(b), relations, flushed) & step.test(other);
@@ -109,9 +109,9 @@ Handler single_set(Form& form) {
 
 // FCHK asks whether a division needs its slow path. That path is right for all inputs, so this may
 // choose it more often than silicon does.
-Handler check_division(Form& form) {
-  const Slot slow = form.predicate().slot;
-  const Source a = form.real(), b = form.real();
+Handler check_division(Decoder& decoder) {
+  const Slot slow = decoder.predicate().slot;
+  const Source a = decoder.real(), b = decoder.real();
   const auto extreme = [](uint32_t bits) {
     const float magnitude = std::abs(as_float(bits));
     return !(magnitude > 0x1p-60F && magnitude < 0x1p60F);
@@ -122,12 +122,12 @@ Handler check_division(Form& form) {
 }
 
 // MUFU. Silicon approximates these; here they are rounded from double precision.
-Handler special_function(Form& form) {
+Handler special_function(Decoder& decoder) {
   using Function = double (*)(double);
   const Function reciprocal = [](double x) { return 1 / x; };
   const Function reciprocal_root = [](double x) { return 1 / std::sqrt(x); };
-  const int which =
-      form.require({"RCP64H", "RSQ64H", "TANH", "RCP", "RSQ", "SQRT", "EX2", "LG2", "SIN", "COS"});
+  const int which = decoder.require(
+      {"RCP64H", "RSQ64H", "TANH", "RCP", "RSQ", "SQRT", "EX2", "LG2", "SIN", "COS"});
   constexpr double turn = 2 * M_PI;
   const Function function = std::array<Function, 10>{
       reciprocal,
@@ -142,8 +142,8 @@ Handler special_function(Form& form) {
       [](double turns) { return std::cos(std::fmod(turns, 1) * turn); }}[which];
   const Format format = which < 2 ? Format{f64.exponent_bits, 20} : f32;  // A double's upper word.
   const bool flushed = which != 2;
-  const Slot d = form.destination();
-  Source a = form.real(format.immediate());
+  const Slot d = decoder.destination();
+  Source a = decoder.real(format.immediate());
   if (which < 2 && a.kind == Source::Kind::immediate) a.value >>= 32;
   if (which < 2) a = {a.kind, a.slot, a.value, a.bank, a.keep >> 32, a.flip >> 32};
   const auto compute = [=](uint64_t bits) {
@@ -165,10 +165,10 @@ double fused_double(double a, double b, double c, Rounding rounding) {
   return sum;
 }
 
-Handler double_arithmetic(Form& form) {
-  const Rounding rounding = take_rounding(form);
-  const Slot d = form.destination();
-  const Terms terms(form, f64, rounding);
+Handler double_arithmetic(Decoder& decoder) {
+  const Rounding rounding = take_rounding(decoder);
+  const Slot d = decoder.destination();
+  const Terms terms(decoder, f64, rounding);
   const auto compute = [=](uint64_t a, uint64_t b, uint64_t c) {
     constexpr uint64_t quiet = uint64_t{1} << 51;
     const double sum = fused_double(as_double(a), as_double(b), as_double(c), rounding);
@@ -186,17 +186,17 @@ Handler double_arithmetic(Form& form) {
 
 // With .MIN or .MAX the first result says that a is the one, and the second, which `other` does not
 // affect, that both are NaN.
-Handler double_compare(Form& form) {
-  const int extreme = form.choose({"MIN", "MAX"});
-  const int relations = extreme == Form::absent ? take_relations(form) : 0;
-  const Comparison comparison(form);
-  const Source a = form.real(sass::float64_high), b = form.real(sass::float64_high);
-  const Predicate other = form.predicate();
+Handler double_compare(Decoder& decoder) {
+  const int extreme = decoder.choose({"MIN", "MAX"});
+  const int relations = extreme == Decoder::absent ? take_relations(decoder) : 0;
+  const Comparison comparison(decoder);
+  const Source a = decoder.real(sass::float64_high), b = decoder.real(sass::float64_high);
+  const Predicate other = decoder.predicate();
   return [=](Step& step) {
     using Doubles = std::array<double, warp_size>;
     const auto x = each_lane<Doubles>(as_double, step.read_wide(a));
     const auto y = each_lane<Doubles>(as_double, step.read_wide(b));
-    if (extreme == Form::absent) {
+    if (extreme == Decoder::absent) {
       const LaneMask outcome = lanes_where(
           [&](double x, double y) { return (relation_of(x, y) & relations) != 0; }, x, y);
       return comparison.finish(step, outcome, ~outcome, other);

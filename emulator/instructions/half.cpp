@@ -9,8 +9,8 @@ using Doubles = std::array<double, warp_size>;
 
 // What an instruction's modifiers say about its numbers.
 struct HalfMode {
-  explicit HalfMode(Form& form)
-      : format(form.take("BF16_V2") ? bf16 : f16), flushed(form.take("FTZ")) {}
+  explicit HalfMode(Decoder& decoder)
+      : format(decoder.take("BF16_V2") ? bf16 : f16), flushed(decoder.take("FTZ")) {}
 
   Format format;
   bool flushed;
@@ -18,10 +18,10 @@ struct HalfMode {
 
 class Pair {
  public:
-  Pair(Form& form, const HalfMode& mode)
+  Pair(Decoder& decoder, const HalfMode& mode)
       : mode_(mode),
-        swizzle_(form.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)),
-        source_(form.real(mode.format.immediate())) {}
+        swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)),
+        source_(decoder.real(mode.format.immediate())) {}
   Pair(double both, const HalfMode& mode)
       : mode_(mode),
         swizzle_(0),
@@ -72,14 +72,15 @@ void write_halves(Step& step, Slot d, const HalfMode& mode, Compute compute) {
   write_bits(step, d, [&](int half) { return each_lane(round, compute(half)); });
 }
 
-Handler arithmetic(Form& form) {
-  const HalfMode mode(form);
-  const bool to_single = form.take("F32"), saturated = form.take("SAT"), relu = form.take("RELU");
-  form.ignore({"MMA"});  // Only the pipe differs.
-  const Slot d = form.destination();
-  const Pair a(form, mode);
-  const Pair b = form.opcode() == "HADD2" ? Pair(1.0, mode) : Pair(form, mode);
-  const Pair c = form.opcode() == "HMUL2" ? Pair(-0.0, mode) : Pair(form, mode);
+Handler arithmetic(Decoder& decoder) {
+  const HalfMode mode(decoder);
+  const bool to_single = decoder.take("F32"), saturated = decoder.take("SAT"),
+             relu = decoder.take("RELU");
+  decoder.ignore({"MMA"});  // Only the pipe differs.
+  const Slot d = decoder.destination();
+  const Pair a(decoder, mode);
+  const Pair b = decoder.opcode() == "HADD2" ? Pair(1.0, mode) : Pair(decoder, mode);
+  const Pair c = decoder.opcode() == "HMUL2" ? Pair(-0.0, mode) : Pair(decoder, mode);
   const auto compute = [=](double a, double b, double c) {
     const double sum = fused(a, b, c);
     if (relu) return extremum(sum, 0, false, true);
@@ -96,13 +97,13 @@ Handler arithmetic(Form& form) {
 }
 
 // VHMNMX has three operands.
-Handler half_extremum(Form& form) {
-  const HalfMode mode(form);
-  const bool propagate_nan = form.take("NAN");
-  const Slot d = form.destination();
-  const Pair a(form, mode), b(form, mode);
-  const Pair c = form.opcode() == "VHMNMX" ? Pair(form, mode) : b;
-  const Predicate minimum = form.predicate();
+Handler half_extremum(Decoder& decoder) {
+  const HalfMode mode(decoder);
+  const bool propagate_nan = decoder.take("NAN");
+  const Slot d = decoder.destination();
+  const Pair a(decoder, mode), b(decoder, mode);
+  const Pair c = decoder.opcode() == "VHMNMX" ? Pair(decoder, mode) : b;
+  const Predicate minimum = decoder.predicate();
   const auto choose = [=](double a, double b, double c, uint32_t minimum) {
     return extremum(extremum(a, b, minimum != 0, propagate_nan), c, minimum != 0, propagate_nan);
   };
@@ -115,12 +116,12 @@ Handler half_extremum(Form& form) {
 }
 
 // HSETP2 has a result for each half.
-Handler compare(Form& form) {
-  const HalfMode mode(form);
-  const int relations = take_relations(form);
-  const Comparison comparison(form);
-  const Pair a(form, mode), b(form, mode);
-  const Predicate other = form.predicate();
+Handler compare(Decoder& decoder) {
+  const HalfMode mode(decoder);
+  const int relations = take_relations(decoder);
+  const Comparison comparison(decoder);
+  const Pair a(decoder, mode), b(decoder, mode);
+  const Predicate other = decoder.predicate();
   const auto holds = [=](double a, double b) { return (relation_of(a, b) & relations) != 0; };
   return [=](Step& step) {
     const LaneMask low = lanes_where(holds, a.read(step, 0), b.read(step, 0));
@@ -130,14 +131,14 @@ Handler compare(Form& form) {
 }
 
 // HSET2 sets each half to all ones or to zero, or with .BF to 1.0 or 0.0.
-Handler set(Form& form) {
-  const HalfMode mode(form);
-  const uint32_t truth = form.take("BF") ? encode(1.0, mode.format) : 0xffff;
-  form.require({"AND"});
-  const int relations = take_relations(form);
-  const Slot d = form.destination();
-  const Pair a(form, mode), b(form, mode);
-  const Predicate other = form.predicate();
+Handler set(Decoder& decoder) {
+  const HalfMode mode(decoder);
+  const uint32_t truth = decoder.take("BF") ? encode(1.0, mode.format) : 0xffff;
+  decoder.require({"AND"});
+  const int relations = take_relations(decoder);
+  const Slot d = decoder.destination();
+  const Pair a(decoder, mode), b(decoder, mode);
+  const Predicate other = decoder.predicate();
   const auto outcome = [=](double a, double b, uint32_t other) {
     return (relation_of(a, b) & relations) != 0 ? other * truth : 0;
   };

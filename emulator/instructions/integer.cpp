@@ -1,5 +1,5 @@
 // Integer arithmetic.
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -41,9 +41,9 @@ LaneMask carried(const WideLanes& sums, uint64_t count = 1) {
   return lanes_where([&](uint64_t sum) { return sum >> 32 >= count; }, sums);
 }
 
-Handler add_three_pairs(Form& form) {
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
+Handler add_three_pairs(Decoder& decoder) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
   return [=](Step& step) {
     step.write_wide(
         d, each_lane<WideLanes>([](auto... terms) { return (terms + ...); }, step.read_wide(a),
@@ -52,14 +52,15 @@ Handler add_three_pairs(Form& form) {
 }
 
 // IADD3 d, [carry, [second carry]], a, b, c, [carry in, carry in]
-Handler add_three(Form& form) {
-  if (form.take("64")) return add_three_pairs(form);
-  form.take("X");
-  const Slot d = form.destination();
-  const Slot carry = form.optional_predicate_destination();
-  const Slot second_carry = form.optional_predicate_destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
-  const Predicate in = form.optional_predicate(false), second_in = form.optional_predicate(false);
+Handler add_three(Decoder& decoder) {
+  if (decoder.take("64")) return add_three_pairs(decoder);
+  decoder.take("X");
+  const Slot d = decoder.destination();
+  const Slot carry = decoder.optional_predicate_destination();
+  const Slot second_carry = decoder.optional_predicate_destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  const Predicate in = decoder.optional_predicate(false),
+                  second_in = decoder.optional_predicate(false);
   if (a.flip != 0 && b.flip != 0) {
     throw Fault{"an H100 refuses an addition whose first two terms are both negated or inverted",
                 {{"make one of them the third term"}}};
@@ -77,9 +78,9 @@ Handler add_three(Form& form) {
   };
 }
 
-Handler add_halves(Form& form) {
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer();
+Handler add_halves(Decoder& decoder) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer();
   const auto sum = [one = static_cast<uint32_t>(b.increment)](uint32_t x, uint32_t y) {
     return ((x & upper_half) + (y & upper_half) + (one << 16)) | ((x + y + one) & ~upper_half);
   };
@@ -89,10 +90,10 @@ Handler add_halves(Form& form) {
   };
 }
 
-Handler add(Form& form) {
-  if (form.take("16x2")) return add_halves(form);
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer();
+Handler add(Decoder& decoder) {
+  if (decoder.take("16x2")) return add_halves(decoder);
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer();
   return [=](Step& step) {
     step.write(d, each_lane(std::plus(), step.read(a), step.read(b)),
                rising(step.taint_of(a) | step.taint_of(b)));
@@ -100,11 +101,11 @@ Handler add(Form& form) {
 }
 
 // IMAD.WIDE and IMAD.HI add a 64-bit c, and may carry out of that sum.
-Handler multiply_add_wide(Form& form, bool high, bool is_signed) {
-  const Slot d = form.destination();
-  const Slot carry = form.optional_predicate_destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
-  const Predicate carry_in = form.optional_predicate(false);
+Handler multiply_add_wide(Decoder& decoder, bool high, bool is_signed) {
+  const Slot d = decoder.destination();
+  const Slot carry = decoder.optional_predicate_destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  const Predicate carry_in = decoder.optional_predicate(false);
   return [=](Step& step) {
     const Lanes left = step.read(a), right = step.read(b), in = ones_in(step.test(carry_in));
     WideLanes sums = step.read_wide(before_increment(c));
@@ -125,16 +126,16 @@ Handler multiply_add_wide(Form& form, bool high, bool is_signed) {
   };
 }
 
-Handler multiply_add(Form& form) {
-  const bool is_signed = !form.take("U32");
-  const bool is_move = form.take("MOV");
-  form.ignore({"SHL", "IADD", "X"});  // The operands say as much.
-  if (const int part = form.choose({"WIDE", "HI"}); part != Form::absent) {
-    return multiply_add_wide(form, part == 1, is_signed);
+Handler multiply_add(Decoder& decoder) {
+  const bool is_signed = !decoder.take("U32");
+  const bool is_move = decoder.take("MOV");
+  decoder.ignore({"SHL", "IADD", "X"});  // The operands say as much.
+  if (const int part = decoder.choose({"WIDE", "HI"}); part != Decoder::absent) {
+    return multiply_add_wide(decoder, part == 1, is_signed);
   }
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
-  const Predicate carry_in = form.optional_predicate(false);
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  const Predicate carry_in = decoder.optional_predicate(false);
   if (is_move && a.slot.is_fixed() && c.is_plain()) {
     return [=](Step& step) { step.write(d, step.read(c), step.taint_of(c)); };
   }
@@ -152,15 +153,15 @@ Handler multiply_add(Form& form) {
 }
 
 // LEA d, [carry], a, b, [a's upper word], shift, [carry in]: b plus one word of a << shift.
-Handler shift_add(Form& form) {
-  const bool high = form.take("HI"), sign_extend = form.take("SX32");
-  form.take("X");
-  const Slot d = form.destination();
-  const Slot carry = form.optional_predicate_destination();
-  const Source a = form.integer(), b = form.integer();
-  const Source upper = high && !sign_extend ? form.integer() : Source();
-  const uint32_t shift = form.immediate();
-  const Predicate carry_in = form.optional_predicate(false);
+Handler shift_add(Decoder& decoder) {
+  const bool high = decoder.take("HI"), sign_extend = decoder.take("SX32");
+  decoder.take("X");
+  const Slot d = decoder.destination();
+  const Slot carry = decoder.optional_predicate_destination();
+  const Source a = decoder.integer(), b = decoder.integer();
+  const Source upper = high && !sign_extend ? decoder.integer() : Source();
+  const uint32_t shift = decoder.immediate();
+  const Predicate carry_in = decoder.optional_predicate(false);
   return [=](Step& step) {
     const auto sums = each_lane<WideLanes>(
         [&](uint32_t low, uint64_t above, uint64_t addend, uint32_t in) {
@@ -175,24 +176,25 @@ Handler shift_add(Form& form) {
   };
 }
 
-Handler absolute(Form& form) {
-  const Slot d = form.destination();
-  const Source a = form.integer();
+Handler absolute(Decoder& decoder) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) {
     step.write(d, each_lane([](uint32_t a) { return a >> 31 != 0 ? -a : a; }, step.read(a)));
   };
 }
 
 // VIMNMX d, a, b, minimum. VIMNMX3 has a third number after a, and VIADDMNMX an addend.
-Handler extremum(Form& form) {
-  const bool unsigned_halves = form.take("U16x2"), halves = unsigned_halves || form.take("S16x2");
-  const bool is_signed = !unsigned_halves && !form.take("U32"), relu = form.take("RELU");
-  const Slot d = form.destination();
-  const Source a = form.integer();
-  const bool adds = form.opcode() == "VIADDMNMX";
-  const Source extra = form.opcode() == "VIMNMX" ? a : form.integer();
-  const Source b = form.integer();
-  const Predicate minimum = form.predicate();
+Handler extremum(Decoder& decoder) {
+  const bool unsigned_halves = decoder.take("U16x2"),
+             halves = unsigned_halves || decoder.take("S16x2");
+  const bool is_signed = !unsigned_halves && !decoder.take("U32"), relu = decoder.take("RELU");
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
+  const bool adds = decoder.opcode() == "VIADDMNMX";
+  const Source extra = decoder.opcode() == "VIMNMX" ? a : decoder.integer();
+  const Source b = decoder.integer();
+  const Predicate minimum = decoder.predicate();
   const auto whole = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
     const auto better = [&](uint32_t x, uint32_t y) {
       return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
@@ -222,14 +224,14 @@ int64_t element(uint32_t word, int index, int bits, bool is_signed) {
 }
 
 // IDP.4A multiplies four bytes by four, and IDP.2A two halves by the low or the high two bytes.
-Handler dot_product(Form& form) {
-  const int count = form.require({"4A", "2A"}) == 0 ? 4 : 2;
-  const int first = 2 * form.choose({"LO", "HI"}, 0);
+Handler dot_product(Decoder& decoder) {
+  const int count = decoder.require({"4A", "2A"}) == 0 ? 4 : 2;
+  const int first = 2 * decoder.choose({"LO", "HI"}, 0);
   const bool a_signed =
-      (count == 4 ? form.require({"U8", "S8"}) : form.require({"U16", "S16"})) == 1;
-  const bool b_signed = form.require({"U8", "S8"}) == 1;
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
+      (count == 4 ? decoder.require({"U8", "S8"}) : decoder.require({"U16", "S16"})) == 1;
+  const bool b_signed = decoder.require({"U8", "S8"}) == 1;
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
   const auto compute = [=](uint32_t a, uint32_t b, uint32_t sum) {
     for (int index = 0; index < count; ++index) {
       sum += element(a, index, 32 / count, a_signed) * element(b, first + index, 8, b_signed);
@@ -242,13 +244,14 @@ Handler dot_product(Form& form) {
 }
 
 // VABSDIFF is |a - b| + c. VABSDIFF4 takes each byte apart, and with .ACC adds all four to c.
-Handler absolute_difference(Form& form) {
-  const int count = form.opcode() == "VABSDIFF4" ? 4 : 1, bits = 32 / count;
-  const bool is_signed = form.choose({"U8", "U32"}) == Form::absent;
-  const bool adds = count == 1 || form.take("ACC");
-  const Slot d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
-  if (!adds && (c.kind != Source::Kind::reg || !c.slot.is_fixed())) form.refuse("with an addend");
+Handler absolute_difference(Decoder& decoder) {
+  const int count = decoder.opcode() == "VABSDIFF4" ? 4 : 1, bits = 32 / count;
+  const bool is_signed = decoder.choose({"U8", "U32"}) == Decoder::absent;
+  const bool adds = count == 1 || decoder.take("ACC");
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  if (!adds && (c.kind != Source::Kind::reg || !c.slot.is_fixed()))
+    decoder.refuse("with an addend");
   const auto compute = [=](uint32_t a, uint32_t b, uint32_t sum) {
     for (int index = 0; index < count; ++index) {
       const int64_t difference =

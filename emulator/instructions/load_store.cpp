@@ -5,8 +5,8 @@ namespace warpwright::emulator {
 namespace {
 
 struct Size {
-  explicit Size(Form& form) {
-    const int choice = form.choose({"U8", "U16", "32", "64", "128", "S8", "S16"}, 2);
+  explicit Size(Decoder& decoder) {
+    const int choice = decoder.choose({"U8", "U16", "32", "64", "128", "S8", "S16"}, 2);
     bytes = 1U << (choice % 5);
     is_signed = choice >= 5;
   }
@@ -23,24 +23,24 @@ struct Size {
 };
 
 // By the opcode's last letter: LDG, LDS, LDL, or plain LD.
-Space space_of(const Form& form) {
-  if (form.opcode().size() == 2) return Space::generic;
-  const char letter = form.opcode().back();
+Space space_of(const Decoder& decoder) {
+  if (decoder.opcode().size() == 2) return Space::generic;
+  const char letter = decoder.opcode().back();
   return letter == 'G' ? Space::global : letter == 'S' ? Space::shared : Space::local;
 }
 
-Address take_address(Form& form, Space space) {
-  return form.address(space == Space::global || space == Space::generic);
+Address take_address(Decoder& decoder, Space space) {
+  return decoder.address(space == Space::global || space == Space::generic);
 }
 
 // A false predicate after the address loads zeros.
-Handler load(Form& form) {
-  const Space space = space_of(form);
-  const Size size(form);
-  ignore_memory_hints(form);
-  const Slot d = form.destination();
-  const Address address = take_address(form, space);
-  const Predicate reads = form.optional_predicate();
+Handler load(Decoder& decoder) {
+  const Space space = space_of(decoder);
+  const Size size(decoder);
+  ignore_memory_hints(decoder);
+  const Slot d = decoder.destination();
+  const Address address = take_address(decoder, space);
+  const Predicate reads = decoder.optional_predicate();
   return [=](Step& step) {
     step.require_defined(step.taint_of(reads), "decides whether memory is read");
     const LaneMask active = std::exchange(step.lanes, step.lanes & step.test(reads));
@@ -57,12 +57,12 @@ Handler load(Form& form) {
   };
 }
 
-Handler store(Form& form) {
-  const Space space = space_of(form);
-  const Size size(form);
-  ignore_memory_hints(form);
-  const Address address = take_address(form, space);
-  const Slot data = form.destination();
+Handler store(Decoder& decoder) {
+  const Space space = space_of(decoder);
+  const Size size(decoder);
+  ignore_memory_hints(decoder);
+  const Address address = take_address(decoder, space);
+  const Slot data = decoder.destination();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
     const Words words(step, data, size.bytes);
@@ -79,12 +79,12 @@ Handler store(Form& form) {
 
 // QSPC asks whether a generic address is global, local, or in the shared memory of the block or of
 // its cluster.
-Handler query_space(Form& form) {
-  form.require({"E"});
-  const int asked = form.require({"G", "L", "S", "D"});
-  const Slot answer = form.predicate().slot;
-  if (!form.destination().is_fixed()) form.refuse("with a result in a register");
-  const Address address = form.address(true);
+Handler query_space(Decoder& decoder) {
+  decoder.require({"E"});
+  const int asked = decoder.require({"G", "L", "S", "D"});
+  const Slot answer = decoder.predicate().slot;
+  if (!decoder.destination().is_fixed()) decoder.refuse("with a result in a register");
+  const Address address = decoder.address(true);
   return [=](Step& step) {
     const auto holds = [&](uint64_t each) {
       const bool shared = each >> 32 == window::shared;
@@ -97,11 +97,11 @@ Handler query_space(Form& form) {
   };
 }
 
-Handler load_constant(Form& form) {
-  const Size size(form);
-  const Slot d = form.destination();
-  const Source constant = form.integer();
-  if (constant.kind != Source::Kind::constant) form.refuse("without a constant");
+Handler load_constant(Decoder& decoder) {
+  const Size size(decoder);
+  const Slot d = decoder.destination();
+  const Source constant = decoder.integer();
+  if (constant.kind != Source::Kind::constant) decoder.refuse("without a constant");
   return [=](Step& step) {
     const WideLanes offsets =
         step.addresses({.base = constant.slot, .offset = static_cast<int64_t>(constant.value)});
@@ -118,12 +118,12 @@ Handler load_constant(Form& form) {
 
 // LDGSTS [to], [from], [reads]. It writes zeros for what it does not read: everything if the
 // predicate is false, and with .ZFILL as many last bytes as the source's low address bits say.
-Handler copy_to_shared(Form& form) {
-  const uint32_t bytes = Size(form).bytes;
-  const bool partial = form.take("ZFILL");
-  ignore_memory_hints(form);
-  const Address to = form.address(), from = form.address(true);
-  const Predicate reads = form.optional_predicate();
+Handler copy_to_shared(Decoder& decoder) {
+  const uint32_t bytes = Size(decoder).bytes;
+  const bool partial = decoder.take("ZFILL");
+  ignore_memory_hints(decoder);
+  const Address to = decoder.address(), from = decoder.address(true);
+  const Predicate reads = decoder.optional_predicate();
   return [=](Step& step) {
     step.require_defined(step.taint_of(reads), "decides whether memory is read");
     const WideLanes targets = step.addresses(to);
@@ -145,7 +145,7 @@ Handler copy_to_shared(Form& form) {
 }
 
 // cp.async.commit_group: its scoreboard stands for the copies since the last one.
-Handler commit_copies(Form& /*form*/) {
+Handler commit_copies(Decoder& /*decoder*/) {
   return [](Step& step) {
     step.completes = step.warp.copies;
     ++step.warp.copies.epoch;

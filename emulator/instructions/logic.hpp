@@ -1,7 +1,7 @@
 // Boolean functions that several families share, with exact taint: `false && junk` is not junk.
 #pragma once
 
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 
@@ -29,9 +29,9 @@ namespace relation {
 inline constexpr int less = 1, equal = 2, greater = 4, unordered = 8;
 }
 
-inline int take_relations(Form& form) {
-  return form.require({"F", "LT", "EQ", "LE", "GT", "NE", "GE", "NUM", "NAN", "LTU", "EQU", "LEU",
-                       "GTU", "NEU", "GEU", "T"});
+inline int take_relations(Decoder& decoder) {
+  return decoder.require({"F", "LT", "EQ", "LE", "GT", "NE", "GE", "NUM", "NAN", "LTU", "EQU",
+                          "LEU", "GTU", "NEU", "GEU", "T"});
 }
 
 template <typename Number>
@@ -45,10 +45,10 @@ int relation_of(Number a, Number b) {
 // outcome combined with `other` by AND, OR or XOR.
 class Comparison {
  public:
-  explicit Comparison(Form& form)
-      : table_(tables.at(form.require({"AND", "OR", "XOR"}))),
-        first_(form.predicate().slot),
-        second_(form.predicate().slot) {}
+  explicit Comparison(Decoder& decoder)
+      : table_(tables.at(decoder.require({"AND", "OR", "XOR"}))),
+        first_(decoder.predicate().slot),
+        second_(decoder.predicate().slot) {}
 
   Slot second() const { return second_; }
 

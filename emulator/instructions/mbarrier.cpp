@@ -41,11 +41,11 @@ void update(TransactionBarrier& barrier, int64_t arrivals, int64_t bytes) {
 }
 
 // mbarrier.init stores the barrier's whole state, in which the count is negated and shifted.
-Handler initialize(Form& form) {
-  form.require({"64"});
-  if (!form.destination().is_fixed()) form.refuse("with a result");
-  const Address address = form.address();
-  const Source state = form.integer();
+Handler initialize(Decoder& decoder) {
+  decoder.require({"64"});
+  if (!decoder.destination().is_fixed()) decoder.refuse("with a result");
+  const Address address = decoder.address();
+  const Source state = decoder.integer();
   return [=](Step& step) {
     const int64_t count = count_limit - (step.scalar(state) >> 1 & (count_limit - 1));
     const auto offset = static_cast<uint32_t>(step.addresses(address)[first_lane(step.lanes)]);
@@ -57,12 +57,12 @@ Handler initialize(Form& form) {
 }
 
 // True once the phase whose parity is the operand's top bit has ended.
-Handler test_phase(Form& form) {
-  form.require({"TRANS64"});
-  form.take("TRYWAIT");
-  const Slot ended = form.predicate().slot;
-  const Address address = form.address();
-  const Source parity = form.integer();
+Handler test_phase(Decoder& decoder) {
+  decoder.require({"TRANS64"});
+  decoder.take("TRYWAIT");
+  const Slot ended = decoder.predicate().slot;
+  const Address address = decoder.address();
+  const Source parity = decoder.integer();
   return [=](Step& step) {
     step.require_defined(step.taint_of(parity), "is the phase to wait for");
     const WideLanes addresses = step.addresses(address);
@@ -87,19 +87,20 @@ Handler test_phase(Form& form) {
 
 // The modifier says what each lane adds: A is arrivals and T bytes, each 0, 1 or R for the operand.
 // X takes the operand's bytes away.
-Handler arrive(Form& form) {
+Handler arrive(Decoder& decoder) {
   struct Effect {
     int arrivals, arrivals_per_unit, bytes, bytes_per_unit;
   };
   constexpr std::array<Effect, 6> effects{
       {{1, 0, 0, 1}, {1, 0, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}, {0, 0, 0, -1}, {0, 1, 0, 0}}};
-  const Effect effect = effects[form.choose({"A1TR", "A1T0", "A0T1", "A0TR", "A0TX", "ART0"}, 0)];
-  const bool leaves = form.take("OPTOUT");
-  form.require({"TRANS64"});
-  form.take("RED");
-  const Slot token = form.destination();
-  const Address address = form.address();
-  const Source amount = form.integer();
+  const Effect effect =
+      effects[decoder.choose({"A1TR", "A1T0", "A0T1", "A0TR", "A0TX", "ART0"}, 0)];
+  const bool leaves = decoder.take("OPTOUT");
+  decoder.require({"TRANS64"});
+  decoder.take("RED");
+  const Slot token = decoder.destination();
+  const Address address = decoder.address();
+  const Source amount = decoder.integer();
   return [=](Step& step) {
     step.require_defined(step.taint_of(amount), "is an mbarrier's count");
     const WideLanes addresses = step.addresses(address);
@@ -122,12 +123,12 @@ Handler arrive(Form& form) {
   };
 }
 
-Handler invalidate(Form& form) {
-  if (form.choose({"IV", "IVALL", "WB", "WBALL"}) != 0) {
-    if (form.operands_left() > 0) form.address();
+Handler invalidate(Decoder& decoder) {
+  if (decoder.choose({"IV", "IVALL", "WB", "WBALL"}) != 0) {
+    if (decoder.operands_left() > 0) decoder.address();
     return [](Step&) {};
   }
-  const Address address = form.address();
+  const Address address = decoder.address();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
     for (const int lane : LanesOf(step.lanes)) {
@@ -136,17 +137,17 @@ Handler invalidate(Form& form) {
   };
 }
 
-Handler barrier_operation(Form& form) {
+Handler barrier_operation(Decoder& decoder) {
   return std::array{initialize, test_phase, arrive,
-                    invalidate}[form.require({"EXCH", "PHASECHK", "ARRIVE", "CCTL"})](form);
+                    invalidate}[decoder.require({"EXCH", "PHASECHK", "ARRIVE", "CCTL"})](decoder);
 }
 
 // cp.async.mbarrier.arrive: an arrival, or one byte, once the thread's earlier copies are complete.
-Handler arrive_after_copies(Form& form) {
-  form.require({"LDGSTSBAR"});
-  form.require({"64"});
-  const bool arrives = form.require({"TRANSCNT", "ARVCNT"}) == 1;
-  const Address address = form.address();
+Handler arrive_after_copies(Decoder& decoder) {
+  decoder.require({"LDGSTSBAR"});
+  decoder.require({"64"});
+  const bool arrives = decoder.require({"TRANSCNT", "ARVCNT"}) == 1;
+  const Address address = decoder.address();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
     const Accessor accessor(step, false);
@@ -162,11 +163,11 @@ Handler arrive_after_copies(Form& form) {
 }
 
 // STAS [address and barrier], data
-Handler store_asynchronously(Form& form) {
-  const uint32_t bytes = 4U << form.choose({"32", "64", "128"}, 0);
-  Address address = form.address(true);
+Handler store_asynchronously(Decoder& decoder) {
+  const uint32_t bytes = 4U << decoder.choose({"32", "64", "128"}, 0);
+  Address address = decoder.address(true);
   const auto offset = static_cast<uint32_t>(std::exchange(address.offset, 0));
-  const Slot data = form.destination();
+  const Slot data = decoder.destination();
   return [=](Step& step) {
     const WideLanes pairs = step.addresses(address);
     const Words words(step, data, bytes);

@@ -5,14 +5,14 @@
 namespace warpwright::emulator {
 namespace {
 
-Handler multiply_fragments(Form& form, ElementType a_type, ElementType b_type, int depth,
+Handler multiply_fragments(Decoder& decoder, ElementType a_type, ElementType b_type, int depth,
                            Accumulator accumulator) {
-  accumulator.d = form.destination();
-  form.take_suffix("ROW");
-  const Slot a_first = form.destination();
-  form.take_suffix("COL");
-  const Slot b_first = form.destination();
-  accumulator.c = form.destination();
+  accumulator.d = decoder.destination();
+  decoder.take_suffix("ROW");
+  const Slot a_first = decoder.destination();
+  decoder.take_suffix("COL");
+  const Slot b_first = decoder.destination();
+  accumulator.c = decoder.destination();
   return [=](Step& step) {
     step.require_whole_warp();
     Factor a(a_type, product_rows, depth), b(b_type, 8, depth);
@@ -22,29 +22,29 @@ Handler multiply_fragments(Form& form, ElementType a_type, ElementType b_type, i
   };
 }
 
-Handler multiply_reals(Form& form) {
-  const int depth = 4 << form.require({"1684", "1688", "16816"});
-  const bool half = form.require({"F32", "F16"}) == 1;
-  const Format format = std::array{f16, bf16, tf32}[form.choose({"F16", "BF16", "TF32"}, 0)];
+Handler multiply_reals(Decoder& decoder) {
+  const int depth = 4 << decoder.require({"1684", "1688", "16816"});
+  const bool half = decoder.require({"F32", "F16"}) == 1;
+  const Format format = std::array{f16, bf16, tf32}[decoder.choose({"F16", "BF16", "TF32"}, 0)];
   const ElementType type{format == tf32 ? 4 : 2, format};
-  return multiply_fragments(form, type, type, depth, {.half = half});
+  return multiply_fragments(decoder, type, type, depth, {.half = half});
 }
 
-Handler multiply_integers(Form& form) {
-  const int depth = 16 << form.require({"16816", "16832"});
-  const ElementType a{1, std::nullopt, form.require({"U8", "S8"}) == 1};
-  const ElementType b{1, std::nullopt, form.require({"U8", "S8"}) == 1};
-  return multiply_fragments(form, a, b, depth, {.saturates = form.take("SAT")});
+Handler multiply_integers(Decoder& decoder) {
+  const int depth = 16 << decoder.require({"16816", "16832"});
+  const ElementType a{1, std::nullopt, decoder.require({"U8", "S8"}) == 1};
+  const ElementType b{1, std::nullopt, decoder.require({"U8", "S8"}) == 1};
+  return multiply_fragments(decoder, a, b, depth, {.saturates = decoder.take("SAT")});
 }
 
 // LDSM and STSM move 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8m + r gives the address of
 // row r of matrix m, and lane l's register m holds elements 2 (l % 4) and the next of row l / 4.
 class Matrices {
  public:
-  explicit Matrices(Form& form)
-      : transposed_(form.require({"M88", "MT88"}) == 1),
-        count_(1 << form.choose({"1", "2", "4"}, 0)) {
-    form.require({"16"});
+  explicit Matrices(Decoder& decoder)
+      : transposed_(decoder.require({"M88", "MT88"}) == 1),
+        count_(1 << decoder.choose({"1", "2", "4"}, 0)) {
+    decoder.require({"16"});
   }
 
   uint32_t bytes() const { return 4 * count_; }  // Of a lane.
@@ -86,10 +86,10 @@ class Matrices {
   int count_;
 };
 
-Handler load_matrices(Form& form) {
-  const Matrices matrices(form);
-  const Slot d = form.destination();
-  const Address address = form.address();
+Handler load_matrices(Decoder& decoder) {
+  const Matrices matrices(decoder);
+  const Slot d = decoder.destination();
+  const Address address = decoder.address();
   return [=](Step& step) {
     Words words;
     matrices.transfer(step, address, false,
@@ -99,10 +99,10 @@ Handler load_matrices(Form& form) {
   };
 }
 
-Handler store_matrices(Form& form) {
-  const Matrices matrices(form);
-  const Address address = form.address();
-  const Slot data = form.destination();
+Handler store_matrices(Decoder& decoder) {
+  const Matrices matrices(decoder);
+  const Address address = decoder.address();
+  const Slot data = decoder.destination();
   return [=](Step& step) {
     Words words(step, data, matrices.bytes());
     matrices.orient(words);
@@ -111,9 +111,9 @@ Handler store_matrices(Form& form) {
   };
 }
 
-Handler transpose_matrix(Form& form) {
-  const Matrices matrices(form);
-  const Slot d = form.destination(), a = form.destination();
+Handler transpose_matrix(Decoder& decoder) {
+  const Matrices matrices(decoder);
+  const Slot d = decoder.destination(), a = decoder.destination();
   return [=](Step& step) {
     step.require_whole_warp();
     Words words(step, a, matrices.bytes());

@@ -1,21 +1,21 @@
 // Moves, selection and special registers.
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
 
-Handler move(Form& form) {
-  const Slot d = form.destination();
-  const Source a = form.integer();
+Handler move(Decoder& decoder) {
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) { step.write(d, step.read(a), step.taint_of(a)); };
 }
 
-Handler select(Form& form) {
-  const bool is_real = form.opcode() == "FSEL";
-  const Slot d = form.destination();
-  const Source a = is_real ? form.real() : form.integer();
-  const Source b = is_real ? form.real() : form.integer();
-  const Predicate first = form.predicate();
+Handler select(Decoder& decoder) {
+  const bool is_real = decoder.opcode() == "FSEL";
+  const Slot d = decoder.destination();
+  const Source a = is_real ? decoder.real() : decoder.integer();
+  const Source b = is_real ? decoder.real() : decoder.integer();
+  const Predicate first = decoder.predicate();
   return [=](Step& step) {
     const LaneMask chosen = step.test(first);
     const auto pick = [](uint32_t first, uint32_t a, uint32_t b) { return first != 0 ? a : b; };
@@ -26,9 +26,9 @@ Handler select(Form& form) {
 }
 
 // R2UR [differs], d, a
-Handler to_uniform(Form& form) {
-  const Slot differs = form.optional_predicate_destination(), d = form.destination();
-  const Source a = form.integer();
+Handler to_uniform(Decoder& decoder) {
+  const Slot differs = decoder.optional_predicate_destination(), d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) {
     const int lane = first_lane(step.lanes);
     const Lanes values = step.read(a), first = broadcast(values[lane]);
@@ -82,10 +82,10 @@ constexpr std::pair<std::string_view, Reader> special_registers[] = {
     {"SR_GLOBALTIMERLO", time},
 };
 
-Handler read_special(Form& form) {
-  const bool wide = form.opcode() == "CS2R" && !form.take("32");
-  const Slot d = form.destination();
-  const std::string_view name = form.keyword();
+Handler read_special(Decoder& decoder) {
+  const bool wide = decoder.opcode() == "CS2R" && !decoder.take("32");
+  const Slot d = decoder.destination();
+  const std::string_view name = decoder.keyword();
   for (const auto& [known, reader] : special_registers) {
     if (known != name) continue;
     return [d, wide, reader = reader](Step& step) {
@@ -95,7 +95,7 @@ Handler read_special(Form& form) {
       step.write(d, each_lane([](uint64_t value) { return static_cast<uint32_t>(value); }, values));
     };
   }
-  form.refuse("of " + std::string(name));
+  decoder.refuse("of " + std::string(name));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 
@@ -29,8 +29,8 @@ inline constexpr Format e5m2{5, 2}, e4m3{4, 3, false};
 
 enum class Rounding : uint8_t { nearest, down, up, zero };
 
-inline Rounding take_rounding(Form& form) {
-  return static_cast<Rounding>(form.choose({"RN", "RM", "RP", "RZ"}, 0));
+inline Rounding take_rounding(Decoder& decoder) {
+  return static_cast<Rounding>(decoder.choose({"RN", "RM", "RP", "RZ"}, 0));
 }
 
 double decode(uint64_t bits, Format format);  // Ignores what lies above the format's bits.

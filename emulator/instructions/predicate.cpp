@@ -7,14 +7,14 @@ namespace {
 constexpr int predicate_count = 7;
 
 // With .EX the operands are upper words, and a last predicate has compared the lower ones.
-Handler compare(Form& form) {
-  const int relations = take_relations(form);
-  const uint32_t bias = form.take("U32") ? 0 : 0x80000000;
-  const bool extended = form.take("EX");
-  const Comparison comparison(form);
-  const Source a = form.integer(), b = form.integer();
-  const Predicate other = form.predicate();
-  const Predicate lower = extended ? form.predicate() : Predicate();
+Handler compare(Decoder& decoder) {
+  const int relations = take_relations(decoder);
+  const uint32_t bias = decoder.take("U32") ? 0 : 0x80000000;
+  const bool extended = decoder.take("EX");
+  const Comparison comparison(decoder);
+  const Source a = decoder.integer(), b = decoder.integer();
+  const Predicate other = decoder.predicate();
+  const Predicate lower = extended ? decoder.predicate() : Predicate();
   return [=](Step& step) {
     const Lanes left = step.read(a), right = step.read(b);
     LaneMask outcome = lanes_where(
@@ -29,11 +29,11 @@ Handler compare(Form& form) {
 
 // An input of PLOP3: a predicate, or a register's sign.
 struct Truth {
-  explicit Truth(Form& form) : is_sign(form.take_suffix("SIGN")) {
+  explicit Truth(Decoder& decoder) : is_sign(decoder.take_suffix("SIGN")) {
     if (is_sign) {
-      number = form.integer();
+      number = decoder.integer();
     } else {
-      predicate = form.predicate();
+      predicate = decoder.predicate();
     }
   }
   LaneMask read(Step& step) const {
@@ -49,11 +49,11 @@ struct Truth {
   Predicate predicate;
 };
 
-Handler predicate_logic(Form& form) {
-  form.require({"LUT"});
-  const std::array results{form.predicate().slot, form.predicate().slot};
-  const Truth a(form), b(form), c(form);
-  const std::array tables{form.immediate(), form.immediate()};
+Handler predicate_logic(Decoder& decoder) {
+  decoder.require({"LUT"});
+  const std::array results{decoder.predicate().slot, decoder.predicate().slot};
+  const Truth a(decoder), b(decoder), c(decoder);
+  const std::array tables{decoder.immediate(), decoder.immediate()};
   return [=](Step& step) {
     const std::array inputs{a.read(step), b.read(step), c.read(step)};
     const std::array unknown{a.unknown(step), b.unknown(step), c.unknown(step)};
@@ -65,15 +65,15 @@ Handler predicate_logic(Form& form) {
   };
 }
 
-Slot predicate_file(Form& form) {
-  return Slot(form.keyword() == "PR" ? Slot::first_predicate : Slot::first_uniform_predicate);
+Slot predicate_file(Decoder& decoder) {
+  return Slot(decoder.keyword() == "PR" ? Slot::first_predicate : Slot::first_uniform_predicate);
 }
 
 // P2R d, PR, a, mask. ptxas spills dead predicates with live ones, so no taint is passed on.
-Handler predicates_to_register(Form& form) {
-  const int shift = 8 * form.choose({"B0", "B1", "B2", "B3"}, 0);
-  const Slot d = form.destination(), first = predicate_file(form);
-  const Source a = form.integer(), mask = form.integer();
+Handler predicates_to_register(Decoder& decoder) {
+  const int shift = 8 * decoder.choose({"B0", "B1", "B2", "B3"}, 0);
+  const Slot d = decoder.destination(), first = predicate_file(decoder);
+  const Source a = decoder.integer(), mask = decoder.integer();
   return [=](Step& step) {
     Lanes packed{};
     for (int bit = 0; bit < predicate_count; ++bit) {
@@ -87,11 +87,11 @@ Handler predicates_to_register(Form& form) {
 }
 
 // R2P PR, a, mask
-Handler register_to_predicates(Form& form) {
-  const Slot first = predicate_file(form);
-  const int byte = form.choose_suffix({"B0", "B1", "B2", "B3"}, 0);
-  const Source a = form.integer();
-  const uint32_t mask = form.operands_left() > 0 ? form.immediate() : 0xff;
+Handler register_to_predicates(Decoder& decoder) {
+  const Slot first = predicate_file(decoder);
+  const int byte = decoder.choose_suffix({"B0", "B1", "B2", "B3"}, 0);
+  const Source a = decoder.integer();
+  const uint32_t mask = decoder.operands_left() > 0 ? decoder.immediate() : 0xff;
   return [=](Step& step) {
     const Lanes packed = step.read(a);
     for (const int bit : LanesOf(mask & ((1U << predicate_count) - 1))) {

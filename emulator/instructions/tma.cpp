@@ -12,11 +12,11 @@ namespace {
 constexpr uint32_t granule = 16;  // Bytes. Swizzling moves these as wholes.
 constexpr uint32_t box_alignment = 128;
 
-Slot take_run(Form& form) { return form.address().uniform; }
+Slot take_run(Decoder& decoder) { return decoder.address().uniform; }
 
 // The cache policy comes last, as desc[UR].
-void ignore_policy(Form& form) {
-  if (form.at(sass::OperandKind::memory)) form.operand(sass::OperandKind::memory);
+void ignore_policy(Decoder& decoder) {
+  if (decoder.at(sass::OperandKind::memory)) decoder.operand(sass::OperandKind::memory);
 }
 
 uint32_t element(Step& step, Slot run, int index) { return step.scalar(Source::of(run + index)); }
@@ -129,7 +129,7 @@ class Box {
   Position corner_{}, offsets_{};
 };
 
-int take_rank(Form& form) { return 1 + form.require({"1D", "2D", "3D", "4D", "5D"}); }
+int take_rank(Decoder& decoder) { return 1 + decoder.require({"1D", "2D", "3D", "4D", "5D"}); }
 
 // Calls deliver() for the block that `target` is in, or for each that a multicast mask names.
 template <typename Deliver>
@@ -155,12 +155,12 @@ void round_to_tf32(Place place, uint32_t bytes) {
 }
 
 // UTMALDG [target, barrier, corner...], [tensor map], [block mask << 16 | im2col offsets]
-Handler load_box(Form& form) {
-  const int rank = take_rank(form);
-  const bool im2col = form.take("IM2COL"), multicast = form.take("MULTICAST");
-  const Slot run = take_run(form), descriptor = take_run(form);
-  const Source extra = im2col || multicast ? form.integer() : Source();
-  ignore_policy(form);
+Handler load_box(Decoder& decoder) {
+  const int rank = take_rank(decoder);
+  const bool im2col = decoder.take("IM2COL"), multicast = decoder.take("MULTICAST");
+  const Slot run = take_run(decoder), descriptor = take_run(decoder);
+  const Source extra = im2col || multicast ? decoder.integer() : Source();
+  ignore_policy(decoder);
   return [=](Step& step) {
     Accessor reader(step, false);
     const auto deliver = [&](Delivery& delivery, uint32_t target) {
@@ -214,12 +214,12 @@ void add_elements(const TensorMap& map, Place sums, Place terms, uint32_t bytes)
 }
 
 // UTMASTG or UTMAREDG.ADD [source, corner...], [tensor map]
-Handler store_box(Form& form) {
-  const int rank = take_rank(form);
-  const bool adds = form.opcode() == "UTMAREDG";
-  if (adds) form.require({"ADD"});
-  const Slot run = take_run(form), descriptor = take_run(form);
-  ignore_policy(form);
+Handler store_box(Decoder& decoder) {
+  const int rank = take_rank(decoder);
+  const bool adds = decoder.opcode() == "UTMAREDG";
+  if (adds) decoder.require({"ADD"});
+  const Slot run = take_run(decoder), descriptor = take_run(decoder);
+  ignore_policy(decoder);
   return [=](Step& step) {
     Accessor reader = store_reader(step), writer(step, true);
     const Box box(step, descriptor, element(step, run, 0), run + 1, rank);
@@ -235,13 +235,14 @@ Handler store_box(Form& form) {
 }
 
 // UBLKCP.to.from [target, barrier], [source], block mask << 16 | granules
-Handler copy_bulk(Form& form) {
-  const bool to_shared = form.require({"G", "S"}) == 1, from_shared = form.require({"G", "S"}) == 1;
-  const bool multicast = form.take("MULTICAST");
-  ignore_memory_hints(form);
-  const Slot to = take_run(form), from = take_run(form);
-  const Source size = form.integer();
-  ignore_policy(form);
+Handler copy_bulk(Decoder& decoder) {
+  const bool to_shared = decoder.require({"G", "S"}) == 1,
+             from_shared = decoder.require({"G", "S"}) == 1;
+  const bool multicast = decoder.take("MULTICAST");
+  ignore_memory_hints(decoder);
+  const Slot to = take_run(decoder), from = take_run(decoder);
+  const Source size = decoder.integer();
+  ignore_policy(decoder);
   return [=](Step& step) {
     const uint32_t bytes = (step.scalar(size) & 0xffff) * granule;
     require_aligned(element(step, to, 0), granule);
@@ -262,7 +263,7 @@ Handler copy_bulk(Form& form) {
 }
 
 // cp.async.bulk.commit_group: its scoreboard stands for the stores since the last one.
-Handler commit_stores(Form& /*form*/) {
+Handler commit_stores(Decoder& /*decoder*/) {
   return [](Step& step) {
     step.completes = step.warp.bulk_stores;
     ++step.warp.bulk_stores.epoch;
@@ -270,11 +271,11 @@ Handler commit_stores(Form& /*form*/) {
 }
 
 // Prefetches and cache control have no effect that a kernel can see.
-Handler prefetch(Form& form) {
-  form.ignore({"PF", "IV", "IVALL", "L2", "1D", "2D", "3D", "4D", "5D"});
-  while (form.at(sass::OperandKind::memory)) take_run(form);
-  if (form.operands_left() > 0) form.integer();
-  ignore_policy(form);
+Handler prefetch(Decoder& decoder) {
+  decoder.ignore({"PF", "IV", "IVALL", "L2", "1D", "2D", "3D", "4D", "5D"});
+  while (decoder.at(sass::OperandKind::memory)) take_run(decoder);
+  if (decoder.operands_left() > 0) decoder.integer();
+  ignore_policy(decoder);
   return [](Step&) {};
 }
 

@@ -1,5 +1,5 @@
 // Instructions that look across the lanes of a warp.
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -11,11 +11,11 @@ Taint shared_taint(const Step& step) {
 }
 
 // SHFL in_range, d, a, lane or distance, segment mask << 8 | bound
-Handler shuffle(Form& form) {
+Handler shuffle(Decoder& decoder) {
   enum Mode : uint8_t { index, up, down, butterfly };
-  const int mode = form.require({"IDX", "UP", "DOWN", "BFLY"});
-  const Slot in_range = form.predicate().slot, d = form.destination();
-  const Source a = form.integer(), b = form.integer(), c = form.integer();
+  const int mode = decoder.require({"IDX", "UP", "DOWN", "BFLY"});
+  const Slot in_range = decoder.predicate().slot, d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
   return [=](Step& step) {
     const Lanes which = step.read(b), limits = step.read(c);
     const Taint steering = step.collected.spread();
@@ -46,11 +46,11 @@ Handler shuffle(Form& form) {
 }
 
 // VOTE [ballot], outcome, vote
-Handler vote(Form& form) {
-  const int mode = form.require({"ALL", "ANY", "EQ"});
-  const Slot d = form.at_predicate() ? Slot() : form.destination();
-  const Slot outcome = form.predicate().slot;
-  const Predicate opinion = form.predicate();
+Handler vote(Decoder& decoder) {
+  const int mode = decoder.require({"ALL", "ANY", "EQ"});
+  const Slot d = decoder.at_predicate() ? Slot() : decoder.destination();
+  const Slot outcome = decoder.predicate().slot;
+  const Predicate opinion = decoder.predicate();
   return [=](Step& step) {
     const LaneMask ballot = step.test(opinion) & step.lanes;
     const bool all = ballot == step.lanes, any = ballot != 0;
@@ -60,10 +60,10 @@ Handler vote(Form& form) {
   };
 }
 
-Handler match(Form& form) {
-  const bool all = form.require({"ANY", "ALL"}) == 1, wide = form.take("U64");
-  const Slot unanimous = form.optional_predicate_destination(), d = form.destination();
-  const Source a = form.integer();
+Handler match(Decoder& decoder) {
+  const bool all = decoder.require({"ANY", "ALL"}) == 1, wide = decoder.take("U64");
+  const Slot unanimous = decoder.optional_predicate_destination(), d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) {
     const WideLanes keys =
         wide ? step.read_wide(a) : each_lane<WideLanes>(std::identity(), step.read(a));
@@ -78,11 +78,11 @@ Handler match(Form& form) {
   };
 }
 
-Handler reduce(Form& form) {
-  const int operation = form.choose({"AND", "OR", "XOR", "SUM", "MIN", "MAX"}, 0);
-  const uint32_t bias = form.take("S32") ? 0x80000000 : 0;
-  const Slot d = form.destination();
-  const Source a = form.integer();
+Handler reduce(Decoder& decoder) {
+  const int operation = decoder.choose({"AND", "OR", "XOR", "SUM", "MIN", "MAX"}, 0);
+  const uint32_t bias = decoder.take("S32") ? 0x80000000 : 0;
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
   return [=](Step& step) {
     const Lanes values = step.read(a);
     uint32_t total = values[first_lane(step.lanes)];
@@ -97,10 +97,10 @@ Handler reduce(Form& form) {
 }
 
 // ELECT chosen, its lane, candidates
-Handler elect(Form& form) {
-  const Slot chosen = form.predicate().slot, d = form.destination();
-  const Source mask = form.at_predicate() ? Source{.flip = all_lanes} : form.integer();
-  const Predicate candidate = form.optional_predicate();
+Handler elect(Decoder& decoder) {
+  const Slot chosen = decoder.predicate().slot, d = decoder.destination();
+  const Source mask = decoder.at_predicate() ? Source{.flip = all_lanes} : decoder.integer();
+  const Predicate candidate = decoder.optional_predicate();
   return [=](Step& step) {
     const LaneMask candidates = step.lanes & step.scalar(mask) & step.test(candidate);
     step.set(chosen, candidates & -candidates);

@@ -78,38 +78,38 @@ void load_shared(Factor& factor, Step& step, const Layout& layout, uint32_t firs
   load_granules<uint32_t>(factor, reader, layout, first);
 }
 
-ElementType take_type(Form& form) {
-  if (form.opcode() == "IGMMA") return {1, std::nullopt, form.require({"U8", "S8"}) == 1};
-  if (form.opcode() == "QGMMA") return {1, form.require({"E4M3", "E5M2"}) == 0 ? e4m3 : e5m2};
-  const Format format = std::array{f16, bf16, tf32}[form.choose({"F16", "BF16", "TF32"}, 0)];
+ElementType take_type(Decoder& decoder) {
+  if (decoder.opcode() == "IGMMA") return {1, std::nullopt, decoder.require({"U8", "S8"}) == 1};
+  if (decoder.opcode() == "QGMMA") return {1, decoder.require({"E4M3", "E5M2"}) == 0 ? e4m3 : e5m2};
+  const Format format = std::array{f16, bf16, tf32}[decoder.choose({"F16", "BF16", "TF32"}, 0)];
   return {format == tf32 ? 4 : 2, format};
 }
 
 // The n of a shape such as 64x128x16.
-int take_columns(Form& form) {
-  const std::string_view shape = form.take_first();
+int take_columns(Decoder& decoder) {
+  const std::string_view shape = decoder.take_first();
   int columns = 0;
   if (shape.starts_with("64x")) std::from_chars(&shape[3], shape.data() + shape.size(), columns);
-  if (columns == 0) form.refuse(fmt::format("with .{}", shape));
+  if (columns == 0) decoder.refuse(fmt::format("with .{}", shape));
   return columns;
 }
 
 // HGMMA d, [A in registers], gdesc[A's descriptor, B's], c, [use c], [gsb0]. The last commits.
-Handler multiply_in_warpgroup(Form& form) {
-  const int columns = take_columns(form);
-  const bool half = form.opcode() != "IGMMA" && form.require({"F32", "F16"}) == 1;
-  const ElementType a_type = take_type(form);
-  const ElementType b_type = form.opcode() == "HGMMA" ? a_type : take_type(form);
-  const bool saturates = form.take("SAT");
-  const Slot d = form.destination();
+Handler multiply_in_warpgroup(Decoder& decoder) {
+  const int columns = take_columns(decoder);
+  const bool half = decoder.opcode() != "IGMMA" && decoder.require({"F32", "F16"}) == 1;
+  const ElementType a_type = take_type(decoder);
+  const ElementType b_type = decoder.opcode() == "HGMMA" ? a_type : take_type(decoder);
+  const bool saturates = decoder.take("SAT");
+  const Slot d = decoder.destination();
   std::optional<Source> fragments;
-  if (form.at(sass::OperandKind::reg)) fragments = form.real();
-  const bool transpose_a = form.take_suffix("tnspA"), transpose_b = form.take_suffix("tnspB");
-  const bool negate_a = form.take_suffix("negA") || (fragments && !fragments->is_plain());
-  const bool negate_b = form.take_suffix("negB");
-  const Slot descriptors = form.address().uniform, c = form.destination();
-  const Predicate uses_c = form.optional_predicate();
-  const bool commits = form.operands_left() > 0 && form.keyword() == "gsb0";
+  if (decoder.at(sass::OperandKind::reg)) fragments = decoder.real();
+  const bool transpose_a = decoder.take_suffix("tnspA"), transpose_b = decoder.take_suffix("tnspB");
+  const bool negate_a = decoder.take_suffix("negA") || (fragments && !fragments->is_plain());
+  const bool negate_b = decoder.take_suffix("negB");
+  const Slot descriptors = decoder.address().uniform, c = decoder.destination();
+  const Predicate uses_c = decoder.optional_predicate();
+  const bool commits = decoder.operands_left() > 0 && decoder.keyword() == "gsb0";
 
   return [=](Step& step) {
     step.require_whole_warp();
@@ -129,6 +129,8 @@ Handler multiply_in_warpgroup(Form& form) {
       }
       load_shared(b, step, {step.wide_scalar(descriptors + 2), transpose_b}, 0);
       multiply(step, a, b, {d, step.test(uses_c) != 0 ? c : Slot(), half, saturates});
+      step.cycles =
+          columns / 2;  // At an H100's peak rate, which is the same in bytes for all types.
     }
     if (!commits) return;
     step.completes = warp.multiplications;
@@ -137,10 +139,10 @@ Handler multiply_in_warpgroup(Form& form) {
 }
 
 // A group is complete only once all four warps have issued it, so one may speak for them all.
-Handler wait_for_groups(Form& form) {
-  form.require({"LE"});
-  form.keyword();
-  const uint32_t outstanding = form.immediate();
+Handler wait_for_groups(Decoder& decoder) {
+  decoder.require({"LE"});
+  decoder.keyword();
+  const uint32_t outstanding = decoder.immediate();
   return [=](Step& step) {
     Warp& warp = step.warp;
     const auto& warps = step.block().warps;
@@ -157,8 +159,8 @@ Handler wait_for_groups(Form& form) {
   };
 }
 
-Handler warpgroup_operation(Form& form) {
-  if (form.require({"ARRIVE", "DEPBAR"}) == 1) return wait_for_groups(form);
+Handler warpgroup_operation(Decoder& decoder) {
+  if (decoder.require({"ARRIVE", "DEPBAR"}) == 1) return wait_for_groups(decoder);
   return [](Step& step) { step.require_whole_warp(); };
 }
 

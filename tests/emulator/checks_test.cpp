@@ -155,6 +155,31 @@ TEST_F(Check, AProgrammaticDependentWaitsBeforeItReads) {
   EXPECT_REPORT(run_body(load_x + "ACQBULK ;", dependent), "previous kernel may still be running");
 }
 
+TEST_F(Check, AProgrammaticDependentWaitsBeforeItStartsTheNextKernel) {
+  const Launch dependent{.block = {64, 1, 1}, .dependent = true};
+  run_body("ACQBULK ; PREEXIT ;", dependent);
+  run_body("PREEXIT ; ACQBULK ;");  // An ordinary launch has nothing to wait for.
+  EXPECT_REPORT(run_body("PREEXIT ; ACQBULK ;", dependent), "the next kernel is started while");
+}
+
+// Three instructions a round.
+std::string busy_for(int rounds) {
+  return "MOV x, " + std::to_string(rounds) +
+         " ;\nbusy: IADD3 x, x, -1, RZ ; ISETP.GT.AND p, PT, x, RZ, PT ; @p BRA busy ;\n";
+}
+
+TEST_F(Check, LittleWorkFollowsTheStartOfTheNextKernel) {
+  run_body(busy_for(30'000) + "PREEXIT ;");
+  run_body("PREEXIT ;" + busy_for(20'000));
+  EXPECT_REPORT(run_body("PREEXIT ;" + busy_for(30'000)), "since the next kernel was started");
+}
+
+TEST_F(Check, OneThreadStartsTheNextKernelForItsWholeBlock) {
+  const std::string first_warp_signals_and_exits =
+      "ISETP.LT.AND p, PT, tid, 32, PT ; @p PREEXIT ; @p EXIT ;\n";
+  EXPECT_REPORT(run_body(first_warp_signals_and_exits + busy_for(30'000)), "gave the signal");
+}
+
 TEST_F(Check, WhatIsNotEmulatedIsNamed) {
   EXPECT_REPORT(run_body("GETLMEMBASE wide ;"), "does not know the instruction GETLMEMBASE");
   EXPECT_REPORT(run_body("PRMT.F4E x, tid, tid, RZ ;"), "does not know PRMT with .F4E");

@@ -1,4 +1,4 @@
-#include "emulator/instructions/form.hpp"
+#include "emulator/instructions/decoder.hpp"
 
 #include <fmt/core.h>
 
@@ -7,18 +7,18 @@ namespace {
 
 using sass::OperandKind;
 
-int position(Form::Names names, sass::Symbol symbol) {
+int position(Decoder::Names names, sass::Symbol symbol) {
   const auto found = std::ranges::find(names, symbol.text());
-  return found == names.end() ? Form::absent : static_cast<int>(found - names.begin());
+  return found == names.end() ? Decoder::absent : static_cast<int>(found - names.begin());
 }
 
 Slot slot_or_zero(const std::optional<sass::Register>& reg) { return reg ? Slot(*reg) : Slot(); }
 
 }  // namespace
 
-bool Form::take(std::string_view modifier) { return choose({modifier}) != absent; }
+bool Decoder::take(std::string_view modifier) { return choose({modifier}) != absent; }
 
-int Form::choose(Names names, int otherwise) {
+int Decoder::choose(Names names, int otherwise) {
   for (auto modifier = rest_.modifiers.begin(); modifier != rest_.modifiers.end(); ++modifier) {
     const int found = position(names, *modifier);
     if (found == absent) continue;
@@ -28,40 +28,40 @@ int Form::choose(Names names, int otherwise) {
   return otherwise;
 }
 
-int Form::require(Names names) {
+int Decoder::require(Names names) {
   const int found = choose(names);
   if (found == absent) refuse(fmt::format("without .{} or its like", *names.begin()));
   return found;
 }
 
-std::string_view Form::take_first() {
+std::string_view Decoder::take_first() {
   if (rest_.modifiers.empty()) refuse("without modifiers");
   const std::string_view first = rest_.modifiers.front().text();
   take(first);
   return first;
 }
 
-void Form::ignore(Names names) {
+void Decoder::ignore(Names names) {
   while (choose(names) != absent) {
   }
 }
 
-sass::Operand& Form::peek() {
+sass::Operand& Decoder::peek() {
   if (operands_left() == 0) refuse("with so few operands");
   return rest_.operands[next_];
 }
 
-bool Form::at(OperandKind kind) const {
+bool Decoder::at(OperandKind kind) const {
   return operands_left() > 0 && rest_.operands[next_].kind == kind;
 }
 
-bool Form::at_predicate() const {
+bool Decoder::at_predicate() const {
   return at(OperandKind::reg) && slot_or_zero(rest_.operands[next_].base).is_predicate();
 }
 
-bool Form::take_suffix(std::string_view suffix) { return choose_suffix({suffix}) != absent; }
+bool Decoder::take_suffix(std::string_view suffix) { return choose_suffix({suffix}) != absent; }
 
-int Form::choose_suffix(Names names, int otherwise) {
+int Decoder::choose_suffix(Names names, int otherwise) {
   for (sass::Symbol& suffix : peek().suffixes) {
     const int found = position(names, suffix);
     if (found == absent) continue;
@@ -71,7 +71,7 @@ int Form::choose_suffix(Names names, int otherwise) {
   return otherwise;
 }
 
-const sass::Operand& Form::operand(OperandKind kind) {
+const sass::Operand& Decoder::operand(OperandKind kind) {
   const sass::Operand& next = peek();
   if (next.kind != kind) refuse(fmt::format("with that kind of operand {}", next_ + 1));
   for (const sass::Symbol suffix : next.suffixes) {
@@ -81,22 +81,22 @@ const sass::Operand& Form::operand(OperandKind kind) {
   return next;
 }
 
-Slot Form::destination() {
+Slot Decoder::destination() {
   if (at_predicate()) refuse(fmt::format("with a predicate as operand {}", next_ + 1));
   return slot_or_zero(operand(OperandKind::reg).base);
 }
 
-Predicate Form::predicate() {
+Predicate Decoder::predicate() {
   if (!at_predicate()) refuse(fmt::format("without a predicate as operand {}", next_ + 1));
   const sass::Operand& next = operand(OperandKind::reg);
   return {slot_or_zero(next.base), next.invert};
 }
 
-Predicate Form::optional_predicate(bool otherwise) {
+Predicate Decoder::optional_predicate(bool otherwise) {
   return at_predicate() ? predicate() : Predicate{.invert = !otherwise};
 }
 
-Source Form::source() {
+Source Decoder::source() {
   if (at(OperandKind::integer)) {
     return {.kind = Source::Kind::immediate,
             .value = static_cast<uint64_t>(operand(OperandKind::integer).value)};
@@ -110,7 +110,7 @@ Source Form::source() {
           .bank = next.bank};
 }
 
-Source Form::integer() {
+Source Decoder::integer() {
   const sass::Operand& next = peek();
   if (next.absolute) refuse("with an absolute value");
   Source result = source();
@@ -119,7 +119,7 @@ Source Form::integer() {
   return result;
 }
 
-Source Form::real(sass::FloatFormat format) {
+Source Decoder::real(sass::FloatFormat format) {
   const int width = 1 + format.exponent_bits + format.fraction_bits;
   const bool is_double = format.exponent_bits == sass::float64_high.exponent_bits;
   if (at(OperandKind::floating)) {
@@ -139,7 +139,7 @@ Source Form::real(sass::FloatFormat format) {
   return result;
 }
 
-Address Form::address(bool wide) {
+Address Decoder::address(bool wide) {
   const int base_width = choose_suffix({"U32", "64"});
   const uint32_t scale = 1U << choose_suffix({"X1", "X2", "X4", "X8", "X16"}, 0);
   const sass::Operand& next = operand(OperandKind::memory);
@@ -151,12 +151,12 @@ Address Form::address(bool wide) {
           .offset = next.value};
 }
 
-void Form::refuse(std::string_view what) const {
+void Decoder::refuse(std::string_view what) const {
   throw Fault{fmt::format("the emulator does not know {} {}", opcode(), what),
               {{"docs/emulator.md says how to add an instruction form"}}};
 }
 
-void Form::finish() const {
+void Decoder::finish() const {
   if (!rest_.modifiers.empty()) refuse(fmt::format("with .{}", rest_.modifiers.front().text()));
   if (operands_left() != 0) refuse("with so many operands");
 }

@@ -11,12 +11,12 @@
 
 namespace warpwright::emulator {
 
-class Form {
+class Decoder {
  public:
   using Names = std::initializer_list<std::string_view>;
   static constexpr int absent = -1;
 
-  explicit Form(sass::Instruction instruction) : rest_(std::move(instruction)) {}
+  explicit Decoder(sass::Instruction instruction) : rest_(std::move(instruction)) {}
 
   std::string_view opcode() const { return rest_.opcode.text(); }
 
@@ -60,7 +60,7 @@ class Form {
 
 struct Opcode {
   std::string_view name;
-  Handler (*bind)(Form&);
+  Handler (*bind)(Decoder&);
 };
 using Opcodes = std::vector<Opcode>;
 
