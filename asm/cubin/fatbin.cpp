@@ -143,7 +143,7 @@ std::vector<EmbeddedCubin> list_cubins(ByteView file, const std::string& name) {
     } else if (file.size() >= SELFMAG && std::memcmp(file.data(), ELFMAG, SELFMAG) == 0) {
       list_fatbins(cubins, find_host_section(file, ".nv_fatbin"));
       list_fatbins(cubins, find_host_section(file, "__nv_relfatbin"));
-      if (cubins.empty()) find_fatbins(cubins, find_host_section(file, ".rodata"));
+      find_fatbins(cubins, find_host_section(file, ".rodata"));
     } else {
       throw Error(SourceLocation{name}, "this is not a cubin, a fatbin or a host ELF file");
     }
@@ -158,6 +158,10 @@ Bytes unpack(const EmbeddedCubin& cubin, const std::string& name) {
     if (cubin.compression == EmbeddedCubin::Compression::lz4) return unpack_lz4(cubin);
     return Bytes(cubin.stored.begin(), cubin.stored.end());
   });
+}
+
+std::string name_of_cubin(const std::string& name, size_t index, size_t count) {
+  return count == 1 ? name : fmt::format("{} (cubin {})", name, index);
 }
 
 Bytes select_cubin(ByteView file, std::string_view target, const std::string& name) {

@@ -20,6 +20,8 @@ struct EmbeddedCubin {
 // In file order; PTX is passed over, and a plain cubin gives itself. `name` is for errors.
 std::vector<EmbeddedCubin> list_cubins(ByteView file, const std::string& name);
 Bytes unpack(const EmbeddedCubin& cubin, const std::string& name);
+// How messages call one of the `count` cubins of the file `name`.
+std::string name_of_cubin(const std::string& name, size_t index, size_t count);
 
 // The first cubin for `target`; one for sm_90 serves sm_90a if there is no better.
 Bytes select_cubin(ByteView file, std::string_view target, const std::string& name);

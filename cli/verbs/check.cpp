@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <ranges>
+#include <set>
 
 #include "asm/assemble.hpp"
+#include "asm/cubin/cubin.hpp"
 #include "asm/cubin/fatbin.hpp"
 #include "asm/passes/passes.hpp"
 #include "asm/passes/report.hpp"
@@ -24,24 +29,82 @@ using sass::Report;
 
 constexpr int json_version = 1;
 
-sass::Module load(const std::string& path) {
-  const sass::Bytes bytes = read_bytes(path);
-  if (std::ranges::find(bytes, 0) == bytes.end()) return sass::compile(read_text(path), path);
-  const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(bytes, path);
-  return sass::decode_module(cubins.size() == 1 ? sass::unpack(cubins.front(), path)
-                                                : sass::select_cubin(bytes, "sm_90a", path),
-                             path);
-}
+// The kernels of a file that are asked for and can be checked, and what was passed over.
+class Subjects {
+ public:
+  struct Part {
+    size_t index;  // As disasm --list numbers the cubins.
+    sass::Module module;
+  };
 
-void keep_kernel(sass::Module& module, const std::string& name, const std::string& path) {
-  std::vector<std::string> names;
-  names.reserve(module.kernels.size());
-  for (const sass::Kernel& kernel : module.kernels) names.push_back(kernel.name);
-  std::erase_if(module.kernels, [&](const sass::Kernel& kernel) { return kernel.name != name; });
-  if (!module.kernels.empty()) return;
-  throw Error(Failure::bad_input, fmt::format("{} has no kernel '{}'", path, name),
-              {"it has: " + join(names, ", ")});
-}
+  Subjects(std::string path, std::string only) : path_(std::move(path)), only_(std::move(only)) {}
+
+  // Decodes one cubin at a time, since a library may hold thousands. Throws if there is no kernel.
+  void for_each(const std::function<void(const Part&)>& visit) {
+    const sass::Bytes bytes = read_bytes(path_);
+    if (std::ranges::find(bytes, 0) == bytes.end()) {
+      sass::Module module = sass::compile(read_text(path_), path_);
+      if (accepts(module.target) && wants_any(module.kernels)) visit(keep(0, std::move(module)));
+    } else {
+      const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(bytes, path_);
+      for (size_t index = 0; index < cubins.size(); ++index) {
+        if (!accepts(cubins[index].target)) continue;
+        const std::string name = sass::name_of_cubin(path_, index, cubins.size());
+        const sass::Bytes cubin = sass::unpack(cubins[index], name);
+        if (!wants_any(sass::read_cubin(cubin, name).kernels)) continue;
+        visit(keep(index, sass::decode_module(cubin, name)));
+      }
+    }
+    if (!has_visited_) refuse();
+  }
+
+  // How many cubins each target has whose hazards are not known.
+  const std::map<std::string, int>& left_out() const { return left_out_; }
+
+ private:
+  bool accepts(const std::string& target) {
+    if (sass::is_modelled(target)) return true;
+    ++left_out_[target];
+    return false;
+  }
+
+  bool wants(const std::string& name) const { return only_.empty() || name == only_; }
+
+  bool wants_any(const auto& kernels) {
+    for (const auto& kernel : kernels) names_.insert(kernel.name);
+    return std::ranges::any_of(kernels, [&](const auto& kernel) { return wants(kernel.name); });
+  }
+
+  Part keep(size_t index, sass::Module module) {
+    std::erase_if(module.kernels, [&](const sass::Kernel& kernel) { return !wants(kernel.name); });
+    has_visited_ = true;
+    return {index, std::move(module)};
+  }
+
+  [[noreturn]] void refuse() const {
+    if (!names_.empty()) {
+      throw Error(Failure::bad_input, fmt::format("{} has no kernel '{}'", path_, only_),
+                  {"it has: " + join({names_.begin(), names_.end()}, ", ")});
+    }
+    if (left_out_.empty()) {
+      throw Error(Failure::bad_input,
+                  fmt::format("{} holds no kernel's machine code, and nothing was checked", path_),
+                  {"PTX is not machine code; compile with -arch=sm_90"});
+    }
+    const auto targets = std::views::keys(left_out_);
+    throw Error(Failure::bad_input,
+                fmt::format("{} is for {}, and nothing was checked", path_,
+                            join({targets.begin(), targets.end()}, ", ")),
+                {"hazards, banks and occupancy are known for sm_90 and sm_90a only",
+                 "for other targets, asm checks encodings and operands, and keeps control fields"});
+  }
+
+  std::string path_;
+  std::string only_;
+  std::set<std::string> names_;
+  std::map<std::string, int> left_out_;
+  bool has_visited_ = false;
+};
 
 void print(const Finding& finding) {
   fmt::print("{}: {}: {}\n", to_string(finding.where), finding.is_error() ? "error" : "warning",
@@ -122,7 +185,8 @@ int check(Options& options) {
   bool list_conflicts = false;
   bool quiet = false;
   bool as_json = false;
-  options.positional("IN", input, "SASS text, a cubin or a fatbin, for sm_90 or sm_90a");
+  options.positional("IN", input,
+                     "SASS text, a cubin, a fatbin, or a host object, library or program");
   options.value("kernel", only, "NAME", "check this kernel only");
   options.value("threads", launch.threads, "N", "block size for occupancy (default: as declared)");
   options.value("shared", launch.dynamic_shared_bytes, "BYTES", "dynamic shared memory, likewise");
@@ -133,36 +197,38 @@ int check(Options& options) {
   require_within("threads", launch.threads, 1024);
   require_within("shared", launch.dynamic_shared_bytes, 227 * 1024);
 
-  sass::Module module = load(input);
-  if (!sass::is_modelled(module.target)) {
-    throw Error(Failure::bad_input,
-                fmt::format("{} is for {}, and nothing was checked", input, module.target),
-                {"hazards, banks and occupancy are known for sm_90 and sm_90a only",
-                 "for other targets, asm checks encodings and operands, and keeps control fields"});
-  }
-  if (!only.empty()) keep_kernel(module, only, input);
-
+  Subjects subjects(input, only);
+  std::string first_target;
   Json kernels = Json::array();
   int64_t errors = 0;
-  for (const sass::Kernel& kernel : module.kernels) {
-    const Code code(kernel, sass::Isa::of(module.target));
-    const std::vector<Finding> findings = find_hazards(code);
-    errors += std::ranges::count_if(findings, &Finding::is_error);
-    if (as_json) {
-      kernels.push_back(to_json(code, findings, report_on(code, launch)));
-      continue;
+  subjects.for_each([&](const Subjects::Part& part) {
+    const std::string& target = part.module.target;
+    if (first_target.empty()) first_target = target;
+    for (const sass::Kernel& kernel : part.module.kernels) {
+      const Code code(kernel, sass::Isa::of(target));
+      const std::vector<Finding> findings = find_hazards(code);
+      errors += std::ranges::count_if(findings, &Finding::is_error);
+      if (as_json) {
+        kernels.push_back(to_json(code, findings, report_on(code, launch)));
+        kernels.back().update({{"cubin", part.index}, {"target", target}});
+        continue;
+      }
+      for (const Finding& finding : findings) print(finding);
+      if (!quiet) print(code, report_on(code, launch), list_conflicts);
     }
-    for (const Finding& finding : findings) print(finding);
-    if (!quiet) print(code, report_on(code, launch), list_conflicts);
-  }
+  });
   if (as_json) {
     const Json document{{"version", json_version},
-                        {"target", module.target},
+                        {"target", first_target},
                         {"errors", errors},
-                        {"kernels", kernels}};
+                        {"kernels", kernels},
+                        {"unchecked_cubins", subjects.left_out()}};
     fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
-  } else if (!quiet) {
-    fmt::print("{} error{}\n", errors, errors == 1 ? "" : "s");
+  } else {
+    for (const auto& [target, count] : subjects.left_out()) {
+      fmt::print("not checked: {} cubin{} for {}\n", count, count == 1 ? "" : "s", target);
+    }
+    if (!quiet) fmt::print("{} error{}\n", errors, errors == 1 ? "" : "s");
   }
   return errors == 0 ? 0 : static_cast<int>(Failure::check);
 }

@@ -104,8 +104,7 @@ int disassemble(Options& options) {
   const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(file, request.input);
   std::string list;
   for (const int index : choose(cubins, request)) {
-    const std::string name =
-        cubins.size() == 1 ? request.input : fmt::format("{} (cubin {})", request.input, index);
+    const std::string name = sass::name_of_cubin(request.input, index, cubins.size());
     const sass::Bytes cubin = sass::unpack(cubins[index], name);
     if (request.list) {
       list += describe(index, sass::read_cubin(cubin, name), cubin.size());

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "asm/assemble.hpp"
 #include "asm/cubin/fatbin.hpp"
@@ -24,6 +25,7 @@ struct Request {
   std::string input;
   std::vector<std::string> arguments;
   std::string kernel;
+  std::optional<int> index;
   std::string device;
   std::string grid = "1";
   std::string block;
@@ -40,7 +42,8 @@ struct Request {
 
 Request::Request(Options& options) {
   if (const char* preset = std::getenv("WARPWRIGHT_DEVICE")) device = preset;
-  options.positional("IN", input, "a .sass source, a cubin or a fatbin");
+  options.positional("IN", input,
+                     "a .sass source, a cubin, a fatbin, or a host object, library or program");
   options
       .positional(
           "ARGUMENT", arguments,
@@ -49,6 +52,7 @@ Request::Request(Options& options) {
           "-- before negative numbers")
       .required(false);
   options.value("kernel", kernel, "NAME", "which kernel, if the file has several");
+  options.value("index", index, "N", "which cubin, as disasm --list numbers them");
   options.value("device", device, "DEVICE", "where to run (default: $WARPWRIGHT_DEVICE, else gpu)")
       .one_of({"gpu", "emulator"});
   options.value("grid", grid, "X[,Y[,Z]]", "blocks (default: 1)");
@@ -76,24 +80,72 @@ Request::Request(Options& options) {
   if (traced_threads.empty()) traced_threads = {0};
 }
 
-sass::Bytes read_image(const Request& request) {
-  if (request.input.ends_with(".sass")) {
-    return sass::assemble(read_text(request.input), request.input, {.check = !request.unchecked});
-  }
-  sass::Bytes file = read_bytes(request.input);
-  return sass::is_cubin(file) ? file : sass::select_cubin(file, "sm_90a", request.input);
+sass::Bytes read_input(const Request& request) {
+  if (!request.input.ends_with(".sass")) return read_bytes(request.input);
+  return sass::assemble(read_text(request.input), request.input, {.check = !request.unchecked});
 }
 
-const sass::CubinKernel& choose_kernel(const sass::Cubin& cubin, const Request& request) {
-  if (request.kernel.empty() && cubin.kernels.size() == 1) return cubin.kernels[0];
-  if (const sass::CubinKernel* kernel = cubin.find_kernel(request.kernel)) return *kernel;
-  std::vector<std::string> names;
-  names.reserve(cubin.kernels.size());
-  for (const sass::CubinKernel& kernel : cubin.kernels) names.push_back(kernel.name);
-  throw Error(SourceLocation{request.input},
-              request.kernel.empty() ? fmt::format("the file has {} kernels", names.size())
-                                     : fmt::format("there is no kernel '{}'", request.kernel),
-              {"choose one with --kernel: " + join(names, ", ")});
+struct Definition {
+  std::string kernel;
+  size_t cubin;
+};
+
+// The kernels that an H100 can run. One for sm_90a hides its namesakes for sm_90. A lone cubin is
+// taken whatever its target, and the device judges it.
+std::vector<Definition> list_kernels(const std::vector<sass::EmbeddedCubin>& cubins,
+                                     const Request& request) {
+  std::vector<Definition> definitions;
+  std::set<std::string> hidden;
+  const auto add = [&](size_t index) {
+    const std::string name = sass::name_of_cubin(request.input, index, cubins.size());
+    const sass::Cubin cubin = sass::read_cubin(sass::unpack(cubins[index], name), name);
+    for (const sass::CubinKernel& kernel : cubin.kernels) {
+      if (!hidden.contains(kernel.name)) definitions.push_back({kernel.name, index});
+    }
+  };
+  if (request.index || cubins.size() == 1) {
+    const int index = request.index.value_or(0);
+    if (index < 0 || index >= std::ssize(cubins)) {
+      throw Error(SourceLocation{request.input},
+                  fmt::format("--index is {}, but it holds {} cubins", index, cubins.size()));
+    }
+    add(index);
+    return definitions;
+  }
+  for (const char* target : {"sm_90a", "sm_90"}) {
+    for (size_t index = 0; index < cubins.size(); ++index) {
+      if (cubins[index].target == target) add(index);
+    }
+    for (const Definition& definition : definitions) hidden.insert(definition.kernel);
+  }
+  return definitions;
+}
+
+Definition choose_kernel(const std::vector<sass::EmbeddedCubin>& cubins, const Request& request) {
+  const SourceLocation where{request.input};
+  const std::vector<Definition> definitions = list_kernels(cubins, request);
+  if (definitions.empty()) {
+    throw Error(where, "it holds no kernel's machine code for sm_90a or sm_90",
+                {"disasm --list shows its cubins, and --index takes one for another target"});
+  }
+  std::set<std::string> names;
+  for (const Definition& definition : definitions) names.insert(definition.kernel);
+  if (request.kernel.empty() ? names.size() > 1 : !names.contains(request.kernel)) {
+    throw Error(where,
+                request.kernel.empty() ? fmt::format("the file has {} kernels", names.size())
+                                       : fmt::format("there is no kernel '{}'", request.kernel),
+                {"choose one with --kernel: " + join({names.begin(), names.end()}, ", ")});
+  }
+  const std::string& name = request.kernel.empty() ? *names.begin() : request.kernel;
+  std::vector<std::string> holders;
+  for (const Definition& definition : definitions) {
+    if (definition.kernel == name) holders.push_back(std::to_string(definition.cubin));
+  }
+  if (holders.size() > 1) {
+    throw Error(where, fmt::format("{} cubins define the kernel '{}'", holders.size(), name),
+                {"choose one with --index: " + join(holders, ", ")});
+  }
+  return *std::ranges::find(definitions, name, &Definition::kernel);
 }
 
 emulator::Launch launch_of(const Request& request, const sass::CubinKernel& kernel) {
@@ -146,9 +198,12 @@ const runtime::Driver& open_device(const Request& request, const sass::CubinKern
 
 int run(Options& options) {
   const Request request(options);
-  const sass::Bytes image = read_image(request);
+  const sass::Bytes file = read_input(request);
+  const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(file, request.input);
+  const Definition chosen = choose_kernel(cubins, request);
+  const sass::Bytes image = sass::unpack(cubins[chosen.cubin], request.input);
   const sass::Cubin cubin = sass::read_cubin(image, request.input);
-  const sass::CubinKernel& kernel = choose_kernel(cubin, request);
+  const sass::CubinKernel& kernel = *cubin.find_kernel(chosen.kernel);
   const emulator::Launch launch = launch_of(request, kernel);
 
   emulator::Session session(open_device(request, kernel, launch));
