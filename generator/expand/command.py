@@ -12,7 +12,7 @@ from .errors import InputError, suggest
 from .library import Library
 from .loader import Listed, Loader
 from .named_expressions import compile_expression, expression_name
-from .render import Renderer
+from .render import TEMPLATES, Renderer
 from .spec import Spec, is_c_name, read_spec
 from .targets import Architectures
 
@@ -40,12 +40,13 @@ def main() -> int:
 
 def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]]:
     loader = Loader(spec.family_folders)
-    renderer = Renderer(loader.folders)
+    renderer = Renderer([*loader.folders, TEMPLATES])
     library = Library(spec.name, spec.architectures, renderer)
     names = [expression_name(table) for table in spec.expressions]
     groups = with_epilogues(spec.groups, spec.epilogues)
     for listed in _matching(loader.variants(groups), patterns, names):
         library.add(listed)
+    library.add_references()
     for name, table in zip(names, spec.expressions, strict=True):
         if names.count(name) > 1:
             raise table.error("name", f"two expressions are named '{name}'")
@@ -63,6 +64,7 @@ def expand(spec: Spec, patterns: list[str], output: Path) -> dict[str, list[str]
         raise InputError("", f"cannot write to '{output}': {error.strerror}") from error
     inputs = [*spec.files, *loader.python_files(), *renderer.templates.files_read]
     inputs += [header.file for header in library.headers.values()]
+    inputs += TEMPLATES.glob("generated/*")
     inputs += fusion.files_used()
     return {
         "inputs": sorted({str(path.resolve()) for path in inputs}),

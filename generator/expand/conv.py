@@ -1,5 +1,6 @@
 """What the runtime knows about a convolution when it plans one. See docs/catalog.md."""
 
+from . import device
 from .expression import Expr, Value, Workspace
 from .window import strides_of
 
@@ -26,10 +27,9 @@ input_strides = strides_of(n, c, d, h, w)
 filter_strides = strides_of(k, group_c, t, r, s)
 output_strides = strides_of(n, k, m, p, q)
 
-# The device.
-sm_count, compute_capability = map(Expr, ("sm_count", "compute_capability"))
-max_shared_bytes, l2_bytes = map(Expr, ("max_shared_bytes", "l2_bytes"))
-resident_clusters = Expr("resident_clusters")
+sm_count, compute_capability = device.sm_count, device.compute_capability
+max_shared_bytes, l2_bytes = device.max_shared_bytes, device.l2_bytes
+resident_clusters = device.resident_clusters
 
 # Values that only a run supplies: for ptr(), f32() and tensor maps, directly or through select().
 input, filter, output_gradient = map(Expr, ("input", "filter", "output_gradient"))

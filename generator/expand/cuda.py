@@ -9,6 +9,7 @@ from pathlib import Path
 from .errors import InputError
 from .family import Kernel
 from .lines import Line
+from .render import TEMPLATES
 from .signature import Signature
 
 _INCLUDE = re.compile(r'(\s*#\s*include\s*)([<"])([^>"]+)')
@@ -17,7 +18,7 @@ _TOKEN = re.compile(
     r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|[ \t]+""",
     re.DOTALL,
 )
-_PARAMETERS = Path(__file__).parent / "templates/parameters.cuh"
+_PARAMETERS = TEMPLATES / "generated/parameters.cuh"
 _C_TYPES = {
     "ptr": "a pointer",
     "u32": "an unsigned int",

@@ -1,12 +1,11 @@
 """Turns a Variant into its entry in catalog.json. docs/catalog.md defines the keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from . import gemm
-from .expression import Definition, Knob, Named, Value, Workspace, expression
+from .expression import Definition, Knob, Named, Value, Workspace, expression, to_json
 from .family import Step, Variant
-
-Json = dict[str, object]
+from .operation import Declaration, Json, names_in
 
 
 class _Writer:
@@ -18,10 +17,9 @@ class _Writer:
         self.sections: dict[str, list[Json]] = {"knobs": [], "define": [], "workspace": []}
 
     def value(self, value: Value) -> int | str:
-        written = expression(value)
-        for named in written.uses:
+        for named in expression(value).uses:
             self._declare(named)
-        return int(written.text) if written.text.isdigit() else written.text
+        return to_json(value)
 
     def tree(
         self, value: Value | Sequence[Value] | Mapping[str, Value | Sequence[Value]]
@@ -80,7 +78,45 @@ def _with_output_tests(variant: Variant) -> list[tuple[Value, str]]:
     return [*tests, (gemm.epilogue == 0, "it has no named epilogue")]
 
 
-def describe_variant(variant: Variant) -> Json:
+def _tests_of_what_is_ignored(declaration: Declaration, entry: Json) -> list[Json]:
+    """A variant is never given a stride, or an optional tensor, that its kernels do not get."""
+    passed = set(_names([entry["define"], entry["steps"]]))
+    mentioned = {*passed, *_names(entry["requires"])}
+    tests = []
+    for field in declaration.fields:
+        if field.role == "stride" and field.name not in passed:
+            tests.append((field == field.formulas[0], f"it takes only a dense {field}"))
+        elif field.role == "type" and len(field.values) > 1 and field.name not in mentioned:
+            raise ValueError(f"the variant must say which '{field}' it takes, in its 'requires'")
+    for tensor in declaration.tensors:
+        if tensor.flag is not None and tensor.name not in passed:
+            tests.append((~tensor.flag, f"it does not take '{tensor}'"))
+    return [{"test": to_json(test), "reason": why} for test, why in tests]
+
+
+def _names(item: object) -> Iterator[str]:
+    """Those in the expressions of a part of an entry, but not in its labels and prose."""
+    if isinstance(item, dict):
+        item = [v for key, v in item.items() if key not in ("name", "reason", "type", "kernel")]
+    if isinstance(item, list):
+        for part in item:
+            yield from _names(part)
+    elif isinstance(item, str):
+        yield from names_in(item)
+
+
+def _tile(variant: Variant, declaration: Declaration | None) -> object:
+    if not isinstance(variant.tile, Mapping):
+        return list(variant.tile)
+    sizes = [str(field) for field in declaration.fields] if declaration else ["m", "n", "k"]
+    for name, size in variant.tile.items():
+        if name not in sizes or type(size) is not int or size < 1:
+            rule = f"must give positive sizes to some of {', '.join(sizes)}"
+            raise ValueError(f"the tile has {name} = {size!r}, but {rule}")
+    return dict(variant.tile) if declaration else [variant.tile.get(name, 1) for name in sizes]
+
+
+def describe_variant(variant: Variant, declaration: Declaration | None) -> Json:
     """Every key but those that depend on the library: family, hash and targets."""
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
@@ -91,9 +127,9 @@ def describe_variant(variant: Variant) -> Json:
         writer.value(Definition("error_growth", variant.error_growth))
     requires = [{"test": writer.value(test), "reason": why} for test, why in tests]
     cost = [{"name": name, "value": writer.value(term)} for name, term in variant.cost.items()]
-    return {
+    entry: Json = {
         "operation": variant.operation,
-        "tile": dict(variant.tile) if isinstance(variant.tile, Mapping) else list(variant.tile),
+        "tile": _tile(variant, declaration),
         **({"summation": variant.summation} if variant.summation else {}),
         **({"epilogue": variant.epilogue.name} if variant.epilogue else {}),
         **writer.sections,
@@ -101,3 +137,6 @@ def describe_variant(variant: Variant) -> Json:
         "cost": cost,
         "steps": steps,
     }
+    if declaration:
+        entry["requires"] = [*requires, *_tests_of_what_is_ignored(declaration, entry)]
+    return entry

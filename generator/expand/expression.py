@@ -166,6 +166,11 @@ def expression(value: Value) -> Expr:
     raise TypeError(f"{value!r} is not an integer, an expression or a constant's name")
 
 
+def to_json(value: Value) -> int | str:
+    text = expression(value).text
+    return int(text) if text.isdigit() else text
+
+
 def define(name: str, value: Value) -> Expr:
     """Names a value, so that it is evaluated once and `explain` can show it."""
     return Definition(name, value)

@@ -53,7 +53,7 @@ class Variant:
     # Named terms, each in nanoseconds. Without any, only tuning ranks the variant.
     cost: Mapping[str, Value] = field(default_factory=dict)
     steps: Sequence[Step]
-    # "gemm", "conv" or "pool": the module whose variables its expressions use.
+    # Whose variables its expressions use. A family inside an operation's folder need not say.
     operation: str = "gemm"
     # Variants that add up products in the same order share this name. By default, the family's.
     summation: str | None = None

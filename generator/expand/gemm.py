@@ -1,5 +1,6 @@
 """What the runtime knows about a GEMM when it plans one. docs/catalog.md gives the meanings."""
 
+from . import device
 from .expression import Expr
 
 m, n, k, batch = map(Expr, ("m", "n", "k", "batch"))
@@ -17,10 +18,9 @@ scale_mode_a, scale_mode_b = map(Expr, ("scale_mode_a", "scale_mode_b"))
 batch_invariant, fast_accumulation = map(Expr, ("batch_invariant", "fast_accumulation"))
 rounding, mantissa_bits, epilogue = map(Expr, ("rounding", "mantissa_bits", "epilogue"))
 
-# The device.
-sm_count, compute_capability = map(Expr, ("sm_count", "compute_capability"))
-max_shared_bytes, l2_bytes = map(Expr, ("max_shared_bytes", "l2_bytes"))
-resident_clusters = Expr("resident_clusters")
+sm_count, compute_capability = device.sm_count, device.compute_capability
+max_shared_bytes, l2_bytes = device.max_shared_bytes, device.l2_bytes
+resident_clusters = device.resident_clusters
 
 # Values that only a run supplies: for ptr(), f32() and tensor_map(), directly or through select().
 a, b, c, d, bias, null = map(Expr, ("a", "b", "c", "d", "bias", "null"))

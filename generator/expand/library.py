@@ -5,10 +5,14 @@ import json
 from pathlib import Path
 
 from .cuda import Header
-from .entry import Json, describe_variant
+from .cuda_options import CudaOptions
+from .entry import describe_variant
 from .errors import InputError
+from .family import Variant
 from .loader import Listed
 from .named_expressions import NamedExpression
+from .operation import Declaration, Json
+from .reference import reference_variant
 from .render import Renderer
 from .source import Recipe, Source, make_source
 from .targets import Architectures, Target, narrowest
@@ -26,17 +30,29 @@ class Library:
         self._renderer = renderer
         self._sources: dict[str, Source] = {}
         self.headers: dict[str, Header] = {}
+        self._operations: dict[str, Declaration] = {}
         self.variants: list[Json] = []
         self.expressions: list[NamedExpression] = []
 
     def add(self, listed: Listed) -> None:
         """Leaves the variant out if it runs on none of the library's architectures."""
         try:
-            self._add(listed)
+            entry = self._entry(listed.variant, listed.family, listed.cuda, listed.declaration)
         except (TypeError, ValueError, AttributeError) as error:
             raise InputError(
                 listed.file, str(error), f"in variant {listed.variant.name}"
             ) from error
+        if entry:
+            self.variants.append(entry)
+            if listed.declaration:
+                self._operations[listed.declaration.name] = listed.declaration
+
+    def add_references(self) -> None:
+        """After the variants: one for each declared operation that the library has."""
+        for declaration in self._operations.values():
+            variant = reference_variant(declaration, self._renderer.folders)
+            entry = self._entry(variant, variant.name, CudaOptions(), declaration)
+            self.variants.append(entry | {"reference": True})
 
     def add_expression(self, expression: NamedExpression) -> None:
         self.expressions.append(expression)
@@ -66,35 +82,34 @@ class Library:
             "version": 1,
             "name": self._name,
             "kernels": kernels,
+            "operations": [declaration.entry for declaration in self._operations.values()],
             "variants": self.variants,
             "expressions": [expression.entry for expression in self.expressions],
         }
         (folder / "catalog.json").write_text(json.dumps(catalog, indent=1) + "\n", encoding="utf-8")
 
-    def _add(self, listed: Listed) -> None:
-        variant = listed.variant
+    def _entry(
+        self, variant: Variant, family: str, cuda: CudaOptions, declaration: Declaration | None
+    ) -> Json:
+        """Empty if the variant runs on none of the architectures."""
         if not variant.steps:
             raise ValueError("a variant needs at least one step")
         targets = [Target.parse(step.kernel.target) for step in variant.steps]
         architectures = self._architectures.that_run(targets)
         if not architectures:
-            return
-        entry = describe_variant(variant)
-        sources = [
-            self._source(Recipe.of(step, listed.cuda), variant.name) for step in variant.steps
-        ]
+            return {}
+        entry = describe_variant(variant, declaration)
+        sources = [self._source(Recipe.of(step, cuda), variant.name) for step in variant.steps]
         for source in sources:
             source.architectures |= architectures
         content = [*(entry[key] for key in _LAUNCH_KEYS), *(source.code for source in sources)]
-        self.variants.append(
-            {
-                "name": variant.name,
-                "family": listed.family,
-                "hash": hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16],
-                "targets": narrowest(targets).images(architectures),
-                **entry,
-            }
-        )
+        return {
+            "name": variant.name,
+            "family": family,
+            "hash": hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16],
+            "targets": narrowest(targets).images(architectures),
+            **entry,
+        }
 
     def _source(self, recipe: Recipe, variant: str) -> Source:
         name = recipe.kernel.name

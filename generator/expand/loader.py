@@ -7,16 +7,22 @@ import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from . import limits
 from .combinations import combinations, count_combinations, describe
 from .cuda_options import CudaOptions
 from .errors import InputError, blame_family, suggest
 from .family import Family, IllegalCombination, Variant
-from .spec import Table
+from .operation import Declaration, Operation
+from .spec import Table, is_c_name
 
 BUILT_IN_FAMILIES = (Path(__file__).parents[2] / "sass_templates").resolve()
 _PACKAGE = "sass_templates"
+# The runtime declares these itself.
+_BUILT_IN_OPERATIONS = ("gemm", "conv", "pool")
+
+Base = TypeVar("Base")
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Listed:
     place: str  # In the spec.
     file: str  # The family's.
     cuda: CudaOptions
+    declaration: Declaration | None  # Of its operation, unless that is built in.
 
 
 class Loader:
@@ -41,6 +48,7 @@ class Loader:
             for file in (*folder.glob("*/family.py"), *folder.glob("*/*/family.py")):
                 path = file.parent.relative_to(folder).as_posix()
                 self.families.setdefault(path.replace("/", "_"), path)
+        self._operations = {f.parent.name for x in self.folders for f in x.glob("*/operation.py")}
         # One package spans all the folders, so a user's family can import from ..common.
         package = types.ModuleType(_PACKAGE)
         package.__path__ = [str(folder) for folder in self.folders]
@@ -105,7 +113,10 @@ class Loader:
                     variant = parameters.variant()
                 if not isinstance(variant, Variant):
                     raise InputError(file, "variant() must return a Variant")
-                variants.append(Listed(name, parameters, variant, group.place(), file, group.cuda))
+                variant, declaration = self._with_operation(variant, file)
+                variants.append(
+                    Listed(name, parameters, variant, group.place(), file, group.cuda, declaration)
+                )
             except InputError:
                 raise
             except IllegalCombination as reason:
@@ -118,20 +129,37 @@ class Loader:
         self.dropped += reasons
         return variants
 
+    def _with_operation(self, variant: Variant, file: str) -> tuple[Variant, Declaration | None]:
+        name, folder = variant.operation, file.partition("/")[0]
+        if name == Variant.operation and folder in self._operations:
+            name = folder
+        if name in _BUILT_IN_OPERATIONS:
+            return variant, None
+        if name not in self._operations:
+            hint = suggest(str(name), [*_BUILT_IN_OPERATIONS, *self._operations], "operations")
+            raise InputError(file, f"there is no operation {name!r}", hint)
+        declared = self._classes(f"{name}/operation.py", Operation)
+        if len(declared) != 1:
+            message = "this file must define exactly one class that derives from Operation"
+            raise InputError(f"{name}/operation.py", message)
+        if not is_c_name(name):
+            raise InputError(f"{name}/operation.py", "the folder's name must be a C identifier")
+        declaration = declared[0].__declaration__
+        declaration.name = name
+        return dataclasses.replace(variant, operation=name), declaration
+
     def family(self, name: str) -> type[Family]:
         file = f"{self.families[name]}/family.py"
-        try:
-            module = importlib.import_module(f"{_PACKAGE}.{file[:-3].replace('/', '.')}")
-        except Exception as error:
-            raise blame_family(error, self.folders) from error
-        classes = [
-            value
-            for value in vars(module).values()
-            if isinstance(value, type)
-            and issubclass(value, Family)
-            and value.__module__ == module.__name__
-        ]
+        classes = self._classes(file, Family)  # type: ignore[type-abstract]
         if len(classes) != 1 or not dataclasses.is_dataclass(classes[0]):
             message = "this file must define exactly one dataclass that derives from Family"
             raise InputError(file, message)
         return classes[0]
+
+    def _classes(self, file: str, base: type[Base]) -> list[type[Base]]:
+        try:
+            module = importlib.import_module(f"{_PACKAGE}.{file[:-3].replace('/', '.')}")
+        except Exception as error:
+            raise blame_family(error, self.folders) from error
+        classes = (value for value in vars(module).values() if isinstance(value, type))
+        return [c for c in classes if issubclass(c, base) and c.__module__ == module.__name__]

@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass, field
 
 from . import fusion, limits
-from .entry import Json
 from .errors import suggest
+from .operation import Json
 from .spec import Table, is_c_name
 
 _KEYS = ("name", "expression", "operands")

@@ -18,6 +18,8 @@ from .family import Kernel
 from .lines import Line, assembly_text
 from .signature import Signature
 
+TEMPLATES = Path(__file__).parent / "templates"  # The generator's own.
+
 # Ends each line of a template's own text, so it travels through macros, includes and filters.
 _MARK = re.compile("\0([^\0]*):([0-9]+)\0")
 

@@ -1,4 +1,4 @@
-"""What convolution and pooling share: dense five-dimensional tensors in one of three layouts."""
+"""The dense five-dimensional tensors of operations with a sliding window, in three layouts."""
 
 from typing import NamedTuple
 

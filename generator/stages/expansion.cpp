@@ -25,17 +25,6 @@ constexpr const char* run_package =
 // The build folder or the install prefix that holds this program.
 fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
-// The folder with generator/expand and sass_templates.
-fs::path data_folder() {
-  const fs::path installed = prefix() / "share/warpwright";
-  for (const fs::path& folder : {installed, prefix().parent_path()}) {
-    if (fs::exists(folder / "generator/expand/__main__.py")) return folder;
-  }
-  throw Error(
-      Failure::missing, "the templates and their expander are not in " + installed.string(),
-      {"keep bin/warpwright and share/warpwright together, as 'cmake --install' puts them"});
-}
-
 Strings python_candidates() {
   if (const char* chosen = std::getenv("WARPWRIGHT_PYTHON"); chosen != nullptr && *chosen != '\0') {
     return {chosen};
@@ -90,6 +79,16 @@ KernelPlan read_kernel(const Json& kernel) {
 }
 
 }  // namespace
+
+fs::path data_folder() {
+  const fs::path installed = prefix() / "share/warpwright";
+  for (const fs::path& folder : {installed, prefix().parent_path()}) {
+    if (fs::exists(folder / "generator/expand/__main__.py")) return folder;
+  }
+  throw Error(
+      Failure::missing, "the templates and their expander are not in " + installed.string(),
+      {"keep bin/warpwright and share/warpwright together, as 'cmake --install' puts them"});
+}
 
 Expansion expand(const ExpandOptions& options, const std::string& folder) {
   Strings arguments = {"--output=" + folder};

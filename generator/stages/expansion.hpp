@@ -1,6 +1,7 @@
 // The expand stage, which is a Python program, and what it leaves for the later stages.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct Expansion {
   std::vector<std::string> tuning_files;
   std::vector<std::string> dropped;
 };
+
+// The folder with generator/expand and sass_templates.
+std::filesystem::path data_folder();
 
 // Writes sources/ and catalog.json into `folder`.
 Expansion expand(const ExpandOptions& options, const std::string& folder);

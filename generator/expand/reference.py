@@ -1,0 +1,95 @@
+"""Makes an operation's reference.cu into a variant, which the runtime runs like any other."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from .arguments import Argument, f32, i64, ptr
+from .cuda import without_comments
+from .element_types import ELEMENT_TYPES
+from .errors import InputError
+from .expression import Expr, Workspace, ceil_div, maximum, minimum, select
+from .family import Kernel, Step, Variant
+from .members import Field, Tensor
+from .operation import Declaration, names_in
+
+_THREADS = 128
+_MOST_BLOCKS = 1 << 20
+_EXPECTED_BYTES = 16  # A value and a tolerance, both float64.
+
+
+def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Variant:
+    name, file = f"{declaration.name}_reference", f"{declaration.name}/reference.cu"
+    _check_functions(declaration, file, folders)
+    inputs = [tensor for tensor in declaration.tensors if tensor.access != "write"]
+    counts = [_count(tensor) for tensor in declaration.outputs]
+    expected = Workspace("expected", reduce(Expr.__add__, counts) * _EXPECTED_BYTES)
+    context = {
+        "file": file,
+        "operation": declaration,
+        "inputs": inputs,
+        "types": {each: ELEMENT_TYPES[each] for each in _types_of(inputs, declaration.fields)},
+        "enumerations": _enumerations(declaration.fields),
+    }
+    step = Step(
+        kernel=Kernel(name, "generated/reference.cu.j2", "sm_80", context),
+        grid=[minimum(ceil_div(maximum(*counts), _THREADS), _MOST_BLOCKS)],
+        block=[_THREADS],
+        arguments={"expected": ptr(expected), **_arguments(declaration, inputs)},
+    )
+    return Variant(name=name, operation=declaration.name, steps=[step])
+
+
+def _count(tensor: Tensor) -> Expr:
+    return select(tensor.is_used, tensor.elements, 0)
+
+
+def _arguments(declaration: Declaration, inputs: Sequence[Tensor]) -> dict[str, Argument]:
+    arguments = {f"field_{field}": i64(field) for field in declaration.fields}
+    for scalar in declaration.scalars:
+        arguments[f"scalar_{scalar}"] = f32(scalar) if scalar.type == "f32" else i64(scalar)
+    for tensor in inputs:
+        arguments |= {f"data_{tensor}": ptr(tensor), f"type_{tensor}": i64(tensor.type)}
+        arguments |= {f"stride_{n}_{tensor}": i64(each) for n, each in enumerate(tensor.strides)}
+    for tensor in declaration.outputs:
+        arguments[f"count_{tensor}"] = i64(_count(tensor))
+        arguments |= {f"extent_{n}_{tensor}": i64(each) for n, each in enumerate(tensor.extents)}
+    return arguments
+
+
+def _types_of(tensors: Sequence[Tensor], fields: Sequence[Field]) -> list[str]:
+    """All that the tensors may have, and perhaps more. Each costs the compiler time."""
+    formulas = [*(tensor.type for tensor in tensors), *(v for f in fields for v in f.formulas)]
+    names = {*names_in(" ".join(map(str, formulas))), *(v for f in fields for v in f.values)}
+    return [name for name in ELEMENT_TYPES if name in names]
+
+
+def _enumerations(fields: Sequence[Field]) -> dict[str, dict[str, int]]:
+    """For the field `bias_axis`, the C++ scope BiasAxis and the numbers of its names."""
+    return {
+        field.name.title().replace("_", ""): {
+            str(name): ELEMENT_TYPES[str(name)].code if field.role == "type" else number
+            for number, name in enumerate(field.values)
+        }
+        for field in fields
+        if field.values and isinstance(field.values[0], str)
+    }
+
+
+def _check_functions(declaration: Declaration, file: str, folders: Sequence[Path]) -> None:
+    """The compiler would blame these mistakes on the generated kernel that calls the functions."""
+    path = next((folder / file for folder in folders if (folder / file).is_file()), None)
+    text = without_comments(path.read_text(errors="replace")) if path else ""
+    for tensor in declaration.outputs:
+        rank = len(tensor.extents)
+        indices = "".join(f", Index i{axis}" for axis in range(rank))
+        hint = f"it needs: __device__ Expected {tensor}(const Problem& p{indices})"
+        function = re.search(rf"\bExpected\s+{tensor}\s*\(([^)]*)\)", text)
+        if not function:
+            cause = f"no function gives the output '{tensor}'" if path else "there is no such file"
+            raise InputError(f"{file}:1" if path else file, cause, hint)
+        if (taken := function[1].count(",")) != rank:
+            line = text.count("\n", 0, function.start()) + 1
+            cause = f"'{tensor}' has {rank} extents, but its function takes {taken} indices"
+            raise InputError(f"{file}:{line}", cause, hint)
