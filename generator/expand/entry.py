@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import gemm
+from .epilogue import Epilogue
 from .expression import Definition, Knob, Named, Value, Workspace, expression, to_json
 from .family import Step, Variant
 from .operation import Declaration, Json, names_in
@@ -105,6 +106,11 @@ def _names(item: object) -> Iterator[str]:
         yield from names_in(item)
 
 
+def _epilogue_keys(epilogue: Epilogue) -> Json:
+    operands = [{"shape": operand.shape, "type": operand.type} for operand in epilogue.operands]
+    return {"epilogue": epilogue.name, "epilogue_operands": operands}
+
+
 def _tile(variant: Variant, declaration: Declaration | None) -> object:
     if not isinstance(variant.tile, Mapping):
         return list(variant.tile)
@@ -116,7 +122,7 @@ def _tile(variant: Variant, declaration: Declaration | None) -> object:
     return dict(variant.tile) if declaration else [variant.tile.get(name, 1) for name in sizes]
 
 
-def describe_variant(variant: Variant, declaration: Declaration | None) -> Json:
+def describe_variant(variant: Variant, declaration: Declaration | None = None) -> Json:
     """Every key but those that depend on the library: family, hash and targets."""
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
@@ -131,7 +137,7 @@ def describe_variant(variant: Variant, declaration: Declaration | None) -> Json:
         "operation": variant.operation,
         "tile": _tile(variant, declaration),
         **({"summation": variant.summation} if variant.summation else {}),
-        **({"epilogue": variant.epilogue.name} if variant.epilogue else {}),
+        **(_epilogue_keys(variant.epilogue) if variant.epilogue else {}),
         **writer.sections,
         "requires": requires,
         "cost": cost,
