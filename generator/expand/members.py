@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
 
-from .element_types import ELEMENT_TYPES
+from .constants import ELEMENT_TYPES
 from .errors import suggest
 from .expression import Expr, Value, all_of, expression, size_of
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from . import device
-from .element_types import ELEMENT_TYPES
+from .constants import ELEMENT_TYPES
 from .errors import suggest
 from .expression import Expr, Value, expression, to_json
 from .members import UNNAMED, Field, Member, Scalar, Tensor

@@ -6,8 +6,8 @@ from functools import reduce
 from pathlib import Path
 
 from .arguments import Argument, f32, i64, ptr
+from .constants import ELEMENT_TYPES
 from .cuda import without_comments
-from .element_types import ELEMENT_TYPES
 from .errors import InputError
 from .expression import Expr, Workspace, ceil_div, maximum, minimum, select
 from .family import Kernel, Step, Variant

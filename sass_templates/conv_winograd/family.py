@@ -63,7 +63,7 @@ class ConvWinograd(Family):
             layout = _LAYOUTS[self.computes]
             return GemmFfma(layout, self.tile, self.thread_tile, self.slices, self.stages).variant()
         variant = GemmWgmma("f32_split", self.tile[:2]).variant()
-        reject_unless(variant.tile == self.tile, f"the tile's k must be {variant.tile[2]}")
+        reject_unless(variant.tile == self.tile, f"the tile must be {variant.tile}")
         return variant
 
     def _modes(self) -> list[tuple[Value, str]]:

@@ -1,4 +1,4 @@
-"""The types that a tensor's elements can have. A test holds this to the runtime's lib/types.hpp."""
+"""Element types and modes, by the runtime's numbers. A test holds this to lib/types.hpp."""
 
 from typing import NamedTuple
 
@@ -25,4 +25,16 @@ ELEMENT_TYPES = {
     "u32": ElementType(15, 32, "uint32_t"),
     "i64": ElementType(16, 64, "int64_t"),
     "u64": ElementType(17, 64, "uint64_t"),
+}
+
+MODES = {
+    "activation": ("none", "relu", "gelu", "silu"),
+    "bias_axis": ("none", "per_column", "per_row"),
+    "scale_mode": ("none", "per_tensor", "per_row"),
+}
+
+# For a kernel that takes a type or a mode as an argument, and branches on it.
+CONSTANTS = {
+    **{name: each.code for name, each in ELEMENT_TYPES.items()},
+    **{name: number for names in MODES.values() for number, name in enumerate(names)},
 }
