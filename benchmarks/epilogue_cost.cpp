@@ -21,6 +21,7 @@ constexpr int copies = 2, calls = 4, warm_up = 2, rounds = 41;
 
 void measure(const std::vector<Shape>& shapes) {
   Rig rig({});
+  Stopwatch stopwatch(rig.device, *rig.oracle, rig.library.device_info().l2_bytes);
   std::list<Trial> trials;
   std::vector<Contender> contenders;
   std::list<Replay> replays;
@@ -33,9 +34,8 @@ void measure(const std::vector<Shape>& shapes) {
       throw Error(Failure::check,
                   Finding{shape.problem, chosen.candidate, trial.diagnose(tally)}.report(""));
     }
-    lanes.push_back(&replays.emplace_back(rig.device, trial, chosen, calls, copies));
+    lanes.push_back(&replays.emplace_back(rig.device, trial, chosen, calls, copies, Pace::apart));
   }
-  Stopwatch stopwatch(rig.device, *rig.oracle, rig.library.device_info().l2_bytes);
   const std::vector<Timing> timings = stopwatch.race(lanes, warm_up, rounds);
   for (size_t index = 0; index < shapes.size(); ++index) {
     const double us = timings[index].median_us;

@@ -10,7 +10,10 @@ from pathlib import Path
 from statistics import geometric_mean
 
 RESULTS = Path(__file__).parent / "results"
-TYPES = {"gemm": ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"], "conv": ["f32", "f16"]}
+TYPES = {
+    "gemm": ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"],
+    "conv": ["f32", "f32_transforms", "f16"],
+}
 SHAPES = {"gemm": "{op} {m}×{n}×{k}", "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}"}
 
 
@@ -22,15 +25,20 @@ class Suite:
     rows: list[dict[str, str]]
 
     def ratios(self, peer: str = "peer_us", ours: str = "ours_us") -> list[float]:
-        return [float(row[peer]) / float(row[ours]) for row in self.rows]
+        return [float(row[peer]) / float(row[ours]) for row in self.rows if row.get(peer)]
 
 
 def read_suites(operation: str) -> list[Suite]:
     suites = []
     for dtype in TYPES[operation]:
+        path = RESULTS / f"{operation}_{dtype}.csv"
+        if not path.exists():
+            continue
         rows = defaultdict(list)
-        with (RESULTS / f"{operation}_{dtype}.csv").open(newline="") as file:
+        with path.open(newline="") as file:
             for row in csv.DictReader(file):
+                if not row["peer_us"]:
+                    continue
                 rows[row["suite"]].append(row)
                 if row["suite"] == "convnets" and row["c"] == "3":
                     rows["convnets, first layers"].append(row)
@@ -40,14 +48,17 @@ def read_suites(operation: str) -> list[Suite]:
 
 def table(suites: list[Suite]) -> str:
     lines = [
-        "| Type | Suite | Shapes | Tuned | Worst | Untuned | Worst | The worst tuned shape |",
-        "|---|---|--:|--:|--:|--:|--:|---|",
+        "| Type | Suite | Shapes | Tuned | Worst | Untuned | Worst | Back to back "
+        "| The worst tuned shape |",
+        "|---|---|--:|--:|--:|--:|--:|--:|---|",
     ]
     for suite in suites:
         tuned, untuned = suite.ratios(), suite.ratios("peer_default_us", "untuned_us")
         figures = (geometric_mean(tuned), min(tuned), geometric_mean(untuned), min(untuned))
         worst = SHAPES[suite.operation].format_map(suite.rows[tuned.index(min(tuned))])
-        cells = [suite.dtype, suite.name, str(len(tuned)), *map("{:.2f}".format, figures), worst]
+        chained = suite.ratios("peer_chained_us", "ours_chained_us")
+        cells = [suite.dtype, suite.name, str(len(tuned)), *map("{:.2f}".format, figures)]
+        cells += [f"{geometric_mean(chained):.2f}" if chained else "-", worst]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 

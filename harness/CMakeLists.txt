@@ -1,32 +1,25 @@
 find_package(CUDAToolkit REQUIRED)
-find_program(WARPWRIGHT_PTXAS ptxas HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
+find_program(WARPWRIGHT_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
+find_program(WARPWRIGHT_BIN2C bin2c HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 
-# The oracle's kernels are embedded twice: as a cubin, which the emulator needs and Hopper loads at
+# The harness's own kernels are embedded as a cubin, which the emulator needs and Hopper loads at
 # once, and as PTX for other GPUs.
-set(ptx "")
-foreach(part elements fill views multiply pool finish compare)
-  set(file ${CMAKE_CURRENT_SOURCE_DIR}/oracle/kernels/${part}.ptx)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-  file(READ ${file} text)
-  string(APPEND ptx "${text}")
-endforeach()
-set(oracle ${CMAKE_CURRENT_BINARY_DIR}/oracle)
-file(CONFIGURE OUTPUT ${oracle}.ptx CONTENT "${ptx}" @ONLY)
 add_custom_command(
-  OUTPUT ${oracle}.cubin
-  COMMAND ${WARPWRIGHT_PTXAS} -arch=sm_90 ${oracle}.ptx -o ${oracle}.cubin
-  DEPENDS ${oracle}.ptx)
+  OUTPUT kernels.c
+  COMMAND ${WARPWRIGHT_NVCC} -fatbin --no-compress -std=c++20 --expt-relaxed-constexpr
+          -gencode arch=compute_80,code=sm_90 -gencode arch=compute_80,code=compute_80
+          -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/lib/include -MD -MF kernels.d
+          -MT kernels.c ${CMAKE_CURRENT_SOURCE_DIR}/oracle/kernels.cu -o kernels.fatbin
+  COMMAND ${WARPWRIGHT_BIN2C} --const --type longlong --name warpwright_harness_kernels
+          kernels.fatbin > kernels.c
+  DEPENDS oracle/kernels.cu
+  DEPFILE kernels.d)
 
 warpwright_component(harness harness ww_support ww_runtime nlohmann_json::nlohmann_json
                      ${CMAKE_DL_LIBS})
 find_library(ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
 target_link_libraries(ww_harness PUBLIC ${ICU_LIBRARY})
-target_sources(ww_harness PRIVATE ${oracle}.cubin)
-file(SHA1 ${oracle}.ptx oracle_hash) # Compiler caches cannot see what the assembler includes.
-set_source_files_properties(
-  oracle/device_oracle.cpp
-  PROPERTIES OBJECT_DEPENDS ${oracle}.cubin
-             COMPILE_DEFINITIONS "WW_ORACLE=\"${oracle}\";WW_ORACLE_HASH=\"${oracle_hash}\"")
+target_sources(ww_harness PRIVATE kernels.c)
 
 # The command carries its race with torch.compile as a string.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/fusion/torch_race.py)

@@ -95,6 +95,7 @@ const std::vector<Field>& fields() {
       {"device_scalars", &Problem::device_scalars, always<0>, no_yes},
       {"c", &Problem::c, usual_addend, {"absent", "separate", "in_place"}},
       {"data", &Problem::data, always<data_bounded>, data_names()},
+      {"planted", &Problem::planted, always<planted_none>, planted_names()},
       {"seed", &Problem::seed, always<0>},
   };
   return all;
@@ -138,6 +139,10 @@ void set_field(Problem& problem, const Field& field, const Settings& settings) {
 void check_buffers(const Problem& problem) {
   if (needs_c(problem) && problem.c == c_absent) {
     reject("c", "absent", "given, as beta is not 0, or is on the device");
+  }
+  if (problem.data >= data_tiny &&
+      (problem.type_a != WW_TYPE_F32 || problem.type_d != WW_TYPE_F32)) {
+    reject("data", data_names()[problem.data], "another kind, as the tensors are not all f32");
   }
   const bool c_is_like_d = problem.type_c == problem.type_d && problem.ldc == problem.ldd &&
                            problem.stride_c == problem.stride_d &&
@@ -210,16 +215,6 @@ Layout layout_of_d(const Problem& problem) {
   return {problem.type_d, problem.m, problem.n, problem.outputs(), problem.ldd, problem.stride_d};
 }
 
-Layout layout_of_bias(const Problem& problem) {
-  const int64_t lengths[] = {0, problem.n, problem.m};
-  return {problem.type_bias, 1, lengths[problem.bias_axis]};
-}
-
-Layout layout_of_scale(int mode, int64_t extent) {
-  const int64_t lengths[] = {0, 1, extent};
-  return {WW_TYPE_F32, 1, lengths[mode]};
-}
-
 Words setting_names(const std::string& operation) {
   if (operation != "gemm") return window_setting_names(operation);
   Words names = {"dtype", "op", "m", "n", "k"};
@@ -241,7 +236,18 @@ Words dtype_names(const std::string& operation) {
 }
 
 const Words& data_names() {
-  static const Words names = {"bounded", "integers", "normal", "positive", "wide"};
+  static const Words names = {"bounded", "integers", "normal", "positive", "wide", "tiny", "huge"};
+  return names;
+}
+
+const Words& planted_names() {
+  static const Words names = {"none", "inf", "nan", "outlier"};
+  return names;
+}
+
+const Words& type_names() {
+  static const Words names = {"",     "f32", "f16", "bf16", "e4m3",
+                              "e5m2", "i8",  "i32", "tf32", "f32_split"};
   return names;
 }
 

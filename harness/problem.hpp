@@ -10,18 +10,13 @@
 #include <utility>
 #include <vector>
 
+#include "harness/oracle/steps.hpp"
 #include "lib/problem.hpp"
 
 namespace warpwright::harness {
 
-// What the operands hold. oracle/kernels.ptx knows these values.
-enum Data : int32_t {
-  data_bounded,   // Magnitudes from 0.5 to 1.5, so that no term of a sum is negligible.
-  data_integers,  // -2, -1, 1 and 2, so that the sum is exact.
-  data_normal,
-  data_positive,  // Uniform up to 1: rounding errors do not cancel.
-  data_wide,      // Normal, times powers of two from 2^-12 to 2^11.
-};
+// A few elements of the inputs that stand out, to show which outputs they reach.
+enum Planted : int32_t { planted_none, planted_inf, planted_nan, planted_outlier };
 
 enum Addend : int32_t { c_absent, c_separate, c_in_place };
 
@@ -35,6 +30,7 @@ struct Problem : ww_gemm_desc {
   int32_t c = c_absent;
   int32_t device_scalars = 0;  // Alpha and beta are passed by pointer.
   int32_t data = data_bounded;
+  int32_t planted = planted_none;
   int32_t seed = 0;
   std::optional<runtime::Problem> windowed;  // The convolution or pooling.
   double error_growth = 1;                   // Of the candidate that is being judged.
@@ -62,8 +58,6 @@ Layout layout_of_a(const Problem& problem);
 Layout layout_of_b(const Problem& problem);
 Layout layout_of_c(const Problem& problem);
 Layout layout_of_d(const Problem& problem);
-Layout layout_of_bias(const Problem& problem);
-Layout layout_of_scale(int mode, int64_t extent);
 
 using Settings = std::map<std::string, std::string>;
 using SettingList = std::vector<std::pair<std::string, std::string>>;
@@ -72,7 +66,9 @@ using SettingList = std::vector<std::pair<std::string, std::string>>;
 std::vector<std::string> setting_names(const std::string& operation = "gemm");
 bool is_count_setting(const std::string& operation, const std::string& name);
 std::vector<std::string> dtype_names(const std::string& operation = "gemm");
+const std::vector<std::string>& type_names();
 const std::vector<std::string>& data_names();
+const std::vector<std::string>& planted_names();
 
 // These throw std::invalid_argument. The first gives the word's position.
 int parse_word(std::string_view name, const std::string& text, std::vector<std::string> words);

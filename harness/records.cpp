@@ -69,6 +69,7 @@ Record record_of_window(const Problem& problem) {
 
 Record record_of(Problem problem) {
   problem.data = data_bounded;
+  problem.planted = planted_none;
   problem.seed = 0;
   if (problem.windowed) return record_of_window(problem);
   Record record = {{"op", op_of(problem)},

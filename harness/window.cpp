@@ -16,7 +16,7 @@ constexpr std::array shared_by_axes = {"pad", "stride", "dilation"};
 
 // The settings that are not the descriptor's, each with its name in a product.
 SettingList run_settings(const std::string& operation) {
-  SettingList names = {{"data", "data"}, {"seed", "seed"}};
+  SettingList names = {{"data", "data"}, {"planted", "planted"}, {"seed", "seed"}};
   if (operation == "conv") {
     names.insert(names.begin(), {{"alpha", "alpha"},
                                  {"beta", "beta"},
@@ -212,8 +212,8 @@ Words window_setting_names(const std::string& operation) {
 }
 
 bool is_window_count(const std::string& name) {
-  const Words others = {"dtype",       "alpha",    "beta", "device_scalars", "addend",
-                        "direct_only", "has_bias", "data", "constant_filter"};
+  const Words others = {"dtype",       "alpha",    "beta", "device_scalars",  "addend",
+                        "direct_only", "has_bias", "data", "constant_filter", "planted"};
   return runtime::value_names(name).empty() && std::ranges::count(others, name) == 0;
 }
 

@@ -36,6 +36,7 @@ struct Flags {
   std::optional<uint64_t> random;
   uint64_t seed = 0;
   std::optional<uint64_t> knob_settings;
+  std::optional<int> planted;  // In every case, in place of what was drawn for it.
   std::string csv;
   bool json = false;
   bool verbose = false;
@@ -128,7 +129,7 @@ class Verification {
       variants.push_back({{"variant", variant},
                           {"runs", score.runs},
                           {"failures", score.failures},
-                          {"share_of_tolerance", double{score.worst}},
+                          {"share_of_tolerance", score.worst},
                           {"relative_error", score.relative_error},
                           {"untried_knobs", untried_knobs(variant)}});
       runs += score.runs;
@@ -165,7 +166,12 @@ class Verification {
     return verifier_.can_continue() && !out_of_time_;
   }
 
-  void check(const Problem& problem, const std::vector<Candidate>& candidates) {
+  void check(Problem problem, const std::vector<Candidate>& candidates) {
+    if (flags_.planted) {
+      problem.planted = *flags_.planted;
+      if (problem.data >= harness::data_tiny && !flags_.shapes.given())
+        problem.data = harness::data_bounded;
+    }
     for (const Candidate& candidate : flags_.verbose ? candidates : std::vector<Candidate>()) {
       say(fmt::format("  {} on {}\n", candidate.name(), describe(problem)));
     }
@@ -293,7 +299,13 @@ int verify(Options& options) {
     throw Error(Failure::bad_input, "--knob-settings must be at least 1");
   flags.shapes.check_output(flags.csv);
   flags.rig.check_output(flags.csv);
-  const ShapeFlags& shapes = flags.shapes;
+  ShapeFlags& shapes = flags.shapes;
+  if (const auto settings = harness::parse_settings(join(shapes.settings, ","));
+      settings.size() == 1 && settings.contains("planted")) {
+    flags.planted =
+        harness::parse_word("planted", settings.at("planted"), harness::planted_names());
+    shapes.settings.clear();
+  }
   const bool has_shapes = shapes.given();
   if (flags.random == 0) throw Error(Failure::bad_input, "--random must be at least 1");
   if (flags.random && (has_shapes || flags.sample > 0)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <map>
 
 #include "harness/clock.hpp"
@@ -13,8 +14,11 @@ namespace {
 
 // A call this long is timed well enough alone; shorter ones are timed in runs.
 constexpr double long_call_us = 1000;
-// The peer's calls may cost the host much more, and some of its engines take seconds.
-constexpr double long_peer_call_us = 20000;
+// A candidate whose first call takes longer than this never runs again, and that call is its time.
+// Some of the peer's engines take seconds.
+constexpr double time_limit_us = 100000;
+// A replay has fewer calls than the problem's floor would give it, if they would take longer.
+constexpr double longest_replay_us = 20000;
 constexpr double screening_replay_us = 120;
 constexpr double final_replay_us = 500;
 constexpr double final_race_us = 15000;  // For each contender.
@@ -48,6 +52,13 @@ struct Entry {
   double us;
 };
 
+// One of the times that a row reports.
+struct Lane {
+  std::optional<Entry> entry;
+  Pace pace = Pace::apart;
+  std::optional<Timed>* place = nullptr;
+};
+
 }  // namespace
 
 std::vector<Candidate> screening_order(const std::vector<Candidate>& by_prediction, double prune) {
@@ -79,11 +90,14 @@ class Contest::Heat {
     std::optional<Entry>& entry = screened_[contender.candidate.name()];
     if (!passes(contender, is_ours)) return entry;
     Timing timing = {stopwatch_.last_launch_us()};
-    if (timing.median_us < (is_ours ? long_call_us : long_peer_call_us)) {
-      const Replay replay = record(contender, rotation_.screening_calls);
+    // That launch includes the host's time, which for the peer can be milliseconds.
+    const double doubtful_us = is_ours ? long_call_us : 5 * long_call_us + 2 * best_peer_us_;
+    if (timing.median_us < std::min(doubtful_us, time_limit_us)) {
+      const Replay replay = record({contender, timing.median_us}, rotation_.screening_calls);
       const bool is_long = result_.floor_us > long_call_us / 2 || rig_.device.is_emulator();
       timing = stopwatch_.race({&replay}, is_long ? 0 : 1, is_long ? 1 : 2)[0];
     }
+    if (!is_ours) best_peer_us_ = std::min(best_peer_us_, timing.median_us);
     result_.screened.push_back({contender.candidate, timing});
     return entry = Entry{contender, timing.median_us};
   }
@@ -94,26 +108,36 @@ class Contest::Heat {
     const double limit = entries[0].us * (1 + screening_doubt);
     std::erase_if(entries, [&](const Entry& entry) { return entry.us > limit; });
     entries.resize(std::min(entries.size(), most_finalists));
-    if (entries.size() == 1) return entries[0];
-    const std::vector<Timing> timings = race(entries, std::min(rotation_.final_calls, 64), 3, 5);
+    if (entries.size() == 1 || limit > time_limit_us) return entries[0];
+    std::vector<Lane> lanes;
+    lanes.reserve(entries.size());
+    for (const Entry& entry : entries) lanes.push_back({entry});
+    const std::vector<Timing> timings = race(lanes, std::min(rotation_.final_calls, 64), 3, 5);
     return entries[std::ranges::min_element(timings, {}, &Timing::median_us) - timings.begin()];
   }
 
-  // Times each entry that exists, and stores that in its place. One may fill several places.
-  void final(const std::vector<std::pair<std::optional<Entry>, std::optional<Timed>*>>& places) {
-    std::vector<Entry> entries;
-    std::map<std::string, size_t> lanes;
-    for (const auto& [entry, place] : places) {
-      if (entry && lanes.emplace(entry->contender.candidate.name(), entries.size()).second) {
-        entries.push_back(*entry);
+  // Times each entry that exists, and stores that in its place. Equal lanes are timed once.
+  void final(std::vector<Lane> lanes) {
+    std::erase_if(lanes, [](const Lane& lane) { return !lane.entry; });
+    const auto key_of = [&](const Lane& lane) {
+      // A single call has no neighbour to be chained to.
+      const bool is_single = calls_for(*lane.entry, rotation_.final_calls) == 1;
+      return std::pair(lane.entry->contender.candidate.name(), is_single ? Pace::apart : lane.pace);
+    };
+    std::vector<Lane> runners;
+    std::map<std::pair<std::string, Pace>, size_t> positions;
+    for (const Lane& lane : lanes) {
+      if (lane.entry->us < time_limit_us &&
+          positions.emplace(key_of(lane), runners.size()).second) {
+        runners.push_back(lane);
       }
     }
-    if (entries.empty()) return;
-    const std::vector<Timing> timings = race(entries, rotation_.final_calls, 5, 15);
-    for (const auto& [entry, place] : places) {
-      if (!entry) continue;
-      const Candidate& candidate = entry->contender.candidate;
-      *place = Timed{candidate, timings[lanes[candidate.name()]]};
+    const std::vector<Timing> timings = race(runners, rotation_.final_calls, 5, 15);
+    for (const Lane& lane : lanes) {
+      const auto position = positions.find(key_of(lane));
+      *lane.place = {lane.entry->contender.candidate, position == positions.end()
+                                                          ? Timing{lane.entry->us}
+                                                          : timings[position->second]};
     }
   }
 
@@ -138,7 +162,7 @@ class Contest::Heat {
     try {
       const Trial& trial = trial_for(contender);
       // This makes the peer load its kernels, and throws if they cannot be captured.
-      if (!is_ours) record(contender, 1);
+      if (!is_ours) record({contender, 1}, 1);
       const Tally tally = trial.check(stopwatch_.timing(contender));
       if (is_ours ? tally.passed() : tally.relative_error() < peer_error_limit) return true;
       diagnosis = trial.diagnose(tally);
@@ -164,23 +188,29 @@ class Contest::Heat {
         .first->second;
   }
 
-  Replay record(const Contender& contender, int calls) {
-    return {rig_.device, trial_for(contender), contender, calls, rotation_.copies};
+  static int calls_for(const Entry& entry, int wanted) {
+    return count_for(longest_replay_us, entry.us, 1, wanted);
   }
 
-  std::vector<Timing> race(const std::vector<Entry>& entries, int calls, int least_rounds,
+  Replay record(const Entry& entry, int calls, Pace pace = Pace::apart) {
+    return {rig_.device,      trial_for(entry.contender),
+            entry.contender,  calls_for(entry, calls),
+            rotation_.copies, pace};
+  }
+
+  std::vector<Timing> race(const std::vector<Lane>& lanes, int calls, int least_rounds,
                            int most_rounds) {
-    std::vector<Replay> replays;
-    replays.reserve(entries.size());
-    std::vector<const Replay*> lanes;
-    lanes.reserve(entries.size());
-    for (const Entry& entry : entries) {
-      lanes.push_back(&replays.emplace_back(record(entry.contender, calls)));
+    std::list<Replay> replays;
+    std::vector<const Replay*> pointers;
+    double shortest_us = infinity, longest_us = 0;
+    for (const Lane& lane : lanes) {
+      pointers.push_back(&replays.emplace_back(record(*lane.entry, calls, lane.pace)));
+      shortest_us = std::min(shortest_us, replays.back().calls * lane.entry->us);
+      longest_us = std::max(longest_us, replays.back().calls * lane.entry->us);
     }
-    if (rig_.device.is_emulator()) return stopwatch_.race(lanes, 0, 1);
-    const double replay_us = calls * std::ranges::max(entries, {}, &Entry::us).us;
-    return stopwatch_.race(lanes, replay_us > 5 * long_call_us ? 0 : 1,
-                           count_for(final_race_us, replay_us, least_rounds, most_rounds) | 1);
+    if (rig_.device.is_emulator() || lanes.empty()) return stopwatch_.race(pointers, 0, 1);
+    return stopwatch_.race(pointers, shortest_us > 5 * long_call_us ? 0 : 1,
+                           count_for(final_race_us, longest_us, least_rounds, most_rounds) | 1);
   }
 
   Rig& rig_;
@@ -190,6 +220,7 @@ class Contest::Heat {
   Trial trial_;
   std::map<std::string, Trial> restated_trials_;
   std::map<std::string, std::optional<Entry>> screened_;
+  double best_peer_us_ = infinity;
 };
 
 Contest::Contest(Rig& rig, Peer* peer)
@@ -233,10 +264,12 @@ Result Contest::run(const Problem& problem, const std::optional<Search>& search)
   const std::optional<Entry> peer = heat.fastest(rivals);
   const std::optional<Entry> peer_default = peer ? std::optional(rivals[0]) : std::nullopt;
 
-  heat.final({{ours, &result.ours},
-              {peer, &result.peer},
-              {untuned, &result.untuned},
-              {peer_default, &result.peer_default}});
+  heat.final({{ours, Pace::apart, &result.ours},
+              {peer, Pace::apart, &result.peer},
+              {untuned, Pace::apart, &result.untuned},
+              {peer_default, Pace::apart, &result.peer_default},
+              {ours, Pace::chained, &result.ours_chained},
+              {peer, Pace::chained, &result.peer_chained}});
   if (ours && peer && !peer->contender.restated && problem.type_compute == WW_TYPE_F32_SPLIT) {
     heat.compare_accuracy(ours->contender, peer->contender);
   }

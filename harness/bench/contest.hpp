@@ -36,6 +36,7 @@ struct Result {
   std::optional<Timed> untuned;  // The cost model's choice.
   std::optional<Timed> peer;     // The best of its candidates.
   std::optional<Timed> peer_default;
+  std::optional<Timed> ours_chained, peer_chained;  // The same winners, back to back.
   std::vector<Timed> screened;   // Every candidate that was timed briefly, the peer's too.
   size_t unscreened = 0;         // Left out by pruning, or for lack of time.
   double screening_seconds = 0;  // Of our candidates: the part of the time that a Search limits.

@@ -117,8 +117,9 @@ class Cudnn : public Peer {
                               problem.activation != WW_ACTIVATION_NONE;
     if (has_epilogue) return {};
     const int64_t ours = Window(problem.windowed.value()).layout;
-    std::array layouts = {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST};
-    if (ours == layouts[1]) std::swap(layouts[0], layouts[1]);
+    // Whoever keeps channels first would have to convert the tensors to use another layout.
+    std::vector layouts = {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST};
+    if (ours == WW_LAYOUT_CHANNELS_FIRST) layouts = {WW_LAYOUT_CHANNELS_FIRST};
     std::vector<Contender> all;
     for (const ww_layout layout : layouts) {
       const Problem restated = in_layout(problem, layout);

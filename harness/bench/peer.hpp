@@ -26,7 +26,8 @@ class Peer {
 // compute plain f32.
 std::unique_ptr<Peer> open_cublaslt();
 
-// For convolutions. Offers the first 10 engines of its heuristic in each of its two layouts.
+// For convolutions. Offers the first 10 engines of its heuristic in each of its two layouts; for a
+// problem with channels first, only in that one.
 std::unique_ptr<Peer> open_cudnn();
 
 }  // namespace warpwright::harness

@@ -89,7 +89,9 @@ Record record_of(const Row& row) {
                                {"untuned_variant", candidate_of(row.untuned).variant},
                                {"untuned_knobs", candidate_of(row.untuned).knobs},
                                {"untuned_us", us_of(row.untuned)},
-                               {"peer_default_us", us_of(row.peer_default)}});
+                               {"peer_default_us", us_of(row.peer_default)},
+                               {"ours_chained_us", us_of(row.ours_chained)},
+                               {"peer_chained_us", us_of(row.peer_chained)}});
   for (const Accuracy& accuracy : row.accuracies) {
     record.emplace_back("ours_error_" + data_names()[accuracy.data], accuracy.ours);
     record.emplace_back("peer_error_" + data_names()[accuracy.data], accuracy.peer);

@@ -4,6 +4,13 @@
 #include <cmath>
 
 namespace warpwright::harness {
+namespace {
+
+constexpr double event_resolution_us = 0.001;
+
+void launch_spacer(Device& device) { device.launch("spacer", 1, 0); }
+
+}  // namespace
 
 Owned<CUgraphExec> capture(const Device& device, CUstream stream,
                            const std::function<void()>& enqueue) {
@@ -25,8 +32,8 @@ Owned<CUgraphExec> capture(const Device& device, CUstream stream,
 }
 
 Replay::Replay(Device& device, const Trial& trial, const Contender& contender, int calls,
-               int copies)
-    : calls(calls), workspace(device, contender.workspace_bytes) {
+               int copies, Pace pace)
+    : calls(calls), pace(pace), workspace(device, contender.workspace_bytes) {
   if (contender.prepare) {
     ww_gemm_args args = trial.arguments();
     workspace.attach_to(args);
@@ -36,6 +43,7 @@ Replay::Replay(Device& device, const Trial& trial, const Contender& contender, i
     for (int call = 0; call < calls; ++call) {
       ww_gemm_args args = trial.arguments(call % copies);
       workspace.attach_to(args);
+      if (pace == Pace::apart) launch_spacer(device);
       contender.launch(args, device.stream());
     }
   });
@@ -62,31 +70,61 @@ Stopwatch::Stopwatch(Device& device, Oracle& oracle, size_t cache_bytes)
       sweep_bytes_(2 * cache_bytes),
       sweep_(device.memory().take(sweep_bytes_)) {
   device.set_bytes(*sweep_, poison, sweep_bytes_);
+  launch_spacer(device);  // This loads the kernel, which a capture may not do.
+}
+
+const Replay& Stopwatch::spacers(int count) {
+  const auto enqueue = [&] {
+    for (int call = 0; call < count; ++call) launch_spacer(device_);
+  };
+  const auto [entry, is_new] = spacers_.try_emplace(count, device_, count, enqueue);
+  // A graph's first launch uploads it, and that time must not be taken off the calls.
+  if (is_new) replay(entry->second);
+  return entry->second;
+}
+
+void Stopwatch::replay(const Replay& replay) {
+  device_.check(device_.driver().graph_launch(replay.graph.get(), device_.stream()),
+                "replay a graph");
 }
 
 std::vector<Timing> Stopwatch::race(const std::vector<const Replay*>& replays, int warm_up,
                                     int rounds) {
+  std::vector<const Replay*> lanes = replays;
+  std::map<int, size_t> lane_of_spacers;
+  for (const Replay* each : replays) {
+    if (each->pace == Pace::apart && lane_of_spacers.emplace(each->calls, lanes.size()).second) {
+      lanes.push_back(&spacers(each->calls));
+    }
+  }
   // Nothing waits until all is queued, and the sweep keeps the device busy while the host launches
   // the next graph, so the events see no delay of the host's.
-  const size_t count = replays.size();
+  const size_t count = lanes.size();
   for (size_t round = 0; round < static_cast<size_t>(warm_up) + rounds; ++round) {
     for (size_t turn = 0; turn < count; ++turn) {
-      const size_t index = (round + turn) % count;
+      const size_t lane = (round + turn) % count;
       oracle_.sweep({*sweep_, sweep_bytes_});
-      mark(2 * (round * count + index));
-      device_.check(device_.driver().graph_launch(replays[index]->graph.get(), device_.stream()),
-                    "replay a graph");
-      mark(2 * (round * count + index) + 1);
+      mark(2 * (round * count + lane));
+      replay(*lanes[lane]);
+      mark(2 * (round * count + lane) + 1);
     }
   }
   device_.synchronize();
-  std::vector<Timing> timings;
-  for (size_t index = 0; index < count; ++index) {
+
+  const auto time = [&](size_t lane, double less_us) {
     std::vector<double> samples;
     for (int round = warm_up; round < warm_up + rounds; ++round) {
-      samples.push_back(elapsed_us(2 * (round * count + index)) / replays[index]->calls);
+      const double us = elapsed_us(2 * (round * count + lane)) / lanes[lane]->calls;
+      samples.push_back(std::max(us - less_us, event_resolution_us));
     }
-    timings.push_back(summarize(samples));
+    return summarize(samples);
+  };
+  std::vector<Timing> timings;
+  timings.reserve(replays.size());
+  for (size_t lane = 0; lane < replays.size(); ++lane) {
+    const bool is_apart = lanes[lane]->pace == Pace::apart;
+    timings.push_back(
+        time(lane, is_apart ? time(lane_of_spacers[lanes[lane]->calls], 0).median_us : 0));
   }
   return timings;
 }

@@ -1,11 +1,16 @@
 #include "harness/device/device.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "harness/device/status.hpp"
 
+extern "C" const unsigned long long warpwright_harness_kernels[];
+
 namespace warpwright::harness {
 namespace {
+
+constexpr int block_threads = 256;
 
 bool names_emulator(const std::string& name) {
   const char* variable = std::getenv("WARPWRIGHT_DEVICE");
@@ -25,6 +30,7 @@ Device::Device(const std::string& name, Allocation allocation)
   context_ = {context, [this](CUcontext) { driver_.primary_context_release(ordinal_); }};
   check(driver_.context_set_current(context), "use the device");
   stream_ = make_stream();
+  sm_count_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 }
 
 int Device::attribute(CUdevice_attribute which) const {
@@ -67,6 +73,35 @@ void Device::upload(CUdeviceptr to, const void* from, size_t bytes) const {
 void Device::download(void* to, CUdeviceptr from, size_t bytes) const {
   synchronize();
   if (bytes > 0) check(driver_.copy_to_host(to, from, bytes), "copy from the device");
+}
+
+int64_t Device::blocks_for(int64_t count) const {
+  return std::min<int64_t>((count + 2 * block_threads - 1) / (2 * block_threads), 8 * sm_count_);
+}
+
+CUfunction Device::find_kernel(const char* name) {
+  if (!kernels_) {
+    CUlibrary library = nullptr;
+    check(driver_.library_load_data(&library, warpwright_harness_kernels, nullptr, nullptr, 0,
+                                    nullptr, nullptr, 0),
+          "load the harness's kernels");
+    kernels_ = {library, driver_.library_unload};
+  }
+  CUfunction& function = functions_[name];
+  if (function == nullptr) {
+    CUkernel kernel = nullptr;
+    check(driver_.library_get_kernel(&kernel, kernels_.get(), name),
+          "find a kernel of the harness");
+    check(driver_.kernel_get_function(&function, kernel), "load a kernel of the harness");
+  }
+  return function;
+}
+
+void Device::launch(CUfunction function, int64_t blocks, void** arguments) const {
+  const CUlaunchConfig config = {
+      static_cast<unsigned>(blocks), 1, 1, block_threads, 1, 1, 0, stream()};
+  check(driver_.launch_kernel(&config, function, arguments, nullptr),
+        "launch a kernel of the harness");
 }
 
 }  // namespace warpwright::harness

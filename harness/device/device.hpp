@@ -1,6 +1,7 @@
 // A GPU or the emulator, with one stream and a pool of memory.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -52,13 +53,28 @@ class Device {
     return elements;
   }
 
+  // One of the kernels of oracle/kernels.cu. Each argument must have the size of its parameter.
+  template <typename... Arguments>
+  void launch(const char* kernel, int64_t blocks, Arguments... arguments) {
+    void* pointers[] = {&arguments...};
+    if (blocks > 0) launch(find_kernel(kernel), blocks, pointers);
+  }
+  // A grid for those that walk over `count` elements.
+  int64_t blocks_for(int64_t count) const;
+
  private:
+  CUfunction find_kernel(const char* name);
+  void launch(CUfunction function, int64_t blocks, void** arguments) const;
+
   const runtime::Driver& driver_;
   bool is_emulator_;
   CUdevice ordinal_ = 0;
   Owned<CUcontext> context_;
   Owned<CUstream> stream_;
   MemoryPool memory_;
+  int sm_count_ = 0;
+  Owned<CUlibrary> kernels_;
+  std::map<std::string, CUfunction> functions_;
 };
 
 }  // namespace warpwright::harness

@@ -44,9 +44,9 @@ CUdeviceptr MemoryPool::allocate(size_t bytes) {
     result = driver_.memory_allocate(&address, bytes);
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    throw Error(Failure::missing,
-                fmt::format("the device has no room for another {} MiB", bytes >> 20),
-                {"checking a product takes 16 bytes for each element of D, beside the operands"});
+    throw Error(
+        Failure::missing, fmt::format("the device has no room for another {} MiB", bytes >> 20),
+        {"a check takes 24 bytes or more for each element of an output, beside the operands"});
   }
   runtime::check(driver_, result, "allocate device memory");
   return address;

@@ -20,9 +20,9 @@ struct Rig {
   explicit Rig(const RigOptions& options)
       : device(options.device, options.allocation),
         library(device, options.library),
-        oracle(options.reference == "host" || (options.reference.empty() && device.is_emulator())
-                   ? make_host_oracle(device)
-                   : make_device_oracle(device)) {}
+        oracle(std::make_unique<Oracle>(device, options.reference.empty()
+                                                    ? device.is_emulator()
+                                                    : options.reference == "host")) {}
 
   Device device;
   Library library;

@@ -21,7 +21,7 @@ const runtime::PoolProblem* pooling_of(const Problem& problem) {
 }
 
 bool has_exact_sum(const Problem& problem) {
-  if (problem.error_growth > 1) return false;
+  if (problem.error_growth > 1 || problem.planted == planted_outlier) return false;
   if (const runtime::PoolProblem* pool = pooling_of(problem)) {
     return pool->mode == WW_POOL_MAX &&
            (pool->pass == WW_PASS_FORWARD || problem.data == data_integers);
@@ -87,9 +87,7 @@ Bound bound_of(const Problem& problem) {
           .epilogue = has_exact_epilogue(problem) ? 0 : 6 * f32_roundoff,
           // Narrow outputs may use the hardware's tanh, which is good to 11 bits.
           .gate = size_of(problem.type_d) < 4 ? 0x1p-11 : 0x1p-19,
-          .relative = rounding.relative,
-          .absolute = rounding.absolute + spread,
-          .limit = saturation_of(problem.type_d)};
+          .rounding = {rounding.relative, rounding.absolute + spread}};
 }
 
 bool has_tf32_operands(const Problem& problem) {

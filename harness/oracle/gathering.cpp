@@ -1,21 +1,21 @@
 #include "harness/oracle/gathering.hpp"
 
-#include <algorithm>
+#include "harness/window.hpp"
 
 namespace warpwright::harness {
 namespace {
 
 using Axes = Window::Axes;
 
-// A place for each index below `counts`, at index * step - origin. Channels vary fastest.
+// A place for each index below `counts`, at index * step + origin. Channels vary fastest.
 std::vector<Place> lattice(const Axes& counts, const Axes& strides, const Axes& step = {1, 1, 1, 1},
                            const Axes& origin = {}) {
   std::vector<Place> places(volume(counts));
   for (size_t index = 0; index < places.size(); ++index) {
     auto rest = static_cast<int64_t>(index);
     for (const int axis : {0, 3, 2, 1}) {
-      const int64_t coordinate = rest % counts[axis] * step[axis] - origin[axis];
-      places[index].coordinates[axis] = static_cast<int32_t>(coordinate);
+      const int64_t coordinate = rest % counts[axis] * step[axis] + origin[axis];
+      if (axis > 0) places[index].coordinates[axis - 1] = static_cast<int32_t>(coordinate);
       places[index].offset += coordinate * strides[axis];
       rest /= counts[axis];
     }
@@ -23,61 +23,79 @@ std::vector<Place> lattice(const Axes& counts, const Axes& strides, const Axes& 
   return places;
 }
 
-std::array<int32_t, 4> limits_of(const Axes& extents) {
-  std::array<int32_t, 4> limits = {};
-  std::ranges::copy(extents, limits.begin());
+std::array<int32_t, 3> limits_of(const Axes& extents) {
+  std::array<int32_t, 3> limits = {};
+  std::copy(extents.begin() + 1, extents.end(), limits.begin());
   return limits;
 }
 
-// A row for each of the `windows`, and a column for each tap.
-View unfolded_input(const Window& window, const Axes& windows) {
-  const Strides strides(window.layout, window.n, window.input);
-  return {lattice(windows, strides.inner, window.stride, window.pad),
-          lattice(window.taps, strides.inner, window.dilation), limits_of(window.input),
-          strides.outer, window.taps[0] * strides.inner[0]};
+View transposed(View view) {
+  std::swap(view.rows, view.columns);
+  return view;
 }
 
-// A row for each of the `windows`, and a column for each of the `channels` that follow it.
-View folded_output(const Window& window, const Axes& windows, int64_t channels) {
-  const Strides strides(window.layout, window.n, window.output);
-  return {lattice(windows, strides.inner), lattice({channels, 1, 1, 1}, strides.inner),
-          limits_of(window.output), strides.outer, channels * strides.inner[0]};
+Product convolution(const Window& window, bool has_planted, const Keep& keep) {
+  // An input gradient pads the output's gradient with zeros, in place of the windows beyond the
+  // output that would reach the input. Those terms matter only if the filter is not finite.
+  Axes pixels = window.output, first = {}, corner = {};
+  pixels[0] = 1;
+  for (const int axis : {1, 2, 3}) {
+    const int64_t reach = (window.taps[axis] - 1) * window.dilation[axis];
+    if (has_planted && window.pass == WW_PASS_INPUT_GRADIENT) {
+      first[axis] = -std::max<int64_t>(reach - window.pad[axis], 0) / window.stride[axis];
+      const int64_t last = (window.input[axis] - 1 + window.pad[axis]) / window.stride[axis];
+      pixels[axis] = std::max(pixels[axis], last + 1) - first[axis];
+    }
+    corner[axis] = first[axis] * window.stride[axis] - window.pad[axis];
+  }
+
+  const int64_t channels = window.output[0] / window.groups, taps = volume(window.taps);
+  const Strides in(window.layout, window.n, window.input);
+  const Strides out(window.layout, window.n, window.output);
+  const Strides weights(window.layout, window.output[0], window.taps);
+  const View input = {.image_stride = in.outer,
+                      .group_stride = window.taps[0] * in.inner[0],
+                      .rows = keep(lattice(pixels, in.inner, window.stride, corner)),
+                      .columns = keep(lattice(window.taps, in.inner, window.dilation)),
+                      .limits = limits_of(window.input)};
+  const View output = {.image_stride = out.outer,
+                       .group_stride = channels * out.inner[0],
+                       .rows = keep(lattice(pixels, out.inner, {1, 1, 1, 1}, first)),
+                       .columns = keep(lattice({channels, 1, 1, 1}, out.inner)),
+                       .limits = limits_of(window.output)};
+  const View filter = {.group_stride = channels * weights.outer,
+                       .rows = keep(lattice({channels, 1, 1, 1}, {weights.outer})),
+                       .columns = keep(lattice(window.taps, weights.inner)),
+                       .limits = limits_of(window.taps)};
+  const Product passes[] = {
+      {input, filter, output, volume(pixels), channels, taps},
+      {output, transposed(filter), input, volume(pixels), taps, channels},
+      {transposed(output), transposed(input), filter, channels, taps, volume(pixels)}};
+  Product product = passes[window.pass];
+  product.images = window.n;
+  product.groups = window.groups;
+  return product;
+}
+
+View matrix(int64_t stride, int64_t leading, bool is_across) {
+  return {.image_stride = stride,
+          .row_stride = is_across ? 1 : leading,
+          .column_stride = is_across ? leading : 1};
 }
 
 }  // namespace
 
-std::optional<int64_t> View::offset_of(size_t row, size_t column) const {
-  for (size_t axis = 0; axis < limits.size(); ++axis) {
-    const int32_t coordinate = rows[row].coordinates[axis] + columns[column].coordinates[axis];
-    if (coordinate < 0 || coordinate >= limits[axis]) return std::nullopt;
+Product product_of(const Problem& problem, const Keep& keep) {
+  if (problem.windowed) {
+    return convolution(Window(*problem.windowed), problem.planted != planted_none, keep);
   }
-  return rows[row].offset + columns[column].offset;
-}
-
-ConvolutionViews::ConvolutionViews(const Window& window) {
-  const int64_t group_k = window.output[0] / window.groups;
-  const Axes pixels = {1, window.output[1], window.output[2], window.output[3]};
-  const Strides strides(window.layout, window.output[0], window.taps);
-  const View input = unfolded_input(window, pixels);
-  const View output = folded_output(window, pixels, group_k);
-  const View filter = {lattice({group_k, 1, 1, 1}, {strides.outer}, {1}),
-                       lattice(window.taps, strides.inner),
-                       {INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX},
-                       0,
-                       group_k * strides.outer};
-  if (window.pass == WW_PASS_FORWARD) {
-    a = input, b = filter, d = output;
-  } else if (window.pass == WW_PASS_INPUT_GRADIENT) {
-    a = output, b = filter.transposed(), d = input;
-  } else {
-    a = output.transposed(), b = input.transposed(), d = filter;
-  }
-}
-
-PoolingViews::PoolingViews(const Window& window)
-    : input(unfolded_input(window, window.output)),
-      output(folded_output(window, window.output, 1)) {
-  std::ranges::sort(input.columns, {}, &Place::coordinates);  // The order that breaks ties.
+  return {matrix(problem.stride_a, problem.lda, problem.transpose_a != 0),
+          matrix(problem.stride_b, problem.ldb, problem.transpose_b == 0),
+          matrix(problem.sum_batch ? 0 : problem.m * problem.n, problem.n, false),
+          problem.m,
+          problem.n,
+          problem.k,
+          problem.batch};
 }
 
 }  // namespace warpwright::harness

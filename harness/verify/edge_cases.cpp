@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/numbers.hpp"
+#include "harness/verify/random_problems.hpp"
 #include "support/error.hpp"
 
 namespace warpwright::harness {
@@ -205,8 +206,7 @@ class Builder {
 
   void add(Draft draft, bool is_large) {
     if (!seen_.insert(describe(draft.build())).second) return;
-    draft.data = random_() % 2 == 0 ? data_bounded : data_integers;
-    draft.seed = static_cast<int32_t>(random_() % 1000);
+    draw_data(draft, random_);
     cases_.push_back({draft.build(), is_large});
   }
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/numbers.hpp"
-
 namespace warpwright::harness {
 namespace {
 
@@ -60,71 +58,86 @@ std::string map_of(const std::vector<bool>& wrong, int64_t first, int64_t rows, 
   return text;
 }
 
-Matrix leading_part(Matrix matrix) {
-  matrix.rows = std::clamp<int64_t>(most_elements / matrix.columns, 1, matrix.rows);
-  matrix.count =
-      std::clamp<int64_t>(most_elements / (matrix.rows * matrix.columns), 1, matrix.count);
-  return matrix;
+// "[2][17]", without the outer axes that are not longer than 1.
+std::string subscripts_of(const Tensor& tensor, int64_t index) {
+  std::string text;
+  int64_t size = 1;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    if (axis < tensor.rank - 2 && size == tensor.elements()) break;
+    text.insert(0, fmt::format("[{}]", index / size % tensor.axes[axis].extent));
+    size *= tensor.axes[axis].extent;
+  }
+  return text;
 }
 
 }  // namespace
 
-std::string describe_wrong_elements(const Device& device, const Matrix& result,
-                                    CUdeviceptr expectations) {
-  const Matrix part = leading_part(result);
-  const std::vector<double> values = download_values(device, part);
-  const auto expected = device.download<Expectation>(expectations, values.size());
-  std::vector<bool> wrong(values.size());
-  std::vector<bool> matrices(part.count), rows(part.rows), columns(part.columns);
+std::string describe_wrong_elements(const Device& device, const std::string& name,
+                                    const Tensor& result, CUdeviceptr expectations) {
+  const int64_t width = result.rank > 0 ? result.axes[result.rank - 1].extent : 1;
+  const int64_t height = result.rank > 1 ? result.axes[result.rank - 2].extent : 1;
+  const int64_t seen = std::min(result.elements(), most_elements);
+  const int size = size_of(result.type);
+  const auto bytes = device.download<unsigned char>(result.address, result.span_bytes());
+  const auto expected = device.download<Expectation>(expectations, seen);
+  const int64_t lines = (seen - 1) / width + 1, shown = std::min(height, lines);
+  std::vector<bool> matrices((lines - 1) / height + 1), rows(shown), columns(width);
+  std::vector<bool> wrong(matrices.size() * shown * width);
   std::string listed;
-  int64_t count = 0;
-  int64_t nans = 0;
-  int64_t first_matrix = 0;
-  for (int64_t index = 0; index < part.elements(); ++index) {
-    if (std::abs(values[index] - expected[index].value) <= expected[index].tolerance) continue;
-    const int64_t matrix = index / part.columns / part.rows;
-    const int64_t row = index / part.columns % part.rows;
-    const int64_t column = index % part.columns;
-    wrong[index] = matrices[matrix] = rows[row] = columns[column] = true;
-    nans += std::isnan(values[index]);
+  int64_t count = 0, nans = 0, unbounded = 0, first_matrix = 0;
+  for (int64_t index = 0; index < seen; ++index) {
+    const uint64_t bits =
+        load_bits(reinterpret_cast<uint64_t>(bytes.data()), result.offset_of(index), size);
+    const auto& [value, tolerance, may_be_nan] = expected[index];
+    if (is_right(result.type, bits, expected[index])) continue;
+    const int64_t matrix = index / width / height;
+    wrong[index] = matrices[matrix] = rows[index / width % height] = columns[index % width] = true;
+    nans += std::isnan(from_bits(result.type, bits));
+    unbounded += std::isfinite(value) && !std::isfinite(tolerance);
     if (count == 0) first_matrix = matrix;
     if (++count > examples) continue;
-    listed += fmt::format("D{}[{}][{}] is {:.9g}, not {:.9g} within {:.2g}\n",
-                          result.count > 1 ? fmt::format("[{}]", matrix) : "", row, column,
-                          values[index], expected[index].value, expected[index].tolerance);
+    const bool is_unwritten = bits == unwritten_bits(result.type, expected[index]);
+    listed += fmt::format(
+        "{}{} is {}, not {:.9g}{}\n", name, subscripts_of(result, index),
+        is_unwritten ? "unwritten" : fmt::format("{:.9g}", from_bits(result.type, bits)), value,
+        std::isfinite(value) ? fmt::format(" within {:.2g}", tolerance) : "");
   }
 
   std::string text;
-  if (part.elements() < result.elements()) {
-    text += fmt::format("{} of them are among the first {}\n", count, part.elements());
-  }
+  if (seen < result.elements())
+    text += fmt::format("{} of them are among the first {}\n", count, seen);
   if (count == 0) return text;
   if (nans > 0) text += fmt::format("{} are NaN: never written, or made from poison\n", nans);
-  if (result.count > 1) text += fmt::format("matrices {}\n", runs_of(matrices));
+  if (unbounded > 0) {
+    text += fmt::format("the reference gives {} a tolerance that is negative, infinite or NaN\n",
+                        unbounded);
+  }
+  if (matrices.size() > 1) text += fmt::format("matrices {}\n", runs_of(matrices));
   text += fmt::format("rows {}\ncolumns {}\n", runs_of(rows), runs_of(columns));
-  return text + listed +
-         map_of(wrong, first_matrix * part.rows * part.columns, part.rows, part.columns);
+  return text + listed + map_of(wrong, first_matrix * height * width, shown, width);
 }
 
-std::string describe_stray_elements(const Device& device, const Matrix& result, Region buffer) {
+std::string describe_stray_elements(const Device& device, const std::string& name,
+                                    const Tensor& result, Region buffer) {
   const int size = size_of(result.type);
   const auto bytes = device.download<unsigned char>(
       buffer.address, std::min<size_t>(buffer.bytes, most_elements * size));
   const int64_t start = static_cast<int64_t>(result.address - buffer.address) / size;
+  std::vector<bool> is_own(bytes.size() / size);
+  for (int64_t index = 0; index < result.elements(); ++index) {
+    const int64_t at = start + result.offset_of(index);
+    if (at < std::ssize(is_own)) is_own[at] = true;
+  }
+  const int64_t leading = result.rank > 1 ? result.axes[result.rank - 2].stride : 0;
   std::string text;
-  int count = 0;
-  for (size_t at = 0; at + size <= bytes.size() && count < examples; at += size) {
-    if (std::count(&bytes[at], &bytes[at] + size, poison) == size) continue;
-    const int64_t offset = static_cast<int64_t>(at / size) - start;
-    const int64_t matrix =
-        result.stride > 0 ? std::max<int64_t>(std::min(offset / result.stride, result.count - 1), 0)
-                          : 0;
-    const int64_t row = (offset - matrix * result.stride) / result.leading;
-    const int64_t column = (offset - matrix * result.stride) % result.leading;
-    if (offset >= 0 && row < result.rows && column < result.columns) continue;
+  for (int64_t at = 0, count = 0; at < std::ssize(is_own) && count < examples; ++at) {
+    const uint64_t bits = load_bits(reinterpret_cast<uint64_t>(bytes.data()), at, size);
+    if (is_own[at] || bits == poison_bits(size)) continue;
     ++count;
-    text += fmt::format("at element {} from D's start: matrix {}, row {}, column {}\n", offset,
-                        matrix, row, column);
+    const int64_t offset = at - start;
+    text += fmt::format("at element {} from {}'s start", offset, name);
+    if (leading > 1) text += fmt::format(": row {}, column {}", offset / leading, offset % leading);
+    text += '\n';
   }
   return text;
 }

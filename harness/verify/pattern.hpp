@@ -1,4 +1,4 @@
-// Shows where a result is wrong. The shape of the damage usually names the fault.
+// Shows where an output is wrong. The shape of the damage usually names the fault.
 #pragma once
 
 #include <string>
@@ -7,11 +7,13 @@
 
 namespace warpwright::harness {
 
-// Which matrices, rows and columns, the first few values, and a map. Each line ends in "\n".
-std::string describe_wrong_elements(const Device& device, const Matrix& result,
-                                    CUdeviceptr expectations);
+// Which matrices, rows and columns, the first few values, and a map. The rows and the columns are
+// the last two axes. Each line ends in "\n".
+std::string describe_wrong_elements(const Device& device, const std::string& name,
+                                    const Tensor& result, CUdeviceptr expectations);
 
-// Where the first few writes outside the result fell.
-std::string describe_stray_elements(const Device& device, const Matrix& result, Region buffer);
+// Where the first few writes outside the output fell.
+std::string describe_stray_elements(const Device& device, const std::string& name,
+                                    const Tensor& result, Region buffer);
 
 }  // namespace warpwright::harness

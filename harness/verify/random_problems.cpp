@@ -26,9 +26,12 @@ class Dice {
     return items[below(std::ssize(items))];
   }
 
-  // Every power of two up to `most` is as likely. Half are rounded, since fast paths need that.
+  // Every power of two up to `most` is as likely.
+  int64_t any(int64_t most) { return std::llround(std::pow(most, below(1001) / 1000.0)); }
+
+  // Half are rounded, since fast paths need that.
   int64_t extent(int64_t most) {
-    const int64_t drawn = std::llround(std::pow(most, below(1001) / 1000.0));
+    const int64_t drawn = any(most);
     const int64_t unit = one_of(std::array{1, 1, 1, 8, 16, 64});
     return unit > most ? drawn : (drawn + unit - 1) / unit * unit;
   }
@@ -74,10 +77,30 @@ std::optional<Problem> product(const std::string& dtype, int64_t most, Dice& dic
   return mixed(draft, features(), dice);
 }
 
+Geometry any_geometry(bool may_dilate, Dice& dice) {
+  Geometry geometry = {static_cast<int>(dice.one_of(std::array{1, 2, 2, 2, 3}))};
+  const bool is_square = dice.chance(0.4);
+  for (int axis = 3 - geometry.rank; axis < 3; ++axis) {
+    const int64_t window = dice.any(std::array{40, 14, 6}[geometry.rank - 1]);
+    const int64_t stride = dice.chance(0.4) ? 1 : dice.any(2 * window + 2);
+    const int64_t dilation = may_dilate && dice.chance(0.25) ? dice.any(9) : 1;
+    const int64_t reach = (window - 1) * dilation + 1;
+    const int64_t pad = dice.chance(0.3) ? reach / 2 : dice.any(reach + 3) - 1;
+    for (int each = axis; each < 3 && (each == axis || is_square); ++each) {
+      geometry.window[each] = window, geometry.stride[each] = stride;
+      geometry.dilation[each] = dilation, geometry.pad[each] = pad;
+    }
+    if (is_square) break;
+  }
+  return geometry;
+}
+
 std::optional<Problem> windowed(const std::string& operation, const std::string& dtype,
                                 int64_t most, Dice& dice) {
   const bool is_pooling = operation == "pool";
   Sketch sketch = {operation, {{"dtype", dtype}}, dice.one_of(geometries())};
+  // The listed windows reach the specialised kernels, which few free ones would.
+  if (dice.chance(0.6)) sketch.geometry = any_geometry(!is_pooling, dice);
   const auto choose = [&](const char* name, size_t count) {
     sketch.settings[name] = dice.one_of(runtime::value_names(name).first(count));
   };
@@ -87,15 +110,37 @@ std::optional<Problem> windowed(const std::string& operation, const std::string&
   if (!is_pooling && dtype.ends_with("f16") && dice.chance(0.25)) {
     sketch.settings["type_result"] = "f32";
   }
+  if (!is_pooling && dice.chance(0.2)) sketch.settings["max_error_growth"] = "1000";
   sketch.n = dice.extent(most / 64 + 2);
   sketch.c = dice.extent(most / 8);
   sketch.k = dice.extent(most / 8);
+  if (!is_pooling && dice.chance(0.2)) {
+    sketch.groups = dice.extent(most / 16);
+    sketch.c = dice.extent(most / 128 + 6);
+    sketch.k = dice.chance(0.5) ? sketch.c : dice.extent(most / 128 + 6);
+  }
   sketch.output = {dice.extent(4), dice.extent(most / 64 + 4), dice.extent(most / 64 + 4)};
-  sketch.slack = dice.below(4);
+  sketch.slack = dice.below(32);
   return mixed(sketch, aspects_of(operation), dice);
 }
 
 }  // namespace
+
+void draw_data(Problem& problem, std::mt19937& random) {
+  Dice dice(random);
+  problem.data = dice.chance(0.5) ? data_bounded : data_integers;
+  problem.seed = static_cast<int32_t>(dice.below(1000));
+  if (operation_of(problem) == "pool") return;
+  const bool is_f32 = dtype_of(problem) == "f32" && problem.type_d == WW_TYPE_F32 &&
+                      problem.type_c == WW_TYPE_F32 && problem.type_bias == WW_TYPE_F32;
+  if (is_f32 && dice.chance(0.2)) {
+    problem.data = dice.chance(0.5) ? data_tiny : data_huge;
+  } else if (!is_integer(problem.type_a) && dice.chance(0.35)) {
+    problem.planted =
+        dice.one_of(std::array{planted_inf, planted_inf, planted_nan, planted_outlier});
+    if (problem.planted == planted_outlier) problem.data = data_bounded;
+  }
+}
 
 RandomProblems::RandomProblems(const std::vector<std::string>& operations,
                                const std::vector<std::string>& dtypes, bool keep_small)
@@ -126,8 +171,7 @@ Problem RandomProblems::draw(std::mt19937& random) const {
     const auto bytes = {layout_of_a(*problem).span_bytes(), layout_of_b(*problem).span_bytes(),
                         layout_of_d(*problem).span_bytes()};
     if (std::max(bytes) > most_bytes) continue;
-    problem->data = dice.chance(0.5) ? data_bounded : data_integers;
-    problem->seed = static_cast<int32_t>(dice.below(1000));
+    draw_data(*problem, random);
     return *problem;
   }
 }

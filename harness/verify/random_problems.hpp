@@ -7,6 +7,9 @@
 
 namespace warpwright::harness {
 
+// Chooses what the operands hold, and what is planted in them.
+void draw_data(Problem& problem, std::mt19937& random);
+
 class RandomProblems {
  public:
   // No `dtypes` means all. `keep_small` is for the emulator. Throws Error if no operation has one

@@ -13,9 +13,9 @@ class Operand {
  public:
   Operand() = default;
   // The matrix starts `offset` bytes past a multiple of 256.
-  Operand(Device& device, const Layout& layout, size_t offset, int copies);
+  Operand(Device& device, const Tensor& tensor, size_t offset, int copies);
 
-  const Matrix& matrix() const { return matrix_; }
+  const Tensor& tensor() const { return tensor_; }
   Region buffer() const { return {*block_, bytes_}; }
   // Null if there are no elements.
   void* pointer(int copy) const;
@@ -24,7 +24,7 @@ class Operand {
 
  private:
   Block block_;
-  Matrix matrix_;
+  Tensor tensor_;
   size_t bytes_ = 0;
   size_t pitch_ = 0;
 };
@@ -55,7 +55,7 @@ class Trial {
 
   const Problem& problem() const { return problem_; }
   const Inputs& inputs() const { return inputs_; }
-  const Matrix& result() const { return d_.matrix(); }
+  const Tensor& result() const { return d_.tensor(); }
   CUdeviceptr expectations() const { return *expectations_.at(error_growth_); }
   // Without a workspace.
   ww_gemm_args arguments(int copy = 0) const;
@@ -70,8 +70,9 @@ class Trial {
   std::string diagnose(const Tally& tally) const;
 
  private:
-  Operand make_operand(const Layout& layout, int alignment, int copies) const;
+  Operand make_operand(const Tensor& tensor, int alignment, int copies) const;
   void fill(const Operand& operand, uint32_t which) const;
+  void plant(const Tensor& tensor, uint32_t which, uint64_t kept_bits) const;
 
   Device& device_;
   Oracle& oracle_;

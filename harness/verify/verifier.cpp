@@ -20,20 +20,26 @@ std::string Finding::report(const std::string& flags) const {
 }
 
 void Verifier::check(const Problem& problem, const std::vector<Candidate>& candidates) {
-  if (candidates.empty() || !can_continue_) return;
-  Problem bounded = problem;  // So that one reference is enough, where the candidates agree.
-  bounded.error_growth = candidates[0].error_growth;
-  const Trial trial(rig_.device, *rig_.oracle, bounded);
-  const std::string flags = as_flags(problem);
-  for (const Candidate& candidate : candidates) {
-    set_activity(candidate.name() + " with " + flags);
+  std::optional<Trial> trial;
+  for (const Candidate& candidate : can_continue_ ? candidates : std::vector<Candidate>()) {
+    // A transform mixes the elements of a tile, so it is held only to values near 1.
+    Problem posed = problem;
+    posed.error_growth = candidate.error_growth;
+    if (candidate.error_growth > 1) {
+      posed.planted = planted_none;
+      if (posed.data >= data_tiny) posed.data = data_bounded;
+    }
+    if (!trial || trial->problem().error_growth != posed.error_growth) {
+      trial.emplace(rig_.device, *rig_.oracle, posed);
+    }
+    set_activity(candidate.name() + " with " + as_flags(posed));
     Score& score = scores_[candidate.variant];
     ++score.runs;
     for (const std::string& knob : split(candidate.knobs, ',')) ++score.knob_uses[knob];
-    const std::string diagnosis = diagnose(trial, candidate, score);
+    const std::string diagnosis = diagnose(*trial, candidate, score);
     if (diagnosis.empty()) continue;
     ++score.failures;
-    on_failure_({problem, candidate, diagnosis});
+    on_failure_({posed, candidate, diagnosis});
     if (!can_continue_) return;
   }
 }
@@ -44,7 +50,8 @@ std::string Verifier::diagnose(const Trial& trial, const Candidate& candidate, S
     if (!tally.passed()) return trial.diagnose(tally);
     // Rounding to a narrow D uses the whole tolerance, and says nothing about the sum.
     const bool shows_sum = trial.problem().type_d == WW_TYPE_F32 && trial.problem().k > 16 &&
-                           trial.problem().data != data_integers;
+                           trial.problem().data != data_integers &&
+                           trial.problem().planted == planted_none;
     if (shows_sum) {
       score.worst = std::max(score.worst, tally.worst);
       score.relative_error = std::max(score.relative_error, tally.relative_error());

@@ -24,7 +24,7 @@ struct Finding {
 struct Score {
   int64_t runs = 0;
   int64_t failures = 0;
-  float worst = 0;  // The largest share of a summation's tolerance that a passing run used.
+  double worst = 0;  // The largest share of a summation's tolerance that a passing run used.
   double relative_error = 0;                 // Likewise, against float64 in the Frobenius norm.
   std::map<std::string, int64_t> knob_uses;  // By "name=value".
 };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "harness/verify/random_problems.hpp"
+
 namespace warpwright::harness {
 namespace {
 
@@ -26,6 +28,9 @@ std::vector<Settings> signatures_of(const std::string& operation,
       }
     }
   };
+  for (Settings& settings : all) {
+    if (operation == "conv") settings["max_error_growth"] = "1000000";
+  }
   vary("layout", 3);
   vary("pass", operation == "conv" ? 3 : 2);
   if (operation == "pool") vary("mode", 4);
@@ -212,8 +217,7 @@ class Builder {
   void add(const Sketch& sketch, bool is_large = false) {
     Problem problem = sketch.build();
     if (!seen_.insert(describe(problem)).second) return;
-    problem.data = random_() % 2 == 0 ? data_bounded : data_integers;
-    problem.seed = static_cast<int32_t>(random_() % 1000);
+    draw_data(problem, random_);
     cases_.push_back({problem, is_large});
   }
 
@@ -240,18 +244,21 @@ WindowCases::WindowCases(const Library& library, const std::string& operation,
   }
 }
 
-std::vector<Sketch> WindowCases::starting_points(const std::string& variant) const {
+std::vector<Sketch> WindowCases::starting_points(const Candidate& variant) const {
   std::vector<Sketch> starts;
   for (const std::vector<Probe>& probes : probes_) {
-    const auto found = std::ranges::find_if(
-        probes, [&](const Probe& probe) { return library_.accepts(probe.problem, variant); });
-    if (found != probes.end()) starts.push_back(found->sketch);
+    const auto found = std::ranges::find_if(probes, [&](const Probe& probe) {
+      return library_.accepts(probe.problem, variant.variant);
+    });
+    if (found == probes.end()) continue;
+    starts.push_back(found->sketch);
+    if (variant.error_growth <= 1) starts.back().settings.erase("max_error_growth");
   }
   return starts;
 }
 
 std::vector<EdgeCase> WindowCases::one(const Candidate& variant) const {
-  const std::vector<Sketch> starts = starting_points(variant.variant);
+  const std::vector<Sketch> starts = starting_points(variant);
   if (starts.empty()) return {};
   Builder builder(library_, variant, starts, options_);
   builder.add_ragged();
@@ -259,7 +266,7 @@ std::vector<EdgeCase> WindowCases::one(const Candidate& variant) const {
 }
 
 std::vector<EdgeCase> WindowCases::all(const Candidate& variant) const {
-  const std::vector<Sketch> starts = starting_points(variant.variant);
+  const std::vector<Sketch> starts = starting_points(variant);
   if (starts.empty()) return {};
   Builder builder(library_, variant, starts, options_);
   builder.add_every_signature();

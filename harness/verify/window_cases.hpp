@@ -21,7 +21,7 @@ class WindowCases {
   };
 
   // One for each combination of types, layout, pass and mode that the variant accepts.
-  std::vector<Sketch> starting_points(const std::string& variant) const;
+  std::vector<Sketch> starting_points(const Candidate& variant) const;
 
   const Library& library_;
   EdgeCases::Options options_;

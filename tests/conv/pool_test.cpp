@@ -23,7 +23,7 @@ struct Lines {
     return index / std::array<int64_t, 3>{c, 1, n}[layout] % width;
   }
 
-  void store(const Matrix& tensor, const Values& line) const {
+  void store(const Tensor& tensor, const Values& line) const {
     const int size = size_of(tensor.type);
     std::vector<unsigned char> bytes(tensor.span_bytes());
     for (int64_t index = 0; index < tensor.elements(); ++index) {
@@ -32,7 +32,7 @@ struct Lines {
     rig().device.upload(tensor.address, bytes.data(), bytes.size());
   }
 
-  bool holds(const Matrix& tensor, const Values& line) const {
+  bool holds(const Tensor& tensor, const Values& line) const {
     const Values values = download_values(rig().device, tensor);
     const double precision = 4 * rounding_of(tensor.type).relative;
     for (int64_t index = 0; index < std::ssize(values); ++index) {

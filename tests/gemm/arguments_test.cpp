@@ -116,11 +116,11 @@ class Stretched {
         which_(which),
         near_(std::array{trial.inputs().a, trial.inputs().b, trial.result()}[index()]),
         far_(near_) {
-    const int64_t steps = (across_batch ? near_.count : near_.rows) - 1;
-    (across_batch ? far_.stride : far_.leading) = (2 * two_to_31 / steps / 64 + 1) * 64;
-    problem.*std::array{&Problem::lda, &Problem::ldb, &Problem::ldd}[index()] = far_.leading;
+    Axis& axis = far_.axes[across_batch ? 0 : 1];
+    axis.stride = (2 * two_to_31 / (axis.extent - 1) / 64 + 1) * 64;
+    problem.*std::array{&Problem::lda, &Problem::ldb, &Problem::ldd}[index()] = far_.axes[1].stride;
     problem.*std::array{&Problem::stride_a, &Problem::stride_b, &Problem::stride_d}[index()] =
-        far_.stride;
+        far_.axes[0].stride;
     block_ = rig().device.memory().take(far_.span_bytes());
     far_.address = *block_;
   }
@@ -144,19 +144,17 @@ class Stretched {
  private:
   size_t index() const { return static_cast<size_t>(which_); }
 
-  static void copy_rows(const Matrix& to, const Matrix& from) {
-    for (int64_t line = 0; line < to.count * to.rows; ++line) {
-      const auto start = [&](const Matrix& matrix) {
-        const int64_t offset = line / to.rows * matrix.stride + line % to.rows * matrix.leading;
-        return matrix.address + offset * size_of(matrix.type);
-      };
-      rig().device.copy(start(to), start(from), to.columns * size_of(to.type));
+  static void copy_rows(const Tensor& to, const Tensor& from) {
+    const int64_t size = size_of(to.type), length = to.axes[2].extent;
+    for (int64_t first = 0; first < to.elements(); first += length) {
+      rig().device.copy(to.address + to.offset_of(first) * size,
+                        from.address + from.offset_of(first) * size, length * size);
     }
   }
 
   Which which_;
-  Matrix near_;
-  Matrix far_;
+  Tensor near_;
+  Tensor far_;
   Block block_;
 };
 
@@ -213,9 +211,10 @@ TEST_P(Gemm, MoreTilesThanSMs) {
 }
 
 std::vector<unsigned char> bits_of_row(const Trial& trial, int64_t row) {
-  const Matrix& d = trial.result();
+  const Tensor& d = trial.result();
   const int size = size_of(d.type);
-  return rig().device.download<unsigned char>(d.address + row * d.leading * size, d.columns * size);
+  return rig().device.download<unsigned char>(d.address + row * d.axes[1].stride * size,
+                                              d.axes[2].extent * size);
 }
 
 TEST_P(Gemm, ARowHasTheSameBitsAloneAndAmongOthers) {

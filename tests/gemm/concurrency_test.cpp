@@ -134,9 +134,9 @@ class LateInputs {
  public:
   explicit LateInputs(const Trial& trial) {
     const Inputs& inputs = trial.inputs();
-    const Matrix scalars = {{WW_TYPE_F32, 1, 2},
-                            reinterpret_cast<CUdeviceptr>(trial.arguments().alpha_pointer)};
-    for (const Matrix& input : {inputs.a, inputs.b, inputs.c, inputs.bias, scalars}) {
+    const Tensor scalars = {
+        WW_TYPE_F32, 1, {{{2, 1}}}, reinterpret_cast<CUdeviceptr>(trial.arguments().alpha_pointer)};
+    for (const Tensor& input : {inputs.a, inputs.b, inputs.c, inputs.bias, scalars}) {
       const size_t bytes = input.span_bytes();
       saved_.push_back(device_.memory().take(bytes));
       device_.copy(*saved_.back(), input.address, bytes);

@@ -40,8 +40,8 @@ TEST(Numbers, KnownValues) {
   EXPECT_EQ(bits_of(WW_TYPE_F32, 0.1), 0x3dcccccd);
   EXPECT_EQ(bits_of(WW_TYPE_E4M3, 1000), 0x7e);
   EXPECT_EQ(bits_of(WW_TYPE_I8, -1000), 0x80);
-  EXPECT_EQ(saturation_of(WW_TYPE_E4M3), 448);
-  EXPECT_EQ(saturation_of(WW_TYPE_E5M2), 57344);
+  EXPECT_EQ(largest_of(WW_TYPE_E4M3), 448);
+  EXPECT_EQ(largest_of(WW_TYPE_E5M2), 57344);
 }
 
 TEST(Numbers, PoisonIsNaNInEveryFloatingType) {

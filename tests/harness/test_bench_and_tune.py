@@ -33,6 +33,7 @@ def test_bench_writes_a_row_a_shape_and_a_row_a_candidate(measure, shapes, tmp_p
         ("nn", m, "f32", "flawed_none") for m in ("8", "9", "3")
     ]
     assert all(float(row["ours_us"]) > 0 and row["peer_us"] == "" for row in rows)
+    assert all(float(row["ours_chained_us"]) > 0 and row["peer_chained_us"] == "" for row in rows)
     assert float(rows[0]["floor_us"]) == pytest.approx(3 * 64 * 4 / 3.0e6)
     deep = [row["knobs"] for row in rows_of(tmp_path / "all.csv") if row["k"] == "256"]
     assert deep == ["split=1", "split=2", "split=4"]

@@ -1,0 +1,189 @@
+#include "harness/oracle/oracle.hpp"
+
+#include <list>
+
+#include "harness/oracle/bound.hpp"
+#include "harness/oracle/gathering.hpp"
+#include "harness/oracle/pool.hpp"
+#include "harness/window.hpp"
+
+namespace warpwright::harness {
+namespace {
+
+using Bytes = std::vector<unsigned char>;
+
+// One image and group of A or B, as lines of k terms.
+std::vector<double> lines_of(const View& view, int64_t image, int64_t group, int64_t lines,
+                             int64_t k) {
+  std::vector<double> values(lines * k);
+  for (int64_t index = 0; index < lines * k; ++index) {
+    values[index] = view.read(image, group, index / k, index % k);
+  }
+  return values;
+}
+
+void multiply_on_host(const Product& product) {
+  const auto& [a, b, d, m, n, k, images, groups] = product;
+  for (int64_t matrix = 0; matrix < images * groups; ++matrix) {
+    const int64_t image = matrix / groups, group = matrix % groups;
+    const std::vector<double> left = lines_of(a, image, group, m, k);
+    const std::vector<double> right = lines_of(b, image, group, n, k);
+    for (int64_t index = 0; index < m * n; ++index) {
+      const int64_t row = index / n, column = index % n;
+      const int64_t offset = d.offset_of(image, group, row, column);
+      if (offset < 0) continue;
+      Sums sums = reinterpret_cast<Sums*>(d.address)[offset];
+      for (int64_t term = 0; term < k; ++term)
+        sums.add(left[row * k + term], right[column * k + term]);
+      reinterpret_cast<Sums*>(d.address)[offset] = sums;
+    }
+  }
+}
+
+}  // namespace
+
+// Runs steps where the oracle works, and gives them addresses that are valid there.
+class Oracle::Job {
+ public:
+  explicit Job(const Oracle& oracle)
+      : device_(oracle.device_), on_host_(oracle.on_host_), total_(*oracle.tally_) {}
+
+  uint64_t reach(Region region, bool is_changed = false) {
+    if (!on_host_ || region.address == 0) return region.address;
+    Bytes& copy =
+        copies_.emplace_back(device_.download<unsigned char>(region.address, region.bytes));
+    if (is_changed) changed_.emplace_back(region.address, &copy);
+    return reinterpret_cast<uint64_t>(copy.data());
+  }
+
+  Tensor reach(Tensor tensor, bool is_changed = false) {
+    tensor.address =
+        reach(Region{tensor.address, static_cast<size_t>(tensor.span_bytes())}, is_changed);
+    return tensor;
+  }
+
+  template <typename Element>
+  Element* reach(CUdeviceptr address, int64_t count) {
+    return reinterpret_cast<Element*>(
+        reach(Region{address, count * sizeof(Element)}, !std::is_const_v<Element>));
+  }
+
+  const Place* keep(const std::vector<Place>& places) {
+    const Block& block = blocks_.emplace_back(device_.memory().take(places.size() * sizeof(Place)));
+    device_.upload(*block, places.data(), places.size() * sizeof(Place));
+    return reach<const Place>(*block, std::ssize(places));
+  }
+
+  template <typename Step>
+  void run(const char* kernel, const Step& step, int64_t count) {
+    if (!on_host_) return device_.launch(kernel, device_.blocks_for(count), step, count);
+    for (int64_t index = 0; index < count; ++index) step(index);
+    for (const auto& [address, copy] : changed_)
+      device_.upload(address, copy->data(), copy->size());
+  }
+
+  void multiply(const Product& product) {
+    if (on_host_) return multiply_on_host(product);
+    const int64_t tiles = product.tiles_down() * product.tiles_across();
+    device_.launch("multiply", tiles * product.images * product.groups, product);
+  }
+
+  template <typename Step>
+  void count(const char* kernel, const Step& step, int64_t count) {
+    if (!on_host_) return device_.launch(kernel, device_.blocks_for(count), step, count, total_);
+    for (int64_t index = 0; index < count; ++index) step(index, tally_);
+  }
+
+  Tally tally() const { return on_host_ ? tally_ : device_.download<Tally>(total_, 1)[0]; }
+
+ private:
+  Device& device_;
+  bool on_host_;
+  CUdeviceptr total_;
+  Tally tally_;
+  std::list<Bytes> copies_;
+  std::vector<std::pair<CUdeviceptr, const Bytes*>> changed_;
+  std::vector<Block> blocks_;
+};
+
+Oracle::Oracle(Device& device, bool on_host)
+    : device_(device), on_host_(on_host), tally_(device.memory().take(sizeof(Tally))) {
+  device.set_bytes(*tally_, 0, sizeof(Tally));
+}
+
+void Oracle::fill(Fill step) {
+  Job job(*this);
+  step.tensor = job.reach(step.tensor.distinct(), true);
+  job.run("fill", step, step.tensor.elements());
+}
+
+void Oracle::expect(const Problem& problem, const Inputs& inputs, CUdeviceptr expectations) {
+  Job job(*this);
+  const int64_t elements = layout_of_d(problem).elements();
+  device_.set_bytes(expectations, 0, elements * sizeof(Sums));
+  Sums* const sums = job.reach<Sums>(expectations, elements);
+  const Tensor a = job.reach(inputs.a), b = job.reach(inputs.b);
+  if (operation_of(problem) == "pool") {
+    const auto& pool = std::get<runtime::PoolProblem>(problem.windowed.value());
+    const Window window(pool);
+    const Strides in(window.layout, window.n, window.input);
+    const Strides out(window.layout, window.n, window.output);
+    job.run("pool",
+            Pooling{static_cast<int>(pool.mode), a.type, pool.reads_input() ? a.address : 0,
+                    pool.reads_output_gradient() ? b.address : 0, window.input, window.taps,
+                    window.output, window.pad, window.stride, in.inner, out.inner, in.outer,
+                    out.outer, sums},
+            window.n * volume(window.output));
+  } else if (problem.alpha != 0) {
+    Product product = product_of(problem, [&](const auto& places) { return job.keep(places); });
+    product.a.type = a.type, product.a.address = a.address;
+    product.b.type = b.type, product.b.address = b.address;
+    product.d.address = reinterpret_cast<uint64_t>(sums);
+    job.multiply(product);
+  }
+  job.run("finish",
+          Finish{job.reach(inputs.c), job.reach(inputs.bias), job.reach(inputs.scale_a),
+                 job.reach(inputs.scale_b), problem.alpha, problem.beta, problem.activation,
+                 problem.c_after_activation != 0, problem.type_d, bound_of(problem),
+                 reinterpret_cast<uint64_t>(sums)},
+          elements);
+}
+
+void Oracle::blank(const Tensor& result, CUdeviceptr expectations) {
+  Job job(*this);
+  const int64_t count = result.elements();
+  job.run("blank",
+          Blank{job.reach(result, true), job.reach<const Expectation>(expectations, count)}, count);
+}
+
+Tally Oracle::judge(const Tensor& result, CUdeviceptr expectations, Region buffer,
+                    const std::vector<Region>& guards) {
+  Job job(*this);
+  device_.set_bytes(*tally_, 0, sizeof(Tally));
+  const int64_t count = result.elements();
+  const int size = size_of(result.type);
+  job.count("compare",
+            Compare{job.reach(result), job.reach<const Expectation>(expectations, count)}, count);
+  job.count("count_written", CountWritten{job.reach(buffer), size, false}, buffer.bytes / size);
+  for (const Region& guard : guards) {
+    job.count("count_written", CountWritten{job.reach(guard), 1, true}, guard.bytes);
+  }
+  return job.tally();
+}
+
+void Oracle::sweep(Region region) {
+  const int64_t count = region.bytes / 8;
+  device_.launch("count_written", device_.blocks_for(count), CountWritten{region.address, 8, true},
+                 count, *tally_);
+}
+
+std::vector<double> download_values(const Device& device, const Tensor& tensor) {
+  const Bytes bytes = device.download<unsigned char>(tensor.address, tensor.span_bytes());
+  std::vector<double> values(tensor.elements());
+  for (int64_t index = 0; index < tensor.elements(); ++index) {
+    values[index] = decode(tensor.type, &bytes[tensor.offset_of(index) * size_of(tensor.type)]);
+  }
+  return values;
+}
+
+}  // namespace warpwright::harness
