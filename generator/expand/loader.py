@@ -43,11 +43,12 @@ class Loader:
         self.folders = list(dict.fromkeys([*own_folders, BUILT_IN_FAMILIES]))
         self.dropped: list[str] = []  # Illegal combinations, each with its reason.
         # The folder of each: "gemm/ffma" is the family gemm_ffma. The first that is found wins.
+        # A module's name cannot begin with a digit, so pool_2x2 is in "pool/_2x2".
         self.families: dict[str, str] = {}
         for folder in self.folders:
             for file in (*folder.glob("*/family.py"), *folder.glob("*/*/family.py")):
                 path = file.parent.relative_to(folder).as_posix()
-                self.families.setdefault(path.replace("/", "_"), path)
+                self.families.setdefault(path.replace("/_", "/").replace("/", "_"), path)
         self._operations = {f.parent.name for x in self.folders for f in x.glob("*/operation.py")}
         # One package spans all the folders, so a user's family can import from ..common.
         package = types.ModuleType(_PACKAGE)

@@ -48,6 +48,8 @@ std::vector<Sketch> probes_of(const std::string& operation, const Settings& sign
     }
   }
   if (operation == "pool") all.emplace_back(all.front()).settings["j"] = "2";
+  if (operation == "pool")
+    all.push_back({operation, signature, {2, {1, 5, 7}}, 3, 1, 24, 24, {1, 1, 1}});
   return all;
 }
 

@@ -12,7 +12,6 @@ from generator.expand import (
     Workspace,
     ceil_div,
     define,
-    one_of,
     pool,
     ptr,
     select,
@@ -21,17 +20,18 @@ from generator.expand import (
 )
 from generator.expand.window import strides_of
 
-from ..pooling import kernels
-from ..pooling.kernels import (
+from ...common.divisor import divisor
+from ..shared import kernels
+from ..shared.kernels import (
     THREADS,
-    VECTOR_BYTES,
+    PACKET_BYTES,
     Axis,
     C,
     D,
     H,
     Pooling,
     W,
-    divisor,
+    has_summary,
     is_batch_last,
     is_channels_first,
     is_channels_last,
@@ -72,24 +72,21 @@ class Geometry:
             "layout": u32(pool.layout),
             "images": u64(self.images),
             "groups": u64(self.groups),
-            "gap": u64(select(is_batch_last, self.images - self.groups, 0)),
             "own_lane_step": u64(self.groups * strides_of(self.images, *own).n),
             "lane_step": u64(self.groups * visited.n),
-            "step_n": u64(visited.n),
-            **divisor("extent_innermost", innermost),
-            **divisor("extent_w", w),
-            **divisor("extent_h", h),
-            **divisor("extent_d", d),
-            **divisor("extent_c", select(is_channels_last, 1, c)),
+            "image_step": u64(visited.n),
+            **divisor("innermost", innermost, 64),
         }
-        for axis, step in zip(self.axes, visited[1:], strict=True):
+        threads = (select(is_channels_last, 1, c), d, h, w)
+        for axis, count, step in zip(self.axes, threads, visited[1:], strict=True):
             arguments |= {
-                f"step_{axis.name}": u64(step),
                 f"size_{axis.name}": u32(axis.size),
                 f"last_{axis.name}": u32(axis.pooled_size - 1),
                 f"window_{axis.name}": u32(axis.window),
                 f"pad_{axis.name}": u32(axis.pad),
-                **divisor(f"stride_{axis.name}", axis.stride),
+                **divisor(f"stride_{axis.name}", axis.stride, 64),
+                **divisor(f"threads_{axis.name}", count, 64),
+                f"step_{axis.name}": u64(step),
             }
         return arguments
 
@@ -102,7 +99,7 @@ class PoolPortable(Pooling):
     @property
     def run(self) -> int:
         """The elements in one load."""
-        return VECTOR_BYTES // self.size if self.access == "vector" else 1
+        return self.packet if self.access == "vector" else 1
 
     @property
     def lanes(self) -> int:
@@ -112,22 +109,25 @@ class PoolPortable(Pooling):
     def variant(self) -> Variant:
         name = f"pool_portable_{self.type}_{self.access}"
         geometry = self._geometry()
-        summarises = define("summarises", ~kernels.is_forward & one_of(pool.mode, "max", "l2"))
-        summaries = Workspace("summaries", summarises * 4 * kernels.outputs)
+        summaries = Workspace("summaries", has_summary * 4 * kernels.outputs)
 
-        def step(job: str, when: Expr, result: Value) -> Step:
-            of_output = job != "gradient"
-            template = f"pool_portable/{'pool' if of_output else 'gradient'}.ptx.j2"
+        def step(source: str, when: Expr, tensors: dict[str, Value]) -> Step:
+            of_output = source == "pool"
             return Step(
-                kernel=self.kernel(f"{name}_{job}", template, "sm_80", job=job),
+                kernel=self.kernel(
+                    f"{name}_{source}",
+                    f"pool/portable/{source}.cu",
+                    "sm_80",
+                    RUN=self.run,
+                    LANES=self.lanes,
+                ),
                 when=when,
                 grid=[ceil_div(geometry.threads(of_output), THREADS)],
                 block=[THREADS],
                 arguments={
                     "input": ptr(pool.input),
-                    "output_gradient": ptr(pool.output_gradient),
-                    "summaries": ptr(summaries),
-                    "result": ptr(result),
+                    **{tensor: ptr(pointer) for tensor, pointer in tensors.items()},
+                    "result": ptr(pool.result),
                     "mode": u32(pool.mode),
                     **geometry.arguments(of_output),
                 },
@@ -155,14 +155,19 @@ class PoolPortable(Pooling):
                 ),
             ],
             cost={
-                "launch": (1 + summarises) * _LAUNCH_NS,
-                "memory": (1 + summarises) * self.memory_ns(),
-                "main_loop": (1 + summarises) * loads // (pool.sm_count * _LOADS_PER_NS_PER_SM),
+                "launch": (1 + has_summary) * _LAUNCH_NS,
+                "memory": self.memory_ns()
+                + 2 * has_summary * 4 * kernels.outputs // kernels.DRAM_BYTES_PER_NS,
+                "main_loop": (1 + has_summary) * loads // (pool.sm_count * _LOADS_PER_NS_PER_SM),
             },
             steps=[
-                step("forward", kernels.is_forward, pool.result),
-                step("summary", summarises, summaries),
-                step("gradient", ~kernels.is_forward, pool.result),
+                step("pool", kernels.is_forward, {"summaries": pool.null}),
+                step("pool", has_summary, {"summaries": summaries}),
+                step(
+                    "gradient",
+                    ~kernels.is_forward,
+                    {"output_gradient": pool.output_gradient, "summaries": summaries},
+                ),
             ],
         )
 
@@ -188,5 +193,5 @@ class PoolPortable(Pooling):
                 (contiguous > 0) & (contiguous % self.run == 0),
                 f"the contiguous axis must not be pooled, and be a multiple of {self.run}",
             ),
-            (kernels.alignment >= VECTOR_BYTES, f"pointers must be multiples of {VECTOR_BYTES}"),
+            (kernels.alignment >= PACKET_BYTES, f"pointers must be multiples of {PACKET_BYTES}"),
         ]

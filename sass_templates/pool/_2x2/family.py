@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from generator.expand import Expr, Step, Variant, ceil_div, define, pool, ptr, select, u32
+from generator.expand import Step, Variant, ceil_div, maximum, pool, ptr, u32
 
-from ..pooling import kernels
-from ..pooling.kernels import THREADS, VECTOR_BYTES, C, D, H, Pooling, W, divisor
+from ...common.divisor import divisor
+from ..shared import kernels
+from ..shared.kernels import THREADS, C, D, H, Pooling, W, depth
 
 _INPUT_BYTES_OF_A_THREAD = 64
 _BLOCKS_ON_AN_SM = 6
@@ -21,7 +22,7 @@ class Pool2x2(Pooling):
     @property
     def run(self) -> int:
         """The elements in one load of the input."""
-        return 2 if self.access == "pair" else VECTOR_BYTES // self.size
+        return 2 if self.access == "pair" else self.packet
 
     @property
     def windows(self) -> int:
@@ -35,8 +36,6 @@ class Pool2x2(Pooling):
 
     def variant(self) -> Variant:
         name = f"pool_2x2_{self.type}_{self.access}"
-        depth = select(kernels.is_channels_last, pool.c, select(kernels.is_batch_last, pool.n, 1))
-        depth = define("depth", depth)
         if self.access == "depth":
             fits = (depth % self.run == 0, f"c or n must be contiguous, in multiples of {self.run}")
         else:
@@ -58,15 +57,22 @@ class Pool2x2(Pooling):
                 (kernels.inputs // self.run < 2**31, "the input must take under 2^31 loads"),
             ],
             cost={"launch": 1000 if self.access != "pair" else 1200, "memory": self.memory_ns()},
-            steps=[self._step(name, depth, is_forward) for is_forward in (True, False)],
+            steps=[self._step(name, is_forward) for is_forward in (True, False)],
         )
 
-    def _step(self, name: str, depth: Expr, is_forward: bool) -> Step:
+    def _step(self, name: str, is_forward: bool) -> Step:
         count = kernels.outputs // self.windows
-        pixel_items = divisor("pixel_items", depth // self.run, 32)
         name += "_forward" if is_forward else "_gradient"
         return Step(
-            kernel=self.kernel(name, "pool_2x2/pool.ptx.j2", "sm_90", is_forward=is_forward),
+            kernel=self.kernel(
+                name,
+                "pool/_2x2/pool.cu",
+                "sm_90",
+                IS_FORWARD=is_forward,
+                BY_DEPTH=self.access == "depth",
+                RUN=self.run,
+                ITEMS=self.items,
+            ),
             when=kernels.is_forward if is_forward else ~kernels.is_forward,
             grid=[ceil_div(count, THREADS * self.items)],
             block=[THREADS],
@@ -76,8 +82,8 @@ class Pool2x2(Pooling):
                 "output_gradient": ptr(pool.output_gradient),
                 "result": ptr(pool.result),
                 "count": u32(count),
-                **divisor("row_items", pool.q * depth // self.windows, 32),
-                **(pixel_items if self.access == "depth" else {}),
+                **divisor("row_items", pool.q * depth // self.windows),
+                **divisor("pixel_items", maximum(depth // self.run, 1)),
                 "mode": u32(pool.mode),
                 "first_wave": u32(pool.sm_count * _BLOCKS_ON_AN_SM),
             },

@@ -1,16 +1,13 @@
-"""What the pooling families share: types, modes, and the arguments of their macros."""
+"""What the pooling families share: the axes, the types and the cost of moving the tensors."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from generator.expand import Argument, Expr, Family, Kernel, minimum, pool, u32, u64
+from generator.expand import Expr, Family, Kernel, Value, define, minimum, one_of, pool, select
 
 THREADS = 256
-VECTOR_BYTES = 16
+PACKET_BYTES = 16
 DRAM_BYTES_PER_NS = 2900
-
-# The runtime's numbers for the modes.
-CODES = {"max": 0, "average": 1, "average_with_padding": 2, "l2": 3}
 
 is_forward = pool.pass_ == "forward"
 is_channels_last = pool.layout == "channels_last"
@@ -19,6 +16,10 @@ is_batch_last = pool.layout == "batch_last"
 alignment = minimum(pool.align_input, pool.align_result, pool.align_output_gradient)
 inputs = pool.n * pool.c * pool.d * pool.h * pool.w
 outputs = pool.n * pool.k * pool.m * pool.p * pool.q
+# The contiguous elements of one pixel.
+depth = define("depth", select(is_channels_last, pool.c, select(is_batch_last, pool.n, 1)))
+# Whether this is a gradient that needs each window's winner or norm, and so reads the input.
+has_summary = define("has_summary", ~is_forward & one_of(pool.mode, "max", "l2"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,6 @@ H = Axis("h", pool.h, pool.p, pool.r, pool.pad_h, pool.stride_h)
 W = Axis("w", pool.w, pool.q, pool.s, pool.pad_w, pool.stride_w)
 
 
-def divisor(name: str, value: Expr, bits: int = 64) -> dict[str, Argument]:
-    """The arguments of the macro `divide`, for dividends below 2^(bits - 1)."""
-    inverse = (2 ** (bits - 1) - 1) // value
-    return {name: u32(value), f"{name}_inverse": u64(inverse) if bits == 64 else u32(inverse)}
-
-
 @dataclass(frozen=True)
 class Pooling(Family):
     type: Literal["f32", "f16", "bf16"]
@@ -56,9 +51,21 @@ class Pooling(Family):
     def size(self) -> int:
         return 4 if self.type == "f32" else 2
 
-    def kernel(self, name: str, template: str, target: str, **context: object) -> Kernel:
-        shared = {"family": self, "threads": THREADS, "codes": CODES}
-        return Kernel(name, template, target, shared | context)
+    @property
+    def packet(self) -> int:
+        """The elements in the widest load."""
+        return PACKET_BYTES // self.size
+
+    def kernel(self, name: str, template: str, target: str, **macros: int) -> Kernel:
+        shared = {"ELEMENT": f"kit::{self.type}", "THREADS": THREADS}
+        return Kernel(name, template, target, shared | macros)
+
+    def packet_requirements(self) -> list[tuple[Value, str]]:
+        """For a kernel that loads packets of a pixel's channels or batch."""
+        return [
+            (depth % self.packet == 0, f"c or n must be contiguous, in multiples of {self.packet}"),
+            (alignment >= PACKET_BYTES, f"pointers must be multiples of {PACKET_BYTES}"),
+        ]
 
     def memory_ns(self) -> Expr:
-        return (inputs + outputs) * self.size // DRAM_BYTES_PER_NS
+        return ((1 + has_summary) * inputs + outputs) * self.size // DRAM_BYTES_PER_NS

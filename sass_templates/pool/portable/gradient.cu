@@ -1,0 +1,59 @@
+// The gradient of any pooling. A thread owns an input element, and adds up its shares of the
+// windows that hold it, from the last to the first: so nothing is atomic, and nothing is cleared
+// beforehand. For max and l2, pool.cu has left a summary of each window. No shared memory.
+#include "pool/portable/places.cuh"
+
+// Along one axis, the last window that begins at or before an element, and how far before.
+struct LastWindow {
+  int index;
+  uint32_t distance;
+};
+
+// Calls visit(place, area) for each window that holds the element, along the axes from A on.
+template <int A, class Visit>
+__device__ void for_each_window(const Geometry& geometry, const LastWindow (&last)[4],
+                                unsigned mode, uint64_t place, float area, Visit visit) {
+  if constexpr (A == 4) {
+    visit(place, area);
+  } else {
+    const Axis& axis = geometry.axes[A];
+    auto [index, distance] = last[A];
+#pragma unroll 1
+    for (; index >= 0 && distance < axis.window; --index, distance += axis.stride.value) {
+      for_each_window<A + 1>(geometry, last, mode, place + uint32_t(index) * axis.step,
+                             area * axis.counted(index, mode), visit);
+    }
+  }
+}
+
+__global__ void __launch_bounds__(THREADS, 3)
+    KERNEL(const Element* input, const Element* output_gradient, const uint32_t* summaries,
+           Element* result, unsigned mode, GEOMETRY_PARAMETERS) {
+  const Geometry geometry GEOMETRY;
+  if (thread_index() >= count) return;
+  const Thread thread(geometry);
+  LastWindow last[4];
+  for (int i = 0; i < 4; ++i) {
+    const Axis& axis = geometry.axes[i];
+    const uint32_t padded = thread.at[i] + axis.pad;
+    const uint32_t index = min(uint32_t(axis.stride.divide(padded).quotient), axis.last_window);
+    last[i] = {int(index), padded - index * axis.stride.value};
+  }
+
+  Lanes total{};
+  pool::with_mode<float, LANES>(mode, [&]<class Part>(Part whole) {
+    Lanes values{};
+    if (std::is_same_v<Part, pool::L2<float, LANES>>) {
+      values = kit::widen(thread.load(input, thread.own, own_lane_step));
+    }
+    for_each_window<0>(geometry, last, mode, thread.origin, 1, [&](uint64_t place, float area) {
+      const Lanes gradient = kit::widen(thread.load(output_gradient, place, lane_step));
+      if (Part::has_summary) {
+        using Summary = decltype(whole.summary);
+        whole.summary = kit::bit_cast<Summary>(thread.load(summaries, place, lane_step));
+      }
+      whole.add_share(total, gradient, __frcp_rn(area), values, thread.own);
+    });
+  });
+  thread.store(result, own_lane_step, kit::narrow<Element>(total));
+}

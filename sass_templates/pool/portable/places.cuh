@@ -1,0 +1,117 @@
+// Where a thread works. It owns one place in one tensor and visits places in the other, for several
+// lanes at once: the elements of a packet, or the same element of images that lie `groups` apart.
+// Places count loads, not elements.
+#pragma once
+
+#include "common/divisor.cuh"
+#include "pool/shared/modes.cuh"
+
+using Element = ELEMENT;
+using Divisor = kit::Divisor<uint64_t>;
+using Lanes = kit::Packet<float, LANES>;
+
+enum Layout : unsigned { channels_last, channels_first, batch_last };  // The runtime's numbers.
+
+struct Axis {
+  struct Range {
+    uint32_t first, count;
+  };
+
+  // The elements of the input that a window holds.
+  __device__ Range inside(uint32_t window_index) const {
+    const int start = window_index * stride.value - pad;
+    const uint32_t first = max(start, 0);
+    return {first, min(start + window, size) - first};
+  }
+
+  // What an average counts along this axis.
+  __device__ float counted(uint32_t window_index, unsigned mode) const {
+    return mode == pool::average_with_padding_mode ? window : inside(window_index).count;
+  }
+
+  uint32_t size, last_window, window, pad;
+  Divisor stride;
+  Divisor threads;  // Along this axis; 1 if it is the innermost.
+  uint64_t step;    // In the visited tensor.
+};
+
+struct Geometry {
+  uint64_t count;  // Of threads.
+  unsigned layout;
+  uint64_t images, groups;
+  uint64_t own_lane_step, lane_step, image_step;
+  Divisor innermost;
+  Axis axes[4];  // c, d, h, w.
+};
+
+// A step passes only numbers, so these list a Geometry as parameters and put it together again.
+#define AXIS_PARAMETERS(x)                                                      \
+  unsigned size_##x, unsigned last_##x, unsigned window_##x, unsigned pad_##x,  \
+      unsigned stride_##x, uint64_t stride_##x##_inverse, unsigned threads_##x, \
+      uint64_t threads_##x##_inverse, uint64_t step_##x
+#define AXIS(x)                                                                  \
+  {                                                                              \
+    size_##x, last_##x, window_##x, pad_##x, {stride_##x, stride_##x##_inverse}, \
+        {threads_##x, threads_##x##_inverse}, step_##x                           \
+  }
+#define GEOMETRY_PARAMETERS                                                                    \
+  uint64_t count, unsigned layout, uint64_t images, uint64_t groups, uint64_t own_lane_step,   \
+      uint64_t lane_step, uint64_t image_step, unsigned innermost, uint64_t innermost_inverse, \
+      AXIS_PARAMETERS(c), AXIS_PARAMETERS(d), AXIS_PARAMETERS(h), AXIS_PARAMETERS(w)
+#define GEOMETRY                                                         \
+  {                                                                      \
+    count, layout, images, groups, own_lane_step, lane_step, image_step, \
+        {innermost, innermost_inverse}, {                                \
+      AXIS(c), AXIS(d), AXIS(h), AXIS(w)                                 \
+    }                                                                    \
+  }
+
+__device__ inline uint64_t thread_index() { return uint64_t{blockIdx.x} * THREADS + threadIdx.x; }
+
+// From the fastest, threads run along c or the groups if one is contiguous, then w, h, d, c,
+// groups.
+class Thread {
+ public:
+  __device__ explicit Thread(const Geometry& geometry) {
+    uint64_t image = thread_index();
+    const uint32_t innermost = geometry.innermost.take_from(image);
+    own = thread_index();
+    if (geometry.layout == batch_last) own += image * (geometry.images - geometry.groups);
+    for (int axis = 3; axis >= 0; --axis) at[axis] = geometry.axes[axis].threads.take_from(image);
+    if (geometry.layout == channels_last) at[0] = innermost;
+    if (geometry.layout == batch_last) image = innermost;
+    origin = image * geometry.image_step;
+    for (int load = 0; load < loads; ++load) {
+      exists_[load] = load == 0 || image + load * geometry.groups < geometry.images;
+    }
+  }
+
+  // A lane that has no image gets zeros.
+  template <class T>
+  __device__ kit::Packet<T, LANES> load(const T* tensor, uint64_t place, uint64_t lane_step) const {
+    // Or the compiler keeps an address for each lane, tensor and loop, and spills them.
+    asm("" : "+l"(place));
+    kit::Packet<kit::Packet<T, RUN>, loads> runs;
+    for (int i = 0; i < loads; ++i) {
+      runs[i] = kit::load<RUN>(tensor + (place + i * lane_step) * RUN, exists_[i]);
+    }
+    return kit::bit_cast<kit::Packet<T, LANES>>(runs);
+  }
+
+  template <class T>
+  __device__ void store(T* tensor, uint64_t lane_step, const kit::Packet<T, LANES>& values) const {
+    const auto runs = kit::bit_cast<kit::Packet<kit::Packet<T, RUN>, loads>>(values);
+    for (int i = 0; i < loads; ++i) {
+      if (exists_[i]) kit::store(tensor + (own + i * lane_step) * RUN, runs[i]);
+    }
+  }
+
+  uint64_t own;
+  uint32_t at[4];   // The coordinates of `own`.
+  uint64_t origin;  // Where its image starts in the visited tensor.
+
+ private:
+  static constexpr int loads = LANES / RUN;
+
+  bool exists_[loads];
+};

@@ -1,0 +1,64 @@
+// Any pooling: a thread owns an output and walks its window. No shared memory; L1 serves the
+// overlap.
+//
+// With `summaries`, it prepares a gradient instead, and writes a word for each window: the low bits
+// of its winner's place, or its sum of squares.
+#include "pool/portable/places.cuh"
+
+constexpr int at_once = 3;  // Loads in flight, along w.
+
+template <class Part>
+__device__ Part walk_window(const Element* input, const Geometry& geometry, const Thread& thread) {
+  const auto& [c, d, h, w] = geometry.axes;
+  uint32_t counts[4];
+  uint64_t corner = thread.origin;
+  for (int axis = 0; axis < 4; ++axis) {
+    const Axis::Range range = geometry.axes[axis].inside(thread.at[axis]);
+    counts[axis] = range.count;
+    corner += range.first * geometry.axes[axis].step;
+  }
+
+  Part part = Part::empty(corner);
+  const auto take_row = [&](uint64_t row) {
+#pragma unroll 1
+    for (uint32_t s = 0; s < counts[3]; s += at_once) {
+      Part elements[at_once];
+      for (int i = 0; i < at_once; ++i) {
+        const uint64_t place = row + min(s + i, counts[3] - 1) * w.step;
+        const Lanes values = kit::widen(thread.load(input, place, geometry.lane_step));
+        elements[i] = Part::of(values, place, s + i < counts[3]);
+      }
+      for (const Part& element : elements) part = part.then(element);
+    }
+  };
+#pragma unroll 1
+  for (uint32_t j = 0; j < counts[0]; ++j) {
+#pragma unroll 1
+    for (uint32_t t = 0; t < counts[1]; ++t) {
+#pragma unroll 1
+      for (uint32_t r = 0; r < counts[2]; ++r) {
+        take_row(corner + j * c.step + t * d.step + r * h.step);
+      }
+    }
+  }
+  return part;
+}
+
+__global__ void __launch_bounds__(THREADS, 4)
+    KERNEL(const Element* input, uint32_t* summaries, Element* result, unsigned mode,
+           GEOMETRY_PARAMETERS) {
+  const Geometry geometry GEOMETRY;
+  if (thread_index() >= count) return;
+  const Thread thread(geometry);
+  pool::with_mode<float, LANES>(mode, [&]<class Part>(Part) {
+    if (Part::has_summary && summaries != nullptr) {
+      const auto summary = walk_window<Part>(input, geometry, thread).summary;
+      return thread.store(summaries, own_lane_step,
+                          kit::bit_cast<kit::Packet<uint32_t, LANES>>(summary));
+    }
+    float area = 1;
+    for (int axis = 0; axis < 4; ++axis) area *= geometry.axes[axis].counted(thread.at[axis], mode);
+    const Lanes pooled = walk_window<Part>(input, geometry, thread).pooled(__frcp_rn(area));
+    thread.store(result, own_lane_step, kit::narrow<Element>(pooled));
+  });
+}

@@ -1,0 +1,137 @@
+"""Maximum and average over 3 x 3 windows that slide down an image, on sm_90 and later."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import (
+    Expr,
+    Knob,
+    Step,
+    Variant,
+    ceil_div,
+    define,
+    i32,
+    maximum,
+    minimum,
+    pool,
+    ptr,
+    select,
+    u32,
+)
+
+from ...common.divisor import divisor
+from ..shared import kernels
+from ..shared.kernels import PACKET_BYTES, Axis, C, D, H, Pooling, W, is_forward
+
+_WINDOW = 3
+_THREADS = 128
+_TRIP_NS = 600  # For a step's loads to arrive.
+_REPEATED_BYTES_PER_NS = 10_000  # For the rows that two strips read, the second from L2.
+_INSTRUCTIONS_PER_NS_PER_SM = 150  # Of threads: about two thirds of the issue slots.
+
+# By stride, forward and in the gradient: the instructions of a step, and the blocks that the
+# registers let an SM hold.
+_STEP_INSTRUCTIONS = {1: (50, 530), 2: (75, 580)}
+_BLOCKS_PER_SM = {1: (8, 3), 2: (8, 4)}
+
+
+@dataclass(frozen=True)
+class PoolSliding(Pooling):
+    stride: Literal[1, 2]
+
+    def variant(self) -> Variant:
+        name = f"pool_sliding_{self.type}_3x3_stride{self.stride}"
+        first_row, end_row = self._range(H)
+        first_column, end_column = self._range(W)
+        columns = define("columns", end_column - first_column)
+        most_rows = Knob("rows", [8, 1, 2, 4, 16])
+        strips = define("strips", ceil_div(end_row - first_row, most_rows))
+        rows = define("strip_rows", ceil_div(end_row - first_row, strips))
+        count = define(
+            "count", kernels.inputs // (pool.h * pool.w * self.packet) * strips * columns
+        )
+        arguments = {
+            "input": ptr(pool.input),
+            "output_gradient": ptr(pool.output_gradient),
+            "result": ptr(pool.result),
+            "count": u32(count),
+            **divisor("depth", kernels.depth // self.packet),
+            **divisor("columns", columns),
+            **divisor("strips", strips),
+            "rows": i32(rows),
+            "first_row": i32(first_row),
+            "end_row": i32(end_row),
+            "first_column": i32(first_column),
+            "h": i32(pool.h),
+            "p": i32(pool.p),
+            "pad_h": i32(pool.pad_h),
+            "w": i32(pool.w),
+            "q": i32(pool.q),
+            "pad_w": i32(pool.pad_w),
+            "mode": u32(pool.mode),
+            "prefetches": u32(Knob("prefetches", [1, 0])),
+        }
+        return Variant(
+            name=name,
+            operation="pool",
+            tile=(_WINDOW, self.packet, _WINDOW),
+            requires=[
+                (pool.type == self.type, f"the type must be {self.type}"),
+                (
+                    C.is_cut_into(1) & D.is_cut_into(1) & self._fits(H) & self._fits(W),
+                    f"windows must be 3 by 3, at a stride of {self.stride}",
+                ),
+                (pool.mode != "l2", "it computes maxima and averages"),
+                *self.packet_requirements(),
+                (
+                    (kernels.inputs + kernels.outputs) // self.packet < 2**30,
+                    "the tensors must take under 2^30 loads",
+                ),
+            ],
+            cost=self._cost(count, rows, strips),
+            steps=[
+                Step(
+                    kernel=self.kernel(
+                        f"{name}_{'forward' if forward else 'gradient'}",
+                        "pool/sliding/pool.cu",
+                        "sm_90",
+                        THREADS=_THREADS,
+                        BLOCKS_PER_SM=_BLOCKS_PER_SM[self.stride][not forward],
+                        STRIDE=self.stride,
+                        IS_FORWARD=forward,
+                    ),
+                    when=is_forward if forward else ~is_forward,
+                    grid=[ceil_div(count, _THREADS)],
+                    block=[_THREADS],
+                    dependent=1,
+                    arguments=arguments,
+                )
+                for forward in (True, False)
+            ],
+        )
+
+    def _fits(self, axis: Axis) -> Expr:
+        return (axis.window == _WINDOW) & (axis.stride == self.stride)
+
+    def _range(self, axis: Axis) -> tuple[Expr, Expr]:
+        """Of the outputs; or in the gradient, of the cells that hold a pixel of the input."""
+        first = select(is_forward, 0, axis.pad // self.stride)
+        end = select(is_forward, axis.pooled_size, ceil_div(axis.pad + axis.size, self.stride))
+        return define(f"first_{axis.name}", first), define(f"end_{axis.name}", end)
+
+    def _cost(self, count: Expr, rows: Expr, strips: Expr) -> dict[str, Expr | int]:
+        """Long strips repeat little work at their tops, and short ones end a launch evenly."""
+        above = select(is_forward | (strips == 1), 0, (_WINDOW - 1) // self.stride)
+        steps = define("steps", rows + above + 1)
+        instructions = count * steps * select(is_forward, *_STEP_INSTRUCTIONS[self.stride])
+        issue = define("issue_ns", instructions // (pool.sm_count * _INSTRUCTIONS_PER_NS_PER_SM))
+        memory = self.memory_ns()
+        repeated = (
+            count * (_WINDOW - self.stride + above * self.stride) * self.stride * PACKET_BYTES
+        )
+        return {
+            "launch": 1000,
+            "memory": memory + repeated // _REPEATED_BYTES_PER_NS,
+            "main_loop": maximum(issue - memory, 0) + minimum(issue, memory) // 4,
+            "latency": steps * _TRIP_NS // 2,
+        }

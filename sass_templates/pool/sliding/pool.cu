@@ -1,0 +1,248 @@
+// Maximum or average over 3 x 3 windows at a STRIDE of 1 or 2, or its gradient, where a pixel's
+// channels or batch are contiguous.
+//
+// A thread takes one packet of each pixel, and slides down a strip of the image. It joins each row
+// of a window as the row arrives, and keeps that part for the windows below.
+//
+// In the gradient, a thread owns a column of cells, each STRIDE x STRIDE pixels of the input. It
+// follows every window that reaches them, and adds up their shares in registers:
+//
+//     stride 1:  a b c . .      stride 2:  a a b . .       a, b, c: where its windows begin
+//                . . # . .                 . . # # .       #: its pixels
+//
+// Neighbouring threads load the same pixels, which L1 serves. No shared memory.
+#include "common/dependent.cuh"
+#include "common/divisor.cuh"
+#include "pool/shared/modes.cuh"
+
+using Element = ELEMENT;
+using Values = kit::Packet<Element>;
+using Sums = kit::Packet<float, Values::size>;
+
+constexpr int window = 3;
+constexpr int kept_rows = window - STRIDE;  // Those that a window shares with the one below it.
+// How many windows a thread follows side by side, and how many pixels wide they are together.
+constexpr int reach = IS_FORWARD ? 1 : (window + STRIDE - 1) / STRIDE;
+constexpr int span = (reach - 1) * STRIDE + window;
+constexpr int first_own = (reach - 1) * STRIDE;  // The pixel of the span at which its cell begins.
+
+struct Axis {
+  __device__ int start_of(int window_index) const { return window_index * STRIDE - pad; }
+  __device__ int nearest(int pixel) const { return min(max(pixel, 0), size - 1); }
+  __device__ bool has_pixel(int pixel) const { return unsigned(pixel) < unsigned(size); }
+  __device__ bool has_window(int index) const { return unsigned(index) < unsigned(windows); }
+
+  // What an average counts. It is not 0 even for a window that does not exist.
+  __device__ int counted(int window_index, unsigned mode) const {
+    const int start = start_of(window_index);
+    return mode == pool::average_mode ? nearest(start + window - 1) - nearest(start) + 1 : window;
+  }
+
+  int size, windows, pad;
+};
+
+// One thread's packets in a tensor. Rows count from its own image's first.
+template <class T>
+struct Image {
+  __device__ T* at(int row, int column) const {
+    return tensor + uint64_t{first + row * row_packets + column * depth} * Values::size;
+  }
+
+  T* tensor;
+  uint32_t first, row_packets, depth;
+};
+
+// The windows that a thread follows, of which the top row is complete after each advance().
+template <class Part>
+class Strip {
+ public:
+  // `top` and `left` are of the first window.
+  __device__ Strip(Image<const Element> input, Axis down, Axis across, int top, int left)
+      : input_(input), down_(down), across_(across), top_(top), left_(left) {
+#pragma unroll
+    for (int i = 0; i < kept_rows; ++i) take_row(top, i, open_ + 1);
+  }
+
+  // Completes the windows of the row `index`.
+  __device__ void advance(int index) {
+    for (int later = 1; later < depth; ++later) {
+      for (int k = 0; k < reach; ++k) open_[later - 1][k] = open_[later][k];
+    }
+#pragma unroll
+    for (int i = kept_rows; i < window; ++i) take_row(index, i, open_);
+  }
+
+  // Asks L2 for this thread's share of what advance(index) will load.
+  __device__ void prefetch(int index) const {
+    for (int i = kept_rows; i < window; ++i) {
+      for (int j = first_own; j < first_own + STRIDE; ++j) {
+        kit::prefetch(input_.at(down_.nearest(down_.start_of(index) + i),
+                                across_.nearest(across_.start_of(left_) + j)));
+      }
+    }
+  }
+
+  __device__ const Part& whole(int k) const { return open_[0][k]; }
+
+  // Numbers the strip's pixels, in rows of 8.
+  __device__ uint32_t tap_of(int row, int column) const {
+    return (row - down_.start_of(top_)) * 8 + column - across_.start_of(left_);
+  }
+
+ private:
+  static constexpr int depth = (window + STRIDE - 1) / STRIDE;
+
+  // Adds row i of the windows of the row `index` to them, in open[0], and to those below them.
+  __device__ void take_row(int index, int i, Part (*open)[reach]) {
+    const int wanted_row = down_.start_of(index) + i, row = down_.nearest(wanted_row);
+    Part pixels[span];
+    for (int j = 0; j < span; ++j) {
+      const int wanted_column = across_.start_of(left_) + j,
+                column = across_.nearest(wanted_column);
+      pixels[j] = Part::of(kit::load(input_.at(row, column)), tap_of(row, column),
+                           row == wanted_row && column == wanted_column);
+    }
+    for (int k = 0; k < reach; ++k) {
+      const Part* first = pixels + k * STRIDE;
+      const Part part = first[0].then(first[1]).then(first[2]);
+      for (int later = 0; later * STRIDE <= i; ++later) {
+        open[later][k] = later * STRIDE == i ? part : open[later][k].then(part);
+      }
+    }
+  }
+
+  Image<const Element> input_;
+  Axis down_, across_;
+  int top_, left_;
+  Part open_[depth][reach];
+};
+
+// What one thread does. `column`, and `top` to `bottom`, count outputs, or cells in the gradient.
+// The cell (i, j) begins where the window (i, j) does.
+struct Task {
+  __device__ float weight(int row, int window_column) const {
+    // A step of Newton's method rounds the reciprocal, without the branch of a division.
+    const float count = down.counted(row, mode) * across.counted(window_column, mode);
+    const float estimate = __fdividef(1, count);
+    return fmaf(fmaf(-count, estimate, 1), estimate, estimate);
+  }
+
+  // The strips of a block differ in length, but none is longer than `rows`.
+  __device__ void signal(const kit::NextKernel& next, int row) const {
+    next.start_if_brief(top + rows - row);
+  }
+
+  template <class Part>
+  __device__ void forward() const {
+    const kit::NextKernel next = kit::wait_for_previous_kernel();
+    Strip<Part> strip(input, down, across, top, column);
+#pragma unroll 1
+    for (int row = top; row < bottom; ++row) {
+      signal(next, row);
+      strip.advance(row);
+      if (prefetches && row + 1 < bottom) strip.prefetch(row + 1);
+      kit::store(result.at(row, column), strip.whole(0).pooled(weight(row, column)));
+    }
+  }
+
+  template <class Part>
+  __device__ void gradient() const {
+    const kit::NextKernel next = kit::wait_for_previous_kernel();
+    const int left = column - (reach - 1), first = max(top - (reach - 1), 0);
+    Strip<Part> strip(input, down, across, first, left);
+    Sums totals[window][STRIDE] = {};  // Of its pixels in the rows of the current windows.
+#pragma unroll 1
+    for (int row = first; row < bottom; ++row) {
+      signal(next, row);
+      Values gradients[reach];
+      for (int k = 0; k < reach; ++k) {
+        gradients[k] = kit::load(output_gradient.at(row, left + k),
+                                 down.has_window(row) && across.has_window(left + k));
+      }
+      strip.advance(row);
+      if (prefetches && row + 1 < bottom) {
+        if (Part::has_summary) strip.prefetch(row + 1);
+        kit::prefetch(
+            output_gradient.at(min(row + 1, down.windows - 1), min(column, across.windows - 1)));
+      }
+      for (int k = 0; k < reach; ++k) add_shares(totals, strip, gradients[k], row, k);
+      if (row >= top) store_cell(totals, row);
+      for (int i = 0; i < window; ++i) {
+        for (int j = 0; j < STRIDE; ++j) {
+          totals[i][j] = i < kept_rows ? totals[i + STRIDE][j] : Sums();
+        }
+      }
+    }
+  }
+
+  // Of the k-th window that the thread follows.
+  template <class Part>
+  __device__ void add_shares(Sums (&totals)[window][STRIDE], const Strip<Part>& strip,
+                             const Values& gradient, int row, int k) const {
+    const float its_weight = weight(row, column - (reach - 1) + k);
+    for (int i = 0; i < window; ++i) {
+      for (int j = 0; j < STRIDE && first_own + j < k * STRIDE + window; ++j) {
+        const uint32_t tap = strip.tap_of(down.start_of(row) + i, across.start_of(column) + j);
+        strip.whole(k).add_share(totals[i][j], kit::widen(gradient), its_weight, Values(), tap);
+      }
+    }
+  }
+
+  __device__ void store_cell(const Sums (&totals)[window][STRIDE], int row) const {
+    for (int i = 0; i < STRIDE; ++i) {
+      for (int j = 0; j < STRIDE; ++j) {
+        const int y = down.start_of(row) + i, x = across.start_of(column) + j;
+        const Values rounded = kit::narrow<Element>(totals[i][j]);
+        if (down.has_pixel(y) && across.has_pixel(x)) kit::store(result.at(y, x), rounded);
+      }
+    }
+  }
+
+  Image<const Element> input, output_gradient;
+  Image<Element> result;
+  Axis down, across;
+  int column, top, bottom, rows;
+  unsigned mode;
+  bool prefetches;
+};
+
+// From the fastest, threads run along a pixel's packets, the columns, the strips and the images.
+__global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    KERNEL(const Element* input, const Element* output_gradient, Element* result, unsigned count,
+           unsigned depth, unsigned depth_inverse, unsigned columns, unsigned columns_inverse,
+           unsigned strips, unsigned strips_inverse, int rows, int first_row, int end_row,
+           int first_column, int h, int p, int pad_h, int w, int q, int pad_w, unsigned mode,
+           unsigned prefetches) {
+  using Divisor = kit::Divisor<uint32_t>;
+  uint32_t index = blockIdx.x * THREADS + threadIdx.x;
+  if (index >= count) return;
+  const uint32_t packet = Divisor{depth, depth_inverse}.take_from(index);
+  const int column = first_column + Divisor{columns, columns_inverse}.take_from(index);
+  const int top = first_row + Divisor{strips, strips_inverse}.take_from(index) * rows;
+  const auto image = [&]<class T>(T* tensor, int height, int width) {
+    return Image<T>{tensor, index * height * width * depth + packet, width * depth, depth};
+  };
+  const Task task{
+      .input = image(input, h, w),
+      .output_gradient = image(output_gradient, p, q),
+      .result = IS_FORWARD ? image(result, p, q) : image(result, h, w),
+      .down = {h, p, pad_h},
+      .across = {w, q, pad_w},
+      .column = column,
+      .top = top,
+      .bottom = min(top + rows, end_row),
+      .rows = rows,
+      .mode = mode,
+      .prefetches = prefetches != 0,
+  };
+
+  const auto run = [&]<class Part>(Part) {
+    if constexpr (IS_FORWARD) {
+      task.forward<Part>();
+    } else {
+      task.gradient<Part>();
+    }
+  };
+  if (mode == pool::max_mode) return run(pool::Max<Element, Values::size>());
+  run(pool::Average<Element, Values::size>());
+}
