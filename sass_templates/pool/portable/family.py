@@ -23,8 +23,8 @@ from generator.expand.window import strides_of
 from ...common.divisor import divisor
 from ..shared import kernels
 from ..shared.kernels import (
-    THREADS,
     PACKET_BYTES,
+    THREADS,
     Axis,
     C,
     D,
