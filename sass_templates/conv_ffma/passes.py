@@ -19,7 +19,7 @@ from generator.expand import (
     select,
 )
 
-from ..conv_wgmma.operands import ZEROS_RULED_OUT, Operand, activations, prepared_filter
+from ..conv_wgmma.operands import Operand, activations, prepared_filter
 from ..conv_wgmma.passes import filter_rows
 from ..conv_winograd import tensors
 from ..conv_winograd.planes import Planes, Transform
@@ -35,6 +35,7 @@ from ..convolution.axes import (
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
 from ..gemm_ffma.tile import WORD
+from .redo import redo
 from .unfolding import Axis, Unfolding
 
 _COPY = Transform("copy", ((Fraction(1),),), advance=1)
@@ -220,20 +221,19 @@ def input_gradient(aligned: bool) -> Pass:
         patches.requires(),
         {"layout": sums.is_staged * scattering_time},
     )
+    redoing = redo(unfolding, patch, dy.pointer, (weights, taps.pitch), (sums.memory, columns))
     operands = {"a": dy.pointer, "b": weights, "ldb": taps.pitch, "k": unfolding.columns}
     return Pass(
         layout="nn",
         unfolding=unfolding,
         product={**operands, **sums.variables()},
         before=preparing + dy.packing,
-        after=scattering,
+        after=redoing + scattering,
     )
 
 
 def _patch_limits(patch: Expr) -> list[tuple[Value, str]]:
     is_undilated = (conv.dilation_h == 1) & (conv.dilation_w == 1)
-    has_whole_strides = (conv.r % conv.stride_h == 0) & (conv.s % conv.stride_w == 0)
-    is_one_tap = (conv.r == 1) & (conv.s == 1) & (conv.c % 4 == 0)
     return [
         (
             (conv.stride_d == 1) & ((conv.t == 1) | (conv.stride_h == 1)),
@@ -249,5 +249,4 @@ def _patch_limits(patch: Expr) -> list[tuple[Value, str]]:
             (patch == 1) | ((conv.t == 1) & is_undilated & (conv.c <= 16)),
             "a larger patch is for up to 16 channels, in 2-D, with no dilation",
         ),
-        (~conv.direct_only | ((patch == 1) & (has_whole_strides | is_one_tap)), ZEROS_RULED_OUT),
     ]

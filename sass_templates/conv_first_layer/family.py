@@ -61,7 +61,7 @@ class ConvFirstLayer(OnTensorCores):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        reject_unless(self.type != "tf32", "first layers are folded only in 16-bit types")
+        reject_unless(self.type in ("f16", "bf16"), "first layers are folded only in 16-bit types")
 
     @staticmethod
     def forward(tiling: Windows) -> Work:
@@ -72,7 +72,7 @@ class ConvFirstLayer(OnTensorCores):
         """Patches of many pixels make up for the few channels."""
         strides: list[Number] = [Knob("patch_w", [1, 2, 4, 8]), Knob("patch_h", [1, 2, 4, 8]), 1]
         sides = [transposed.Side(x, count) for x, count in zip(WINDOWS, strides, strict=True)]
-        dy, windows = output_gradient(SIZE), tuple(side.window for side in sides)
+        dy, windows = output_gradient(tiling.element), tuple(side.window for side in sides)
         weights, preparing = prepared_filter(
             transposed.spread_filter(sides, conv.c, dy.channels), SIZE
         )
@@ -96,7 +96,8 @@ class ConvFirstLayer(OnTensorCores):
             ]
         )
         images = Images(dy.pointer, 1, dy.channels, windows)
-        multiplying = sum_over_windows(tiling, images, Filter(weights), sums)
+        spread = Filter(weights, has_zeros=transposed.has_zeros(sides))
+        multiplying = sum_over_windows(tiling, images, spread, sums)
         limits = _LIMITS + limits + transposed.limits(sides)
         return limits + preparing + dy.packing + multiplying + finishing
 

@@ -18,6 +18,7 @@ from ..conv_wgmma.passes import input_images, output_gradient
 from ..conv_wgmma.products import Filter, Sums, Windows, sum_over_windows
 from ..convolution.axes import CHANNELS_LAST, WINDOWS, Window, product
 from ..convolution.work import Work
+from ..hopper.elements import Element
 
 NEIGHBOURS = Knob("neighbours", [2, 4])
 
@@ -28,15 +29,15 @@ class ConvNarrow(OnTensorCores):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        reject_unless(self.type != "tf32", "layers are widened only in 16-bit types")
+        reject_unless(self.type in ("f16", "bf16"), "layers are widened only in 16-bit types")
 
     @staticmethod
     def forward(tiling: Windows) -> Work:
-        return _limits(conv.k, tiling.tile_n) + _folding().forward(tiling)
+        return _limits(conv.k, tiling.tile_n) + _folding(tiling.element).forward(tiling)
 
     @staticmethod
     def input_gradient(tiling: Windows) -> Work:
-        dy = output_gradient(SIZE)
+        dy = output_gradient(tiling.element)
         cell = _cell_width(transposed.Side(WINDOWS[0], NEIGHBOURS).window, dy.channels)
         sides = [transposed.Side(WINDOWS[0], NEIGHBOURS, cell), *map(transposed.Side, WINDOWS[1:])]
         spread = transposed.spread_filter(sides, conv.c, dy.channels)
@@ -46,7 +47,7 @@ class ConvNarrow(OnTensorCores):
         rows = conv.n * product(x.outputs for x in windows)
         sums = Sums(rows, NEIGHBOURS * conv.c, 1, is_direct=1, bias=bias)
         images = Images(dy.pointer, 1, cell * dy.channels, windows)
-        multiplying = sum_over_windows(tiling, images, Filter(weights), sums)
+        multiplying = sum_over_windows(tiling, images, Filter(weights, has_zeros=1), sums)
         is_matrix = CHANNELS_LAST & ~transposed.IS_STRIDED & (conv.w % NEIGHBOURS == 0)
         reason = "the channels must be last, the strides 1, and w a multiple of neighbours"
         limits = _limits(conv.c, tiling.tile_n) + Work(requires=[(is_matrix, reason)])
@@ -54,7 +55,7 @@ class ConvNarrow(OnTensorCores):
 
     @staticmethod
     def filter_gradient(tiling: SplitPixels) -> Work:
-        return _limits(conv.k, tiling.tile_m) + _folding().filter_gradient(tiling)
+        return _limits(conv.k, tiling.tile_m) + _folding(tiling.element).filter_gradient(tiling)
 
 
 def _limits(channels: Expr, room: int) -> Work:
@@ -75,8 +76,8 @@ def _cell_width(x: Window, channels: Expr) -> Expr:
     return define("cell_width", width)
 
 
-def _folding() -> Folding:
-    x, stride = input_images(SIZE), NEIGHBOURS * conv.stride_w
+def _folding(element: Element) -> Folding:
+    x, stride = input_images(element), NEIGHBOURS * conv.stride_w
     reach = conv.s + stride - conv.stride_w
     pixels = Window("w", conv.w, reach, ceil_div(conv.q, NEIGHBOURS), conv.pad_w, stride)
     cell = _cell_width(pixels, x.channels)

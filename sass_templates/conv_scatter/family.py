@@ -35,7 +35,7 @@ from ..convolution.work import Work
 from ..gemm_wgmma_split.family import HALF_SHARED_BYTES
 from ..hopper.cost import DRAM_BYTES_PER_NS, TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
 from ..hopper.launch import MAX_EXTENT
-from ..hopper.tiling import K_MAJOR, MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Form, Tiling
+from ..hopper.tiling import K_MAJOR, MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling, WgmmaForm
 
 # Estimates: from a block's start to its first full stage, and a step of a block that is alone.
 _START_NS, _LEAST_STEP_NS = 1800, 300
@@ -59,7 +59,7 @@ class ConvScatter(Tiling):
         reject_unless(self.tile_n in (64, 128, 256), "a tile has 64, 128 or 256 columns")
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[WgmmaForm]:
         return [form for form in super().forms if form.a is K_MAJOR]
 
     @property

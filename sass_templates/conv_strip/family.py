@@ -30,7 +30,7 @@ from ..convolution.epilogue import epilogue_arguments
 from ..convolution.work import Work
 from ..hopper.cost import DRAM_BYTES_PER_NS, TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
 from ..hopper.launch import MAX_EXTENT
-from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Form, Tiling
+from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling, WgmmaForm
 
 FILTERS = 64  # Of a tile.
 HALO = 16  # The pixels that a strip has beyond its tile.
@@ -63,7 +63,7 @@ class ConvStrip(Tiling):
         return self.tile[0] // 2
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[WgmmaForm]:
         """B is k-major, and A either way."""
         return super().forms[:2]
 

@@ -4,18 +4,21 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from generator.expand import Family, Variant, conv, reject_unless
+from generator.expand import Family, Value, Variant, conv, maximum, reject_unless
 
-from ..convolution.axes import Pass
+from ..convolution.axes import WINDOWS, Pass, product
 from ..convolution.work import Work
 from ..hopper.tiling import Tiling
 from .kernels import PersistentWindows, SplitPixels, SplitWindows
 from .products import Windows
 
+# In a shorter sum, FFMA rounds less than f32_split does.
+LEAST_SPLIT_TERMS = 128
+
 
 @dataclass(frozen=True)
 class OnTensorCores(Family):
-    type: Literal["f16", "bf16", "tf32"]
+    type: Literal["f16", "bf16", "tf32", "f32_split"]
     computes: Pass
     tile: tuple[int, int]
     # Chooses gemm_wgmma_split's kernel, with one tile a block, over gemm_wgmma's persistent one.
@@ -51,16 +54,34 @@ class OnTensorCores(Family):
         return as_variant(prefix, windows, self.computes, work)
 
 
+def _type_requirements(tiling: Tiling, computes: Pass) -> list[tuple[Value, str]]:
+    element = tiling.element
+    if element.planes == 1:
+        has_types = (conv.type == element.inputs[0]) & (conv.type_compute == element.compute)
+        return [(has_types, f"the type must be {tiling.type}")]
+    terms = {
+        "forward": conv.group_c * conv.taps,
+        "input_gradient": conv.group_k * product(maximum(x.taps // x.stride, 1) for x in WINDOWS),
+        "filter_gradient": conv.n * conv.output_pixels,
+    }[computes]
+    return [
+        (conv.type == "f32", "the type must be f32"),
+        (
+            (conv.type_compute != "f32") | (terms >= LEAST_SPLIT_TERMS),
+            f"unless type_compute allows it, a sum must have {LEAST_SPLIT_TERMS} terms or more",
+        ),
+    ]
+
+
 def as_variant(prefix: str, tiling: Tiling, computes: Pass, work: Work) -> Variant:
-    element, tile = tiling.element, (*tiling.tile, tiling.tile_k)
-    has_types = (conv.type == element.inputs[0]) & (conv.type_compute == element.compute)
+    tile = (*tiling.tile, tiling.tile_k)
     return Variant(
         name=f"{prefix}_{tiling.type}_{computes}_{'x'.join(map(str, tile))}",
         operation="conv",
         tile=tile,
         requires=[
             (conv.pass_ == computes, f"the pass must be {computes}"),
-            (has_types, f"the type must be {tiling.type}"),
+            *_type_requirements(tiling, computes),
             *work.requires,
         ],
         cost=work.cost,

@@ -30,7 +30,7 @@ from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
 from .gather import Images
 from .kernels import SplitPixels
-from .operands import ZEROS_RULED_OUT, prepared_filter
+from .operands import prepared_filter
 from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
 
 SIZE = 2
@@ -60,12 +60,11 @@ class Folding:
         weights, preparing = prepared_filter(spread, SIZE)
         bias, repeating = repeated_bias(conv.k, self.outputs, self._output_fits)
         sums = Sums(self._rows, self.outputs * conv.k, 1, self._output_fits, bias=bias)
-        multiplying = sum_over_windows(tiling, self.images, Filter(weights), sums)
+        multiplying = sum_over_windows(tiling, self.images, Filter(weights, has_zeros=1), sums)
         finishing = self._output(conv.result, sums.pitch).finish(
             sums.slice, sums.is_staged, CHANNELS_LAST & (conv.k % 4 == 0)
         )
-        limits = Work(requires=[(~conv.direct_only, ZEROS_RULED_OUT)])
-        return limits + preparing + repeating + self.packing + multiplying + finishing
+        return preparing + repeating + self.packing + multiplying + finishing
 
     def filter_gradient(self, tiling: SplitPixels) -> Work:
         rows = self.outputs * conv.k
@@ -73,10 +72,12 @@ class Folding:
         in_place = self._output_fits & (conv.align_output_gradient >= 16) & (pitch == rows)
         is_packed = define("packs_gradient", ~in_place)
         packed = Workspace("packed_gradient", is_packed * self._rows * pitch * SIZE)
-        packing = self._output(conv.output_gradient, pitch).pack(packed, SIZE, is_packed)
+        change = self._output(conv.output_gradient, pitch)
+        packing = change.pack(packed, SIZE, is_packed, marks_zeros=True)
         sums = Sums(rows, self._window_elements, 1, is_direct=0)
         gradient = select(is_packed, packed, conv.output_gradient)
-        multiplying = sum_over_pixels(tiling, self.images, gradient, pitch, sums)
+        has_zeros = conv.q % self.outputs != 0  # For the outputs that do not exist.
+        multiplying = sum_over_pixels(tiling, self.images, gradient, pitch, sums, has_zeros)
 
         column = self.cell_height * self.channels
         adding_copies = LayoutChange(
@@ -91,9 +92,7 @@ class Folding:
         ).finish_parts(
             sums.slice, self.outputs, conv.k * self._window_elements + conv.stride_w * column
         )
-        lacks_zeros = (conv.q % self.outputs == 0) | ~conv.direct_only
-        limits = Work(requires=[(lacks_zeros, "direct_only rules out outputs that do not exist")])
-        return limits + self.packing + packing + multiplying + adding_copies
+        return self.packing + packing + multiplying + adding_copies
 
     @property
     def _rows(self) -> Expr:

@@ -68,6 +68,7 @@ class Gather:
         self.span = self.span_bytes // element.size
         self.tap_boxes = define("tap_boxes", ceil_div(self.channels, self.span))
         self.taps = define("taps", product(x.taps for x in self.windows))
+        self.pixel_pitch = element.planes * images.groups * self.channels
         self.pixels = define("pixels", conv.n * product(x.outputs for x in self.windows))
         depth = self.windows[-1]
         # Even over a single plane, a transposed window can have further taps, which must see zeros.
@@ -79,18 +80,13 @@ class Gather:
     def bytes(self) -> Expr:
         """Of the images; or of the windows, if strides leave some of them out."""
         pixels = conv.n * product(x.size for x in self.windows)
-        pixel_bytes = self.images.groups * self.channels * self.element.size
-        return minimum(pixels, self.pixels * self.taps) * pixel_bytes
+        return minimum(pixels, self.pixels * self.taps) * self.pixel_pitch * self.element.size
 
     def requires(self) -> list[tuple[Value, str]]:
         limit = define("corner_limit", select(self.is_volume, 16, 128))
         corners = [corner for x in self.windows for corner in _corners(x)]
         reaches = [(x.taps - 1) * x.dilation for x in self.windows]
-        extents = (
-            self.pixels,
-            self.taps * self.tap_boxes * self.span,
-            self.images.groups * self.channels,
-        )
+        extents = (self.pixels, self.taps * self.tap_boxes * self.span, self.pixel_pitch)
         image_bytes = product(x.size for x in self.windows) * extents[2] * self.element.size
         return [
             (self._is_sensible, "the channels must leave room for an overhang, and allow one"),
@@ -126,7 +122,7 @@ class Gather:
 
     def _map(self, rank: int, pixels: Value) -> Argument:
         windows = self.windows[: rank - 2]
-        extents = [self.images.groups * self.channels, *(x.size for x in windows), conv.n]
+        extents = [self.pixel_pitch, *(x.size for x in windows), conv.n]
         lower, upper = zip(*map(_corners, windows), strict=True)
         return im2col_map(
             self.images.pointer,
@@ -158,6 +154,7 @@ class Gather:
             "span": u32(self.span),
             "span_bytes": u32(self.span_bytes),
             "taps": u32(self.taps),
+            **({"groups": u32(self.images.groups)} if self.element.planes > 1 else {}),
             **divisor("tap_boxes", self.tap_boxes),
             **divisor("taps_w", self.windows[0].taps),
             **divisor("taps_h", self.windows[1].taps),

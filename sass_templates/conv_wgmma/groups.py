@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from generator.expand import Expr, Knob, Value, conv, define, maximum, select
+from generator.expand import Expr, Knob, conv, define, maximum, select
 
 from ..convolution.axes import Digit
 from ..convolution.work import Work
-from .operands import ZEROS_RULED_OUT
 
 MERGE = Knob("merge", [0, 1])
 
@@ -43,18 +42,10 @@ class Groups:
             Digit(self.merged, n=conv.group_k, d=self._apart),
         ]
 
-    def limits(self, has_zeros: bool) -> Work:
-        is_whole = MERGE == 0
+    def limits(self) -> Work:
         fills_boxes = (self.merged > 1) & (self.c % 16 == 0) & (self.k % 16 == 0)
-        requires: list[tuple[Value, str]] = [
-            (
-                is_whole | (fills_boxes & (self._apart < 2**24)),
-                "merged groups must come to 16, 32, 48 or 64 channels",
-            )
-        ]
-        if has_zeros:
-            requires.append((is_whole | ~conv.direct_only, ZEROS_RULED_OUT))
-        return Work(requires=requires)
+        is_legal = (MERGE == 0) | (fills_boxes & (self._apart < 2**24))
+        return Work(requires=[(is_legal, "merged groups must come to 16, 32, 48 or 64 channels")])
 
     @property
     def _apart(self) -> Expr:

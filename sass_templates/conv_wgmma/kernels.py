@@ -6,8 +6,9 @@ from generator.expand import Argument, Expr, Kernel, Value, select, u32
 from generator.expand.expression import expression
 
 from ..gemm_wgmma.family import GemmWgmma
-from ..gemm_wgmma_split.family import GemmWgmmaSplit
-from ..hopper.tiling import K_MAJOR, Form, Tiling
+from ..gemm_wgmma_split.family import HALF_SHARED_BYTES, GemmWgmmaSplit
+from ..hopper.elements import Element
+from ..hopper.tiling import K_MAJOR, MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling, WgmmaForm
 
 SLICES = 4  # The wgmma of a step.
 
@@ -34,10 +35,12 @@ class SpanLayout:
 @dataclass(frozen=True)
 class _Windows(Tiling):
     load_template = "conv_wgmma/load_windows.ptx.j2"
+    redo_template = "conv_wgmma/redo.ptx.j2"
+    sums_over_pixels = False
     warpgroup_bytes = "%warpgroup_bytes"
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[WgmmaForm]:
         return [replace(form, a=SpanLayout()) for form in super().forms if form.a is K_MAJOR]
 
     def kernel(self, family: str) -> Kernel:
@@ -46,30 +49,58 @@ class _Windows(Tiling):
 
 @dataclass(frozen=True)
 class PersistentWindows(_Windows, GemmWgmma):
-    loaders = 4
+    @property
+    def loaders(self) -> int:  # type: ignore[override]
+        return _loaders(self, 4, [self.stages])
 
 
 @dataclass(frozen=True)
 class SplitWindows(_Windows, GemmWgmmaSplit):
     stores_ragged_rows = False  # Few layers have them.
 
+    @property
+    def loaders(self) -> int:
+        return _loaders(self, super().loaders, _split_stages(self))
+
 
 @dataclass(frozen=True)
 class SplitPixels(GemmWgmmaSplit):
     load_template = "conv_wgmma/load_pixels.ptx.j2"
-    loaders = 4
+    redo_template = "conv_wgmma/redo.ptx.j2"
+    sums_over_pixels = True
     stores_ragged_rows = False
+
+    @property
+    def element(self) -> Element:
+        """f32_split's planes are packed beforehand, so wgmma transposes them like any bf16."""
+        return replace(super().element, input_size=super().element.size)
+
+    @property
+    def loaders(self) -> int:
+        return _loaders(self, 4, _split_stages(self))
 
     @property
     def blocks_per_sm(self) -> int:
         return super().blocks_per_sm if self.tile_m == 64 else 1
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[WgmmaForm]:
         return [replace(super().forms[-1], b=SpanLayout())]
 
     def kernel(self, family: str) -> Kernel:
         return _renamed(super().kernel(family), "pixels")
+
+
+def _split_stages(tiling: GemmWgmmaSplit) -> list[int]:
+    budgets = (MAX_SHARED_BYTES, HALF_SHARED_BYTES)[: tiling.blocks_per_sm]
+    stage_bytes = STAGE_DEPTH_BYTES * (tiling.tile_m + tiling.tile_n)
+    return [(budget - tiling.barrier_bytes) // stage_bytes for budget in budgets]
+
+
+def _loaders(tiling: Tiling, wanted: int, stages: list[int]) -> int:
+    """Planes cannot share a ring of one stage more than there are loaders."""
+    counts = range(wanted, 0, -1)
+    return next(count for count in counts if tiling.element.planes == 1 or count + 1 not in stages)
 
 
 def _renamed(kernel: Kernel, loads: str) -> Kernel:

@@ -1,6 +1,9 @@
-"""How tensors reach TMA: in place if they are channels-last and aligned, else packed."""
+"""How tensors reach TMA: in place if they are channels-last and aligned, else packed.
 
-from dataclasses import dataclass
+f32_split always packs, and its planes then count as further groups.
+"""
+
+from dataclasses import dataclass, replace
 
 from generator.expand import Expr, Workspace, conv, define, round_up, select
 
@@ -16,9 +19,6 @@ from ..convolution.axes import (
 )
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
-
-# Zero times infinity is NaN, so such a filter lets one reach sums that it is no term of.
-ZEROS_RULED_OUT = "direct_only rules out a filter that is filled up with zeros"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,13 @@ def activations(
     multiple: int,
     size: int,
     groups: Expr = conv.groups,
+    planes: int = 1,
 ) -> Operand:
     """An input or an output gradient, with each group's channels padded to a multiple."""
     padded = define(f"{name}_channels", round_up(channels, multiple))
-    is_packed = define(f"packs_{name}", ~CHANNELS_LAST | (alignment < 16) | (padded != channels))
-    pitch = groups * padded
+    has_vectors = CHANNELS_LAST & (alignment >= 16)
+    is_packed = define(f"packs_{name}", 1 if planes > 1 else ~has_vectors | (padded != channels))
+    pitch = planes * groups * padded
     packed = Workspace(
         f"packed_{name}", is_packed * conv.n * product(tensor.extents) * pitch * size
     )
@@ -52,13 +54,22 @@ def activations(
         columns=in_order([Digit(padded, c=1, limit=channels), Digit(groups, c=channels)]),
         runs_along_rows=~CHANNELS_LAST,
     )
+    if planes > 1:
+        has_vectors &= channels % 8 == 0
+        splitting = change.pack(packed, size, plane=groups * padded, has_vectors=has_vectors)
+        return Operand(packed, padded, splitting)
     pointer = select(is_packed, packed, tensor.pointer)
     return Operand(pointer, padded, change.pack(packed, size, is_packed))
 
 
-def prepared_filter(change: LayoutChange, size: int, when: Number = 1) -> tuple[Expr, Work]:
+def prepared_filter(
+    change: LayoutChange, size: int, when: Number = 1, planes: int = 1
+) -> tuple[Expr, Work]:
     """The filter to multiply by, and the step that prepares it."""
     elements = product(digit.extent for digit in change.rows + change.columns)
-    prepared = conv.prepared_filter(when * elements * size)
-    packing = change.pack(prepared, size, when, is_timed=~conv.constant_filter)
-    return select(when, prepared, conv.filter), packing
+    when = 1 if planes > 1 else when
+    prepared = conv.prepared_filter(when * planes * elements * size)
+    plane = elements if planes > 1 else None
+    packing = change.pack(prepared, size, when, plane=plane, marks_zeros=True)
+    cost = {name: select(conv.constant_filter, 0, term) for name, term in packing.cost.items()}
+    return select(when, prepared, conv.filter), replace(packing, cost=cost)

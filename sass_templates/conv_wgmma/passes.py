@@ -20,6 +20,7 @@ from ..convolution.axes import (
 )
 from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
+from ..hopper.elements import Element
 from ..hopper.tiling import Tiling
 from . import transposed
 from .gather import LEAST_SPAN_BYTES, Images
@@ -29,17 +30,22 @@ from .operands import Operand, activations, prepared_filter
 from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
 
 
-def input_images(size: int, groups: Groups = UNMERGED) -> Operand:
-    tensor, multiple = like_input(conv.input), LEAST_SPAN_BYTES // size
-    return activations("input", tensor, conv.align_input, groups.c, multiple, size, groups.count)
+def input_images(element: Element, groups: Groups = UNMERGED) -> Operand:
+    tensor, size = like_input(conv.input), element.size
+    multiple = LEAST_SPAN_BYTES // size
+    return activations(
+        "input", tensor, conv.align_input, groups.c, multiple, size, groups.count, element.planes
+    )
 
 
 def output_gradient(
-    size: int, groups: Groups = UNMERGED, multiple_bytes: int = LEAST_SPAN_BYTES
+    element: Element, groups: Groups = UNMERGED, multiple_bytes: int = LEAST_SPAN_BYTES
 ) -> Operand:
     tensor, alignment = like_output(conv.output_gradient), conv.align_output_gradient
-    multiple = multiple_bytes // size
-    return activations("gradient", tensor, alignment, groups.k, multiple, size, groups.count)
+    size, multiple = element.size, multiple_bytes // element.size
+    return activations(
+        "gradient", tensor, alignment, groups.k, multiple, size, groups.count, element.planes
+    )
 
 
 def _can_finish(groups: Groups) -> Expr:
@@ -60,10 +66,12 @@ def filter_rows(channels: Expr, pointer: Expr, groups: Groups = UNMERGED) -> Lay
     )
 
 
-def forward_filter(channels: Expr, size: int, groups: Groups = UNMERGED) -> tuple[Expr, Work]:
+def forward_filter(
+    channels: Expr, element: Element, groups: Groups = UNMERGED
+) -> tuple[Expr, Work]:
     is_packed = ~CHANNELS_LAST | (conv.align_filter < 16) | (channels != conv.group_c)
     change = filter_rows(channels, conv.filter, groups)
-    return prepared_filter(change, size, define("packs_filter", is_packed))
+    return prepared_filter(change, element.size, define("packs_filter", is_packed), element.planes)
 
 
 def can_transpose_filter(tiling: Tiling) -> Expr:
@@ -81,9 +89,9 @@ def _channels(groups: Groups, count: Expr, group_stride: Expr) -> list[Digit]:
 
 
 def forward(tiling: Windows) -> Work:
-    size, groups = tiling.element.size, mergeable()
-    x = input_images(size, groups)
-    weights, preparing = forward_filter(x.channels, size, groups)
+    element, groups = tiling.element, mergeable()
+    x = input_images(element, groups)
+    weights, preparing = forward_filter(x.channels, element, groups)
     sums = Sums(conv.n * conv.output_pixels, groups.k, groups.count, _can_finish(groups))
     images = Images(x.pointer, groups.count, x.channels, WINDOWS)
     result = like_output(conv.result)
@@ -94,19 +102,19 @@ def forward(tiling: Windows) -> Work:
         columns=_channels(groups, groups.k, sums.group_stride),
         runs_along_rows=~CHANNELS_LAST,
     ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (groups.k % 4 == 0))
-    multiplying = sum_over_windows(tiling, images, Filter(weights), sums)
-    return groups.limits(has_zeros=True) + preparing + x.packing + multiplying + finishing
+    multiplying = sum_over_windows(tiling, images, Filter(weights, 0, groups.merged > 1), sums)
+    return groups.limits() + preparing + x.packing + multiplying + finishing
 
 
 def input_gradient(tiling: Windows) -> Work:
-    size, groups = tiling.element.size, mergeable()
-    dy, sides = output_gradient(size, groups), [transposed.Side(x) for x in WINDOWS]
+    element, groups = tiling.element, mergeable()
+    dy, sides = output_gradient(element, groups), [transposed.Side(x) for x in WINDOWS]
     is_plain = ~transposed.IS_STRIDED & (dy.channels == conv.group_k)
     in_place = define("filter_in_place", can_transpose_filter(tiling) & is_plain)
     # Each pixel of a patch starts on a quad of the sums.
     channels = define("patch_channels", round_up(groups.c, select(transposed.IS_STRIDED, 4, 1)))
     spread = transposed.spread_filter(sides, channels, dy.channels, groups)
-    weights, preparing = prepared_filter(spread, size, ~in_place)
+    weights, preparing = prepared_filter(spread, element.size, ~in_place, element.planes)
     windows = tuple(side.window for side in sides)
     sums = Sums(
         conv.n * product(x.outputs for x in windows),
@@ -129,17 +137,18 @@ def input_gradient(tiling: Windows) -> Work:
         columns=_channels(groups, groups.c, sums.group_stride),
         runs_along_rows=~CHANNELS_LAST,
     ).finish(sums.slice, sums.is_staged, CHANNELS_LAST & (groups.c % 4 == 0))
-    multiplying = sum_over_windows(tiling, images, Filter(weights, in_place), sums)
-    limits = groups.limits(has_zeros=True) + transposed.limits(sides)
+    has_zeros = (groups.merged > 1) | transposed.has_zeros(sides)
+    multiplying = sum_over_windows(tiling, images, Filter(weights, in_place, has_zeros), sums)
+    limits = groups.limits() + transposed.limits(sides)
     return limits + preparing + dy.packing + multiplying + finishing
 
 
 def filter_gradient(tiling: SplitPixels) -> Work:
-    size, groups = tiling.element.size, mergeable()
-    x, dy = input_images(size, groups), output_gradient(size, groups, 16)
+    element, groups = tiling.element, mergeable()
+    x, dy = input_images(element, groups), output_gradient(element, groups, 16)
     is_direct = CHANNELS_LAST & (x.channels == conv.group_c)
     sums = Sums(groups.k, conv.taps * x.channels, groups.count, is_direct, are_groups_stacked=True)
     images = Images(x.pointer, groups.count, x.channels, WINDOWS)
     finishing = filter_rows(x.channels, conv.result, groups).finish(sums.slice, sums.is_staged)
     multiplying = sum_over_pixels(tiling, images, dy.pointer, dy.channels, sums)
-    return groups.limits(has_zeros=False) + x.packing + dy.packing + multiplying + finishing
+    return groups.limits() + x.packing + dy.packing + multiplying + finishing

@@ -32,6 +32,7 @@ from ..hopper.launch import MAX_EXTENT
 from ..hopper.tiling import STAGE_DEPTH_BYTES, Tiling
 from .gather import Gather, Images
 from .kernels import SLICES, PersistentWindows, SpanLayout, SplitPixels, SplitWindows
+from .redo import Dense, redo_arguments
 
 # Estimates of what one SM's loads take, when all SMs are loading.
 L2_BYTES_PER_NS_PER_SM = 62
@@ -97,6 +98,8 @@ class Filter:
 
     pointer: Expr
     is_transposed: Value = 0
+    # Whether zeros stand where a pixel of the images is no term of a column.
+    has_zeros: Value = 0
 
     def map(
         self,
@@ -111,12 +114,13 @@ class Filter:
         """With `is_flat`, it has one tap, with the channels of all."""
         size, transposed = tiling.element.size, self.is_transposed
         inner = select(transposed, columns, gather.channels)
+        matrices = tiling.element.planes * gather.images.groups
         return tensor_map(
             self.pointer,
             element=tiling.element.map_type,
             extents=[
                 select(is_flat, taps * inner, inner),
-                gather.images.groups * select(transposed, conv.group_k, columns),
+                matrices * select(transposed, conv.group_k, columns),
                 select(is_flat, 1, taps),
             ],
             strides=[taps * inner * size, inner * size],
@@ -140,7 +144,9 @@ def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums
     filter_map = filter.map(tiling, gather, taps, sums.columns, CLUSTER_M, is_flat)
     box_bytes = tiling.tile_m * span_bytes
     starts = [32 * i // span_bytes * box_bytes + 32 * i % span_bytes for i in range(SLICES)]
+    elements = images.groups * sums.columns * taps * channels
     arguments = {
+        **redo_arguments(gather, Dense(filter.pointer, elements, filter.has_zeros)),
         "map_b": filter_map,
         "form": u32(select(transposed, 2, 0)),
         "step_boxes": u32(step_boxes),
@@ -154,19 +160,24 @@ def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums
         schedule.split_in_clusters([1, 2, 3, 4, 6, 8])
     filter_boxes = select(transposed, step_boxes * (2 * tiling.tile_n // tiling.b_span), 1)
     loads = _Loads(gather, "map_a", tiling.tile_m // CLUSTER_N, step_boxes, filter_boxes)
-    filter_bytes = images.groups * sums.columns * taps * channels * size
-    return schedule.work(loads, arguments, filter_bytes)
+    return schedule.work(loads, arguments, tiling.element.planes * elements * size)
 
 
 def sum_over_pixels(
-    tiling: SplitPixels, images: Images, gradient: Expr, group_rows: Number, sums: Sums
+    tiling: SplitPixels,
+    images: Images,
+    gradient: Expr,
+    group_rows: Number,
+    sums: Sums,
+    has_zeros: Value = 0,
 ) -> Work:
     """sums[row, (tap, channel)] = Σ gradient[pixel, row] · images[pixel + tap, channel]
 
     A pixel of the gradient has `group_rows` elements for each group."""
     has_one_tap = product(x.taps for x in images.windows) == 1
     gather = Gather(images, tiling.element, may_overhang=has_one_tap)
-    pitch = images.groups * group_rows
+    plane = images.groups * group_rows
+    pitch = tiling.element.planes * plane
     gradient_map = tensor_map(
         gradient,
         element=tiling.element.map_type,
@@ -178,6 +189,8 @@ def sum_over_pixels(
     step_boxes, span_bytes = tiling.tile_n // gather.span, gather.span_bytes
     starts = [16 * i * span_bytes for i in range(SLICES)]
     arguments = {
+        **redo_arguments(gather, Dense(gradient, plane, has_zeros)),
+        "gradient_pitch": u32(pitch),
         "map_a": gradient_map,
         "form": u32(3),
         "step_boxes": u32(step_boxes),
@@ -245,10 +258,11 @@ class _Schedule:
         tiling, sums, gather = self.tiling, self.sums, loads.gather
         parts = self.split * self.slices
         half_stages = HALF_SHARED_BYTES // (STAGE_DEPTH_BYTES * (tiling.tile_m + tiling.tile_n))
+        planes = tiling.element.planes
         gemm = nested(
             tiling.variant(),
             **sums.problem(),
-            **({"occupancy": 1} if half_stages < tiling.loaders else {}),
+            **({"occupancy": 1} if half_stages < max(tiling.loaders, planes) else {}),
             k=self.blocks * tiling.tile_k,
             a_rows=tiling.tile_m,
             pairing=PAIRING,
@@ -266,7 +280,8 @@ class _Schedule:
         }
         del common["a_layers"], common["b_layers"]
         steps = gather.with_map(replace(main, arguments=common), loads.map_name, loads.box_pixels)
-        counts = maximum(self.tiles * parts * 8, self.blocks * 8, sums.groups * sums.columns)
+        lines = planes * sums.groups * sums.columns
+        counts = maximum(self.tiles * parts * 8, self.blocks * 8, lines)
         requires = [
             *gather.requires(),
             *self.requires,
@@ -290,7 +305,8 @@ class _Schedule:
             loads.gathered_boxes * loads.box_pixels * 1000 // GATHERED_PIXELS_PER_US,
             (loads.gathered_boxes + loads.other_boxes) * BOX_ISSUE_NS // tiling.loaders,
         )
-        steps = ceil_div(self.tiles * parts, conv.sm_count) * ceil_div(self.blocks, parts)
+        blocks = ceil_div(self.tiles * parts, conv.sm_count) * ceil_div(self.blocks, parts)
+        steps = blocks * tiling.element.planes
         main_loop = define("main_loop_ns", of_gemm["main_loop"])
         busy = define("busy_ns", maximum(steps * step_ns, main_loop))
         memory = define("memory_ns", moved // DRAM_BYTES_PER_NS)

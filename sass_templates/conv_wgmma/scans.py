@@ -47,8 +47,8 @@ class Scan:
 
 
 def forward(tiling: Tiling) -> Scan:
-    x = input_images(tiling.element.size)
-    weights, preparing = forward_filter(x.channels, tiling.element.size)
+    x = input_images(tiling.element)
+    weights, preparing = forward_filter(x.channels, tiling.element)
     return Scan(
         work=preparing + x.packing,
         images=Images(x.pointer, conv.groups, x.channels, WINDOWS),
@@ -61,7 +61,7 @@ def forward(tiling: Tiling) -> Scan:
 
 
 def input_gradient(tiling: Tiling) -> Scan:
-    dy, sides = output_gradient(tiling.element.size), [transposed.Side(x) for x in WINDOWS]
+    dy, sides = output_gradient(tiling.element), [transposed.Side(x) for x in WINDOWS]
     in_place = define("filter_in_place", can_transpose_filter(tiling))
     tensor = like_filter(conv.filter)
     transposing = LayoutChange(
@@ -75,7 +75,7 @@ def input_gradient(tiling: Tiling) -> Scan:
     )
     weights, preparing = prepared_filter(transposing, tiling.element.size, ~in_place)
     return Scan(
-        work=Work(requires=[transposed.strides_or_dilates(sides)]) + preparing + dy.packing,
+        work=transposed.limits(sides) + preparing + dy.packing,
         images=Images(dy.pointer, conv.groups, dy.channels, tuple(x.window for x in sides)),
         filter=Filter(weights, in_place),
         summed=conv.group_k,

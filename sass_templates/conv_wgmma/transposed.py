@@ -8,7 +8,7 @@ stride 1 and patches of one pixel, that is just the filter, transposed and rever
 
 from dataclasses import dataclass
 
-from generator.expand import Expr, Value, all_of, any_of, ceil_div, conv, minimum
+from generator.expand import Expr, all_of, any_of, ceil_div, conv, minimum
 
 from ..convolution.axes import (
     BATCH_LAST,
@@ -24,7 +24,6 @@ from ..convolution.layout_change import LayoutChange
 from ..convolution.work import Work
 from .gather import in_cells
 from .groups import UNMERGED, Groups
-from .operands import ZEROS_RULED_OUT
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +109,11 @@ def spread_filter(
     )
 
 
-def strides_or_dilates(sides: list[Side]) -> tuple[Value, str]:
-    is_plain = all_of(*((x.length == 1) | (x.forward.dilation == 1) for x in sides))
-    return is_plain, "the input gradient takes no stride and dilation along the same axis"
+def has_zeros(sides: list[Side]) -> Expr:
+    return any_of(*(x.reached * x.window.taps * x.cell != x.forward.taps for x in sides))
 
 
 def limits(sides: list[Side]) -> Work:
-    lacks_zeros = all_of(*(x.reached * x.window.taps * x.cell == x.forward.taps for x in sides))
-    is_allowed = lacks_zeros | ~conv.direct_only
-    return Work(requires=[strides_or_dilates(sides), (is_allowed, ZEROS_RULED_OUT)])
+    is_plain = all_of(*((x.length == 1) | (x.forward.dilation == 1) for x in sides))
+    reason = "the input gradient takes no stride and dilation along the same axis"
+    return Work(requires=[(is_plain, reason)])

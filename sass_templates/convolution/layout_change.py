@@ -48,12 +48,33 @@ class LayoutChange:
     # Whether the tensor's neighbours are those of a column, rather than those of a row.
     runs_along_rows: Value = 0
 
-    def pack(self, packed: Workspace, size: int, when: Value = 1, is_timed: Value = 1) -> Work:
-        """Each row must be a multiple of 16 bytes, or be the only one."""
-        kernel = f"conv_pack_{self.form}_b{8 * size}", "convolution/pack.ptx.j2"
-        work = self._work(packed, kernel, 16 // size, {}, {"packed": ptr(packed)}, when)
-        cost = select(is_timed, _cost_ns(when, 2 * packed.size), 0)
-        return Work(work.steps, work.requires, {"layout": cost})
+    def pack(
+        self,
+        packed: Workspace,
+        size: int,
+        when: Value = 1,
+        *,
+        plane: Number | None = None,
+        has_vectors: Value | None = None,
+        marks_zeros: bool = False,
+    ) -> Work:
+        """Each row must be a multiple of 16 bytes, or be the only one.
+
+        With `plane`, f32 elements are split into planes that are so many elements apart.
+        `has_vectors` says whether each eight of those lie together in the tensor, aligned.
+        With `marks_zeros`, a kernel can tell the padding from the tensor's own zeros.
+        """
+        arguments = {"packed": ptr(packed)}
+        if plane is not None:
+            arguments["plane_bytes"] = i64(plane * size)
+        if has_vectors is not None:
+            arguments["has_vectors"] = u32(has_vectors)
+        context = {"splits": plane is not None, "marks_zeros": marks_zeros}
+        name = f"conv_pack_{self.form}_{f'b{8 * size}' if plane is None else 'planes'}"
+        kernel = name, "convolution/pack.ptx.j2"
+        work = self._work(packed, kernel, 16 // size, context, arguments, when)
+        moved = 2 * packed.size if plane is None else packed.size * 10 // 6
+        return Work(work.steps, work.requires, {"layout": _cost_ns(when, moved)})
 
     def finish(self, sums: Workspace, when: Value, are_neighbours: Value = 0) -> Work:
         """Each four columns must be adjacent in `sums`; `are_neighbours` says so of the result."""
@@ -80,15 +101,17 @@ class LayoutChange:
         when: Value,
     ) -> Work:
         rows, columns = Axis("row", self.rows), Axis("column", self.columns)
-        turn_vectors = ceil_div(columns.count, TURNS * vector)
+        # Splitting takes more registers for each element.
+        turns = TURNS // 2 if context.get("splits") else TURNS
+        turn_vectors = ceil_div(columns.count, turns * vector)
         # Two threads across still fill whole sectors of the array.
-        most = select(self.runs_along_rows, 1, (THREADS // (TURNS * vector)).bit_length() - 1)
+        most = select(self.runs_along_rows, 1, (THREADS // (turns * vector)).bit_length() - 1)
         across = define(f"{array.name}_across", minimum(ceil_log2(turn_vectors), most))
         column_tiles = ceil_div(turn_vectors, 1 << across)
         blocks = define(
             f"{array.name}_blocks", ceil_div(rows.count, THREADS >> across) * column_tiles
         )
-        shared = {"threads": THREADS, "turns": TURNS, "vector": vector, "codes": CODES}
+        shared = {"threads": THREADS, "turns": turns, "vector": vector, "codes": CODES}
         axes = {"rows": rows.operands(), "columns": columns.operands()}
         step = Step(
             kernel=Kernel(*kernel, "sm_90a", {**shared, **axes, **context}),

@@ -50,7 +50,7 @@ def mn_major(span: int) -> SharedLayout:
 
 
 @dataclass(frozen=True)
-class Form:
+class WgmmaForm:
     """One spelling of wgmma. A kernel holds all of its element's, and an argument chooses."""
 
     types: str
@@ -67,6 +67,8 @@ class Tiling(Customisable):
     barrier_bytes = 1024
     # A convolution is the same kernel with other loads.
     load_template = "hopper/load.ptx.j2"
+    # It may also redo its sums. That can take long, so the next kernel starts only afterwards.
+    redo_template = ""
     # A PTX operand: the bytes from one warpgroup's rows of A to the next one's.
     warpgroup_bytes = str(64 * STAGE_DEPTH_BYTES)
 
@@ -142,18 +144,18 @@ class Tiling(Customisable):
         return A, B
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[WgmmaForm]:
         """Bit 0 of an index is A's alternative (m-major, or its second type), and bit 1 is B's."""
         element = self.element
         if element.is_integer:
-            return [Form("s32.s8.s8", "")]
+            return [WgmmaForm("s32.s8.s8", "")]
         if element.size != 2:
             pairs = product(element.multiplied, repeat=2)
-            return [Form(f"f32.{a}.{b}", ", 1, 1") for b, a in pairs]
+            return [WgmmaForm(f"f32.{a}.{b}", ", 1, 1") for b, a in pairs]
         (name,) = element.multiplied
         a_layouts, b_layouts = (K_MAJOR, mn_major(128)), (K_MAJOR, mn_major(self.b_span))
         return [
-            Form(f"f32.{name}.{name}", f", 1, 1, {a}, {b}", a_layouts[a], b_layouts[b])
+            WgmmaForm(f"f32.{name}.{name}", f", 1, 1, {a}, {b}", a_layouts[a], b_layouts[b])
             for b, a in product(range(2 if element.transposes else 1), repeat=2)
         ]
 

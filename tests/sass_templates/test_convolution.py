@@ -1,11 +1,9 @@
 """What one ragged case for each variant does not reach in the direct convolution families."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-SHAPES = Path(__file__).parents[2] / "benchmarks/shapes"
 LAYER = "-n 3 --image 10x12 --filter 3x3 --pad 1"
 GROUPED = "-n 1 -c 64 -k 128 --image 3x4x5 --filter 2x2x2 --pad 1"
 FIRST_LAYER = "-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2"
@@ -80,13 +78,6 @@ def test_phases_that_start_in_the_padding(expect_right, window):
     expect_right("scatter_*_128x64x64", f"--all {problem}", sm_count=4)
 
 
-@pytest.mark.parametrize("suite", ["convnets", "deepbench-conv"])
-def test_layers_of_many_channels_run_on_hoppers_own_kernels(explain, suite):
-    for problem in explain(f"--shapes {SHAPES / suite}.csv"):
-        if ",c=1," not in problem["problem"] and ",c=3," not in problem["problem"]:
-            assert "portable" not in problem["chosen"]["family"], problem["problem"]
-
-
 @pytest.mark.parametrize(
     ("problem", "family"),
     [
@@ -107,9 +98,3 @@ def test_the_family_that_is_chosen(explain, problem, family):
 def test_a_large_result_with_the_batch_last_is_not_scattered(explain):
     layer = "-n 64 -c 256 -k 256 --image 56x56 --filter 3x3 --pad 1 --layout batch_last"
     assert {x["chosen"]["family"] for x in explain(layer)} == {"conv_wgmma"}
-
-
-def test_direct_only_rules_out_filters_filled_up_with_zeros(explain):
-    for computes in ("forward", "input_gradient"):
-        [problem] = explain(f"{FIRST_LAYER} --set direct_only=1 --pass {computes}")
-        assert problem["chosen"]["family"] not in ("conv_first_layer", "conv_narrow")

@@ -9,7 +9,8 @@ import pytest
 from sass_templates.conv_winograd.algorithm import POINTS, Algorithm
 
 WIDE_LAYER = "-n 64 -c 256 -k 256 --image 56x56 --filter 3x3 --pad 1"
-FIVE_TAPS = "-n 96 -c 96 -k 256 --image 28x28 --filter 5x5 --dtype f32"
+TRANSFORMS = "--set max_error_growth=1000"
+FIVE_TAPS = f"-n 96 -c 96 -k 256 --image 28x28 --filter 5x5 --dtype f32 {TRANSFORMS}"
 
 
 @pytest.fixture
@@ -51,7 +52,8 @@ def test_errors_stay_within_those_documented(verify, m, r, documented, kind):
     pass_ = "forward" if kind.startswith("data") else "filter_gradient"
     [score] = verify(
         f"-n 2 -c 8 -k 8 --image 12x12 --filter {r}x{r} --pad {r // 2} --pass {pass_} "
-        f"--set data=normal --knob-settings 1 --variant conv_winograd_f32_f{m}x{r}_{kind}"
+        f"--set data=normal --knob-settings 1 --variant conv_winograd_f32_f{m}x{r}_{kind} "
+        f"{TRANSFORMS}"
     )
     assert 0 < score["relative_error"] < documented
 
@@ -69,10 +71,11 @@ def test_every_patch_of_a_first_layers_input_gradient(verify, patch, window):
 @pytest.mark.parametrize(
     ("problem", "expected"),
     [
-        (f"{WIDE_LAYER} --dtype f32", "conv_winograd_f32_f"),
-        (f"{WIDE_LAYER} --dtype f32 --layout channels_first", "conv_winograd_f32_f"),
-        (f"{WIDE_LAYER} --dtype f32 --set direct_only=1", "conv_ffma"),
-        (f"{WIDE_LAYER} --dtype f32_split --pass forward", "conv_winograd_f32_split"),
+        (f"{WIDE_LAYER} --dtype f32", "conv_wgmma"),
+        (f"{WIDE_LAYER} --dtype f32 {TRANSFORMS}", "conv_winograd_f32_f"),
+        (f"{WIDE_LAYER} --dtype f32 {TRANSFORMS} --layout channels_first", "conv_winograd_f32_f"),
+        (f"{WIDE_LAYER} --dtype f32 --pass forward --workspace 0", "conv_ffma"),
+        (f"{WIDE_LAYER} --dtype f32_split {TRANSFORMS} --pass forward", "conv_winograd_f32_split"),
         # The tile that divides the result: 24 pixels forward, and 28 for the input gradient.
         (f"{FIVE_TAPS} --pass forward", "conv_winograd_f32_f6x5"),
         (f"{FIVE_TAPS} --pass filter_gradient", "conv_winograd_f32_f6x5"),

@@ -1,0 +1,154 @@
+// The forward pass or the input gradient of an f32 layer whose groups are too small to fill a tile.
+//
+// A thread sums 4 channels of one group, for 4 pixels of the result. 2^across neighbouring threads
+// lie along the channels, and the rest along the pixels. Shared memory holds the weights of the
+// block's channels, as [tap][summed channel][thread across][4].
+//
+// A tap that meets no pixel is left out, rather than multiplied by 0: it may be infinite.
+#include "common/divisor.cuh"
+#include "common/packet.cuh"
+
+namespace {
+
+constexpr int threads = THREADS;
+constexpr int pixels = PIXELS;
+constexpr int width = WIDTH;  // How many of the summed channels one load takes.
+
+using Quad = kit::Packet<float, 4>;
+using Divisor = kit::Divisor<uint32_t>;
+
+// Result pixel x meets tap t at (x * scale + origin + t * step) / divisor in the source, if whole.
+struct Axis {
+  Divisor results;
+  int sources, taps, scale, origin, step;
+  Divisor divisor;
+
+  __device__ int take_start(uint32_t& pixel) const {
+    return static_cast<int>(results.take_from(pixel)) * scale + origin;
+  }
+
+  // Appends the coordinate to the number of a source pixel.
+  __device__ bool meets(int start, int tap, uint32_t& pixel) const {
+    auto position = static_cast<uint32_t>(start + tap * step);
+    if (TRANSPOSED && (static_cast<int>(position) < 0 || divisor.take_from(position) != 0)) {
+      return false;
+    }
+    pixel = pixel * sources + position;
+    return position < static_cast<uint32_t>(sources);
+  }
+};
+
+struct Window {
+  int w, h, d;
+  uint32_t image;
+};
+
+// GELU's tanh form and SiLU are both x * sigmoid(y). The floor gives -Inf the limit 0.
+__device__ float activate(float x, unsigned activation) {
+  if (activation == 0) return x;
+  if (activation == RELU) return x < 0 ? 0 : x;
+  const float y = activation == GELU ? 1.5957691216F * (x + 0.044715F * x * x * x) : x;
+  return (x < -1000 ? -1000 : x) / (1 + expf(-y));
+}
+
+}  // namespace
+
+// The source is the input or the output gradient. In a tensor, the pixels of an image are evenly
+// spaced in every layout, so one stride serves w, h and d.
+__global__ __launch_bounds__(threads) void KERNEL(
+    float* result, const float* addend, const float* bias, const float* alpha_pointer,
+    const float* beta_pointer, float alpha, float beta, unsigned activation, const float* source,
+    const float* filter, unsigned across, unsigned groups, unsigned summed, unsigned channels,
+    unsigned result_pixels, int64_t source_image, int64_t source_channel, int64_t source_pixel,
+    int64_t result_image, int64_t result_channel, int64_t result_pixel, int64_t filter_group,
+    int64_t filter_channel, int64_t filter_summed, int64_t filter_tap,  //
+    unsigned results_w, unsigned results_w_inverse, int sources_w, int taps_w, int scale_w,
+    int origin_w, int step_w, unsigned divisor_w, unsigned divisor_w_inverse,  //
+    unsigned results_h, unsigned results_h_inverse, int sources_h, int taps_h, int scale_h,
+    int origin_h, int step_h, unsigned divisor_h, unsigned divisor_h_inverse,  //
+    unsigned results_d, unsigned results_d_inverse, int sources_d, int taps_d, int scale_d,
+    int origin_d, int step_d, unsigned divisor_d, unsigned divisor_d_inverse) {
+  const Axis w{{results_w, results_w_inverse}, sources_w, taps_w, scale_w, origin_w, step_w,
+               {divisor_w, divisor_w_inverse}};
+  const Axis h{{results_h, results_h_inverse}, sources_h, taps_h, scale_h, origin_h, step_h,
+               {divisor_h, divisor_h_inverse}};
+  const Axis d{{results_d, results_d_inverse}, sources_d, taps_d, scale_d, origin_d, step_d,
+               {divisor_d, divisor_d_inverse}};
+  const unsigned slot = threadIdx.x & ((1 << across) - 1), row = threadIdx.x >> across;
+  const unsigned rows = threads >> across, group_quads = (channels + 3) / 4;
+  const unsigned quad = (blockIdx.y << across) + slot;
+  const unsigned group = quad / group_quads, first_channel = quad % group_quads * 4;
+  const unsigned count = group < groups ? min(channels - first_channel, 4U) : 0;
+
+  extern __shared__ float4 shared[];
+  filter += group * filter_group + first_channel * filter_channel;
+  for (unsigned term = row; term < d.taps * h.taps * w.taps * summed; term += rows) {
+    const float* first = filter + term / summed * filter_tap + term % summed * filter_summed;
+    Quad weights;
+    for (int i = 0; i < 4; ++i) weights[i] = i < count ? first[i * filter_channel] : 0;
+    shared[(term << across) + slot] = kit::bit_cast<float4>(weights);
+  }
+  __syncthreads();
+  const unsigned first_pixel = blockIdx.x * rows * pixels + row;
+  if (count == 0 || first_pixel >= result_pixels) return;
+
+  Window windows[pixels];
+  for (int p = 0; p < pixels; ++p) {
+    uint32_t rest = min(first_pixel + p * rows, result_pixels - 1);
+    windows[p] = {w.take_start(rest), h.take_start(rest), d.take_start(rest), rest};
+  }
+  source += group * summed * source_channel;
+  const float4* next_weights = shared + slot;
+  Quad sums[pixels]{};
+  for (int tap_d = 0; tap_d < d.taps; ++tap_d) {
+    for (int tap_h = 0; tap_h < h.taps; ++tap_h) {
+#pragma unroll 1
+      for (int tap_w = 0; tap_w < w.taps; ++tap_w) {
+        const float* seen[pixels];
+        bool meets[pixels];
+        for (int p = 0; p < pixels; ++p) {
+          uint32_t pixel = 0;
+          meets[p] = d.meets(windows[p].d, tap_d, pixel) & h.meets(windows[p].h, tap_h, pixel) &
+                     w.meets(windows[p].w, tap_w, pixel);
+          seen[p] = source + windows[p].image * source_image + pixel * source_pixel;
+        }
+#pragma unroll 1
+        for (unsigned term = 0; term < summed; term += width) {
+          kit::Packet<float, width> values[pixels];
+          for (int p = 0; p < pixels; ++p) {
+            values[p] = kit::load<width>(seen[p] + term * source_channel, meets[p]);
+          }
+          for (int j = 0; j < width; ++j, next_weights += 1 << across) {
+            const auto weights = kit::bit_cast<Quad>(*next_weights);
+            for (int p = 0; p < pixels; ++p) {
+              for (int i = 0; i < 4; ++i) {
+                if (meets[p]) sums[p][i] = fmaf(values[p][j], weights[i], sums[p][i]);
+              }
+            }
+          }
+        }
+      }
+    }
+  }
+
+  if (alpha_pointer != nullptr) alpha = *alpha_pointer;
+  if (beta_pointer != nullptr) beta = *beta_pointer;
+  const unsigned channel = group * channels + first_channel;
+  const unsigned image_pixels = results_w * results_h * results_d;
+#pragma unroll
+  for (int p = 0; p < pixels; ++p) {
+    const unsigned pixel = first_pixel + p * rows, image = windows[p].image;
+    if (pixel >= result_pixels) break;
+    const int64_t at = image * result_image + (pixel - image * image_pixels) * result_pixel +
+                       channel * result_channel;
+    for (int i = 0; i < 4; ++i) {
+      if (i >= count) continue;
+      float value = alpha * sums[p][i];
+      if (beta != 0) value = fmaf(beta, addend[at + i * result_channel], value);
+      if (bias != nullptr) value += bias[channel + i];
+      sums[p][i] = activate(value, activation);
+      if (width == 1) result[at + i * result_channel] = sums[p][i];
+    }
+    if (width == 4) kit::store(result + at, sums[p]);
+  }
+}
