@@ -65,6 +65,7 @@ namespace warpwright::runtime {
   ENTRY(stream_wait_event, cuStreamWaitEvent)                            \
   ENTRY(stream_begin_capture, cuStreamBeginCapture)                      \
   ENTRY(stream_end_capture, cuStreamEndCapture)                          \
+  ENTRY(stream_is_capturing, cuStreamIsCapturing)                        \
   ENTRY(thread_exchange_capture_mode, cuThreadExchangeStreamCaptureMode) \
   ENTRY(event_create, cuEventCreate)                                     \
   ENTRY(event_destroy, cuEventDestroy)                                   \

@@ -12,7 +12,8 @@ struct Compiled {
 };
 
 // Any number of threads and processes may share a folder. A cache that is damaged, full or
-// read-only costs time but never changes a result.
+// read-only costs time but never changes a result. It holds about
+// $WARPWRIGHT_CACHE_MEGABYTES, by default 1024, and drops what was used least recently.
 class Cache {
  public:
   // With an empty `folder` it holds nothing.

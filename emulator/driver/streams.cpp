@@ -112,6 +112,11 @@ void provide_streams(runtime::Driver& table) {
   };
   table.stream_begin_capture = begin_capture;
   table.stream_end_capture = end_capture;
+  table.stream_is_capturing = [](CUstream stream, CUstreamCaptureStatus* status) {
+    const bool is_capturing = the_system().capture_of(stream) != nullptr;
+    return give(status,
+                is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+  };
   table.thread_exchange_capture_mode = [](CUstreamCaptureMode* mode) {
     std::swap(*mode, this_thread().capture_mode);
     return CUDA_SUCCESS;

@@ -26,7 +26,8 @@ find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(warpwright_fusion SHARED ${sources}
-            ${PROJECT_SOURCE_DIR}/lib/fusion/form.cpp ${PROJECT_SOURCE_DIR}/lib/fusion/signature.cpp)
+            ${PROJECT_SOURCE_DIR}/lib/fusion/form.cpp ${PROJECT_SOURCE_DIR}/lib/fusion/scalar_limits.cpp
+            ${PROJECT_SOURCE_DIR}/lib/fusion/signature.cpp)
 warpwright_use_project_settings(warpwright_fusion)
 # Writing IR is a small part of compiling a kernel, and the optimiser is slow on so many strings.
 target_compile_options(warpwright_fusion PRIVATE -Og)

@@ -3,6 +3,7 @@
 #include "lib/fusion/choice.hpp"
 #include "lib/fusion/compiler_entry.hpp"
 #include "lib/fusion/memory_rules.hpp"
+#include "lib/fusion/scalar_limits.hpp"
 #include "lib/shared_object.hpp"
 #include "lib/status.hpp"
 
@@ -31,6 +32,7 @@ template <typename Choose>
 void run(runtime::Session& session, const Signature& signature, const Call& call, Mask rather_once,
          Choose choose) {
   const Binding binding = bind(signature, call.operands, rather_once);
+  check_scalars(signature, call.operands);
   if (binding.writes_nothing()) return;
   check_memory(signature, binding);
   const CUdevice device = session.current_device();
@@ -62,25 +64,66 @@ const Kernel& first_that_runs(const std::vector<Kernel>& kernels, Work& work) {
 
 }  // namespace
 
-const Signature& Evaluator::signature_of(const char* text, const std::string& operands) {
-  return signatures_.get({text, operands}, [&] {
+std::shared_ptr<Evaluator::Expression> Evaluator::expression_of(const char* text,
+                                                                const std::string& operands) {
+  const std::lock_guard lock(mutex_);
+  const auto [found, is_new] = expressions_.try_emplace({text, operands});
+  std::shared_ptr<Expression>& expression = found->second;
+  if (is_new) {
+    expression = std::make_shared<Expression>();
+    expression->place = recent_.insert(recent_.begin(), &found->first);
+  }
+  recent_.splice(recent_.begin(), recent_, expression->place);
+  if (recent_.size() > kept_expressions) {
+    expressions_.erase(expressions_.find(*recent_.back()));
+    recent_.pop_back();
+  }
+  return expression;
+}
+
+const Signature& Evaluator::signature_of(const Expression& expression, const char* text,
+                                         const std::string& operands) {
+  return expression.signature.get([&] {
     return Signature::parse(ask_compiler({"signature", text, operands.c_str()}));
+  });
+}
+
+std::shared_ptr<Evaluator::Image> Evaluator::share_image(std::string bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto [found, is_new] = images_.try_emplace(std::move(bytes));
+  if (is_new) found->second = std::make_shared<Image>(found->first.c_str());
+  return found->second;
+}
+
+// A graph may launch its kernels at any time, so those stay until the handle goes.
+void Evaluator::unload_unused_images(runtime::Session& session) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(images_, [&](const auto& entry) {
+    const std::shared_ptr<Image>& image = entry.second;
+    if (image.use_count() > 1 || image->is_in_graph) return false;
+    session.unload(image->bytes);
+    return true;
   });
 }
 
 void Evaluator::evaluate(runtime::Session& session, const char* text, const Call& call) {
   const std::string operands = to_text(declare(call.operands));
-  const Signature& signature = signature_of(text, operands);
-  run(session, signature, call, 0, [&](const Work& work) {
+  const std::shared_ptr<Expression> expression = expression_of(text, operands);
+  run(session, signature_of(*expression, text, operands), call, 0, [&](const Work& work) {
     LoopForm form = best_form(work);
     const std::string form_text = form.text();
     const int capability = work.device.compute_capability;
-    const std::string& image = images_.get({&signature, form_text, capability}, [&] {
+    const bool is_captured = session.is_capturing(call.stream);
+    Image& image = *expression->images.get({form_text, capability}, [&] {
       const bool is_emulator = std::string_view(work.device.name).ends_with(emulator_target);
       const std::string target = is_emulator ? emulator_target : concat(capability);
-      return ask_compiler({"image", text, operands.c_str(), form_text.c_str(), target.c_str()});
+      std::shared_ptr<Image> shared = share_image(
+          ask_compiler({"image", text, operands.c_str(), form_text.c_str(), target.c_str()}));
+      if (!is_captured) unload_unused_images(session);
+      return shared;
     });
-    return Kernel{std::move(form), image.c_str(), compiled_kernel_name};
+    if (is_captured) image.is_in_graph = true;
+    return Kernel{std::move(form), image.bytes, compiled_kernel_name};
   });
 }
 
@@ -116,7 +159,9 @@ ww_result_info Evaluator::infer(const char* text, std::span<const ww_operand> op
                                 const char* name) {
   std::vector<Declaration> declarations = declare(operands);
   declarations.push_back({name});
-  const Signature& signature = signature_of(text, to_text(declarations));
+  const std::string declared = to_text(declarations);
+  const std::shared_ptr<Expression> expression = expression_of(text, declared);
+  const Signature& signature = signature_of(*expression, text, declared);
   for (const Signature::Output& output : signature.outputs) {
     if (signature.operands[signature.views[output.view].operand].name != name) continue;
     const Shape shape = infer_shape(signature, operands, output);

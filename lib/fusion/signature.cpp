@@ -36,9 +36,10 @@ void check_names(std::span<const Declaration> declarations) {
   }
 }
 
-// Calls `number` on each integer of the signature, and so both writes and reads it.
-template <typename Number>
-void transfer(Signature& signature, Number number) {
+// Calls `number` on each integer of the signature, and so both writes and reads it. One
+// without limits on its scalars ends early.
+template <typename Number, typename HasMore>
+void transfer(Signature& signature, Number number, HasMore has_more) {
   const auto fields = [&](auto&... field) { (number(field), ...); };
   const auto list = [&](auto& items, const auto& each) {
     std::size_t count = items.size();
@@ -58,6 +59,13 @@ void transfer(Signature& signature, Number number) {
     fields(output.uses.views, output.uses.reductions, output.view, output.type);
   });
   number(signature.weight);
+  if (!has_more()) return;
+  list(signature.scalar_steps, [&](Signature::ScalarStep& step) {
+    fields(step.kind, step.value);
+    list(step.arguments, number);
+  });
+  list(signature.scalar_limits,
+       [&](Signature::ScalarLimit& limit) { fields(limit.step, limit.type); });
 }
 
 }  // namespace
@@ -137,7 +145,9 @@ int Signature::passes() const {
 std::string Signature::text() const {
   std::string text = concat(to_text(operands), "|", version);
   Signature copy = *this;
-  transfer(copy, [&](auto& field) { text += concat(" ", static_cast<std::int64_t>(field)); });
+  transfer(
+      copy, [&](auto& field) { text += concat(" ", static_cast<std::int64_t>(field)); },
+      [&] { return !scalar_limits.empty(); });
   return text;
 }
 
@@ -155,7 +165,9 @@ Signature Signature::parse(std::string_view text) {
   };
   read();
   Signature signature{.operands = parse_declarations(text.substr(0, bar))};
-  transfer(signature, [&]<typename Field>(Field& field) { field = static_cast<Field>(read()); });
+  transfer(
+      signature, [&]<typename Field>(Field& field) { field = static_cast<Field>(read()); },
+      [&] { return next < numbers.size(); });
   return signature;
 }
 

@@ -1,5 +1,5 @@
-// All that the runtime knows of an expression: enough to check shapes and launch its kernels, and
-// nothing of its arithmetic. The compiler writes it, and it travels as text.
+// All that the runtime knows of an expression: enough to check shapes and scalars and to launch
+// its kernels. The compiler writes it, and it travels as text.
 #pragma once
 
 #include <cstdint>
@@ -80,11 +80,43 @@ struct Signature {
     ww_type type = any_type;  // Of the value, before it is converted for the tensor.
   };
 
+  // Arithmetic on integer scalars and literals, which the host repeats to see whether it fits.
+  struct ScalarStep {
+    enum Kind : std::uint8_t {
+      constant,
+      scalar,
+      add,
+      subtract,
+      multiply,
+      quotient,
+      remainder,
+      power,
+      bit_and,
+      bit_or,
+      bit_xor,
+      less,
+      select,
+    };
+
+    Kind kind = constant;
+    std::int64_t value = 0;      // The constant, or the scalar's place among the operands.
+    std::vector<int> arguments;  // Earlier steps.
+  };
+
+  struct ScalarLimit {
+    int step = 0;
+    ww_type type = WW_TYPE_I64;  // That the step's value must fit in.
+
+    bool operator==(const ScalarLimit&) const = default;
+  };
+
   std::vector<Declaration> operands;
   std::vector<View> views;
   std::vector<Reduction> reductions;
   std::vector<Output> outputs;
   int weight = 0;  // Roughly the instructions for one element.
+  std::vector<ScalarStep> scalar_steps;
+  std::vector<ScalarLimit> scalar_limits;
 
   int passes() const;
 

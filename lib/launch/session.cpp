@@ -103,6 +103,21 @@ CUkernel Session::load_kernel(const char* image, const char* name, CUdevice devi
   return loaded.handle;
 }
 
+void Session::unload(const char* image) {
+  const std::lock_guard lock(mutex_);
+  const auto library = libraries_.extract(image);
+  std::erase_if(kernels_, [&](const auto& kernel) { return kernel.first.first == image; });
+  if (!library || library.mapped() == nullptr) return;
+  const RelaxedCapture relaxed(driver_);
+  check(driver_, driver_.library_unload(library.mapped()), "unload a kernel");
+}
+
+bool Session::is_capturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver_.stream_is_capturing(stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 CUmemoryPool Session::workspace_pool(CUdevice device) {
   const std::lock_guard lock(mutex_);
   CUmemoryPool& pool = devices_.at(device).pool;

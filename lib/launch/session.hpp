@@ -31,6 +31,10 @@ class Session {
   // memory in clusters of that size. A kernel is known by the addresses of its image and name.
   CUkernel load_kernel(const char* image, const char* name, CUdevice device,
                        std::int64_t shared_bytes, std::int64_t cluster_size);
+  // Frees the image's kernels, once their launches have ended. No graph may hold one.
+  void unload(const char* image);
+
+  bool is_capturing(CUstream stream) const;
 
   CUmemoryPool workspace_pool(CUdevice device);
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.fusion.device import Device
+
 PROGRAM = """
 import sys, numpy as np
 from tests.fusion.device import Device
@@ -75,3 +77,17 @@ def test_threads_compile_and_run_at_once(emulator):
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(work, range(1, 13)))
+
+
+def test_a_handle_drops_old_expressions_and_finds_them_again(library):
+    device, x = Device(library, "emulator"), np.ones(8, "f4")
+
+    def resident_megabytes_after(numbers):
+        for number in numbers:
+            device.evaluate(f"x{number} = x{number} * 1", **{f"x{number}": x})
+        return int(Path("/proc/self/statm").read_text().split()[1]) / 256
+
+    assert (device.compute("x * 5.5", x=x) == 5.5).all()
+    full = resident_megabytes_after(range(2100))
+    assert resident_megabytes_after(range(2100, 4200)) - full < 2
+    assert (device.compute("x * 5.5", x=x) == 5.5).all()

@@ -79,10 +79,16 @@ Value divide_integers(Op op, const Value& a, const Value& b, Type type) {
   return select(b == 0, a.like(0), select(negates, a.like(0) - a, result));
 }
 
+Value copy_sign(const Value& magnitude, const Value& sign) {
+  return sign.writer->call(sign.type, fmt::format("llvm.copysign.{}", intrinsic_suffix(sign)),
+                           {magnitude, sign});
+}
+
 Value real_quotient(const Value& a, const Value& b) {
   const Value multiple = ir::binary("fsub", a, libdevice("fmod", {a, b}));
   const Value by_zero = ir::compare("fcmp oeq", b, b.like(0));
-  return libdevice("rint", {ir::binary("fdiv", select(by_zero, a, multiple), b)});
+  // The subtraction gives +0 whatever the dividend's sign.
+  return libdevice("rint", {ir::binary("fdiv", select(by_zero, a, copy_sign(multiple, a)), b)});
 }
 
 // A negative exponent gives the reciprocal, truncated.
@@ -145,6 +151,8 @@ Value compute_real(const Node& node, const Values& arguments, Precision precisio
       return a.writer->emit(a.type, "fneg " + a.typed());
     case Op::absolute:
       return a.writer->call(a.type, fmt::format("llvm.fabs.{}", intrinsic_suffix(a)), arguments);
+    case Op::copy_sign:
+      return copy_sign(a, b);
     case Op::sigmoid: {
       const Value exponential = is_fast ? fast_exp(-std::numbers::log2e)
                                         : libdevice("exp", {basic("fsub", a.like(0), a)});
@@ -233,7 +241,12 @@ Value extreme(Op op, const Value& a, const Value& b, Type type) {
     return a.writer->call(a.type, is_minimum ? "llvm.minimum.f32" : "llvm.maximum.f32", {a, b});
   }
   const Value wins = is_minimum ? is_less(a, b, type) : is_less(b, a, type);
-  return select(type.is_real() ? wins | ir::compare("fcmp uno", a, a) : wins, a, b);
+  if (!type.is_real()) return select(wins, a, b);
+  // As in f32, -0 counts as less than +0.
+  const Value is_negative = ir::cast("bitcast", a, "i64") < 0;
+  const Value wins_tie =
+      ir::compare("fcmp oeq", a, b) & (is_minimum ? is_negative : is_negative ^ 1);
+  return select(wins | wins_tie | ir::compare("fcmp uno", a, a), a, b);
 }
 
 Value compute(ir::Writer& writer, const Program& program, const Node& node, const Values& arguments,

@@ -52,6 +52,13 @@ NodeId absolute(Graph& graph, const Function&, const Arguments& call) {
   return has_sign ? graph.add({Op::absolute, type, call.values}) : call.values[0];
 }
 
+// An integer is left as it is, since only a real zero has a sign to set.
+NodeId copy_sign(Graph& graph, const Function&, const Arguments& call) {
+  const Type type = graph.type(call.values[0]);
+  if (!type.is_real()) return call.values[0];
+  return graph.add({Op::copy_sign, type, {call.values[0], graph.convert(call.values[1], type)}});
+}
+
 NodeId sigmoid(Graph& graph, const Function&, const Arguments& call) {
   const NodeId value = graph.to_real(call.values[0]);
   return graph.add({Op::sigmoid, graph.type(value), {value}});
@@ -158,7 +165,8 @@ constexpr Function table[] = {
     built("fmod", 2, binary<Op::remainder>),
     built("_quotient", 2, binary<Op::quotient>),
     defined("_floors", 2, "r = fmod(a, b); (r != 0) & (r == r) & ((r < 0) != (b < 0))"),
-    defined("mod", 2, "r = fmod(a, b); where(_floors(a, b), r + b, r)"),
+    built("_copysign", 2, copy_sign),
+    defined("mod", 2, "r = fmod(a, b); _copysign(where(_floors(a, b), r + b, r), b)"),
     defined("floor_divide", 2, "q = _quotient(a, b); q - _like(_floors(a, b), q)"),
     built("where", 3, where),
     defined("clip", 3, "minimum(maximum(a, b), c)"),
@@ -196,10 +204,12 @@ constexpr Function table[] = {
     defined("sig2", 1, "1 / (1 + exp2(-_real(a)))"),
     defined("tanh2", 1, "tanh(_real(a) * 0.6931471805599453)"),
     defined("relu", 1, "maximum(a, 0)"),
-    defined("silu", 1, "a * sigmoid(a)"),
+    // The sigmoid is 0 below -1000 in every type, and the factor stops there so that -inf gives 0.
+    defined("silu", 1, "maximum(_real(a), -1000) * sigmoid(a)"),
     // 0.5 x (1 + tanh(u)) = x sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
     defined("gelu", 1,
-            "x = _real(a); x * sigmoid(x * (x * x * 0.07135481627260025 + 1.5957691216057308))"),
+            "x = _real(a); maximum(x, -1000) *"
+            "sigmoid(x * (x * x * 0.07135481627260025 + 1.5957691216057308))"),
 
     built("_real", 1, to_real),
     built("_like", 2, cast_like),

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "lib/fusion/scalar_limits.hpp"
+
 namespace warpwright::fusion {
 namespace {
 
@@ -95,16 +97,23 @@ NodeId Graph::random_bits() {
   return add({.op = Op::random, .type = {WW_TYPE_U32}, .immediate = draws_++}, {Kind::serial});
 }
 
-bool Graph::fits(NodeId id, Type to) const {
-  const auto value = integer_literal(id);
-  if (!value || !to.is_integer()) return true;
-  const int bits = 8 * to.info().bytes;
-  if (to.is(Category::unsigned_integer)) return *value >= 0 && (bits == 64 || *value >> bits == 0);
-  return *value >> (bits - 1) == 0 || *value >> (bits - 1) == -1;
+// A literal is checked now, and what depends on scalars at each call.
+void Graph::require_fit(NodeId id, Type to) {
+  if (type(id) != Type{WW_TYPE_I64, true} || to == type(id) || to.is(Category::boolean)) return;
+  const ww_type code = to.is_real() ? WW_TYPE_I64 : to.code;
+  if (const auto value = integer_literal(id)) {
+    if (!fits(*value, Type{code}.info())) reject(*value, " does not fit in ", to.info().name);
+    return;
+  }
+  if (code == WW_TYPE_I64 && (*this)[id].op == Op::scalar) return;
+  if (!scalar_steps_.require_fit(draft_, id, code) && code != WW_TYPE_I64) {
+    reject("this integer is chosen on the device, and may not fit in ", to.info().name,
+           "; cast it with i64() first");
+  }
 }
 
 NodeId Graph::convert(NodeId id, Type to) {
-  if (!fits(id, to)) reject((*this)[id].immediate, " does not fit in ", to.info().name);
+  require_fit(id, to);
   if (!to.is_real()) id = settle(id);
   return type(id) == to ? id : add({Op::convert, to, {id}});
 }
@@ -202,7 +211,8 @@ NodeId Graph::compare(Op op, NodeId a, NodeId b) {
   if (type(a).is_integer() && type(b).is_integer()) {
     // Integers compare by value, even where no type holds both.
     const auto may_exceed = [&](NodeId id) {
-      return type(id).is_weak && !(integer_literal(id) && fits(id, common));
+      const auto value = integer_literal(id);
+      return type(id).is_weak && !(value && fits(*value, common.info()));
     };
     if (common.is_real() || may_exceed(a) || may_exceed(b)) return add({op, {}, {a, b}});
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "generator/fusion/language/program.hpp"
+#include "generator/fusion/language/scalar_steps.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::fusion {
@@ -60,12 +61,13 @@ class Graph {
 
  private:
   int add_view(const Signature::View& view);
-  bool fits(NodeId id, Type to) const;
+  void require_fit(NodeId id, Type to);
   std::optional<NodeId> fold(Op op, std::int64_t a, std::int64_t b);
   NodeId power(NodeId base, NodeId exponent);
 
   Program draft_;
   std::map<Node, NodeId> known_;
+  ScalarSteps scalar_steps_;
   std::int64_t draws_ = 0;
 };
 

@@ -108,7 +108,9 @@ Program finish(Program draft) {
   if (draft.outputs.empty()) {
     runtime::fail(WW_ERROR_INVALID_ARGUMENT, "the expression assigns to none of its tensors");
   }
-  Program program{.signature = {.operands = draft.signature.operands}};
+  Program program{.signature = {.operands = draft.signature.operands,
+                                .scalar_steps = draft.signature.scalar_steps,
+                                .scalar_limits = draft.signature.scalar_limits}};
   Signature& signature = program.signature;
   const std::vector<bool> needed = find_needed(draft);
   std::vector<NodeId> new_ids(needed.size());

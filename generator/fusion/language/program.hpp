@@ -43,6 +43,7 @@ enum class Op : std::uint8_t {
   maximum,
   negate,
   absolute,
+  copy_sign,
   bit_and,
   bit_or,
   bit_xor,

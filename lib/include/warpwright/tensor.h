@@ -66,8 +66,8 @@ WW_API ww_status ww_one_hot(ww_handle* handle, const ww_tensor* indices, int32_t
 
 typedef enum ww_operand_kind {
   WW_OPERAND_TENSOR = 0,
-  WW_OPERAND_REAL = 1, /* A number on the host. Like a literal, it adapts to a tensor's type. */
-  WW_OPERAND_INTEGER = 2
+  WW_OPERAND_REAL = 1,   /* A number on the host. Like a literal, it adapts to a tensor's type. */
+  WW_OPERAND_INTEGER = 2 /* Likewise. A call is refused if it does not fit in that type. */
 } ww_operand_kind;
 
 /* What a name in an expression stands for. The tensors that it assigns to are its outputs. */
