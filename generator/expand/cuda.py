@@ -66,7 +66,7 @@ class CudaSource:
         defines = [f"#define {name} {value}" for name, value in macros.items()]
         entry = kernel.entry or kernel.name
         checks = _checks(entry, signature, _place_of(entry, body))
-        parts = [_PARAMETERS.read_text(), *defines, *_with_places(body), *checks]
+        parts = [_PARAMETERS.read_text(), *defines, *with_places(body), *checks]
         self.text = "".join(f"{part}\n" for part in parts)
         texts = [*defines, *(line.text for line in body), entry]
         texts += (header.text for header in self.headers.values())
@@ -115,7 +115,7 @@ def _macros(context: Mapping[str, object]) -> dict[str, str]:
     return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in context.items()}
 
 
-def _with_places(lines: Sequence[Line]) -> Iterator[str]:
+def with_places(lines: Sequence[Line]) -> Iterator[str]:
     expected, is_continued = ("", 0), False
     for text, file, number in lines:
         if (file, number) != expected and not is_continued:

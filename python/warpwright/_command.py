@@ -1,7 +1,6 @@
-"""Runs the programs that come with the package, and the CUDA Toolkit's."""
+"""Runs the `warpwright` command that comes with the package."""
 
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 
 PREFIX = Path(__file__).absolute().parent
 COMMAND = PREFIX / "bin/warpwright"
+_MISSING = 3  # Its exit status.
 
 
 def environment() -> dict[str, str]:
@@ -16,32 +16,26 @@ def environment() -> dict[str, str]:
     return {"WARPWRIGHT_PYTHON": sys.executable, **os.environ}
 
 
-def toolkit_program(name: str) -> Path:
-    """Looks where `warpwright generate` does."""
-    if home := os.environ.get("CUDA_HOME"):
-        folders = [f"{home}/bin"]
-    else:
-        toolkits = filter(None, [os.environ.get("CUDA_PATH"), "/usr/local/cuda"])
-        folders = [*os.get_exec_path(), *(f"{toolkit}/bin" for toolkit in toolkits)]
-    if found := shutil.which(name, path=os.pathsep.join(folders)):
-        return Path(found)
-    raise FileNotFoundError(
-        f"this needs '{name}' from the CUDA Toolkit, which is not in {', '.join(folders)}; "
-        "install release 12.8 or later, or set CUDA_HOME to where it is"
-    )
-
-
 def run(
     words: Sequence[str | Path],
     failure: type[Exception],
+    missing: type[Exception] | None = None,
     folder: Path | None = None,
     variables: Mapping[str, str] = {},
 ) -> str:
-    """Gives the program's output, or raises `failure` with its complaint."""
+    """Gives the command's output, or raises `failure` with its complaint.
+
+    `missing`, if given, is raised instead when a tool or the GPU is missing.
+    """
     result = subprocess.run(
-        words, cwd=folder, env=environment() | dict(variables), capture_output=True, text=True
+        [COMMAND, *words],
+        cwd=folder,
+        env=environment() | dict(variables),
+        capture_output=True,
+        text=True,
     )
     if result.returncode != 0:
         complaint = (result.stderr or result.stdout).strip()
-        raise failure(complaint or f"{words[0]} ended with status {result.returncode}")
+        kind = missing if missing and result.returncode == _MISSING else failure
+        raise kind(complaint or f"warpwright ended with status {result.returncode}")
     return result.stdout

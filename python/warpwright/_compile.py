@@ -1,20 +1,20 @@
-"""Compiles SASS and PTX text, through a cache on disk."""
+"""Compiles CUDA C++, PTX and SASS text, with the generator's stages and through its cache."""
 
-import contextlib
-import hashlib
 import importlib
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from . import _command, _native
 from ._kernel import Format, Module, read_signatures
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+_TEMPLATES = _command.PREFIX / "share/warpwright/sass_templates"
 _TARGET = re.compile(r"^[ \t]*\.target[ \t]+(sm_(\d+)([af]?))\b", re.MULTILINE)
 
 
@@ -30,7 +30,7 @@ def compile(
     format: Format = "cubin",
     keep: str | os.PathLike[str] | None = None,
 ) -> Module:
-    """Compiles SASS or PTX. With `parameters`, the source is a Jinja2 template.
+    """Compiles CUDA C++, PTX or SASS. With `parameters`, the source is a Jinja2 template.
 
     `gpu` is a model such as "h100" or an architecture such as "sm_90a"; by default it is the
     thread's current device. The folder `keep` gets the file of each stage.
@@ -49,6 +49,8 @@ def compile(
             target = _agree(source, language, target)
             (folder / f"kernel.{language}").write_text(source)
             was_cached = _build(folder, language, target, format)
+            if language == "cu":
+                language, source = "ptx", (folder / "kernel.ptx").read_text()
             image = (folder / f"kernel.{format}").read_bytes()
         finally:
             if keep is not None:
@@ -69,88 +71,88 @@ def _architecture(gpu: str | None) -> str:
 
 
 def _language(source: str) -> str:
-    return "ptx" if re.search(r"^\s*\.(version|entry|visible)\b", source, re.MULTILINE) else "sass"
+    if re.search(r"^\s*\.kernel\b", source, re.MULTILINE):
+        return "sass"
+    if re.search(r"^\s*\.(version|entry|visible)\b", source, re.MULTILINE):
+        return "ptx"
+    return "cu" if re.search(r"\b__global__\b", source) else "sass"
 
 
 def _agree(source: str, language: str, target: str) -> str:
     """ptxas judges PTX's own .target, but SASS is for that one alone."""
     declared = _TARGET.search(source)
-    if language == "ptx" or not declared:
+    if language != "sass" or not declared:
         return target
     if declared[2] != target.removeprefix("sm_").rstrip("af"):
         raise CompileError(f"the source is SASS for {declared[1]}, but the GPU is {target}")
     return declared[1]
 
 
+def _expander(module: str) -> Any:
+    return importlib.import_module(f".share.warpwright.generator.expand.{module}", __package__)
+
+
 def _render(template: str, parameters: Mapping[str, object], target: str, folder: Path) -> str:
     """With the generator's own filters, and with its families' macros to import."""
-    errors, family, render, signature = (
-        importlib.import_module(f".share.warpwright.generator.expand.{name}", __package__)
-        for name in ("errors", "family", "render", "signature")
-    )
     language = _language(template)
     name = f"kernel.{language}.j2"
     (folder / name).write_text(template)
-    renderer = render.Renderer([folder, _command.PREFIX / "share/warpwright/sass_templates"])
-    kernel = family.Kernel("kernel", name, target, {"target": target, **parameters})
+    renderer = _expander("render").Renderer([folder, _TEMPLATES])
+    kernel = _expander("family").Kernel("kernel", name, target, {"target": target, **parameters})
     described = ", ".join(f"{key}={value!r}" for key, value in parameters.items()) or "kernel"
     try:
-        header = signature.Signature("kernel", target, language, {})
-        return str(renderer.render(kernel, header, described))
-    except errors.InputError as error:
+        header = _expander("signature").Signature("kernel", target, language, {})
+        if language != "cu":
+            return str(renderer.render(kernel, header, described))
+        lines = renderer.lines(kernel, header, described)
+        return "\n".join(_expander("cuda").with_places(lines)) + "\n"
+    except _expander("errors").InputError as error:
         raise CompileError(error.report()) from None
+
+
+def _headers(source: str, target: str) -> dict[str, str]:
+    """The texts of the kit's headers that the source includes, by name."""
+    kernel = _expander("family").Kernel("kernel", "kernel.cu", target)
+    signature = _expander("signature").Signature("kernel", target, "cu", {})
+    line = _expander("render").Line
+    lines = [line(text, "kernel.cu", number) for number, text in enumerate(source.split("\n"), 1)]
+    try:
+        found = _expander("cuda").CudaSource(kernel, signature, lines, [_TEMPLATES]).headers
+    except _expander("errors").InputError as error:
+        raise CompileError(error.report()) from None
+    return {name: header.text for name, header in found.items()}
 
 
 def _build(folder: Path, language: str, target: str, format: Format) -> bool:
     """Makes kernel.<format> in the folder. Tells whether the cache had the cubin."""
-    if format == "ptx":
-        if language != "ptx":
+    if format == "ptx" and language != "cu":
+        if language == "sass":
             raise ValueError("format is 'ptx', but the source is SASS, which cannot become PTX")
         return False
-    words: list[str | Path] = (
-        [_command.toolkit_program("ptxas"), f"--gpu-name={target}"]
-        if language == "ptx"
-        else [_command.COMMAND, "asm"]
-    )
-    words += [f"kernel.{language}", "-o", "kernel.cubin"]
-    tool = os.stat(words[0])
-    source = (folder / f"kernel.{language}").read_text()
-    key = repr((words, tool.st_size, tool.st_mtime_ns, source)).encode()
-    cubin = _read_cache(key)
-    if cubin is None:
-        _command.run(words, CompileError, folder)
-        _write_cache(key, (folder / "kernel.cubin").read_bytes())
-    else:
-        (folder / "kernel.cubin").write_bytes(cubin)
-    if format == "fatbin":
-        number = target.removeprefix("sm_")
-        images = [f"--image3=kind=elf,sm={number},file=kernel.cubin"]
-        if language == "ptx":
-            images.append(f"--image3=kind=ptx,sm={number},file=kernel.ptx")
-        packer = _command.toolkit_program("fatbinary")
-        _command.run([packer, "--64", "--create=kernel.fatbin", *images], CompileError, folder)
-    return cubin is not None
+    name = f"kernel.{language}"
+    files = {f"sources/{name}": (folder / name).read_text()}
+    images = [] if format == "ptx" else [target]
+    if format == "fatbin" and language != "sass":
+        images.append(target.replace("sm_", "compute_"))
+    kernel = {"name": "kernel", "source": name, "variant": "kernel", "images": images}
+    if language == "cu":
+        headers = _headers(files[f"sources/{name}"], target)
+        files |= {f"sources/include/{header}": text for header, text in headers.items()}
+        kernel |= {"flags": [f"-arch={target}"], "headers": [*headers]}
+    files["catalog.json"] = json.dumps({"name": "kernel", "variants": [], "kernels": [kernel]})
 
-
-def _cache_entry(key: bytes) -> Path:
-    """In the generator's cache. An entry is a checksum, and then the cubin."""
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    folder = Path(os.environ.get("WARPWRIGHT_CACHE") or caches / "warpwright/kernels")
-    return folder / "python" / hashlib.sha256(key).hexdigest()
-
-
-def _read_cache(key: bytes) -> bytes | None:
-    try:
-        entry = _cache_entry(key).read_bytes()
-    except OSError:
-        return None
-    checksum, cubin = entry[:32], entry[32:]
-    return cubin if checksum == hashlib.sha256(key + cubin).digest() else None
-
-
-def _write_cache(key: bytes, cubin: bytes) -> None:
-    # A reader that meets half an entry sees a wrong checksum, and compiles for itself.
-    with contextlib.suppress(OSError):
-        entry = _cache_entry(key)
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.write_bytes(hashlib.sha256(key + cubin).digest() + cubin)
+    with tempfile.TemporaryDirectory(prefix="warpwright-") as scratch:
+        for path, text in files.items():
+            Path(scratch, "expanded", path).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, "expanded", path).write_text(text)
+        last_stage = "fatbin" if format == "fatbin" else "compile"
+        words = ["generate", "expanded", "-o", "made", "--stop-after", last_stage, "--json"]
+        summary = json.loads(_command.run(words, CompileError, FileNotFoundError, Path(scratch)))
+        for made, kept in [
+            ("cubins/kernel.ptx", "kernel.ptx"),
+            (f"cubins/kernel.{target}.cubin", "kernel.cubin"),
+            ("fatbins/kernel.fatbin", "kernel.fatbin"),
+        ]:
+            if (file := Path(scratch, "made", made)).exists():
+                shutil.copyfile(file, folder / kept)
+    return bool(summary["cached_cubins"])

@@ -37,9 +37,19 @@ class Module(Mapping[str, "Kernel"]):
     was_cached: bool
 
     def __getitem__(self, name: str) -> "Kernel":
-        if name not in self.signatures:
+        if name in self.signatures:
+            return Kernel(self, name)
+        # A C++ function's symbol has each part of its name after that part's length.
+        parts = "".join(f"{len(part)}{part}" for part in name.split("::"))
+        mangled = re.compile(
+            f"_ZN{re.escape(parts)}[EI]" if "::" in name else f"_Z{re.escape(parts)}"
+        )
+        found = [symbol for symbol in self.signatures if mangled.match(symbol)]
+        if len(found) > 1:
+            raise KeyError(f"'{name}' is several kernels, so name one of {', '.join(found)}")
+        if not found:
             raise KeyError(f"there is no kernel '{name}', only {', '.join(self.signatures)}")
-        return Kernel(self, name)
+        return Kernel(self, found[0])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.signatures)

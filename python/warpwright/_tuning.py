@@ -39,7 +39,7 @@ def tune(
         for shapes in sorted(Path(folder).glob("shapes*.csv")):
             operation = Path(shapes.stem).suffix.lstrip(".") or "gemm"
             words = ["tune", operation, "--shapes", str(shapes), "-o", str(output), *budget]
-            _command.run([_command.COMMAND, *words], RuntimeError, variables=variables)
+            _command.run(words, RuntimeError, variables=variables)
     if output.exists():
         load_tuning(output)
 

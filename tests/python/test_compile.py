@@ -31,6 +31,13 @@ FILL = """
 }
 """
 
+TOTAL = """#include "common/reduce.cuh"
+__global__ void total(const float* x, float factor, float* out) {
+  const float sum = kit::warp_sum(x[threadIdx.x]);
+  if (threadIdx.x == 0) *out = factor * sum + {{ offset }};
+}
+"""
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
@@ -56,6 +63,31 @@ def test_a_ptx_template_runs(format, tmp_path):
     assert "[%to+8]" in (tmp_path / "stages/kernel.ptx").read_text()
 
 
+@pytest.mark.parametrize("format", ["cubin", "fatbin"])
+def test_cuda_runs_with_the_kit(format, tmp_path):
+    module = ww.compile(TOTAL, {"offset": 2}, format=format, keep=tmp_path / "stages")
+    x, total = ww.to_device(np.arange(32, dtype=np.float32)), ww.empty(1, "f32")
+    module["total"](x, 0.5, total, grid=1, block=32)
+    assert total.get()[0] == 0.5 * 496 + 2
+    assert ".entry" in (tmp_path / "stages/kernel.ptx").read_text()
+    assert ww.compile(TOTAL, {"offset": 2}).was_cached
+
+
+def test_cuda_kernels_are_found_by_their_names_in_the_source():
+    source = """
+    extern "C" __global__ void plain(int) {}
+    namespace mine { __global__ void inner(int, int) {} }
+    __global__ void twice(int) {}
+    __global__ void twice(float) {}"""
+    module = ww.compile(source, format="ptx")
+    assert [len(module.signatures[module[name].name]) for name in ("plain", "mine::inner")] == [
+        1,
+        2,
+    ]
+    with pytest.raises(KeyError, match="several kernels"):
+        module["twice"]
+
+
 @pytest.mark.emulator
 def test_host_arrays_are_written_and_faults_reported():
     scale, x = ww.compile(SCALE)["scale"], np.ones(4, np.float32)
@@ -77,7 +109,7 @@ def test_the_cache_is_used_and_mended(cache):
     first = ww.compile(SCALE)
     assert not first.was_cached
     assert ww.compile(SCALE).was_cached
-    (entry,) = cache.glob("python/*")
+    (entry,) = cache.glob("*/*")
     entry.write_bytes(entry.read_bytes()[:-1])
     again = ww.compile(SCALE)
     assert not again.was_cached
@@ -94,8 +126,9 @@ def test_the_cache_is_used_and_mended(cache):
         (SCALE, {"format": "ptx"}, "cannot become PTX"),
         (FILL, {"parameters": {}}, "kernel.ptx.j2:14: error: .*Undefined"),
         (FILL.replace("add.", "odd."), {"parameters": {"count": 1}}, "(?s)kernel.ptx.*odd"),
+        (TOTAL, {"parameters": {"offset": "oops"}}, "kernel.cu.j2:4: error: .*oops"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_sources(source, options, message):
     with pytest.raises(ValueError, match=message):
