@@ -6,9 +6,11 @@
 
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 #include <random>
 
+#include "python/native/autograd.hpp"
 #include "python/native/module.hpp"
 
 namespace warpwright::python {
@@ -64,10 +66,14 @@ nb::object libraries() {
 }
 
 // PyTorch negates some views lazily, and DLPack does not tell.
-bool is_negated(nb::handle array) {
+bool is_negated(nb::handle tensor) {
   static const nb::handle method = PyUnicode_InternFromString("is_neg");
-  const nb::object function = nb::getattr(array.type(), method, nb::none());
-  return !function.is_none() && function(array).is(nb::handle(Py_True));
+  return nb::getattr(tensor.type(), method)(tensor).is(nb::handle(Py_True));
+}
+
+void refuse_copy(std::string_view name, const View& view) {
+  if (!view.is_copy) return;
+  wrong_value(name, " may be written, but its library lends only a copy of it");
 }
 
 bool is_number(nb::handle value) {
@@ -106,7 +112,9 @@ Call::Call(nb::handle stream) : stream_is_chosen_(!stream.is_none()) {
 }
 
 const View& Call::input(std::string_view name, nb::handle array) {
-  return borrow(name, array, false);
+  const Operand& operand = borrow(name, array, false);
+  if (operand.tensor) refuse_derivatives(name, array);
+  return operand;
 }
 
 const View* Call::optional_input(std::string_view name, nb::handle array) {
@@ -115,13 +123,17 @@ const View* Call::optional_input(std::string_view name, nb::handle array) {
 
 const View& Call::argument(std::string_view name, nb::handle array) {
   Operand& operand = borrow(name, array, false);
+  if (!operand.read_only) refuse_copy(name, operand);
   operand.written = !operand.read_only;
   return operand;
 }
 
 const View& Call::output(std::string_view name, nb::handle array) {
-  const View& view = borrow(name, array, true);
+  Operand& view = borrow(name, array, true);
   if (view.read_only) wrong_value(name, " is read-only");
+  refuse_copy(name, view);
+  view.is_versioned = view.tensor && !array.is(allocated_);
+  if (view.is_versioned) refuse_derivatives(name, array);
   for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
     if (view.shape[axis] > 1 && view.strides[axis] == 0 && view.size() != 0) {
       wrong_value(name, " has the strides ", to_text(view.strides),
@@ -134,10 +146,11 @@ const View& Call::output(std::string_view name, nb::handle array) {
 Call::Operand& Call::borrow(std::string_view name, nb::handle array, bool written) {
   View view;
   bool must_wait = !stream_is_chosen_;
+  const bool is_tensor = is_torch_tensor(array);
   if (nb::isinstance<View>(array)) {
     view = nb::cast<const View&>(array);
     view.owner = nb::borrow(array);
-  } else if (is_negated(array)) {
+  } else if (is_tensor && is_negated(array)) {
     wrong_value(name, " is a lazily negated view; pass ", name, ".resolve_neg()");
   } else if (const ExchangeApi* api = exchange_api(array)) {
     view = view_through(*api, array, name);
@@ -164,6 +177,7 @@ Call::Operand& Call::borrow(std::string_view name, nb::handle array, bool writte
   operand.name = name;
   operand.given_address = view.address;
   operand.written = written;
+  if (is_tensor) operand.tensor = nb::borrow(array);
   static_cast<View&>(operand) = std::move(view);
   operand.device == host ? copy_in(operand) : follow_stream(operand, must_wait);
   return operand;
@@ -206,10 +220,12 @@ int Call::device() const {
   return named == host ? current_device() : named;
 }
 
-nb::object Call::allocate(const Extents& shape, const char* dtype) const {
+nb::object Call::allocate(const Extents& shape, const char* dtype) {
   if (operands_.empty()) wrong_type("no argument is an array, so the output must be given");
-  return libraries().attr("allocate")(first_array_, to_tuple(shape), dtype,
-                                      operands_.front().device);
+  nb::object array =
+      libraries().attr("allocate")(first_array_, to_tuple(shape), dtype, operands_.front().device);
+  allocated_ = array;
+  return array;
 }
 
 nb::object Call::deliver(nb::object allocated) const {
@@ -217,20 +233,51 @@ nb::object Call::deliver(nb::object allocated) const {
   return libraries().attr("deliver")(first_array_, allocated);
 }
 
-void* Call::workspace(const std::function<std::size_t(ww_handle*)>& count, std::size_t& bytes) {
-  if (stream_is_chosen_ || has_hidden_streams_ || !stream_) return nullptr;
+std::size_t Call::planned_bytes(const Planner& plan, std::optional<std::size_t> limit) const {
+  const ww_plan_options options{.size = sizeof options,
+                                .workspace_limit = limit.value_or(0),
+                                .limit_workspace = limit.has_value()};
   ww_handle* const library = handle();
-  std::size_t needed = 0;
-  {
-    const nb::gil_scoped_release unlocked;
-    const OnDevice scope(device());
-    needed = count(library);
+  const nb::gil_scoped_release unlocked;
+  const OnDevice scope(device());
+  ww_plan* planned = nullptr;
+  const ww_status status = plan(library, &options, &planned);
+  if (status == WW_ERROR_UNSUPPORTED && limit) {
+    throw runtime::StatusError(WW_ERROR_OUT_OF_MEMORY,
+                               concat("there is no room for a workspace of ", 2 * *limit,
+                                      " bytes, and no variant does with half of that"));
   }
+  check(status);
+  const std::size_t bytes = ww_plan_workspace_bytes(planned);
+  ww_plan_destroy(planned);
+  return bytes;
+}
+
+void* Call::workspace(const Planner& plan, std::size_t& bytes) {
+  if (has_hidden_streams_) return nullptr;
+  std::size_t needed = planned_bytes(plan, std::nullopt);
   if (needed == 0) return nullptr;
-  const nb::object array = libraries().attr("workspace")(first_array_, needed, device(), *stream_);
-  if (array.is_none()) return nullptr;
-  bytes = needed;
-  return output("workspace", array).data();
+  const nb::object allocate = libraries().attr("workspace_allocator")(
+      first_array_, operands_.front().device, stream_, stream_is_chosen_);
+  if (allocate.is_none()) return nullptr;
+  for (; needed > 0; needed = planned_bytes(plan, needed / 2)) {
+    const nb::object array = allocate(needed);
+    if (array.is_none()) continue;
+    bytes = needed;
+    return borrow("workspace", array, false).data();  // Nobody wants its contents back.
+  }
+  // Only a workspace that is given limits the runtime's choice. This one has no bytes to touch.
+  bytes = 0;
+  return reinterpret_cast<void*>(Address{256});
+}
+
+nb::object Call::draw(bool may_stay_on_device) const {
+  for (const Operand& operand : operands_) {
+    if (!operand.tensor) continue;
+    const bool stays = may_stay_on_device && !stream_is_chosen_ && operand.device != host;
+    return libraries().attr("draw")(operand.tensor, stays);
+  }
+  return nb::none();
 }
 
 runtime::Footprint Call::Operand::footprint() const {
@@ -273,6 +320,9 @@ void Call::require_apart(const View& written, const View* in_place) const {
 void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
   ww_handle* const library = handle();
   CUstream stream = as_stream(stream_.value_or(0));
+  for (const Operand& operand : operands_) {
+    if (operand.is_versioned) mark_written(operand.tensor);
+  }
   const nb::gil_scoped_release unlocked;
   const OnDevice scope(device());
   check(work(library, stream));
@@ -301,6 +351,10 @@ void set_factor(Call& call, const char* name, nb::handle given, float& value,
   pointer = static_cast<const float*>(view.data());
 }
 
+std::int32_t alignment_of(const void* pointer) {
+  return 1 << std::countr_zero(reinterpret_cast<Address>(pointer) | 16);
+}
+
 void set_random(Call& call, nb::handle seed, nb::handle offset, std::uint64_t& seed_value,
                 std::uint64_t& offset_value, const std::uint64_t*& offset_pointer) {
   const auto to_word = [](const char* name, nb::handle given) {
@@ -312,12 +366,16 @@ void set_random(Call& call, nb::handle seed, nb::handle offset, std::uint64_t& s
   // Processes that were forked from one parent must not share their draws.
   static const std::uint64_t entropy = std::uint64_t{std::random_device()()} << 32;
   static std::uint64_t calls = 0;
-  seed_value = seed.is_none() ? (entropy ^ std::uint64_t(getpid()) << 40) + calls++
-                              : to_word("random_seed", seed);
-  if (is_number(offset)) {
-    offset_value = to_word("random_offset", offset);
+  const bool is_on_host = is_number(offset);
+  if (is_on_host) offset_value = to_word("random_offset", offset);
+  const nb::object drawn = seed.is_none() ? call.draw(is_on_host) : nb::borrow(seed);
+  if (seed.is_none() && is_torch_tensor(drawn)) {  // The kernel adds it to the offset.
+    offset_pointer = static_cast<const std::uint64_t*>(call.input("random_seed", drawn).data());
     return;
   }
+  seed_value = drawn.is_none() ? (entropy ^ std::uint64_t(getpid()) << 40) + calls++
+                               : to_word("random_seed", drawn);
+  if (is_on_host) return;
   const View& view = call.input("random_offset", offset);
   if ((view.type != WW_TYPE_I64 && view.type != WW_TYPE_U64) || view.size() != 1) {
     wrong_type("random_offset has the type ", dtype_name(view.type), " and the shape ",

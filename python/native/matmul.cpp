@@ -115,6 +115,18 @@ class Product {
     take_batch_axis(desc);
   }
 
+  // The plan that ww_gemm() would choose for the first call.
+  ww_status plan(ww_handle* library, ww_gemm_desc desc, const ww_gemm_args& args,
+                 const ww_plan_options* options, ww_plan** made) const {
+    const bool reads_c = args.beta != 0 || args.beta_pointer != nullptr;
+    desc.align_a = alignment_of(views_[a]->data());
+    desc.align_b = alignment_of(views_[b]->data());
+    desc.align_c = reads_c ? alignment_of(views_[c]->data()) : 0;
+    desc.align_d = alignment_of(views_[d]->data());
+    desc.align_bias = alignment_of(args.bias);
+    return ww_gemm_plan(library, &desc, options, made);
+  }
+
   // One call for each index of the batch axes that no single stride could describe.
   ww_status run(ww_handle* library, const ww_gemm_desc& desc, ww_gemm_args args,
                 CUstream stream) const {
@@ -352,6 +364,13 @@ nb::object matmul(nb::handle given_a, nb::handle given_b, nb::handle given_c, nb
   call.require_apart(result, addend);
 
   product.lay_out(desc, args);
+  // With an alpha of 0 the runtime drops the sum, and so plans another problem.
+  if (result.size() != 0 && (args.alpha != 0 || args.alpha_pointer != nullptr)) {
+    const auto plan = [&](ww_handle* library, const ww_plan_options* options, ww_plan** made) {
+      return product.plan(library, desc, args, options, made);
+    };
+    args.workspace = call.workspace(plan, args.workspace_bytes);
+  }
   call.run(
       [&](ww_handle* library, CUstream queue) { return product.run(library, desc, args, queue); });
   return allocates ? call.deliver(out) : out;

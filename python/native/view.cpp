@@ -98,7 +98,22 @@ void construct(View* place, Address address, std::string_view dtype, const Exten
   new (place) View{address, type, shape, steps, device, read_only, stream, std::move(owner)};
 }
 
+// nanobind reads no flag of DLPack 1.0 but the one for read-only arrays.
+bool holds_a_copy(nb::handle capsule) {
+  struct Header {
+    std::uint32_t major_version, minor_version;
+    void* context;
+    void* deleter;
+    std::uint64_t flags;
+  };
+  constexpr std::uint64_t is_copied = 2;
+  constexpr const char* label = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), label) == 0) return false;
+  return (static_cast<Header*>(PyCapsule_GetPointer(capsule.ptr(), label))->flags & is_copied) != 0;
+}
+
 View from_capsule(nb::handle capsule, std::optional<Address> stream, std::string_view name) {
+  const bool is_copy = holds_a_copy(capsule);
   // A capsule is used up by the first import that succeeds, and this one fails if it is read-only.
   nb::ndarray<> writable;
   const bool is_writable = nb::try_cast(capsule, writable, false);
@@ -113,6 +128,7 @@ View from_capsule(nb::handle capsule, std::optional<Address> stream, std::string
                       name);
   view.read_only = !is_writable;
   view.stream = stream;
+  view.is_copy = is_copy;
   view.owner = nb::capsule(new Readable(array),
                            [](void* held) noexcept { delete static_cast<Readable*>(held); });
   return view;

@@ -31,6 +31,7 @@ struct View {
   bool read_only = false;
   std::optional<Address> stream;  // Where its library queues work, if that is known.
   nb::object owner;
+  bool is_copy = false;  // Its library could not lend the array itself.
 
   void* data() const { return reinterpret_cast<void*>(address); }
   std::int64_t size() const;

@@ -1,8 +1,6 @@
 // Convolution and pooling. _windows.py has already matched the arrays' shapes and strides.
 #include <nanobind/stl/array.h>
 
-#include <bit>
-
 #include "python/native/call.hpp"
 #include "python/native/module.hpp"
 
@@ -15,23 +13,16 @@ using Numbers = std::array<std::int64_t, count>;
 
 void* data_of(const View* view) { return view != nullptr ? view->data() : nullptr; }
 
-std::int32_t alignment_of(const void* pointer) {
-  return 1 << std::countr_zero(reinterpret_cast<Address>(pointer) | 16);
-}
-
-// What ww_conv() would like to have for these arguments.
-std::size_t workspace_bytes(ww_handle* library, ww_conv_desc desc, const ww_conv_args& args) {
+// The plan that ww_conv() would choose for these arguments.
+ww_status plan_for(ww_handle* library, ww_conv_desc desc, const ww_conv_args& args,
+                   const ww_plan_options* options, ww_plan** plan) {
   desc.align_input = alignment_of(args.input);
   desc.align_filter = alignment_of(args.filter);
   desc.align_output_gradient = alignment_of(args.output_gradient);
   desc.align_addend = alignment_of(args.addend);
   desc.align_result = alignment_of(args.result);
   desc.align_bias = alignment_of(args.bias);
-  ww_plan* plan = nullptr;
-  check(ww_conv_plan(library, &desc, nullptr, &plan));
-  const std::size_t bytes = ww_plan_workspace_bytes(plan);
-  ww_plan_destroy(plan);
-  return bytes;
+  return ww_conv_plan(library, &desc, options, plan);
 }
 
 class Convolution {
@@ -48,7 +39,7 @@ class Convolution {
   void run(Call& call, int pass, int layout, const View* input, const View* filter,
            const View* output_gradient, const View* addend, const View* bias, const View& result,
            nb::handle given_alpha, nb::handle given_beta, nb::handle activation,
-           nb::handle precision, bool direct_only) const {
+           nb::handle precision, std::int32_t max_error_growth) const {
     ww_conv_desc desc = desc_;
     desc.pass = pass;
     desc.layout = layout;
@@ -58,7 +49,7 @@ class Convolution {
     desc.type_compute = precision_named(precision, type);
     desc.has_bias = bias != nullptr;
     desc.activation = activation_named(activation);
-    desc.direct_only = direct_only;
+    desc.max_error_growth = max_error_growth;
 
     ww_conv_args args =
         ww_conv_args_of(data_of(input), data_of(filter), data_of(output_gradient), result.data());
@@ -68,8 +59,10 @@ class Convolution {
     if (addend != nullptr) set_factor(call, "beta", given_beta, args.beta, args.beta_pointer);
     call.require_apart(result, addend);
     // It can be gigabytes, which the runtime's own pool would map anew after every wait.
-    const auto count = [&](ww_handle* library) { return workspace_bytes(library, desc, args); };
-    args.workspace = call.workspace(count, args.workspace_bytes);
+    const auto plan = [&](ww_handle* library, const ww_plan_options* options, ww_plan** made) {
+      return plan_for(library, desc, args, options, made);
+    };
+    args.workspace = call.workspace(plan, args.workspace_bytes);
     call.run([&](ww_handle* library, CUstream stream) {
       return ww_conv(library, &desc, &args, stream);
     });
@@ -123,7 +116,7 @@ void bind_windows(nb::module_& module) {
       .def("run", &Convolution::run, "call"_a, "which"_a, "layout"_a, "input"_a.none(),
            "filter"_a.none(), "output_gradient"_a.none(), "addend"_a.none(), "bias"_a.none(),
            "result"_a, "alpha"_a.none(), "beta"_a.none(), "activation"_a.none(),
-           "precision"_a.none(), "direct_only"_a);
+           "precision"_a.none(), "max_error_growth"_a);
   nb::class_<Pooling>(module, "Pooling")
       .def(nb::init<Numbers<5>, Four, Four, Four>())
       .def_ro("output", &Pooling::output)

@@ -5,8 +5,9 @@ A library is never imported for its own sake: whoever passes its arrays has done
 
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ from ._array import DLPACK_CUDA, LEGACY_STREAM, empty, stream_address
 from ._native import View
 from ._types import AnyArray, dtype_name, numpy_dtype
 
-__all__ = ["allocate", "deliver", "is_number", "permute", "stream_address", "view_of", "workspace"]
+__all__ = [
+    "allocate", "deliver", "draw", "is_number", "permute", "stream_address", "view_of",
+    "workspace_allocator",
+]  # fmt: skip
 
 HOST = -1
 _DLPACK_MANAGED = 13
@@ -31,7 +35,9 @@ def _library(kind: type) -> str:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real | np.bool_)
+    if isinstance(value, np.generic):  # The types of ml_dtypes are not registered as numbers.
+        return value.dtype.kind in "biuf" or type(value).__module__ == "ml_dtypes"
+    return isinstance(value, numbers.Real)
 
 
 def view_of(name: str, array: AnyArray, stream: int | None, written: bool) -> View:
@@ -42,7 +48,8 @@ def view_of(name: str, array: AnyArray, stream: int | None, written: bool) -> Vi
     if library == "jax" and written:
         raise TypeError(f"{name} is a JAX array, which cannot be changed")
     if hasattr(array, "__dlpack__"):
-        return _from_dlpack(name, array.detach() if library == "torch" else array, library, stream)
+        lent = array.detach() if library == "torch" else array
+        return _from_dlpack(name, lent, library, stream, written)
     if interface := getattr(array, "__cuda_array_interface__", None):
         return _from_cuda_interface(name, array, interface)
     raise TypeError(
@@ -51,7 +58,9 @@ def view_of(name: str, array: AnyArray, stream: int | None, written: bool) -> Vi
     )
 
 
-def _from_dlpack(name: str, array: AnyArray, library: str, stream: int | None) -> View:
+def _from_dlpack(
+    name: str, array: AnyArray, library: str, stream: int | None, written: bool
+) -> View:
     kind, device = array.__dlpack_device__()
     options = {}
     current = None
@@ -59,10 +68,17 @@ def _from_dlpack(name: str, array: AnyArray, library: str, stream: int | None) -
         current = _current_stream(library, device)
         stream = current if stream is None else stream
         options["stream"] = stream or LEGACY_STREAM  # The library makes it wait for the array.
-    try:
-        capsule = array.__dlpack__(**options, max_version=(1, 0))
-    except TypeError:  # From before DLPack 1.0.
-        capsule = array.__dlpack__(**options)
+    # PyTorch lends only the tensors of its current device.
+    is_guarded = library == "torch" and kind == DLPACK_CUDA
+    with sys.modules["torch"].cuda.device(device) if is_guarded else nullcontext():
+        try:
+            capsule = array.__dlpack__(
+                **options, max_version=(1, 0), **({"copy": False} if written else {})
+            )
+        except TypeError:  # From before DLPack 1.0.
+            capsule = array.__dlpack__(**options)
+        except BufferError as error:
+            raise ValueError(f"{name} cannot be used where it lies: {error}") from error
     return View._from_capsule(capsule, current, name)
 
 
@@ -116,11 +132,50 @@ def allocate(like: AnyArray, shape: tuple[int, ...], dtype: str, device: int) ->
     return np.empty(shape, numpy_dtype(dtype)) if device == HOST else empty(shape, dtype, device)
 
 
-def workspace(like: AnyArray, size: int, device: int, stream: int) -> AnyArray | None:
-    """`stream` is the one that `like`'s library is using."""
-    if _library(like.__class__) in ("torch", "cupy"):
-        return allocate(like, (size,), "uint8", device)
-    return None if stream else _array.allocate(size, "uint8", device, pooled=True)
+def workspace_allocator(
+    like: AnyArray, device: int, stream: int | None, is_chosen: bool
+) -> Callable[[int], AnyArray | None] | None:
+    """A function that gives bytes for work in `stream`, or None when memory has run out.
+
+    There is none if the library's cache could hand those bytes to another stream too early.
+    """
+    library = _library(like.__class__)
+    if library == "torch":
+        return partial(_torch_workspace, like, stream if is_chosen and device != HOST else None)
+    if device == HOST or (is_chosen if library == "cupy" else stream):
+        return None
+
+    def attempt(size: int) -> AnyArray | None:
+        try:
+            if library == "cupy":
+                return allocate(like, (size,), "uint8", device)
+            return _array.allocate(size, "uint8", device, pooled=True)
+        except MemoryError:
+            return None
+
+    return attempt
+
+
+def _torch_workspace(like: AnyArray, stream: int | None, size: int) -> AnyArray | None:
+    torch = sys.modules["torch"]
+    try:
+        if stream is None:
+            return like.new_empty(size, dtype=torch.uint8)
+        # The allocator reuses a block only in the stream that it was taken for.
+        cuda, device = torch.cuda, like.device
+        queue = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
+        with cuda.stream(queue):
+            return like.new_empty(size, dtype=torch.uint8)
+    except torch.cuda.OutOfMemoryError:
+        return None
+
+
+def draw(like: AnyArray, stays_on_device: bool) -> AnyArray | int:
+    """63 bits from PyTorch's generator for the tensor's device, or else from that for the CPU."""
+    device = like.device if stays_on_device else "cpu"
+    torch = sys.modules["torch"]
+    bits = torch.empty(1, dtype=torch.int64, device=device).random_()
+    return bits if stays_on_device else int(bits)
 
 
 def permute(allocated: AnyArray, axes: Sequence[int]) -> AnyArray:

@@ -101,7 +101,7 @@ class Convolution:
         beta: object,
         activation: str | None,
         precision: str | None,
-        direct_only: bool,
+        max_error_growth: int,
     ) -> None: ...
 
 class Pooling:

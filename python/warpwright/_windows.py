@@ -47,6 +47,7 @@ def conv(
     alpha: float | AnyArray = 1.0,
     beta: float | AnyArray = 1.0,
     precision: Precision = None,
+    max_error_growth: float = 1,
     direct_only: bool = False,
     dtype: DType = None,
     out: AnyArray = None,
@@ -56,10 +57,15 @@ def conv(
 
     `layout` names the order of the axes in the arrays' shapes. Their memory may be in any one of
     the three layouts, and the result's is in the same. `addend` may be `out`.
+
+    The sum is direct. A `max_error_growth` above 1 allows Winograd's method, with up to that many
+    times the rounding error; an outlier, Inf or NaN then reaches outputs beyond its own windows.
+    `direct_only` overrides it.
     """
     result = _convolve(
         _FORWARD, {"x": x, "filter": filter}, None, (stride, padding, dilation, groups), layout,
-        bias, activation, addend, alpha, beta, precision, direct_only, dtype, out, stream,
+        bias, activation, addend, alpha, beta, precision,
+        error_growth_bound(max_error_growth, direct_only), dtype, out, stream,
     )  # fmt: skip
     return cast(ArrayT, result)
 
@@ -80,6 +86,7 @@ def conv_input_gradient(
     alpha: float | AnyArray = 1.0,
     beta: float | AnyArray = 1.0,
     precision: Precision = None,
+    max_error_growth: float = 1,
     direct_only: bool = False,
     dtype: DType = None,
     out: AnyArray = None,
@@ -89,7 +96,8 @@ def conv_input_gradient(
     result = _convolve(
         _INPUT_GRADIENT, {"output_gradient": output_gradient, "filter": filter}, input_shape,
         (stride, padding, dilation, groups), layout,
-        bias, activation, addend, alpha, beta, precision, direct_only, dtype, out, stream,
+        bias, activation, addend, alpha, beta, precision,
+        error_growth_bound(max_error_growth, direct_only), dtype, out, stream,
     )  # fmt: skip
     return cast(ArrayT, result)
 
@@ -108,6 +116,7 @@ def conv_filter_gradient(
     alpha: float | AnyArray = 1.0,
     beta: float | AnyArray = 1.0,
     precision: Precision = None,
+    max_error_growth: float = 1,
     direct_only: bool = False,
     dtype: DType = None,
     out: AnyArray = None,
@@ -117,7 +126,8 @@ def conv_filter_gradient(
     result = _convolve(
         _FILTER_GRADIENT, {"x": x, "output_gradient": output_gradient}, filter_shape,
         (stride, padding, dilation, groups), layout,
-        None, None, addend, alpha, beta, precision, direct_only, dtype, out, stream,
+        None, None, addend, alpha, beta, precision,
+        error_growth_bound(max_error_growth, direct_only), dtype, out, stream,
     )  # fmt: skip
     return cast(ArrayT, result)
 
@@ -170,7 +180,7 @@ def _convolve(
     alpha: float | AnyArray,
     beta: float | AnyArray,
     precision: Precision,
-    direct_only: bool,
+    max_error_growth: int,
     dtype: DType,
     out: AnyArray,
     stream: Stream,
@@ -215,7 +225,7 @@ def _convolve(
         convolution.run(
             call, which, storage.layout, views.get("x"), views.get("filter"),
             views.get("output_gradient"), views.get("addend"), views.get("bias"), result,
-            alpha, beta, activation, precision, direct_only,
+            alpha, beta, activation, precision, max_error_growth,
         )  # fmt: skip
     return out if allocated is None else _deliver(call, allocated, storage)
 
@@ -350,6 +360,13 @@ def _common_type(views: Mapping[str, View]) -> str:
         if other.dtype != view.dtype:
             raise TypeError(f"{name} has the type {other.dtype}, but {first} has {view.dtype}")
     return view.dtype
+
+
+def error_growth_bound(given: float, direct_only: bool = False) -> int:
+    """As ww_conv_desc has it."""
+    if not given >= 1:
+        raise ValueError(f"max_error_growth is {given}, but it must be 1 or more")
+    return 1 if direct_only else int(min(given, (1 << 31) - 1))
 
 
 def image_rank(shape: Sequence[int]) -> int:

@@ -220,3 +220,26 @@ def test_jax_arrays_give_jax_arrays(integers, monkeypatch):
     assert_array_equal(result, (values + 1) @ (values + 1))
     with pytest.raises(TypeError, match="out is a JAX array"):
         ww.matmul(a, a, out=result)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("manner", ["copies unless forbidden", "refuses", "copies and says so"])
+def test_an_output_is_written_or_refused_but_never_copied(manner):
+    class Lender:
+        def __init__(self):
+            self.array = np.zeros(3, np.float32)
+            self.__dlpack_device__ = self.array.__dlpack_device__
+
+        def __dlpack__(self, *, max_version=None, copy=None):
+            if copy is False and manner == "refuses":
+                raise BufferError("a copy is needed")
+            copies = copy is None or manner == "copies and says so"
+            return self.array.__dlpack__(max_version=max_version, copy=copies)
+
+    x, y = Lender(), Lender()
+    if manner == "copies unless forbidden":
+        ww.evaluate("y = x + 1", x=x, y=y)
+        assert_array_equal(y.array, 1)
+    else:
+        with pytest.raises(ValueError, match="y .* copy"):
+            ww.evaluate("y = x + 1", x=x, y=y)

@@ -62,3 +62,21 @@ def test_a_boolean_scalar_stays_one(flag):
     assert ww.evaluate("t = flag\n(x + t)", x=ww.to_device([1]), flag=flag).get() == 1 + flag
     with pytest.raises(ValueError, match="neither reads nor assigns to 'flag'"):
         ww.evaluate("x * 2", x=ww.to_device([1]), flag=flag)
+
+
+@pytest.mark.parametrize(
+    ("x", "scalar"),
+    [
+        (np.int8([100]), np.int64(100)),
+        (np.float16([1000]), np.float32(100)),
+        (np.float32([3]), np.float64(0.1)),
+        (np.uint8([3]), np.int8(-2)),
+        (np.uint8([1]), np.uint64(2**64 - 1)),
+        (np.int8([3]), np.float16(0.5)),
+        (np.float16([1000]), 0.5),
+    ],
+)
+def test_numpys_scalars_keep_their_type(x, scalar):
+    assert_array_equal(
+        ww.evaluate("x * s", x=ww.to_device(x), s=scalar).get(), x * scalar, strict=True
+    )

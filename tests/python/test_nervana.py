@@ -274,3 +274,50 @@ def test_what_would_be_misread_is_refused(ng):
         ww.evaluate("x + 1", x=tensor[[0, 2]])
     with pytest.raises(TypeError, match="A is of the class OpTreeNode"):
         ng.dot(tensor * 2, tensor, tensor)
+
+
+def test_masks_keep_integers_exact(ng):
+    x = ng.array([[2**24 + 1, -(2**24) - 1]], np.int32)
+    for tree, wanted in [
+        (x * (x > 0), [2**24 + 1, 0]),
+        (x * ng.sgn(x) + (x == x), [2**24 + 2] * 2),
+        (x * ng.dropout(1.0), [2**24 + 1, -(2**24) - 1]),
+        (x**2 - x * x + 1, [1, 1]),
+    ]:
+        assert value_of(ng, tree, (1, 2), np.int32).tolist() == [wanted]
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.float16, 8), (np.float32, 16)])
+def test_a_network_is_set_up_and_run_as_in_nervanagpus_benchmark(ng, dtype, channels):
+    same = {"R": 3, "S": 3, "pad_h": 1, "pad_w": 1}
+    by_type = {np.float16: {"K": 8, "grid_P": 3}, np.float32: {"K": 16, "update_size": "C128_K64"}}
+    narrow = {"layer": layers.ConvLayer, **by_type}
+    pooled = {"layer": layers.PoolLayer, "op": "max", "common": same, "str_h": 1, "str_w": 1}
+    network = []
+    for conf in [
+        {"layer": layers.DataLayer, "N": 8, "C": 3, "H": 4, "W": 4},
+        {"layer": layers.ConvLayer, "common": same, **by_type},
+        {"layer": layers.Inception, "partitions": ((narrow,), (narrow, narrow), (pooled,))},
+        {"layer": layers.PoolLayer, "op": "avg", "R": 4, "S": 4},
+        {"layer": layers.FullLayer, "nOut": 8},
+    ]:
+        network.append(layers.Layer.create(ng, conf, network[-1] if network else None, dtype))
+    assert [layer.K for layer in network[1:3]] == [channels, 3 * channels]
+
+    np.random.seed(0)
+    widest = max(network[2:], key=lambda layer: layer.sizeI)
+    deltas = [ng.empty(widest.dimI, dtype=widest.dtype) for _ in range(4)]
+    updates = ng.empty(max(network, key=lambda layer: layer.sizeF).dimF, dtype=np.float32)
+    for position, layer in enumerate(network):
+        layer.init_activations()
+        layer.init_weights(shared=updates, zeros=0)
+        if position > 1:
+            layer.init_deltas(shared=deltas)
+    network[0].init_data(np.random.uniform(0, 1, network[0].dimO))
+    flow = None
+    for layer in network:
+        flow = layer.fprop(flow, scale_weights=0.5)
+    assert network[-1].get_activation_mean() == pytest.approx(0.5, rel=1e-2)
+    for layer in network[:0:-1]:
+        flow = layer.bprop(flow)
+    assert 0 < network[1].get_update_mean() < np.inf

@@ -38,7 +38,8 @@ def test_it_can_be_imported_before_pytorch(run_python):
 
 def test_plain_functions_take_tensors():
     a, b = torch.randn(5, 8, dtype=torch.bfloat16), torch.randn(3, 8, dtype=torch.bfloat16)
-    torch.testing.assert_close(ww.matmul(a, nn.Parameter(b).T), a @ b.T)
+    with torch.no_grad():
+        torch.testing.assert_close(ww.matmul(a, nn.Parameter(b).T), a @ b.T)
     assert ww.matmul(a[0], b[0]).shape == ()
     assert ww.linear(a, b, dtype=torch.float32).dtype == torch.float32
     with pytest.raises(TypeError, match="b has the type complex64"):

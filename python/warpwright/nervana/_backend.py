@@ -26,7 +26,10 @@ _KAHAN_STEP = (
 
 
 class NervanaGPU(Operations):
-    """`cubin_path` and `scratch_size` are not needed. With `rng_seed`, random numbers repeat."""
+    """`cubin_path` and `scratch_size` are not needed. With `rng_seed`, random numbers repeat.
+
+    Convolutions sum directly, as in nervanagpu, unless `max_error_growth` is above 1.
+    """
 
     def __init__(
         self,
@@ -36,10 +39,12 @@ class NervanaGPU(Operations):
         scratch_size: int = 0,
         default_dtype: DTypeLike = np.float16,
         rng_seed: int | None = None,
+        max_error_growth: float = 1,
     ) -> None:
         self.round_mode = kept_bits(stochastic_round)
         self.bench = bench
         self.default_dtype = default_dtype
+        self.max_error_growth = max_error_growth
         self.stream: driver.Stream | None = None
         self._seed = rng_seed
         self._offsets = itertools.count()
@@ -237,7 +242,8 @@ class NervanaGPU(Operations):
         def convolve() -> None:
             function(
                 *operands, **options, stride=layer.strides, padding=layer.padding,
-                layout="batch_last", out=out.array, stream=self.stream,
+                layout="batch_last", max_error_growth=self.max_error_growth, out=out.array,
+                stream=self.stream,
             )  # fmt: skip
             if not is_direct:
                 self.execute(result, out)

@@ -55,11 +55,18 @@ class Layer:
 
     @staticmethod
     def create(
-        lib: "NervanaGPU", conf: Mapping[str, Any], prev_layer: "Layer | None", dtype: DTypeLike
+        lib: "NervanaGPU", conf: Mapping[Any, Any], prev_layer: "Layer | None", dtype: DTypeLike
     ) -> "Layer":
-        """conf["layer"] is the class. Its other entries, and conf["common"]'s, are arguments."""
-        arguments = {"dtype": dtype, **conf.get("common", {}), **conf}
-        arguments.pop("common", None)
+        """conf["layer"] is the class. Its other entries, and conf["common"]'s, are arguments.
+
+        An entry whose key is a type, such as np.float16, holds more arguments for that dtype alone.
+        """
+        given = {"dtype": dtype, **conf.get("common", {}), **conf}
+        given.pop("common", None)
+        arguments = {name: value for name, value in given.items() if isinstance(name, str)}
+        for key, settings in given.items():
+            if not isinstance(key, str) and np.dtype(key) == np.dtype(given["dtype"]):
+                arguments.update(settings)
         kind: type[Layer] = arguments.pop("layer")
         if prev_layer is not None:
             K, M, P, Q = prev_layer.K, *prev_layer.MPQ

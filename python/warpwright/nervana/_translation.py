@@ -2,6 +2,7 @@
 
 As in nervanagpu, arithmetic is in float32, whatever the tensors hold. But what involves only
 integers is exact: it stays in int64, or from a product on in float64, which cannot wrap around.
+The 0 or 1 of a comparison or a mask counts as an integer.
 """
 
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -96,9 +97,11 @@ class Translation:
         op, arguments = node.op, node.arguments
         if op == "onehot":
             indices = cast("GPUTensor", arguments[0])
-            return _Term(f"f32(onehot({self._indices(indices, node.axis)}))", False)
+            return _Term(f"i64(onehot({self._indices(indices, node.axis)}))", True)
         if op == "power" and type(arguments[1]) is int and 1 <= arguments[1] <= 4:
-            return _Term(f"{self._term(arguments[0]).real()} ** {arguments[1]}", False)
+            base = self._term(arguments[0])
+            text = f"f64({base.text})" if base.is_integer else base.text
+            return _Term(f"{text} ** {arguments[1]}", base.is_integer)
 
         terms = [self._term(argument) for argument in arguments]
         is_integer = op in _KEEP_INTEGERS and all(term.is_integer for term in terms)
@@ -106,13 +109,13 @@ class Translation:
         if is_integer and op in ("multiply", "square"):
             texts = [f"f64({text})" for text in texts]
         if op == "sgn":  # The sign bit, so that of +0 it is 1.
-            return _Term("f32(where(({0} < 0) | (1 / {0} < 0), -1, 1))".format(*texts), False)
+            return _Term("i64(where(({0} < 0) | (1 / {0} < 0), -1, 1))".format(*texts), True)
         if op in _REDUCTIONS:
             self._needs_axes = True
             texts.append(f"axis={node.axis}")
         text = f"{op}({', '.join(texts)})"
         if op in _PREDICATES or op == "dropout":
-            return _Term(f"f32({text})", False)
+            return _Term(f"i64({text})", True)
         return _Term(text, is_integer or op in ("argmax", "argmin"))
 
 

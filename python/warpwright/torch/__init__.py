@@ -11,8 +11,10 @@ from ._layers import (
     Linear,
     swap_layers,
 )
+from ._settings import get_max_error_growth, set_max_error_growth
 
 __all__ = [
     "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "Linear",
-    "conv", "conv_transpose", "linear", "matmul", "pool", "swap_layers",
+    "conv", "conv_transpose", "get_max_error_growth", "linear", "matmul", "pool",
+    "set_max_error_growth", "swap_layers",
 ]  # fmt: skip

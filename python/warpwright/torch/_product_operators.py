@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .. import _products
-from ._registry import define, precision
+from ._registry import define
+from ._settings import precision
 
 _Gradients = tuple[Tensor | None, ...]
 _ops = torch.ops.warpwright

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._types import Precision
-
 _LIBRARY = torch.library.Library("warpwright", "DEF")
 
 
@@ -59,15 +57,3 @@ def define(
     torch.library.register_autograd(
         f"warpwright::{name}", backward, setup_context=remember, lib=_LIBRARY
     )
-
-
-def precision(tensor: Tensor, operation: str) -> Precision:
-    """What PyTorch's settings allow its own "matmul" or "conv" on this tensor."""
-    if tensor.dtype != torch.float32 or not tensor.is_cuda:
-        return None
-    settings = torch.backends.cuda.matmul if operation == "matmul" else torch.backends.cudnn
-    if hasattr(torch.backends, "fp32_precision"):  # From PyTorch 2.9.
-        allowed = (settings if operation == "matmul" else settings.conv).fp32_precision == "tf32"
-    else:
-        allowed = settings.allow_tf32
-    return "tf32" if allowed else None

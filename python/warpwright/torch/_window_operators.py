@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from .. import _windows
-from ._registry import define, precision
+from ._registry import define
+from ._settings import get_max_error_growth, precision
 
 _Gradients = tuple[Tensor | None, ...]
 _Needed = Sequence[bool]
@@ -30,7 +31,8 @@ class _Geometry(NamedTuple):
 
     def keywords(self, out: Tensor) -> dict[str, Any]:
         chosen = dict(zip(self._fields[:-1], self, strict=False))
-        return {**chosen, "precision": precision(out, "conv"), "out": out}
+        allowed = {"precision": precision(out, "conv"), "max_error_growth": get_max_error_growth()}
+        return {**chosen, **allowed, "out": out}
 
 
 _GEOMETRY = "int[] stride, int[] padding, int[] dilation, int groups, bool channels_last"
