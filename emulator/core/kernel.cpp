@@ -55,10 +55,7 @@ Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
   if (sass::commits_warpgroup(instruction, kind))
     dependencies.write_scoreboard = sass::warpgroup_scoreboard;
   // A generic ATOM sets its predicate, which says whether the space allows it, as it reads.
-  if (instruction.opcode.text() == "ATOM" && dependencies.write_scoreboard == Dependencies::none &&
-      std::ranges::all_of(dependencies.writes, &Slot::is_predicate)) {
-    std::swap(dependencies.write_scoreboard, dependencies.read_scoreboard);
-  }
+  dependencies.sets_predicate_early = instruction.opcode.text() == "ATOM";
   operation.handler = bind(instruction);
   return operation;
 }

@@ -72,11 +72,12 @@ void Scoreboard::issue(const Dependencies& instruction, LaneMask lanes, uint32_t
     reads_[slot.index()] = {lanes, serial_, offset, instruction.read_queue, {on_read, on_write}};
   }
   for (const Slot slot : instruction.writes) {
+    const bool is_early = instruction.sets_predicate_early && slot.is_predicate();
     writes_[slot.index()] = {slot.is_uniform() ? all_lanes : lanes,
                              serial_,
                              offset,
                              instruction.write_queue,
-                             {on_write, on_write}};
+                             {on_write, is_early ? on_read : on_write}};
   }
 }
 

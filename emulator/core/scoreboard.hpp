@@ -23,6 +23,7 @@ struct Dependencies {
   std::vector<Slot> writes;
   bool variable_latency = false;
   bool reads_uniforms_late = false;
+  bool sets_predicate_early = false;  // As it reads its operands.
   Queue read_queue = Queue::none;
   Queue write_queue = Queue::none;
   uint8_t read_scoreboard = none;

@@ -180,6 +180,15 @@ TEST_F(Check, OneThreadStartsTheNextKernelForItsWholeBlock) {
   EXPECT_REPORT(run_body(first_warp_signals_and_exits + busy_for(30'000)), "gave the signal");
 }
 
+// ptxas relies on this when it adds pairs of 16-bit floats through a generic pointer.
+TEST_F(Check, AGenericAtomicHasSetItsPredicateOnceItHasReadItsOperands) {
+  const std::string add =
+      "{read=0 write=1} ATOM.E.ADD.F16x2.RN.STRONG.GPU p, x, desc[memory][mine.64], tid ;\n";
+  run_body(add + "{wait=0} SEL y, tid, RZ, p ;");
+  EXPECT_REPORT(run_body(add + "{wait=none} SEL y, tid, RZ, p ;"), "P0 is read before");
+  EXPECT_REPORT(run_body(add + "{wait=0} MOV y, x ;"), "is read before");
+}
+
 TEST_F(Check, WhatIsNotEmulatedIsNamed) {
   EXPECT_REPORT(run_body("GETLMEMBASE wide ;"), "does not know the instruction GETLMEMBASE");
   EXPECT_REPORT(run_body("PRMT.F4E x, tid, tid, RZ ;"), "does not know PRMT with .F4E");
