@@ -68,10 +68,10 @@ struct Item {
   // Replaces each value with its gradient.
   template <class Part>
   __device__ void distribute() {
-    const Part whole = join<Part>();
+    const auto summary = join<Part>().summary();
     for (int tap = 0; tap < 4; ++tap) {
       Packet<float, windows> total{};
-      whole.add_share(total, kit::widen(gradient), weight, elements_at(tap), tap);
+      Part::add_share(total, summary, kit::widen(gradient), weight, elements_at(tap), tap);
       const Packet<Element, windows> shares = kit::narrow<Element>(total);
       for (int window = 0; window < windows; ++window) at(window, tap) = shares[window];
     }

@@ -41,18 +41,16 @@ __global__ void __launch_bounds__(THREADS, 3)
   }
 
   Lanes total{};
-  pool::with_mode<float, LANES>(mode, [&]<class Part>(Part whole) {
+  pool::with_mode<float, LANES>(mode, [&]<class Part>(Part) {
     Lanes values{};
     if (std::is_same_v<Part, pool::L2<float, LANES>>) {
       values = kit::widen(thread.load(input, thread.own, own_lane_step));
     }
     for_each_window<0>(geometry, last, mode, thread.origin, 1, [&](uint64_t place, float area) {
       const Lanes gradient = kit::widen(thread.load(output_gradient, place, lane_step));
-      if (Part::has_summary) {
-        using Summary = decltype(whole.summary);
-        whole.summary = kit::bit_cast<Summary>(thread.load(summaries, place, lane_step));
-      }
-      whole.add_share(total, gradient, __frcp_rn(area), values, thread.own);
+      const auto summary = kit::bit_cast<typename Part::Summary>(
+          thread.load(summaries, place, lane_step, Part::has_summary));
+      Part::add_share(total, summary, gradient, __frcp_rn(area), values, thread.own);
     });
   });
   thread.store(result, own_lane_step, kit::narrow<Element>(total));

@@ -10,7 +10,7 @@ using Element = ELEMENT;
 using Divisor = kit::Divisor<uint64_t>;
 using Lanes = kit::Packet<float, LANES>;
 
-enum Layout : unsigned { channels_last, channels_first, batch_last };  // The runtime's numbers.
+enum Layout : unsigned { channels_last, channels_first, batch_last };  // As in operation.py.
 
 struct Axis {
   struct Range {
@@ -86,14 +86,15 @@ class Thread {
     }
   }
 
-  // A lane that has no image gets zeros.
+  // A lane that has no image, or is not wanted, gets zeros.
   template <class T>
-  __device__ kit::Packet<T, LANES> load(const T* tensor, uint64_t place, uint64_t lane_step) const {
+  __device__ kit::Packet<T, LANES> load(const T* tensor, uint64_t place, uint64_t lane_step,
+                                        bool is_wanted = true) const {
     // Or the compiler keeps an address for each lane, tensor and loop, and spills them.
     asm("" : "+l"(place));
     kit::Packet<kit::Packet<T, RUN>, loads> runs;
     for (int i = 0; i < loads; ++i) {
-      runs[i] = kit::load<RUN>(tensor + (place + i * lane_step) * RUN, exists_[i]);
+      runs[i] = kit::load<RUN>(tensor + (place + i * lane_step) * RUN, is_wanted && exists_[i]);
     }
     return kit::bit_cast<kit::Packet<T, LANES>>(runs);
   }

@@ -2,7 +2,7 @@
 // overlap.
 //
 // With `summaries`, it prepares a gradient instead, and writes a word for each window: the low bits
-// of its winner's place, or its sum of squares.
+// of its winner's place, or its inverted norm.
 #include "pool/portable/places.cuh"
 
 constexpr int at_once = 3;  // Loads in flight, along w.
@@ -22,13 +22,15 @@ __device__ Part walk_window(const Element* input, const Geometry& geometry, cons
   const auto take_row = [&](uint64_t row) {
 #pragma unroll 1
     for (uint32_t s = 0; s < counts[3]; s += at_once) {
-      Part elements[at_once];
+      kit::Packet<Element, LANES> values[at_once];
       for (int i = 0; i < at_once; ++i) {
-        const uint64_t place = row + min(s + i, counts[3] - 1) * w.step;
-        const Lanes values = kit::widen(thread.load(input, place, geometry.lane_step));
-        elements[i] = Part::of(values, place, s + i < counts[3]);
+        values[i] = thread.load(input, row + (s + i) * w.step, geometry.lane_step,
+                                i == 0 || s + i < counts[3]);
       }
-      for (const Part& element : elements) part = part.then(element);
+      for (int i = 0; i < at_once; ++i) {
+        if (i > 0 && s + i >= counts[3]) continue;
+        part = part.then(Part::of(kit::widen(values[i]), row + (s + i) * w.step));
+      }
     }
   };
 #pragma unroll 1
@@ -52,7 +54,7 @@ __global__ void __launch_bounds__(THREADS, 4)
   const Thread thread(geometry);
   pool::with_mode<float, LANES>(mode, [&]<class Part>(Part) {
     if (Part::has_summary && summaries != nullptr) {
-      const auto summary = walk_window<Part>(input, geometry, thread).summary;
+      const auto summary = walk_window<Part>(input, geometry, thread).summary();
       return thread.store(summaries, own_lane_step,
                           kit::bit_cast<kit::Packet<uint32_t, LANES>>(summary));
     }

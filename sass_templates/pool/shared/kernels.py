@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from generator.expand import Expr, Family, Kernel, Value, define, minimum, one_of, pool, select
+from generator.expand import (
+    ELEMENT_TYPES,
+    Expr,
+    Family,
+    Kernel,
+    Value,
+    define,
+    minimum,
+    one_of,
+    pool,
+    select,
+)
 
 THREADS = 256
 PACKET_BYTES = 16
@@ -49,7 +60,7 @@ class Pooling(Family):
 
     @property
     def size(self) -> int:
-        return 4 if self.type == "f32" else 2
+        return ELEMENT_TYPES[self.type].bits // 8
 
     @property
     def packet(self) -> int:
@@ -57,7 +68,7 @@ class Pooling(Family):
         return PACKET_BYTES // self.size
 
     def kernel(self, name: str, template: str, target: str, **macros: int) -> Kernel:
-        shared = {"ELEMENT": f"kit::{self.type}", "THREADS": THREADS}
+        shared = {"ELEMENT": ELEMENT_TYPES[self.type].cuda, "THREADS": THREADS}
         return Kernel(name, template, target, shared | macros)
 
     def packet_requirements(self) -> list[tuple[Value, str]]:

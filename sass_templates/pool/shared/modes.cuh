@@ -11,9 +11,8 @@
 // The part that is a whole window gives the results. `weight` is 1 over what an average divides by.
 //
 //   pooled(weight)
-//   add_share(total, gradient, weight, values, tap)    adds one element's share of the gradient
-//
-// A share needs only the window's `summary`.
+//   summary()     all that the gradient needs to know of the window, 4 bytes for each at most
+//   Part::add_share(total, summary, gradient, weight, values, tap)     for one of its elements
 #pragma once
 
 #include "common/packet.cuh"
@@ -23,13 +22,16 @@ namespace pool {
 
 using kit::Packet;
 
-// The runtime's numbers.
+// In the order of operation.py.
 enum Mode : unsigned { max_mode, average_mode, average_with_padding_mode, l2_mode };
 
 // With 16-bit elements, two share each instruction, and a tap must be below 0x7c00.
 template <class T, int N>
 struct Max {
+  static constexpr int words = N * sizeof(T) / 4;
   static constexpr bool has_summary = true;
+  using Words = Packet<uint32_t, words>;
+  using Summary = Words;
 
   __device__ static Max of(const Packet<T, N>& values, uint32_t tap, bool /*is_inside*/ = true) {
     return {kit::bit_cast<Words>(values), kit::filled<words>(Word<T>::repeated(tap))};
@@ -43,8 +45,8 @@ struct Max {
     Max both;
     for (int i = 0; i < words; ++i) {
       both.greatest[i] = Word<T>::greater(greatest[i], later.greatest[i]);
-      both.summary[i] =
-          Word<T>::of_greater(greatest[i], summary[i], later.greatest[i], later.summary[i]);
+      both.winner[i] =
+          Word<T>::of_greater(greatest[i], winner[i], later.greatest[i], later.winner[i]);
     }
     return both;
   }
@@ -53,27 +55,29 @@ struct Max {
     return kit::bit_cast<Packet<T, N>>(greatest);
   }
 
-  __device__ void add_share(Packet<float, N>& total, const Packet<float, N>& gradient,
-                            float /*weight*/, const Packet<T, N>& /*values*/, uint32_t tap) const {
+  __device__ Summary summary() const { return winner; }
+
+  __device__ static void add_share(Packet<float, N>& total, const Summary& winner,
+                                   const Packet<float, N>& gradient, float /*weight*/,
+                                   const Packet<T, N>& /*values*/, uint32_t tap) {
     for (int i = 0; i < words; ++i) {
       const int first = i * N / words;
-      Word<T>::add_where_equal(summary[i], Word<T>::repeated(tap), &total[first], &gradient[first]);
+      Word<T>::add_where_equal(winner[i], Word<T>::repeated(tap), &total[first], &gradient[first]);
     }
   }
 
-  static constexpr int words = N * sizeof(T) / 4;
-  using Words = Packet<uint32_t, words>;
-
   Words greatest;
-  Words summary;  // The tap of the first greatest element.
+  Words winner;  // The tap of the first greatest element.
 };
 
 // The sum of a function of each element, in f32.
 template <class Part, class T, int N>
 struct Summing {
+  using Summary = Packet<float, N>;
+
   __device__ static Part of(const Packet<T, N>& values, uint32_t /*tap*/, bool is_inside = true) {
     Part part;
-    for (int i = 0; i < N; ++i) part.summary[i] = is_inside ? Part::term(kit::widen(values[i])) : 0;
+    for (int i = 0; i < N; ++i) part.sum[i] = is_inside ? Part::term(kit::widen(values[i])) : 0;
     return part;
   }
 
@@ -81,14 +85,14 @@ struct Summing {
 
   __device__ Part then(const Part& later) const {
     Part both;
-    for (int i = 0; i < N; ++i) both.summary[i] = summary[i] + later.summary[i];
+    for (int i = 0; i < N; ++i) both.sum[i] = sum[i] + later.sum[i];
     return both;
   }
 
-  Packet<float, N> summary;
+  Packet<float, N> sum;
 };
 
-// Both kinds, which differ only in the weight. A share does not depend on the sum.
+// Both kinds, which differ only in the weight. Their gradient does not depend on the input.
 template <class T, int N>
 struct Average : Summing<Average<T, N>, T, N> {
   static constexpr bool has_summary = false;
@@ -97,12 +101,15 @@ struct Average : Summing<Average<T, N>, T, N> {
 
   __device__ Packet<T, N> pooled(float weight) const {
     Packet<float, N> mean;
-    for (int i = 0; i < N; ++i) mean[i] = this->summary[i] * weight;
+    for (int i = 0; i < N; ++i) mean[i] = this->sum[i] * weight;
     return kit::narrow<T>(mean);
   }
 
-  __device__ void add_share(Packet<float, N>& total, const Packet<float, N>& gradient, float weight,
-                            const Packet<T, N>& /*values*/, uint32_t /*tap*/) const {
+  __device__ Packet<float, N> summary() const { return {}; }
+
+  __device__ static void add_share(Packet<float, N>& total, const Packet<float, N>& /*summary*/,
+                                   const Packet<float, N>& gradient, float weight,
+                                   const Packet<T, N>& /*values*/, uint32_t /*tap*/) {
     for (int i = 0; i < N; ++i) total[i] = fmaf(gradient[i], weight, total[i]);
   }
 };
@@ -115,17 +122,23 @@ struct L2 : Summing<L2<T, N>, T, N> {
 
   __device__ Packet<T, N> pooled(float /*weight*/) const {
     Packet<float, N> norm;
-    for (int i = 0; i < N; ++i) norm[i] = sqrtf(this->summary[i]);
+    for (int i = 0; i < N; ++i) norm[i] = sqrtf(this->sum[i]);
     return kit::narrow<T>(norm);
   }
 
+  __device__ Packet<float, N> summary() const {
+    Packet<float, N> inverse_norm;
+    for (int i = 0; i < N; ++i) inverse_norm[i] = rsqrtf(this->sum[i]);
+    return inverse_norm;
+  }
+
   // A window of zeros has no shares, even of an infinite gradient.
-  __device__ void add_share(Packet<float, N>& total, const Packet<float, N>& gradient,
-                            float /*weight*/, const Packet<T, N>& values, uint32_t /*tap*/) const {
+  __device__ static void add_share(Packet<float, N>& total, const Packet<float, N>& inverse_norm,
+                                   const Packet<float, N>& gradient, float /*weight*/,
+                                   const Packet<T, N>& values, uint32_t /*tap*/) {
     for (int i = 0; i < N; ++i) {
-      const float squares = this->summary[i];
-      const float sum = fmaf(gradient[i], kit::widen(values[i]) * rsqrtf(squares), total[i]);
-      total[i] = squares == 0 ? total[i] : sum;
+      const float sum = fmaf(gradient[i], kit::widen(values[i]) * inverse_norm[i], total[i]);
+      total[i] = inverse_norm[i] == INFINITY ? total[i] : sum;
     }
   }
 };

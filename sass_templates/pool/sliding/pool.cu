@@ -183,7 +183,8 @@ struct Task {
     for (int i = 0; i < window; ++i) {
       for (int j = 0; j < STRIDE && first_own + j < k * STRIDE + window; ++j) {
         const uint32_t tap = strip.tap_of(down.start_of(row) + i, across.start_of(column) + j);
-        strip.whole(k).add_share(totals[i][j], kit::widen(gradient), its_weight, Values(), tap);
+        Part::add_share(totals[i][j], strip.whole(k).summary(), kit::widen(gradient), its_weight,
+                        Values(), tap);
       }
     }
   }

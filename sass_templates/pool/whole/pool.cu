@@ -92,11 +92,12 @@ __global__ void __launch_bounds__(THREADS, 4)
       return kit::store(result + output_offset, kit::narrow<Element>(whole.pooled(weight)));
     }
     const Sums gradient = kit::widen(kit::load(output_gradient + output_offset));
+    const auto summary = whole.summary();
     constexpr bool reads = std::is_same_v<Part, pool::L2<float, lanes>>;
     run.for_each<AT_ONCE / 2, reads>(
         input, [&](uint32_t pixel, const Sums& values, bool is_inside) {
           Sums total{};
-          whole.add_share(total, gradient, weight, values, pixel);
+          Part::add_share(total, summary, gradient, weight, values, pixel);
           if (is_inside) kit::store(result + run.offset(pixel), kit::narrow<Element>(total));
         });
   });
