@@ -54,7 +54,9 @@ std::string text(const Extent& index) {
 
 void limit_work_after_signal(const Step& step) {
   const std::optional<uint32_t> signal = step.block().signal;
-  if (!signal || (step.warp.cycles_since_signal += step.cycles) <= most_cycles_after_signal) return;
+  if (!signal) return;
+  step.warp.cycles_since_signal += step.cycles;
+  if (step.warp.cycles_since_signal <= most_cycles_after_signal) return;
   throw Fault{fmt::format("the warp has run for over {} cycles since the next kernel was started",
                           most_cycles_after_signal),
               {{"its block gave the signal", signal},
