@@ -21,13 +21,14 @@ from generator.expand import (
 
 from ...common.divisor import divisor
 from ..shared import kernels
-from ..shared.kernels import PACKET_BYTES, Axis, C, D, H, Pooling, W, is_forward
+from ..shared.kernels import Axis, C, D, H, Pooling, W, is_forward
 
 _WINDOW = 3
 _THREADS = 128
-_TRIP_NS = 600  # For a step's loads to arrive.
-_REPEATED_BYTES_PER_NS = 10_000  # For the rows that two strips read, the second from L2.
-_INSTRUCTIONS_PER_NS_PER_SM = 150  # Of threads: about two thirds of the issue slots.
+
+# Fitted to the times of all candidates on an H100.
+_STEP_LATENCY_NS = 100
+_INSTRUCTIONS_PER_NS_PER_SM = 200  # Of threads.
 
 # By stride, forward and in the gradient: the instructions of a step, and the blocks that the
 # registers let an SM hold.
@@ -69,7 +70,6 @@ class PoolSliding(Pooling):
             "q": i32(pool.q),
             "pad_w": i32(pool.pad_w),
             "mode": u32(pool.mode),
-            "prefetches": u32(Knob("prefetches", [1, 0])),
         }
         return Variant(
             name=name,
@@ -126,12 +126,10 @@ class PoolSliding(Pooling):
         instructions = count * steps * select(is_forward, *_STEP_INSTRUCTIONS[self.stride])
         issue = define("issue_ns", instructions // (pool.sm_count * _INSTRUCTIONS_PER_NS_PER_SM))
         memory = self.memory_ns()
-        repeated = (
-            count * (_WINDOW - self.stride + above * self.stride) * self.stride * PACKET_BYTES
-        )
         return {
             "launch": 1000,
-            "memory": memory + repeated // _REPEATED_BYTES_PER_NS,
+            # Strips of several rows stream a few percent slower.
+            "memory": memory + memory * minimum(rows, 4) // 96,
             "main_loop": maximum(issue - memory, 0) + minimum(issue, memory) // 4,
-            "latency": steps * _TRIP_NS // 2,
+            "latency": steps * _STEP_LATENCY_NS,
         }

@@ -140,7 +140,6 @@ struct Task {
     for (int row = top; row < bottom; ++row) {
       signal(next, row);
       strip.advance(row);
-      if (prefetches && row + 1 < bottom) strip.prefetch(row + 1);
       kit::store(result.at(row, column), strip.whole(0).pooled(weight(row, column)));
     }
   }
@@ -160,7 +159,8 @@ struct Task {
                                  down.has_window(row) && across.has_window(left + k));
       }
       strip.advance(row);
-      if (prefetches && row + 1 < bottom) {
+      // Few warps fit an SM, so they ask early. On an H100 that saves up to 7%.
+      if (row + 1 < bottom) {
         if (Part::has_summary) strip.prefetch(row + 1);
         kit::prefetch(
             output_gradient.at(min(row + 1, down.windows - 1), min(column, across.windows - 1)));
@@ -204,7 +204,6 @@ struct Task {
   Axis down, across;
   int column, top, bottom, rows;
   unsigned mode;
-  bool prefetches;
 };
 
 // From the fastest, threads run along a pixel's packets, the columns, the strips and the images.
@@ -212,8 +211,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL(const Element* input, const Element* output_gradient, Element* result, unsigned count,
            unsigned depth, unsigned depth_inverse, unsigned columns, unsigned columns_inverse,
            unsigned strips, unsigned strips_inverse, int rows, int first_row, int end_row,
-           int first_column, int h, int p, int pad_h, int w, int q, int pad_w, unsigned mode,
-           unsigned prefetches) {
+           int first_column, int h, int p, int pad_h, int w, int q, int pad_w, unsigned mode) {
   using Divisor = kit::Divisor<uint32_t>;
   uint32_t index = blockIdx.x * THREADS + threadIdx.x;
   if (index >= count) return;
@@ -234,7 +232,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
       .bottom = min(top + rows, end_row),
       .rows = rows,
       .mode = mode,
-      .prefetches = prefetches != 0,
   };
 
   const auto run = [&]<class Part>(Part) {

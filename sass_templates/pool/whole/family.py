@@ -17,7 +17,7 @@ _BLOCKS_PER_SM = 4
 class PoolWhole(Pooling):
     def variant(self) -> Variant:
         name = f"pool_whole_{self.type}"
-        runs = Knob("runs", [8, 1, 2, 4, 16, 32, 128])
+        runs = Knob("runs", [4, 1, 2, 8, 16, 32, 128])
         pixels = define("pixels", pool.d * pool.h * pool.w)
         run_pixels = define("run_pixels", ceil_div(pixels, runs))
         count = define("count", kernels.outputs // self.packet)
