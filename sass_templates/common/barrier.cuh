@@ -1,0 +1,130 @@
+// Barriers between the warps of a block that have different roles, and a ring of stages. sm_90.
+#pragma once
+
+#include "common/fragment.cuh"
+
+namespace kit {
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// The block's dynamic shared memory, as one struct.
+template <class Layout>
+__device__ Layout& shared_memory() {
+  extern __shared__ __align__(1024) unsigned char dynamic_shared[];
+  return *reinterpret_cast<Layout*>(dynamic_shared);
+}
+
+// True for one lane. All lanes call it together.
+__device__ inline bool elect_one() {
+  uint32_t is_elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(is_elected));
+  return is_elected != 0;
+}
+
+// One of the block's hardware barriers, from 1 to 15. `threads` counts all that arrive or wait.
+struct NamedBarrier {
+  __device__ void arrive() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+  }
+  __device__ void arrive_and_wait() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+  }
+
+  int number, threads;
+};
+
+// An mbarrier in shared memory. A phase ends when all arrivals, and all expected bytes, have come.
+class Barrier {
+ public:
+  // One thread calls this, and then the block calls publish_barriers().
+  __device__ void initialize(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
+  }
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+  __device__ void arrive_expecting(uint32_t bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+  // Returns once the latest phase of this parity has ended.
+  __device__ void wait(uint32_t parity) {
+    asm volatile(
+        "{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;"
+        "  @!p bra retry; }" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+  __device__ uint32_t address() const { return shared_address(this); }
+
+ private:
+  uint64_t state_;
+};
+
+__device__ inline void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  __syncthreads();
+}
+
+// Kept apart from the ring's stages, whose alignment would waste shared memory.
+template <int Stages>
+struct RingBarriers {
+  __device__ void initialize(int reading_warps) {
+    for (int stage = 0; stage < Stages; ++stage) {
+      full[stage].initialize(1);
+      empty[stage].initialize(reading_warps);
+    }
+  }
+
+  Barrier full[Stages], empty[Stages];
+};
+
+// One thread's place in a ring of stages, which one thread fills and whole warps read, in order.
+template <class Stage, int Stages>
+class Ring {
+ public:
+  struct Claim {
+    Stage& stage;
+    Barrier& full;  // For the copies to complete.
+  };
+
+  __device__ Ring(Stage (&stages)[Stages], RingBarriers<Stages>& barriers)
+      : stages_(stages), barriers_(barriers) {}
+
+  // The loader waits until the next stage is free, and promises to copy `bytes` into it.
+  __device__ Claim claim(uint32_t bytes = sizeof(Stage)) {
+    const Claim claim{stages_[index_], barriers_.full[index_]};
+    barriers_.empty[index_].wait(parity_ ^ 1);
+    claim.full.arrive_expecting(bytes);
+    advance();
+    return claim;
+  }
+
+  // A reader waits until its current stage is full.
+  __device__ Stage& acquire() {
+    barriers_.full[index_].wait(parity_);
+    return stages_[index_];
+  }
+
+  // All lanes call it, once the warp has finished reading. The next stage becomes the current one.
+  __device__ void release() {
+    if (elect_one()) barriers_.empty[index_].arrive();
+    advance();
+  }
+
+ private:
+  __device__ void advance() {
+    if (++index_ < Stages) return;
+    index_ = 0;
+    parity_ ^= 1;
+  }
+
+  Stage (&stages_)[Stages];
+  RingBarriers<Stages>& barriers_;
+  uint32_t index_ = 0, parity_ = 0;
+};
+
+}  // namespace kit
