@@ -153,18 +153,18 @@ struct Task {
 #pragma unroll 1
     for (int row = first; row < bottom; ++row) {
       signal(next, row);
-      Values gradients[reach];
-      for (int k = 0; k < reach; ++k) {
-        gradients[k] = kit::load(output_gradient.at(row, left + k),
-                                 down.has_window(row) && across.has_window(left + k));
-      }
-      strip.advance(row);
       // Few warps fit an SM, so they ask early. On an H100 that saves up to 7%.
       if (row + 1 < bottom) {
         if (Part::has_summary) strip.prefetch(row + 1);
         kit::prefetch(
             output_gradient.at(min(row + 1, down.windows - 1), min(column, across.windows - 1)));
       }
+      Values gradients[reach];
+      for (int k = 0; k < reach; ++k) {
+        gradients[k] = kit::load(output_gradient.at(row, left + k),
+                                 down.has_window(row) && across.has_window(left + k));
+      }
+      strip.advance(row);
       for (int k = 0; k < reach; ++k) add_shares(totals, strip, gradients[k], row, k);
       if (row >= top) store_cell(totals, row);
       for (int i = 0; i < window; ++i) {
