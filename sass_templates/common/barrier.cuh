@@ -115,6 +115,11 @@ class Ring {
     advance();
   }
 
+  // For readers that take the stages in turn.
+  __device__ void skip(int count) {
+    for (int i = 0; i < count; ++i) advance();
+  }
+
  private:
   __device__ void advance() {
     if (++index_ < Stages) return;

@@ -17,46 +17,53 @@ __device__ inline float fast_exp2(float x) {
 
 class Softmax {
  public:
-  // Turns each score s into the weight 2^(s * factor - offset), where a row's offset is its
-  // greatest exponent so far. Returns what the earlier blocks' sums must be multiplied by.
-  // `factor` is positive, and a hidden score is -Inf. All lanes call it together.
+  struct Totals {
+    kit::RowPair<float> inverse;   // What the weighted sums are multiplied by; 0 if there are none.
+    kit::RowPair<float> log_sum;   // Natural. It is -Inf for a row with no key and no sink.
+    kit::RowPair<float> greatest;  // Of the scores, unscaled.
+    kit::RowPair<float> sum;       // Of the weights, without the sink.
+  };
+
+  // Turns each score s into the weight exp((s - g) * scale), where g is the row's greatest score so
+  // far. Returns what the earlier blocks' sums must be multiplied by. `scale` is positive and the
+  // same in every call, and a hidden score is -Inf. All lanes call it together.
   template <int Keys>
-  __device__ kit::RowPair<float> update(kit::Fragment<Keys>& scores, float factor) {
+  __device__ kit::RowPair<float> update(kit::Fragment<Keys>& scores, float scale) {
     const auto greater = [](float a, float b) { return fmaxf(a, b); };
-    const kit::RowPair<float> greatest = reduce_rows(scores, greater);
-    kit::RowPair<float> shrink, subtracted;
+    const float factor = scale * log2_e;
+    kit::RowPair<float> shrink, offset, origin = reduce_rows(scores, greater);
     for (int half = 0; half < 2; ++half) {
-      const float offset = fmaxf(offset_[half], kit::quad_reduce(greatest[half], greater) * factor);
-      subtracted[half] = offset == -infinity ? 0 : offset;
-      shrink[half] = fast_exp2(offset_[half] - subtracted[half]);
-      offset_[half] = offset;
+      const float greatest = fmaxf(greatest_[half], kit::quad_reduce(origin[half], greater));
+      origin[half] = greatest == -infinity ? 0 : greatest;
+      shrink[half] = fast_exp2((greatest_[half] - origin[half]) * factor);
+      offset[half] = origin[half] * factor;
+      greatest_[half] = greatest;
     }
-    // A fused multiply-add leaves the offset's own rounding error in the exponent. That is harmless
-    // only while the offset is small, so for large ones each product is rounded as it was.
-    if (__any_sync(~0U, fmaxf(fabsf(subtracted[0]), fabsf(subtracted[1])) > 4096)) [[unlikely]] {
-      scores.for_each([&](float& score, int, int) { score = __fmul_rn(score, factor); });
-      factor = 1;
+    // One multiply-add for each score leaves the offset's rounding error in the exponent. That is
+    // harmless only while the offset is small, so a large one is subtracted first.
+    if (__any_sync(~0U, fmaxf(fabsf(offset[0]), fabsf(offset[1])) > 1024)) [[unlikely]] {
+      scores.for_each([&](float& score, int half, int) { score -= origin[half]; });
+      offset = {};
     }
     scores.for_each([&](float& score, int half, int) {
-      score = fast_exp2(fmaf(score, factor, -subtracted[half]));
+      score = fast_exp2(fmaf(score, factor, -offset[half]));
     });
     const kit::RowPair<float> added = reduce_rows(scores, kit::Sum());
     for (int half = 0; half < 2; ++half) sum_[half] = fmaf(sum_[half], shrink[half], added[half]);
     return shrink;
   }
 
-  struct Totals {
-    kit::RowPair<float> inverse;  // Of the sum of the weights; 0 for a row that has none.
-    kit::RowPair<float> log_sum;  // Natural, and -Inf for such a row.
-  };
-
-  // All lanes call it together.
-  __device__ Totals finish() const {
-    Totals totals;
+  // A sink is a scaled score that joins only the denominator. All lanes call it together.
+  __device__ Totals finish(float scale, float sink = -infinity) const {
+    Totals totals{.greatest = greatest_};
     for (int half = 0; half < 2; ++half) {
-      const float sum = kit::quad_reduce(sum_[half], kit::Sum());
-      totals.inverse[half] = sum == 0 ? 0 : __fdividef(1, sum);
-      totals.log_sum[half] = (offset_[half] + __log2f(sum)) * ln_2;
+      totals.sum[half] = kit::quad_reduce(sum_[half], kit::Sum());
+      const float own = __fmul_rn(greatest_[half], scale), top = fmaxf(own, sink);
+      const float origin = top == -infinity ? 0 : top;
+      const float share = fast_exp2((own - origin) * log2_e);
+      const float total = fmaf(totals.sum[half], share, fast_exp2((sink - origin) * log2_e));
+      totals.inverse[half] = total == 0 ? 0 : __fdividef(share, total);
+      totals.log_sum[half] = fmaf(__log2f(total), ln_2, origin);
     }
     return totals;
   }
@@ -72,7 +79,7 @@ class Softmax {
     return {{combine(chains[0], chains[1]), combine(chains[2], chains[3])}};
   }
 
-  kit::RowPair<float> offset_{{-infinity, -infinity}};
+  kit::RowPair<float> greatest_{{-infinity, -infinity}};
   kit::RowPair<float> sum_{};  // The lane's share.
 };
 
