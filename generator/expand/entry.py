@@ -88,7 +88,11 @@ def _tests_of_what_is_ignored(declaration: Declaration, entry: Json) -> list[Jso
         if field.role == "stride" and field.name not in passed:
             tests.append((field == field.formulas[0], f"it takes only a dense {field}"))
         elif field.role == "type" and len(field.values) > 1 and field.name not in mentioned:
-            raise ValueError(f"the variant must say which '{field}' it takes, in its 'requires'")
+            typed = {tensor.name for tensor in declaration.tensors if tensor.type is field}
+            if not typed or typed & passed:
+                raise ValueError(
+                    f"the variant must say which '{field}' it takes, in its 'requires'"
+                )
     for tensor in declaration.tensors:
         if tensor.flag is not None and tensor.name not in passed:
             tests.append((~tensor.flag, f"it does not take '{tensor}'"))

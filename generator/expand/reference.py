@@ -21,7 +21,7 @@ _EXPECTED_BYTES = 16  # A value and a tolerance, both float64.
 
 def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Variant:
     name, file = f"{declaration.name}_reference", f"{declaration.name}/reference.cu"
-    _check_functions(declaration, file, folders)
+    by_rows = _outputs_by_rows(declaration, file, folders)
     inputs = [tensor for tensor in declaration.tensors if tensor.access != "write"]
     counts = [_count(tensor) for tensor in declaration.outputs]
     expected = Workspace("expected", reduce(Expr.__add__, counts) * _EXPECTED_BYTES)
@@ -29,6 +29,7 @@ def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Vari
         "file": file,
         "operation": declaration,
         "inputs": inputs,
+        "by_rows": by_rows,
         "types": {each: ELEMENT_TYPES[each] for each in _types_of(inputs, declaration.fields)},
         "enumerations": _enumerations(declaration.fields),
     }
@@ -77,19 +78,24 @@ def _enumerations(fields: Sequence[Field]) -> dict[str, dict[str, int]]:
     }
 
 
-def _check_functions(declaration: Declaration, file: str, folders: Sequence[Path]) -> None:
-    """The compiler would blame these mistakes on the generated kernel that calls the functions."""
+def _outputs_by_rows(declaration: Declaration, file: str, folders: Sequence[Path]) -> list[str]:
+    """Those whose function fills a whole row. It checks every output's function too, since the
+    compiler would blame a mistake on the generated kernel that calls them."""
+    by_rows = []
     path = next((folder / file for folder in folders if (folder / file).is_file()), None)
     text = without_comments(path.read_text(errors="replace")) if path else ""
     for tensor in declaration.outputs:
         rank = len(tensor.extents)
         indices = "".join(f", Index i{axis}" for axis in range(rank))
         hint = f"it needs: __device__ Expected {tensor}(const Problem& p{indices})"
-        function = re.search(rf"\bExpected\s+{tensor}\s*\(([^)]*)\)", text)
+        function = re.search(rf"\b(Expected|void)\s+{tensor}\s*\(([^)]*)\)", text)
         if not function:
             cause = f"no function gives the output '{tensor}'" if path else "there is no such file"
             raise InputError(f"{file}:1" if path else file, cause, hint)
-        if (taken := function[1].count(",")) != rank:
+        if (taken := function[2].count(",")) != rank:
             line = text.count("\n", 0, function.start()) + 1
             cause = f"'{tensor}' has {rank} extents, but its function takes {taken} indices"
             raise InputError(f"{file}:{line}", cause, hint)
+        if function[1] == "void":
+            by_rows.append(tensor.name)
+    return by_rows
