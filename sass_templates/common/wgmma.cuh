@@ -38,20 +38,20 @@ __device__ TileOperand<T, Rows, true> columns_of(const SharedTile<T, Rows, Colum
   return {shared_address(tile.panels[first_column / tile.panel_columns]) / 16};
 }
 
-namespace detail {
-
 // Keeps the compiler from moving the registers' other uses across this point.
 template <int Columns>
 __device__ void pin(Fragment<Columns>& fragment) {
 #pragma unroll
-  for (float& value : fragment.values) asm volatile("" : "+f"(value));
+  for (int i = 0; i < fragment.size; ++i) asm volatile("" : "+f"(fragment[i]));
 }
 
 template <class T, int Columns>
 __device__ void pin(Operand<T, Columns>& operand) {
 #pragma unroll
-  for (uint32_t& word : operand.words) asm volatile("" : "+r"(word));
+  for (int i = 0; i < Columns / 4; ++i) asm volatile("" : "+r"(operand.words[i]));
 }
+
+namespace detail {
 
 template <int Depth, int Columns, class Step>
 __device__ void issue_group(Fragment<Columns>& sums, Step step) {
@@ -80,7 +80,7 @@ __device__ void wgmma(Fragment<Columns>& sums, TileOperand<T, RowsA, TransposeA>
 template <int Depth, int Columns, class T, int RowsB, bool TransposeB>
 __device__ void wgmma(Fragment<Columns>& sums, Operand<T, Depth>& a,
                       TileOperand<T, RowsB, TransposeB> b, bool accumulate) {
-  detail::pin(a);
+  pin(a);
   detail::issue_group<Depth>(sums, [&](int step) {
     detail::wgmma_step<T, TransposeB>(sums, a.words + 4 * step, b.descriptor(step),
                                       accumulate || step > 0);
@@ -91,7 +91,7 @@ __device__ void wgmma(Fragment<Columns>& sums, Operand<T, Depth>& a,
 template <int Later = 0, int... Columns>
 __device__ void wait_for(Fragment<Columns>&... sums) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Later) : "memory");
-  (detail::pin(sums), ...);
+  (pin(sums), ...);
 }
 
 // Each thread that stored to shared memory calls this before the barrier that hands it to wgmma.
