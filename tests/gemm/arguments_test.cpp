@@ -74,6 +74,22 @@ TEST_P(Gemm, AnEmptySumIgnoresAlphaAndTheScales) {
   }
 }
 
+TEST_P(Gemm, TheScalesDoNotReachDWhenAlphaIsZero) {
+  Problem problem = problem_of("m=9,n=16,k=32,alpha=0,beta=2");
+  if (!is_8_bit_float(problem.type_a)) return;
+  problem.scale_mode_a = WW_SCALE_PER_ROW;
+  problem.scale_mode_b = WW_SCALE_PER_TENSOR;
+  const Trial trial(rig().device, *rig().oracle, problem);
+  const ww_gemm_args args = trial.arguments();
+  rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_a), poison, 4 * problem.m);
+  rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_b), poison, 4);
+  for (const Candidate& candidate : candidates_for(problem)) {
+    trial.reset_result();
+    rig().library.plan(problem, candidate).launch(args, rig().device.stream());
+    expect_right(trial, trial.judge(), candidate);
+  }
+}
+
 TEST_P(Gemm, AnEmptyProductWritesNothing) {
   const Trial trial(rig().device, *rig().oracle, problem_of("m=8,n=8,k=16"));
   for (const auto extent : {&Problem::m, &Problem::n, &Problem::batch}) {
