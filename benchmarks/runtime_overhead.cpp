@@ -109,7 +109,10 @@ void measure_launches(const ww::Handle& handle, const ww_gemm_desc& desc, ww_gem
     handle.synchronize(stream);
     one_call.push_back(per_call(calls, [&] { handle.gemm(desc, args, stream); }));
     handle.synchronize(stream);
-    lookup.push_back(per_call(calls, [&] { handle.get()->plan(make_problem(desc), {}); }));
+    lookup.push_back(per_call(calls, [&] {
+      const Session::Scope scope(*handle.get()->session(), stream);
+      handle.get()->plan(make_problem(desc), {}, scope.context());
+    }));
   }
   const ww::Candidate chosen = plan.candidate();
   std::printf("%s: %s %s, %d launches\n", to_text(make_problem(desc)).c_str(),
@@ -157,7 +160,7 @@ void measure(std::string_view type_name, const std::string& folder) {
   const auto* named = std::ranges::find(type_names, type_name);
   if (named == std::end(type_names))
     fail(WW_ERROR_INVALID_ARGUMENT, "'", type_name, "' is not a type");
-  const auto type = static_cast<ww_type>(named - type_names);
+  const auto type = static_cast<ww_type>(named - type_names.begin());
   const Driver* driver = nullptr;
   try {
     driver = &repeating_driver();

@@ -328,7 +328,7 @@ runtime::Problem to_runtime(const Problem& problem) {
 }
 
 std::string operation_of(const Problem& problem) {
-  return problem.windowed ? std::string(runtime::schema_of(*problem.windowed).operation) : "gemm";
+  return problem.windowed ? problem.windowed->schema->name : "gemm";
 }
 
 std::string dtype_of(const Problem& problem) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "harness/oracle/steps.hpp"
-#include "lib/problem.hpp"
+#include "harness/pool_fields.hpp"
 
 namespace warpwright::harness {
 

@@ -78,7 +78,7 @@ runtime::Problem describe_to_runtime(const std::string& operation, Settings sett
     text += fmt::format(" {}={}", name, value);
   }
   try {
-    return runtime::parse_problem(text);
+    return runtime::parse_problem(text, runtime::basic_schemas());
   } catch (const runtime::StatusError& error) {
     throw std::invalid_argument(error.what());
   }
@@ -156,8 +156,7 @@ void abbreviate(SettingList& list) {
 
 }  // namespace
 
-Window::Window(const runtime::Problem& problem)
-    : is_pooling(std::holds_alternative<PoolProblem>(problem)) {
+Window::Window(const runtime::Problem& problem) : is_pooling(problem.schema->name == "pool") {
   const auto read = [this](const auto& p, int64_t channels_in_window) {
     pass = p.pass;
     layout = p.layout;
@@ -168,12 +167,12 @@ Window::Window(const runtime::Problem& problem)
     pad = {0, p.pad_d, p.pad_h, p.pad_w};
     stride = {0, p.stride_d, p.stride_h, p.stride_w};
   };
-  if (const auto* pool = std::get_if<PoolProblem>(&problem)) {
+  if (const auto pool = problem.as<PoolProblem>()) {
     read(*pool, pool->j);
     pad[0] = pool->pad_c;
     stride[0] = pool->stride_c;
   } else {
-    const auto& conv = std::get<ConvProblem>(problem);
+    const auto conv = problem.as<ConvProblem>().value();
     read(conv, conv.c / conv.groups);
     groups = conv.groups;
     dilation = {1, conv.dilation_d, conv.dilation_h, conv.dilation_w};
@@ -191,7 +190,7 @@ Strides::Strides(int64_t layout, int64_t count, const Window::Axes& extents)
 std::array<int64_t, 2> elements_read(const runtime::Problem& problem) {
   const Window window(problem);
   const int64_t input = window.n * volume(window.input), output = window.n * volume(window.output);
-  if (const auto* pool = std::get_if<PoolProblem>(&problem)) {
+  if (const auto pool = problem.as<PoolProblem>()) {
     return {pool->reads_input() ? input : 0, pool->reads_output_gradient() ? output : 0};
   }
   return {window.pass == WW_PASS_FORWARD ? input : output,
@@ -203,10 +202,10 @@ double count_operations(const Window& window) {
 }
 
 Words window_setting_names(const std::string& operation) {
-  const runtime::Schema& schema = *runtime::find_schema(operation);
+  const runtime::Schema& schema = require_schema(runtime::basic_schemas(), operation);
   Words names = {"dtype", "batch", "pad", "stride"};
   if (operation == "conv") names.emplace_back("dilation");
-  for (const auto field : schema.fields.subspan(schema.first_given)) names.emplace_back(field);
+  for (const size_t field : schema.given_fields()) names.push_back(schema.fields[field].name);
   for (const auto& [name, in_product] : run_settings(operation)) names.push_back(name);
   return names;
 }

@@ -140,8 +140,7 @@ void initialize(const Driver& driver) {
   }
 }
 
-void check(const Driver& driver, CUresult result, std::string_view action) {
-  if (result == CUDA_SUCCESS) return;
+void reject_result(const Driver& driver, CUresult result, std::string_view action) {
   const char* name = nullptr;
   driver.get_error_name(result, &name);
   const ww_status status = status_of(result);

@@ -96,7 +96,11 @@ const Driver& open_driver(std::string_view device);
 // Throws StatusError for no GPU or an old driver.
 void initialize(const Driver& driver);
 
+[[noreturn]] void reject_result(const Driver& driver, CUresult result, std::string_view action);
+
 // Throws StatusError unless `result` is success. `action` completes "could not ...".
-void check(const Driver& driver, CUresult result, std::string_view action);
+inline void check(const Driver& driver, CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) reject_result(driver, result, action);
+}
 
 }  // namespace warpwright::runtime

@@ -1,66 +1,75 @@
-// A problem as catalogs see it: checked, with defaults filled in, and in one canonical form.
+// A problem of any operation: its schema, and an integer for each field.
 #pragma once
 
-#include <array>
-#include <span>
-#include <string>
-#include <variant>
-#include <vector>
+#include <cstring>
 
-#include "lib/operations/conv.hpp"
-#include "lib/operations/gemm.hpp"
-#include "lib/operations/pool.hpp"
+#include "lib/schema/schema.hpp"
 
 namespace warpwright::runtime {
 
-using Problem = std::variant<GemmProblem, ConvProblem, PoolProblem>;
+// The value of a field that was left out.
+inline constexpr std::int64_t unset = std::numeric_limits<std::int64_t>::min();
 
-// An operation's fields, in the order of its problem's members: what follows from the others, the
-// rest of the shape, and the kind. The shape changes from call to call. A program uses few kinds,
-// so selection is specialised for each.
-struct Schema {
-  std::string_view operation;
-  std::span<const std::string_view> fields;
-  std::size_t first_given;
-  std::size_t first_kind;
+// Everything here throws StatusError for a name or a value that the operation does not have.
+struct Problem {
+  // With every field unset.
+  explicit Problem(const Schema& operation) : schema(&operation) {
+    std::fill_n(values.begin(), operation.fields.size(), unset);
+  }
+
+  // A built-in operation's problem is also a struct with a member for each field.
+  template <typename Fields>
+  requires requires { Fields::schema(); }
+  Problem(const Fields& fields) : schema(&Fields::schema()) {
+    static_assert(sizeof fields <= sizeof values);
+    std::memcpy(values.data(), &fields, sizeof fields);
+  }
+
+  template <typename Fields>
+  std::optional<Fields> as() const {
+    std::optional<Fields> fields;
+    if (schema == &Fields::schema()) {
+      std::memcpy(static_cast<void*>(&fields.emplace()), values.data(), sizeof(Fields));
+    }
+    return fields;
+  }
+
+  std::int64_t operator[](std::string_view field) const;
+  void set(std::string_view field, std::int64_t value);
+  void set(std::string_view field, std::string_view text);
+
+  bool operator==(const Problem& other) const {
+    return schema == other.schema &&
+           std::equal(values.begin(), values.begin() + schema->fields.size(), other.values.begin());
+  }
+
+  const Schema* schema;
+  std::array<std::int64_t, max_fields> values{};
 };
 
-// In the order of Problem's alternatives.
-extern const std::array<Schema, std::variant_size_v<Problem>> schemas;
+// The problem as catalogs see it: checked, with defaults filled in, and in one canonical form. All
+// that follows takes such a one.
+Problem resolve(const Problem& given);
+// The least that resolves to it: only the fields that to_text() gives.
+Problem without_defaults(const Problem& problem);
 
-inline const Schema& schema_of(const Problem& problem) { return schemas[problem.index()]; }
-// Null if there is no such operation.
-const Schema* find_schema(std::string_view operation);
-// The names of a field's values, from 0; none if it is a number.
-std::span<const std::string_view> value_names(std::string_view field);
-
-inline constexpr std::size_t max_fields = 42;
-using FieldValues = std::array<std::int64_t, max_fields>;
-
-// Followed by zeros.
-FieldValues field_values(const Problem& problem);
-
-// Whether there is nothing to do.
-inline bool is_empty(const Problem& problem) {
-  const auto* product = std::get_if<GemmProblem>(&problem);
-  return product != nullptr && product->empty();
-}
+// One for each of the schema's tensors.
+std::vector<ww_tensor_shape> tensor_shapes(const Problem& problem);
+std::int64_t evaluate(const Problem& problem, const Formula& formula);
+// Whether there is nothing to write.
+bool is_empty(const Problem& problem);
 
 // "gemm m=8 n=16 k=32 transpose_b=1 type_a=f16": the operation, and each field that has no default
 // or differs from it. Equal problems have equal text, which is how tuning files name them.
 std::string to_text(const Problem& problem);
-// Throws StatusError, as make_problem() does.
-Problem parse_problem(std::string_view text);
+Problem parse_problem(std::string_view text, Schemas schemas);
+std::string value_text(const Field& field, std::int64_t value);
 
-// Each field's name and value: of those in the descriptor, or of those that to_text() gives.
+// Each field's name and value: of all that can be given, or of those that to_text() gives.
 using FieldTexts = std::vector<std::pair<std::string_view, std::string>>;
 FieldTexts field_texts(const Problem& problem);
 FieldTexts telling_field_texts(const Problem& problem);
-
-// "transpose_b = 1, type_d = f32": the fields in which `changed` differs from `original`.
-std::string describe_difference(const Problem& original, const Problem& changed);
-
-// It leaves out the kind, since few kinds share a shape.
-std::size_t hash_of_shape(const Problem& problem);
+// For a ww_problem.
+std::vector<ww_field> given_fields(const Problem& problem);
 
 }  // namespace warpwright::runtime

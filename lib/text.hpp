@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +22,16 @@ inline std::vector<std::string_view> split_words(std::string_view text,
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return words;
+}
+
+// Each item as `text_of` gives it.
+template <typename Items, typename Text = std::identity>
+std::string join(const Items& items, Text text_of = {}, std::string_view separator = ", ") {
+  std::string text;
+  for (const auto& item : items) {
+    text.append(text.empty() ? "" : separator).append(std::invoke(text_of, item));
+  }
+  return text;
 }
 
 struct Assignment {

@@ -23,16 +23,14 @@ struct Explanation {
 
 std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Selector& selector,
                               const runtime::Problem& problem, const ww_device_info& device) {
+  const bool is_own = selector.variants().find(chosen.variant)->operation == problem.schema->name;
+  if (chosen.choice == WW_CHOSEN_BY_NEIGHBOUR) return "it won on the nearest shape that was tuned";
   if (chosen.choice == WW_CHOSEN_BY_TUNING) {
-    const auto& winners = selector.tuning().at({device.name, device.sm_count}).winners;
-    const auto product = runtime::as_plain_product(problem);
-    const auto own = winners.find(to_text(problem));
-    const bool is_own = !product || (own != winners.end() && own->second.variant == chosen.variant);
     return fmt::format("it won when this {} was tuned, in {:.2f} us",
                        is_own ? "problem" : "convolution's plain product",
-                       winners.at(is_own ? to_text(problem) : to_text(product->problem)).median_us);
+                       selector.winner_for(problem, device)->median_us);
   }
-  if (selector.variants().find(chosen.variant)->operation != schema_of(problem).operation) {
+  if (!is_own) {
     return "the convolution is a plain product, and this is the choice for that product";
   }
   return fmt::format("no tuned entry applies, and the {} cost model predicts it to be fastest",
@@ -41,13 +39,13 @@ std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Select
 
 Explanation explain_shape(const ww::Handle& handle, const harness::Problem& shape,
                           const ww_device_info& device, const ww::PlanOptions& options) {
-  const runtime::Problem problem = to_runtime(shape);
+  const runtime::Problem problem =
+      parse_problem(to_text(to_runtime(shape)), handle.get()->schemas());
   const auto selector = handle.get()->selector();
   Explanation result{harness::describe(shape)};
-  const auto list = [&](const auto& fields) {
-    return handle.candidates(to_desc(fields), &device, options);
-  };
-  for (const ww::Candidate& candidate : std::visit(list, problem)) {
+  const std::vector<ww_field> fields = given_fields(problem);
+  const ww_problem named{sizeof named, problem.schema->name.c_str(), fields.data(), fields.size()};
+  for (const ww::Candidate& candidate : handle.candidates(named, &device, options)) {
     (candidate.legal ? result.legal : result.illegal).push_back(candidate);
     if (candidate.choice != WW_NOT_CHOSEN) result.chosen = candidate;
   }

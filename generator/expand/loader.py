@@ -20,7 +20,7 @@ from .spec import Table, is_c_name
 BUILT_IN_FAMILIES = (Path(__file__).parents[2] / "sass_templates").resolve()
 _PACKAGE = "sass_templates"
 # The runtime declares these itself.
-_BUILT_IN_OPERATIONS = ("gemm", "conv", "pool")
+_BUILT_IN_OPERATIONS = ("gemm", "conv")
 
 Base = TypeVar("Base")
 

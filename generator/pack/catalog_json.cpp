@@ -4,7 +4,7 @@
 #include <set>
 
 #include "generator/pack/library.hpp"
-#include "lib/problem.hpp"
+#include "lib/catalog/release_0_1.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -12,7 +12,8 @@ namespace warpwright::pack {
 namespace {
 
 using format::Text;
-using nlohmann::json;
+using json = nlohmann::ordered_json;
+using namespace runtime;
 
 constexpr int json_version = 1;
 
@@ -38,8 +39,8 @@ class JsonReader {
 
  private:
   [[noreturn]] void reject(const std::string& cause) const {
-    if (variant_name_.empty()) throw Error(SourceLocation{path_}, cause);
-    throw Error(SourceLocation{path_}, cause, {"in variant " + variant_name_});
+    if (part_.empty()) throw Error(SourceLocation{path_}, cause);
+    throw Error(SourceLocation{path_}, cause, {"in " + part_});
   }
 
   Text keep(std::string text) { return library_.strings.emplace_back(std::move(text)); }
@@ -82,12 +83,114 @@ class JsonReader {
     return items;
   }
 
+  // The position of a word among `names`.
+  template <typename Names>
+  static int one_of(const json& word, const Names& names, const char* what) {
+    const auto found = std::ranges::find(names, word.get<std::string>());
+    require(found != std::end(names), word.dump() + " is not " + what);
+    return static_cast<int>(found - std::begin(names));
+  }
+
+  static ww_type type(const json& name) {
+    return static_cast<ww_type>(one_of(name, type_names, "a type"));
+  }
+
+  Formula formula(const json& object, const char* key, Text fallback) {
+    return Formula(expression(object, key, fallback));
+  }
+
+  std::vector<Formula> formulas(const json& object, const char* key) {
+    const std::vector<Text> texts = expressions(object, key);
+    return {texts.begin(), texts.end()};
+  }
+
+  Field field(const json& given) {
+    constexpr Text roles[] = {"derived", "extent", "stride", "alignment", "type", "mode"};
+    Field read{given.at("name"),
+               static_cast<ww_field_role>(one_of(given.at("role"), roles, "a role"))};
+    read.value = read.role == WW_FIELD_DERIVED ? Formula(expression(given.at("value")))
+                                               : formula(given, "default", "");
+    for (const json& value : list(given, "values")) {
+      if (!value.is_string()) {
+        read.values.push_back({value.dump(), value});
+      } else {
+        read.values.push_back({value, read.role == WW_FIELD_TYPE ? std::int64_t{type(value)}
+                                                                 : std::ssize(read.values)});
+      }
+    }
+    if (given.value("always_shown", false)) read.shown = Field::Shown::always;
+    read.least = given.value("least", read.least);
+    read.most = given.value("most", read.most);
+    read.trials = given.value("trials", read.trials);
+    return read;
+  }
+
+  Tensor tensor(const json& given) {
+    constexpr Text accesses[] = {"read", "write", "update"};
+    const json fill = given.value("fill", json::object());
+    return {given.at("name"),
+            static_cast<ww_access>(one_of(given.at("access"), accesses, "an access")),
+            Formula(expression(given.at("type"))),
+            formulas(given, "extents"),
+            formulas(given, "strides"),
+            formula(given, "alignment", "16"),
+            formula(given, "when", "1"),
+            formulas(given, "may_be"),
+            given.value("optional", ""),
+            fill.value("kind", "normal"),
+            formula(fill, "bound", "0")};
+  }
+
+  Declaration operation(const json& given) {
+    Declaration read{.name = given.at("name"), .work = formula(given, "work", "0")};
+    part_ = "operation " + read.name;
+    const Schema* basic = find_schema(basic_schemas(), read.name);
+    require(basic == nullptr || !basic->is_built_in(), "the runtime has an operation of this name");
+    for (const json& item : list(given, "fields")) read.fields.push_back(field(item));
+    for (const json& item : list(given, "tensors")) read.tensors.push_back(tensor(item));
+    for (const json& item : list(given, "scalars")) {
+      read.scalars.push_back({item.at("name"), type(item.at("type")), item.contains("default"),
+                              item.value("default", 0.0),
+                              item.value("trials", std::vector<double>())});
+      const ww_type kind = read.scalars.back().type;
+      require(kind == WW_TYPE_F32 || kind == WW_TYPE_I64, "a scalar must be f32 or i64");
+    }
+    for (const json& item : list(given, "rules")) {
+      read.rules.push_back(
+          {Formula(expression(item.at("test"))), item.at("message"), formulas(item, "values")});
+    }
+    require(std::ranges::any_of(read.tensors,
+                                [](const Tensor& each) { return each.access != WW_READ; }),
+            "an operation must write at least one tensor");
+    return read;
+  }
+
+  // A catalog records what it knew even of an operation that it does not declare.
+  void record_operation(Text name) {
+    if (std::ranges::count(library_.operations, name, &Declaration::name) > 0) return;
+    const Schema* schema = find_schema(basic_schemas(), name);
+    require(schema != nullptr, "the operation '" + std::string(name) + "' is not declared");
+    library_.operations.push_back(schema->is_built_in() ? Declaration{schema->name, schema->fields}
+                                                        : Declaration(*schema));
+  }
+
+  // Either the sizes of m, n and k, or a size for each of some fields.
+  static void read_tile(const json& tile, format::Variant& variant) {
+    if (tile.is_array()) {
+      variant.tile = tile;
+      return;
+    }
+    for (const auto& [name, size] : tile.get_ref<const json::object_t&>()) {
+      if (variant.tile_fields.size() < 3) variant.tile[variant.tile_fields.size()] = size;
+      variant.tile_fields.push_back({name, size});
+    }
+  }
+
   format::Argument<Text> argument(const json& given) {
-    const auto& names = format::argument_type_names;
-    const Text* type = std::ranges::find(names, text(given, "type"));
-    require(type != std::end(names), given["type"].dump() + " is not an argument type");
-    format::Argument<Text> result{.name = text(given, "name"),
-                                  .type = static_cast<format::ArgumentType>(type - names)};
+    format::Argument<Text> result{
+        .name = text(given, "name"),
+        .type = static_cast<format::ArgumentType>(
+            one_of(given.at("type"), format::argument_type_names, "an argument type"))};
     const json& value = given.at("value");
     result.value = expression(value.is_object() ? value.at("pointer") : value);
     result.offset = expression(value, "offset", "0");
@@ -119,15 +222,17 @@ class JsonReader {
 
   VariantSource variant(const json& given) {
     VariantSource source;
-    variant_name_ = given.at("name");
-    source.variant = {text(given, "name"),
-                      text(given, "family"),
-                      text(given, "operation"),
+    part_ = "variant " + given.at("name").get<std::string>();
+    source.variant = {text(given, "name"), text(given, "family"), text(given, "operation"),
                       text(given, "hash"),
-                      text(given, given.contains("summation") ? "summation" : "family"),
-                      given.at("tile")};
-    require(runtime::find_schema(source.variant.operation) != nullptr,
-            R"(the operation must be "gemm", "conv" or "pool")");
+                      text(given, given.contains("summation") ? "summation" : "family")};
+    record_operation(source.variant.operation);
+    read_tile(given.value("tile", json::object()), source.variant);
+    for (const json& operand : list(given, "epilogue_operands")) {
+      source.variant.epilogue_operands.push_back({operand.at("shape"), type(operand.at("type"))});
+    }
+    source.variant.is_reference = given.value("reference", false);
+    source.variant.has_cost = !list(given, "cost").empty();
     require(!source.variant.summation.empty(), "the summation must not be empty");
     for (const json& target : list(given, "targets")) source.targets.push_back(keep(target));
     for (const json& item : list(given, "requires")) {
@@ -141,8 +246,8 @@ class JsonReader {
     source.recipe.workspace = named(given, "workspace", "bytes");
     source.recipe.cost = named(given, "cost", "value");
     for (const json& item : list(given, "steps")) source.steps.push_back(step(item));
-    require(!source.targets.empty() && !source.recipe.cost.empty() && !source.steps.empty(),
-            "a variant needs at least one target, one cost term and one step");
+    require(!source.targets.empty() && !source.steps.empty(),
+            "a variant needs at least one target and one step");
     return source;
   }
 
@@ -182,6 +287,8 @@ class JsonReader {
     for (const json& given : list(root, "expressions")) {
       library_.expressions.push_back(named_expression(given));
     }
+    for (const json& given : list(root, "operations"))
+      library_.operations.push_back(operation(given));
     std::set<Text> names;
     for (const json& given : list(root, "variants")) {
       library_.variants.push_back(variant(given));
@@ -193,7 +300,7 @@ class JsonReader {
   std::filesystem::path path_;
   Library library_;
   std::map<Text, std::int64_t> kernel_indices_;
-  std::string variant_name_;
+  std::string part_;
 };
 
 }  // namespace

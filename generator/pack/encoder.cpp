@@ -50,7 +50,11 @@ class Encoder {
     if constexpr (std::is_scalar_v<Value>) {
       out.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else {
-      std::apply([&](auto&... field) { (write(out, field), ...); }, format::fields(value));
+      const auto write_all = [&](auto&... field) { (write(out, field), ...); };
+      std::apply(write_all, format::fields(value));
+      if constexpr (requires { format::fields_since_version_2(value); }) {
+        std::apply(write_all, format::fields_since_version_2(value));
+      }
     }
   }
 
@@ -103,7 +107,8 @@ class Encoder {
 
 std::string encode(const Library& library) {
   Encoder encoder;
-  format::Root root{.name = library.name, .tuning = library.tuning};
+  format::Root root{
+      .name = library.name, .tuning = library.tuning, .operations = library.operations};
   std::vector<VariantSource> sources = library.variants;
   std::map<std::int64_t, std::int64_t> new_indices;
   for (VariantSource& source : sources) {

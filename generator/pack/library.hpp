@@ -37,6 +37,7 @@ struct Library {
   std::vector<format::Kernel> kernels;
   std::vector<VariantSource> variants;
   std::vector<NamedExpression> expressions;
+  std::vector<runtime::Declaration> operations;
   runtime::TuningFile tuning;
   std::deque<std::string> strings;  // What all its Text points into.
 };

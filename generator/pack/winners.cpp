@@ -1,5 +1,7 @@
 #include "generator/pack/winners.hpp"
 
+#include "lib/operations/conv.hpp"
+#include "lib/operations/gemm.hpp"
 #include "lib/selection/selector.hpp"
 #include "lib/tuning/calibration.hpp"
 
@@ -37,36 +39,52 @@ std::vector<Problem> awkward_shapes(const GemmProblem& problem) {
   return problems;
 }
 
-// The problem's kind, with each of the shapes.
-std::vector<Problem> with_shapes(const Problem& problem, std::span<const std::string> shapes) {
-  const Schema& schema = schema_of(problem);
-  const FieldTexts fields = field_texts(problem);
-  std::string kind(schema.operation);
-  for (const auto& [name, value] :
-       std::span(fields).subspan(schema.first_kind - schema.first_given)) {
-    kind += concat(" ", name, "=", value);
+std::vector<Problem> awkward_shapes(const ConvProblem& conv) {
+  const Problem problem = conv;
+  std::string kind = "conv";
+  for (const std::size_t index : problem.schema->kind_fields()) {
+    kind += concat(" ", problem.schema->fields[index].name, "=", problem.values[index]);
   }
-  std::vector<Problem> problems;
-  for (const std::string& shape : shapes)
-    problems.push_back(parse_problem(concat(kind, " ", shape)));
+  const auto with = [&](const char* shape) {
+    return parse_problem(kind + shape, {&problem.schema, 1});
+  };
+  return {
+      with(" n=3 c=15 k=21 groups=3 d=9 h=70 w=333 t=2 r=3 s=19 pad_h=200 stride_w=11 dilation_d=2 "
+           "align_input=4 align_filter=4 align_output_gradient=4 align_addend=4 align_result=4 "
+           "align_bias=4"),
+      with(" n=3 c=67 k=35 h=19 w=23 r=3 s=2")};
+}
+
+// Of a declared operation: the tuned shape with poor alignment and every number a little larger,
+// as far as its rules allow, and then with every extent much larger.
+std::vector<Problem> awkward_shapes(const Problem& problem) {
+  if (const auto product = problem.as<GemmProblem>()) return awkward_shapes(*product);
+  if (const auto conv = problem.as<ConvProblem>()) return awkward_shapes(*conv);
+  std::vector<Problem> problems = {problem};
+  const auto change = [&](std::size_t index, std::int64_t value) {
+    Problem given = without_defaults(problems.back());
+    given.values[index] = value;
+    try {
+      problems.push_back(resolve(given));
+    } catch (const StatusError&) {
+      return;  // The rules forbid it.
+    }
+  };
+  for (const std::size_t index : problem.schema->given_fields()) {
+    const Field& field = problem.schema->fields[index];
+    if (field.role == WW_FIELD_ALIGNMENT) {
+      for (const std::int64_t bytes : {8, 4, 2, 1}) change(index, bytes);
+    } else if (!field.is_of_kind()) {
+      change(index, problems.back().values[index] + 1);
+    }
+  }
+  for (const std::size_t index : problem.schema->given_fields()) {
+    const Field& field = problem.schema->fields[index];
+    if (field.role == WW_FIELD_EXTENT && field.value.empty())
+      change(index, 65537 + 2 * problem.values[index]);
+  }
+  std::ranges::reverse(problems);
   return problems;
-}
-
-std::vector<Problem> awkward_shapes(const ConvProblem& problem) {
-  const std::string shapes[] = {
-      "n=3 c=15 k=21 groups=3 d=9 h=70 w=333 t=2 r=3 s=19 pad_h=200 stride_w=11 dilation_d=2 "
-      "align_input=4 align_filter=4 align_output_gradient=4 align_addend=4 align_result=4 "
-      "align_bias=4",
-      "n=3 c=67 k=35 h=19 w=23 r=3 s=2"};
-  return with_shapes(problem, shapes);
-}
-
-std::vector<Problem> awkward_shapes(const PoolProblem& problem) {
-  const std::string shapes[] = {
-      "n=3 c=15 d=9 h=70 w=333 j=2 t=2 r=3 s=19 pad_h=2 stride_w=11 align_input=4 "
-      "align_output_gradient=4 align_result=4",
-      "n=3 c=67 h=19 w=23 r=3 s=2"};
-  return with_shapes(problem, shapes);
 }
 
 }  // namespace
@@ -90,8 +108,7 @@ std::set<std::string_view> winners_and_fallbacks(const std::shared_ptr<const Var
   for (const auto& [gpu, tuned] : tuning) {
     std::set<std::string> seen;
     for (const auto& [text, winner] : tuned.winners) {
-      const auto awkward = [](const auto& fields) { return awkward_shapes(fields); };
-      for (const Problem& problem : std::visit(awkward, parse_problem(text))) {
+      for (const Problem& problem : awkward_shapes(parse_problem(text, variants->schemas()))) {
         if (!seen.insert(to_text(problem)).second) continue;
         cover(problem, tuned_device(gpu, tuned));
         for (const DeviceInfo& other : known_devices()) cover(problem, other);

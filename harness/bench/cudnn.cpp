@@ -86,7 +86,7 @@ bool is_precise_enough(const Descriptor& configuration, const Problem& problem) 
 
 void execute(void* handle, const Descriptor& plan, const Problem& problem,
              const ww_gemm_args& given, CUstream stream) {
-  const auto& conv = std::get<runtime::ConvProblem>(problem.windowed.value());
+  const auto conv = problem.windowed.value().as<runtime::ConvProblem>().value();
   const ww_conv_args args = conv_arguments(conv, given);
   std::vector<const void*> tensors = {args.filter, args.input, args.output_gradient};
   tensors[WW_PASS_FILTER_GRADIENT - conv.pass] = args.result;

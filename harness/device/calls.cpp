@@ -6,8 +6,8 @@ namespace warpwright::harness {
 namespace {
 
 template <typename Fields>
-const Fields* fields_of(const Problem& problem) {
-  return problem.windowed ? std::get_if<Fields>(&*problem.windowed) : nullptr;
+std::optional<Fields> fields_of(const Problem& problem) {
+  return problem.windowed ? problem.windowed->as<Fields>() : std::nullopt;
 }
 
 Calls convolution_calls(const runtime::ConvProblem& problem, const Owned<ww_plan*>& plan) {
@@ -35,11 +35,11 @@ Calls convolution_calls(const runtime::ConvProblem& problem, const Owned<ww_plan
 
 ww_status make_plan(ww_handle* handle, const Problem& problem, const ww_plan_options* options,
                     ww_plan** plan) {
-  if (const auto* conv = fields_of<runtime::ConvProblem>(problem)) {
+  if (const auto conv = fields_of<runtime::ConvProblem>(problem)) {
     const ww_conv_desc desc = to_desc(*conv);
     return ww_conv_plan(handle, &desc, options, plan);
   }
-  if (const auto* pool = fields_of<runtime::PoolProblem>(problem)) {
+  if (const auto pool = fields_of<runtime::PoolProblem>(problem)) {
     const ww_pool_desc desc = to_desc(*pool);
     return ww_pool_plan(handle, &desc, options, plan);
   }
@@ -49,11 +49,11 @@ ww_status make_plan(ww_handle* handle, const Problem& problem, const ww_plan_opt
 ww_status list_candidates(ww_handle* handle, const Problem& problem, const ww_plan_options* options,
                           const ww_device_info* device, ww_candidate_callback callback,
                           void* user_data) {
-  if (const auto* conv = fields_of<runtime::ConvProblem>(problem)) {
+  if (const auto conv = fields_of<runtime::ConvProblem>(problem)) {
     const ww_conv_desc desc = to_desc(*conv);
     return ww_conv_candidates(handle, &desc, options, device, callback, user_data);
   }
-  if (const auto* pool = fields_of<runtime::PoolProblem>(problem)) {
+  if (const auto pool = fields_of<runtime::PoolProblem>(problem)) {
     const ww_pool_desc desc = to_desc(*pool);
     return ww_pool_candidates(handle, &desc, options, device, callback, user_data);
   }
@@ -84,7 +84,7 @@ ww_pool_args pool_arguments(const ww_gemm_args& args) {
 }
 
 Calls calls_of(const Problem& problem, const Owned<ww_plan*>& plan) {
-  if (const auto* conv = fields_of<runtime::ConvProblem>(problem)) {
+  if (const auto conv = fields_of<runtime::ConvProblem>(problem)) {
     return convolution_calls(*conv, plan);
   }
   const bool is_pooling = problem.windowed.has_value();

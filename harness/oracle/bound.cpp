@@ -16,13 +16,13 @@ bool is_multiple(double value, double step) {
   return std::abs(value) <= 4 && std::fmod(value, step) == 0;
 }
 
-const runtime::PoolProblem* pooling_of(const Problem& problem) {
-  return problem.windowed ? std::get_if<runtime::PoolProblem>(&*problem.windowed) : nullptr;
+std::optional<runtime::PoolProblem> pooling_of(const Problem& problem) {
+  return problem.windowed ? problem.windowed->as<runtime::PoolProblem>() : std::nullopt;
 }
 
 bool has_exact_sum(const Problem& problem) {
   if (problem.error_growth > 1 || problem.planted == planted_outlier) return false;
-  if (const runtime::PoolProblem* pool = pooling_of(problem)) {
+  if (const auto pool = pooling_of(problem)) {
     return pool->mode == WW_POOL_MAX &&
            (pool->pass == WW_PASS_FORWARD || problem.data == data_integers);
   }
@@ -38,7 +38,7 @@ double summation_error(const Problem& problem) {
   if (has_exact_sum(problem)) return 0;
   const double terms = problem.terms();
   const double rounded = f32_roundoff * (8 + 2 * std::sqrt(terms));
-  if (pooling_of(problem) != nullptr) return rounded;
+  if (pooling_of(problem).has_value()) return rounded;
   const double cut = f32_roundoff * (problem.data == data_positive ? terms : terms / 4);
   if (is_8_bit_float(problem.type_a)) {
     const double drift = problem.fast_accumulation ? std::sqrt(terms) + terms / 32 : 0;
@@ -55,7 +55,7 @@ double summation_error(const Problem& problem) {
 }
 
 bool has_exact_epilogue(const Problem& problem) {
-  if (pooling_of(problem) != nullptr) return has_exact_sum(problem);
+  if (pooling_of(problem).has_value()) return has_exact_sum(problem);
   if (problem.data == data_integers && has_exact_sum(problem)) {
     return is_multiple(problem.alpha, 0.25) && is_multiple(problem.beta, 0.25);
   }

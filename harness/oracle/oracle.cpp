@@ -124,7 +124,7 @@ void Oracle::expect(const Problem& problem, const Inputs& inputs, CUdeviceptr ex
   Sums* const sums = job.reach<Sums>(expectations, elements);
   const Tensor a = job.reach(inputs.a), b = job.reach(inputs.b);
   if (operation_of(problem) == "pool") {
-    const auto& pool = std::get<runtime::PoolProblem>(problem.windowed.value());
+    const auto pool = problem.windowed.value().as<runtime::PoolProblem>().value();
     const Window window(pool);
     const Strides in(window.layout, window.n, window.input);
     const Strides out(window.layout, window.n, window.output);

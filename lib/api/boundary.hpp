@@ -11,9 +11,19 @@ namespace warpwright::runtime {
 // Keeps the message of the exception in flight for ww_last_error(), and gives its status.
 ww_status report_exception() noexcept;
 
+// A call in progress. The child of a fork during one inherits locks that nobody will release, so
+// there every call throws StatusError.
+struct ActiveCall {
+  ActiveCall();
+  ActiveCall(const ActiveCall&) = delete;
+  ActiveCall& operator=(const ActiveCall&) = delete;
+  ~ActiveCall();
+};
+
 template <typename Body>
 ww_status guarded(Body body) noexcept {
   try {
+    const ActiveCall active;
     body();
     return WW_SUCCESS;
   } catch (...) {
@@ -42,10 +52,6 @@ template <>
 inline constexpr std::size_t first_size<ww_conv_desc> = 224;
 template <>
 inline constexpr std::size_t first_size<ww_conv_args> = 104;
-template <>
-inline constexpr std::size_t first_size<ww_pool_desc> = 176;
-template <>
-inline constexpr std::size_t first_size<ww_pool_args> = 48;
 template <>
 inline constexpr std::size_t first_size<ww_plan_options> = 40;
 

@@ -1,4 +1,6 @@
 // The C API: statuses, handles, devices and memory.
+#include <pthread.h>
+
 #include "lib/api/boundary.hpp"
 #include "lib/api/handle.hpp"
 #include "lib/embedding.hpp"
@@ -8,6 +10,11 @@ namespace {
 
 // A plain array, so that reporting cannot itself fail, even for want of memory.
 thread_local char last_error[1024];
+
+std::atomic<int> active_calls = 0;
+bool was_forked_during_a_call = false;
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { was_forked_during_a_call |= active_calls > 0; });
 
 ww_status report(ww_status status, std::string_view message) {
   last_error[message.copy(last_error, sizeof last_error - 1)] = '\0';
@@ -23,10 +30,10 @@ ww_status create(const Driver* driver, const ww_options* options, ww_handle** ha
 
 // Calls `call(driver)` with a context current, and checks its result.
 template <typename Call>
-ww_status with_driver(ww_handle* handle, const char* action, Call call) {
+ww_status with_driver(ww_handle* handle, const char* action, Call call, CUstream stream = nullptr) {
   return guarded([&] {
     const Session& session = *required(handle, "handle").session();
-    session.current_device();
+    const Session::Scope scope(session, stream);
     check(session.driver(), call(session.driver()), action);
   });
 }
@@ -42,6 +49,18 @@ bool anything_to_copy(const void* to, const void* from, std::size_t bytes) {
 }
 
 }  // namespace
+
+ActiveCall::ActiveCall() {
+  if (was_forked_during_a_call) {
+    fail(WW_ERROR_UNSUPPORTED,
+         "this process was forked while another thread was in a call of Warpwright, ",
+         "so it cannot use the library; start it with exec or spawn, or fork before the threads "
+         "start");
+  }
+  active_calls.fetch_add(1, std::memory_order_acquire);
+}
+
+ActiveCall::~ActiveCall() { active_calls.fetch_sub(1, std::memory_order_release); }
 
 ww_status report_exception() noexcept {
   try {
@@ -94,14 +113,16 @@ ww_status ww_create_from(const ww_options* options, ww_handle** handle) {
   return create(nullptr, options, handle);
 }
 
-void ww_destroy(ww_handle* handle) { delete handle; }
+void ww_destroy(ww_handle* handle) {
+  guarded([&] { delete handle; });
+}
 
 ww_status ww_load_tuning(ww_handle* handle, const char* path) {
   return guarded([&] { required(handle, "handle").load_tuning(&required(path, "path")); });
 }
 
 ww_status ww_current_device(ww_handle* handle, ww_device_info* info) {
-  return guarded([&] { write_struct(info, "info", required(handle, "handle").current_device()); });
+  return guarded([&] { write_struct(info, "info", required(handle, "handle").device_of()); });
 }
 
 ww_status ww_known_device(const char* model, ww_device_info* info) {
@@ -142,6 +163,7 @@ ww_status ww_copy_to_host(ww_handle* handle, void* to, const void* from, size_t 
 }
 
 ww_status ww_synchronize(ww_handle* handle, ww_stream stream) {
-  return with_driver(handle, "finish the stream's work",
-                     [&](const Driver& driver) { return driver.stream_synchronize(stream); });
+  return with_driver(
+      handle, "finish the stream's work",
+      [&](const Driver& driver) { return driver.stream_synchronize(stream); }, stream);
 }

@@ -1,9 +1,9 @@
 // The C API with cuBLAS's arguments. A column-major matrix is its own transpose in row-major, so
 // C = op(A) op(B) is computed as C' = op(B)' op(A)', with the operands swapped.
 #include <cmath>
+#include <cstdlib>
 
-#include "lib/api/boundary.hpp"
-#include "lib/api/handle.hpp"
+#include "lib/api/calls.hpp"
 
 using namespace warpwright::runtime;
 
@@ -43,6 +43,19 @@ ww_type storage_type(const char* name, int type) {
        ", but it must be CUDA_R_ with 32F, 16F, 16BF, 8F_E4M3, 8F_E5M2, 8I or 32I");
 }
 
+// cuBLAS also takes the cudaDataType values that it took before it had compute types.
+int modern_compute_type(int given) {
+  return given == r_32f   ? compute_32f
+         : given == r_16f ? compute_16f
+         : given == r_32i ? compute_32i
+                          : given;
+}
+
+bool allows_tf32() {
+  const char* setting = std::getenv("NVIDIA_TF32_OVERRIDE");
+  return setting == nullptr || std::string_view(setting) != "0";
+}
+
 // Each is at least as precise as what was asked for.
 ww_type arithmetic(int compute_type, std::int32_t operand_type) {
   const bool f32 = operand_type == WW_TYPE_F32;
@@ -58,7 +71,7 @@ ww_type arithmetic(int compute_type, std::int32_t operand_type) {
     case compute_32f_fast_16f:
     case compute_32f_fast_16bf:
     case compute_32f_fast_tf32:
-      return f32 ? WW_TYPE_TF32 : WW_TYPE_F32;
+      return f32 && allows_tf32() ? WW_TYPE_TF32 : WW_TYPE_F32;
     case compute_32f_emulated_16bfx9:
       return f32 ? WW_TYPE_F32_SPLIT : WW_TYPE_F32;
     default:
@@ -128,6 +141,46 @@ void check_pointer(const char* name, const void* pointer, std::int32_t type) {
   }
 }
 
+// The matrices of one operand, of which the first may lie highest.
+struct Batch {
+  const void* first;
+  std::int64_t stride, type;
+
+  void* item(std::int64_t index) const {
+    if (first == nullptr) return nullptr;
+    return reinterpret_cast<void*>(reinterpret_cast<std::intptr_t>(first) +
+                                   index * stride * element_bytes(type));
+  }
+};
+
+// Kernels walk a batch upwards. One that runs downwards in every operand is walked from its end,
+// and one whose operands run both ways takes a call for each product. `desc` has the strides'
+// sizes.
+void multiply(Handle& handle, ww_gemm_desc desc, ww_gemm_args args,
+              const std::array<Batch, 3>& batches) {
+  const auto point_at = [&](auto index_in) {
+    args.a = batches[0].item(index_in(batches[0]));
+    args.b = batches[1].item(index_in(batches[1]));
+    args.c = args.d = batches[2].item(index_in(batches[2]));
+  };
+  const auto [least, most] = std::minmax({batches[0].stride, batches[1].stride, batches[2].stride});
+  point_at([&](const Batch& batch) { return batch.stride < 0 ? desc.batch - 1 : 0; });
+  const Problem whole = problem_of_call(desc, args);
+  if (least >= 0 || most <= 0) return call(handle, whole, args, handle.cublas_stream);
+
+  Binding binding = bind(Plan(whole), args);
+  Binder(*whole.schema, tensor_shapes(whole), 0).check(binding);
+  const std::int64_t count = std::exchange(desc.batch, 1);
+  for (std::int64_t index = 0; index < count; ++index) {
+    point_at([&](const Batch&) { return index; });
+    call(handle, problem_of_call(desc, args), args, handle.cublas_stream);
+  }
+}
+
+std::int64_t size_of_stride(std::int64_t stride) {
+  return stride < -max_elements ? stride : std::abs(stride);
+}
+
 }  // namespace
 
 ww_status ww_set_stream(ww_handle* handle, ww_stream stream) {
@@ -151,6 +204,7 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
                                      int64_t batch, int compute_type, int /*algorithm*/) {
   return guarded([&] {
     const bool on_device = required(handle, "handle").cublas_scalars_on_device;
+    compute_type = modern_compute_type(compute_type);
     const ww_gemm_desc desc{
         .size = sizeof desc,
         .m = n,
@@ -161,10 +215,10 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
         .ldb = lda,
         .ldc = ldc,
         .ldd = ldc,
-        .stride_a = stride_b,
-        .stride_b = stride_a,
-        .stride_c = stride_c,
-        .stride_d = stride_c,
+        .stride_a = size_of_stride(stride_b),
+        .stride_b = size_of_stride(stride_a),
+        .stride_c = size_of_stride(stride_c),
+        .stride_d = size_of_stride(stride_c),
         .transpose_a = transposed("transb", transb),
         .transpose_b = transposed("transa", transa),
         .type_a = storage_type("b_type", b_type),
@@ -174,7 +228,6 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
     if (make_problem(desc, swapped_terms).empty()) return;
 
     ww_gemm_args args = ww_gemm_args_of(b, a, c);
-    args.c = c;
     read_scalar("alpha", alpha, compute_type, on_device, args.alpha, args.alpha_pointer);
     read_scalar("beta", beta, compute_type, on_device, args.beta, args.beta_pointer);
     if (k > 0 && args.alpha != 0) {
@@ -182,7 +235,9 @@ ww_status ww_gemm_strided_batched_ex(ww_handle* handle, int transa, int transb, 
       check_pointer("b", b, desc.type_a);
     }
     check_pointer("c", c, desc.type_d);
-    handle->call(desc, args, handle->cublas_stream);
+    multiply(
+        *handle, desc, args,
+        {{{b, stride_b, desc.type_a}, {a, stride_a, desc.type_b}, {c, stride_c, desc.type_d}}});
   });
 }
 

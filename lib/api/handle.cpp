@@ -5,12 +5,11 @@
 
 #include "lib/status.hpp"
 #include "lib/text.hpp"
-#include "lib/tuning/recorder.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
-// About 20 MB. Planning again takes microseconds, so a full cache simply starts afresh.
+// About 60 MB. Planning again takes microseconds, so a full cache simply starts afresh.
 constexpr std::size_t most_cached_plans = 16384;
 
 }  // namespace
@@ -29,14 +28,15 @@ Handle::Handle(const ww_options& options, const Driver* driver)
   selector_ = std::make_shared<Selector>(variants_, TuningFile{});
   for (auto catalog = variants_->catalogs().rbegin(); catalog != variants_->catalogs().rend();
        ++catalog) {
-    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name), Knobs::trust);
+    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name),
+               catalog->is_of_release_0_1 ? Knobs::check : Knobs::trust);
   }
   if (options.ignore_environment == 0) read_environment();
 }
 
 void Handle::read_environment() {
-  if (const char* path = std::getenv("WARPWRIGHT_RECORD")) record_path_ = path;
-  recording_ = !record_path_.empty();
+  const char* shapes = std::getenv("WARPWRIGHT_RECORD");
+  if (shapes != nullptr && *shapes != '\0') recorder_.emplace(shapes);
   const char* paths = std::getenv("WARPWRIGHT_TUNING");
   for (const std::string_view path : split_words(paths != nullptr ? paths : "", ":")) {
     try {
@@ -62,7 +62,9 @@ const std::shared_ptr<Session>& Handle::session() {
   });
 }
 
-const DeviceInfo& Handle::current_device() { return session()->info(session()->current_device()); }
+const DeviceInfo& Handle::device_of(CUstream stream) {
+  return Session::Scope(*session(), stream).context().info;
+}
 
 std::shared_ptr<const Selector> Handle::selector() const {
   const std::shared_lock lock(mutex_);
@@ -108,37 +110,59 @@ void Handle::add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs)
 
 void Handle::record(const Problem& problem) {
   try {
-    record_problem(record_path_, problem);
+    recorder_->record(problem);
   } catch (const StatusError& error) {
-    if (recording_.exchange(false))
-      notify(concat("WARPWRIGHT_RECORD: ", error.what(), "; not recording"));
+    if (recording_has_failed_.exchange(true)) return;
+    notify(concat("WARPWRIGHT_RECORD: ", error.what(), "; not recording until that is mended"));
   }
 }
 
 std::size_t Handle::HashPlanKey::operator()(const PlanQuery& key) const {
-  const auto& [problem, workspace_limit, device] = key;
-  return hash_of_shape(problem) + 31 * static_cast<std::size_t>(workspace_limit) + device;
+  const auto& [problem, workspace_limit, context] = key;
+  auto hash = static_cast<std::uint64_t>(workspace_limit) + context->id;
+  for (const std::int64_t value : std::span(problem.values).first(problem.schema->fields.size())) {
+    // The products do not depend on each other, so they overlap.
+    hash = std::rotl(hash, 7) + static_cast<std::uint64_t>(value) * 0x9e3779b97f4a7c15;
+  }
+  return hash ^ (hash >> 32);
 }
 
-std::shared_ptr<const Plan> Handle::plan(const Problem& problem, const Constraints& constraints) {
-  if (is_empty(problem)) return std::make_shared<Plan>();
-  const std::shared_ptr<Session>& active = session();
-  const CUdevice device = active->current_device();
-  const PlanQuery key{problem, constraints.workspace_limit, device};
+std::shared_ptr<const Plan> Handle::plan_anew(const Selector& chooser, const Problem& problem,
+                                              const Constraints& constraints,
+                                              const Context& context) {
+  if (is_empty(problem)) return std::make_shared<Plan>(problem);
+  notice_foreign_tuning(context.info);
+  const std::optional<Choice> choice = chooser.choose(problem, context.info, constraints);
+  if (!choice) throw refusal(chooser, problem, context.info, constraints);
+  if (recorder_) record(problem);
+  try {
+    return std::make_shared<Plan>(session(), context, problem, *choice);
+  } catch (const StatusError&) {
+    if (context.is_whole) throw;
+    // Only the driver knows which clusters a green context has room for.
+    for (const Candidate& candidate : chooser.rank(problem, context.info, constraints)) {
+      if (candidate.reason != nullptr) break;
+      try {
+        return std::make_shared<Plan>(session(), context, problem, Choice{candidate, choice->why});
+      } catch (const StatusError&) {
+        continue;
+      }
+    }
+    throw;
+  }
+}
+
+std::shared_ptr<const Plan> Handle::plan(const Problem& given, const Constraints& constraints,
+                                         const Context& context) {
+  const PlanQuery key{given, constraints.workspace_limit, &context};
   const bool usual =
       constraints.variant.empty() && constraints.knobs.empty() && !constraints.ignore_tuning;
   if (usual) {
     const std::shared_lock lock(mutex_);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
   }
-
   const std::shared_ptr<const Selector> chooser = selector();
-  const DeviceInfo& info = active->info(device);
-  notice_foreign_tuning(info);
-  const std::optional<Choice> choice = chooser->choose(problem, info, constraints);
-  if (!choice) throw refusal(*chooser, problem, info, constraints);
-  if (recording_) record(problem);
-  auto made = std::make_shared<const Plan>(active, device, problem, *choice);
+  std::shared_ptr<const Plan> made = plan_anew(*chooser, resolve(given), constraints, context);
 
   const std::lock_guard lock(mutex_);
   if (plans_.size() >= most_cached_plans) plans_.clear();

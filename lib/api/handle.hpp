@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "lib/launch/plan.hpp"
+#include "lib/tuning/recorder.hpp"
 #include "lib/tuning/validation.hpp"
 
 namespace warpwright::fusion {
@@ -21,24 +22,19 @@ class Handle {
   Handle(const ww_options& options, const Driver* driver);
 
   const std::shared_ptr<Session>& session();
-  const DeviceInfo& current_device();
+  const DeviceInfo& device_of(CUstream stream = nullptr);
+  Schemas schemas() const { return variants_->schemas(); }
   std::shared_ptr<const Selector> selector() const;
   fusion::Evaluator& evaluator();
 
   void load_tuning(const std::string& path);
 
-  std::shared_ptr<const Plan> plan(const Problem& problem, const Constraints& constraints);
+  // Tells the user, once, if no tuning file that they loaded is for this device.
+  void notice_foreign_tuning(const DeviceInfo& device);
 
-  // ww_gemm(), ww_conv() or ww_pool().
-  template <typename Desc, typename Args>
-  void call(const Desc& desc, const Args& args, CUstream stream) {
-    const Problem problem = problem_of_call(desc, args);
-    if (is_empty(problem)) return;
-    Constraints constraints;
-    if (args.workspace != nullptr) constraints.limit_workspace(args.workspace_bytes);
-    const std::shared_ptr<const Plan> planned = plan(problem, constraints);
-    planned->run_with_pool(planned->bind(args), stream);
-  }
+  // The context must be current. The problem need not be resolved.
+  std::shared_ptr<const Plan> plan(const Problem& given, const Constraints& constraints,
+                                   const Context& context);
 
   // For the functions with cuBLAS's arguments.
   std::atomic<CUstream> cublas_stream = nullptr;
@@ -46,8 +42,8 @@ class Handle {
 
  private:
   // Looking a plan up copies no problem.
-  using PlanKey = std::tuple<Problem, std::int64_t, CUdevice>;  // With the workspace limit.
-  using PlanQuery = std::tuple<const Problem&, std::int64_t, CUdevice>;
+  using PlanKey = std::tuple<Problem, std::int64_t, const Context*>;  // With the workspace limit.
+  using PlanQuery = std::tuple<const Problem&, std::int64_t, const Context*>;
   struct HashPlanKey {
     using is_transparent = void;
     std::size_t operator()(const PlanQuery& key) const;
@@ -55,7 +51,8 @@ class Handle {
 
   void notify(const std::string& message) const;
   void add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs);
-  void notice_foreign_tuning(const DeviceInfo& device);
+  std::shared_ptr<const Plan> plan_anew(const Selector& chooser, const Problem& problem,
+                                        const Constraints& constraints, const Context& context);
   void read_environment();
   void record(const Problem& problem);
 
@@ -64,8 +61,8 @@ class Handle {
   ww_notice_callback notice_;
   void* notice_data_;
   bool ignore_tuning_;
-  std::string record_path_;
-  std::atomic<bool> recording_ = false;
+  std::optional<Recorder> recorder_;
+  std::atomic<bool> recording_has_failed_ = false;
   std::shared_ptr<const VariantSet> variants_;
   Lazy<std::shared_ptr<fusion::Evaluator>> evaluator_;
   Lazy<std::shared_ptr<Session>> session_;

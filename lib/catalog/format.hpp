@@ -2,7 +2,7 @@
 // each other by 32-bit offsets from the start of the file. Little-endian.
 //
 // A record is its fields in the order of its fields() function, which the packer and the reader
-// share. An integer or double is 8 bytes. Text is an offset and a length, and a zero byte follows
+// share. A number has the size of its type. Text is an offset and a length, and a zero byte follows
 // it in the file. A list or map is a 32-bit count and then its items. Stored<T> is an offset.
 // Expressions stay text: equal ones are stored once, and few are ever parsed.
 #pragma once
@@ -13,12 +13,13 @@
 #include <tuple>
 #include <vector>
 
+#include "lib/schema/declaration.hpp"
 #include "lib/tuning/tuning_file.hpp"
 
 namespace warpwright::runtime::format {
 
 inline constexpr std::array<char, 8> magic = {'W', 'W', 'C', 'A', 'T', 'L', 'O', 'G'};
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;  // Version 1 is still read.
 inline constexpr std::size_t image_alignment = 16;
 
 struct Header {
@@ -93,6 +94,10 @@ struct Variant {
   Stored<std::vector<Text>> targets;
   Stored<std::vector<Requirement>> requirements;
   Stored<Recipe> recipe;
+  std::vector<NamedNumber> tile_fields;        // The fields that `tile` gives the first sizes of.
+  std::vector<NamedNumber> epilogue_operands;  // Each one's shape and type.
+  bool is_reference = false;
+  bool has_cost = true;
 };
 
 struct Kernel {
@@ -105,6 +110,8 @@ struct Root {
   std::vector<Kernel> kernels;
   std::vector<Variant> variants;
   TuningFile tuning;
+  // Those of its variants, as it knew them. Of a built-in one, only the fields.
+  std::vector<Declaration> operations;
 };
 
 inline auto fields(Named& r) { return std::tie(r.name, r.value); }
@@ -134,5 +141,26 @@ inline auto fields(Winner& r) {
 }
 inline auto fields(CostModel& r) { return std::tie(r.families, r.variants); }
 inline auto fields(GpuTuning& r) { return std::tie(r.compute_capability, r.winners, r.model); }
+inline auto fields(NamedNumber& r) { return std::tie(r.name, r.number); }
+inline auto fields(Field& r) {
+  return std::tie(r.name, r.role, r.value, r.values, r.shown, r.least, r.most, r.trials);
+}
+inline auto fields(Tensor& r) {
+  return std::tie(r.name, r.access, r.type, r.extents, r.strides, r.alignment, r.when, r.may_be,
+                  r.flag, r.fill, r.fill_bound);
+}
+inline auto fields(Scalar& r) {
+  return std::tie(r.name, r.type, r.has_default, r.default_value, r.trials);
+}
+inline auto fields(Rule& r) { return std::tie(r.test, r.message, r.values); }
+inline auto fields(Declaration& r) {
+  return std::tie(r.name, r.fields, r.tensors, r.scalars, r.rules, r.work);
+}
+
+// These follow a record's other fields.
+inline auto fields_since_version_2(Variant& r) {
+  return std::tie(r.tile_fields, r.epilogue_operands, r.is_reference, r.has_cost);
+}
+inline auto fields_since_version_2(Root& r) { return std::tie(r.operations); }
 
 }  // namespace warpwright::runtime::format

@@ -12,29 +12,36 @@ namespace warpwright::runtime::format {
 class Reader {
  public:
   template <typename Record>
-  static Record load(std::string_view file, Stored<Record> stored) {
+  static Record load(std::string_view file, Stored<Record> stored,
+                     std::uint32_t file_version = version) {
     Record record;
-    Reader(file, stored.offset).read(record);
+    Reader(file, stored.offset, file_version).read(record);
     return record;
   }
 
-  static Root load_root(std::string_view file) {
+  static Header header_of(std::string_view file) {
     Header header{};
     if (file.size() >= sizeof header) std::memcpy(&header, file.data(), sizeof header);
+    return header;
+  }
+
+  static Root load_root(std::string_view file) {
+    const Header header = header_of(file);
     if (header.magic != magic) fail(WW_ERROR_BAD_FILE, "this is not a Warpwright catalog");
-    if (header.version != version) {
+    if (header.version < 1 || header.version > version) {
       fail(WW_ERROR_BAD_FILE, "the catalog has format version ", header.version,
-           ", but this runtime reads version ", version, "; generate it with this release");
+           ", but this runtime reads up to ", version, "; generate it with this release");
     }
     if (header.bytes != file.size()) {
       fail(WW_ERROR_BAD_FILE, "the catalog has ", file.size(), " bytes, but should have ",
            header.bytes, "; generate it again");
     }
-    return load(file, Stored<Root>{header.root});
+    return load(file, Stored<Root>{header.root}, header.version);
   }
 
  private:
-  Reader(std::string_view file, std::size_t position) : file_(file), position_(position) {}
+  Reader(std::string_view file, std::size_t position, std::uint32_t file_version)
+      : file_(file), position_(position), version_(file_version) {}
 
   static void require(bool sound) {
     if (!sound) fail(WW_ERROR_BAD_FILE, "the catalog is damaged; generate it again");
@@ -47,9 +54,26 @@ class Reader {
       std::memcpy(&value, file_.data() + position_, sizeof value);
       position_ += sizeof value;
     } else {
-      std::apply([this](auto&... field) { (this->read(field), ...); }, fields(value));
+      const auto read_all = [this](auto&... field) { (this->read(field), ...); };
+      std::apply(read_all, fields(value));
+      if constexpr (requires { fields_since_version_2(value); }) {
+        if (version_ >= 2) std::apply(read_all, fields_since_version_2(value));
+      }
     }
   }
+
+  template <typename Number, typename Value>
+  void read_at_most(Value& value, Value most) {
+    Number number = 0;
+    read(number);
+    require(number <= static_cast<Number>(most));
+    value = static_cast<Value>(number);
+  }
+
+  void read(bool& value) { read_at_most<std::uint8_t>(value, true); }
+  void read(ww_field_role& value) { read_at_most<std::uint32_t>(value, WW_FIELD_MODE); }
+  void read(ww_access& value) { read_at_most<std::uint32_t>(value, WW_UPDATE); }
+  void read(ww_type& value) { read_at_most<std::uint32_t>(value, WW_TYPE_I64); }
 
   std::size_t read_word() {
     std::uint32_t word = 0;
@@ -112,6 +136,7 @@ class Reader {
 
   std::string_view file_;
   std::size_t position_;
+  std::uint32_t version_;
 };
 
 }  // namespace warpwright::runtime::format

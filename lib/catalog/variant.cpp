@@ -10,7 +10,15 @@ using format::ArgumentType;
 using format::Reader;
 using format::Text;
 
-constexpr std::uint64_t occupancy_input = std::uint64_t{1} << resident_clusters_input;
+constexpr std::string_view device_names[] = {"sm_count", "compute_capability", "max_shared_bytes",
+                                             "l2_bytes", "resident_clusters"};
+static_assert(first_device_input + std::size(device_names) == first_knob_input);
+
+// For each node: bit 0 if it depends on resident_clusters, and then a bit for each knob.
+std::vector<std::uint64_t> late_dependencies(const Graph& graph) {
+  return graph.dependencies(resident_clusters_input);
+}
+constexpr std::uint64_t occupancy_input = 1;
 
 // Parses expressions among a variant's names, and says in which part of it a fault lies.
 class Compiler {
@@ -66,19 +74,19 @@ class Compiler {
 
 // Returns the inputs on which they depend.
 std::uint64_t list_needed_nodes(Rules& rules) {
-  const std::vector<std::uint64_t> needs = rules.graph.dependencies();
+  const std::vector<std::uint64_t> needs = late_dependencies(rules.graph);
   std::vector<NodeId> results = {rules.workspace_bytes};
   for (const Rules::Term& term : rules.cost) results.push_back(term.nanoseconds);
   for (Rules::Test& test : rules.tests) {
     results.push_back(test.passes);
-    test.uses_knobs = (needs[test.passes] & knob_inputs) != 0;
+    test.uses_knobs = needs[test.passes] > occupancy_input;
   }
   rules.needed = rules.graph.needed_by(results);
   rules.needed_from_knob.resize(rules.knobs.size());
   std::uint64_t used = 0;
   for (const NodeId id : rules.needed) {
     used |= needs[id];
-    for (std::size_t knob = 0; needs[id] >> (first_knob_input + knob) != 0; ++knob) {
+    for (std::size_t knob = 0; needs[id] >> (1 + knob) != 0; ++knob) {
       rules.needed_from_knob[knob].push_back(id);
     }
   }
@@ -113,9 +121,17 @@ Rules compile_rules(const Variant& variant) {
   Graph& graph = rules.graph;
   Compiler compile(variant, graph, rules);
   const auto declare = [&](Text name, NodeId node) {
-    if (compile.knows(name)) compile.reject("the name is already taken; choose another");
-    rules.names.emplace(name, node);
+    // A name that the operation gained after the variant was written stays the variant's own.
+    const bool is_free = variant.growth().names.contains(name) || name == "prepared_filter" ||
+                         std::ranges::count(std::span(type_names).subspan(WW_TYPE_F64), name) > 0;
+    if ((compile.knows(name) && !is_free) || !rules.names.emplace(name, node).second) {
+      compile.reject("the name is already taken; choose another");
+    }
   };
+  for (const Rule& guard : variant.growth().guards) {
+    compile.enter("requirement", guard.message);
+    rules.tests.push_back({compile(guard.test), guard.message.c_str()});
+  }
 
   rules.knobs = std::move(recipe.knobs);
   for (std::size_t index = 0; index < rules.knobs.size(); ++index) {
@@ -128,7 +144,7 @@ Rules compile_rules(const Variant& variant) {
     }
     declare(knob.name, graph.input(first_knob_input + index));
   }
-  std::int64_t slice_code = operand_code(Operand::first_slice);
+  std::int64_t slice_code = opaque_number(max_operands);
   for (const auto& [name, bytes] : recipe.workspace) {
     compile.enter("workspace slice", name);
     declare(name, graph.constant(slice_code++));
@@ -161,16 +177,26 @@ Rules compile_rules(const Variant& variant) {
   return rules;
 }
 
-// Whether every branch of `id` is a pointer.
-bool gives_pointer(const Graph& graph, NodeId id, std::size_t slice_count) {
+// Whether every branch of `id` can be an argument of that type.
+bool fits(const Graph& graph, NodeId id, ArgumentType type, const Variant& variant) {
   const Node& node = graph[id];
   if (node.operation == Operation::select) {
-    return gives_pointer(graph, node.b, slice_count) && gives_pointer(graph, node.c, slice_count);
+    return fits(graph, node.b, type, variant) && fits(graph, node.c, type, variant);
   }
-  const std::int64_t code = graph.constant_value(id).value_or(0);
-  const std::int64_t slices = operand_code(Operand::first_slice);
-  return (code >= operand_code(Operand::null) && code < operand_code(Operand::workspace)) ||
-         (code >= slices && code < slices + std::int64_t(slice_count));
+  const bool wants_pointer = type == ArgumentType::ptr || type == ArgumentType::tensor_map;
+  const std::optional<std::size_t> operand = opaque_index(graph.constant_value(id).value_or(0));
+  if (!operand) return !wants_pointer;
+  if (*operand >= max_operands) {
+    return wants_pointer && *operand - max_operands < variant.rules().slice_offsets.size();
+  }
+  const Schema& schema = variant.schema();
+  if (*operand < schema.first_scalar_operand())
+    return wants_pointer && operand != workspace_operand;
+  const std::size_t scalar = *operand - schema.first_scalar_operand();
+  if (scalar >= schema.scalars.size()) return false;
+  return schema.scalars[scalar].type == WW_TYPE_F32
+             ? type == ArgumentType::f32
+             : type == ArgumentType::u64 || type == ArgumentType::i64;
 }
 
 format::TensorMap<NodeId> compile_map(const format::TensorMap<Text>& map, Compiler& compile) {
@@ -218,9 +244,11 @@ Steps compile_steps(const Variant& variant) {
       auto& added = compiled.arguments.emplace_back(format::Argument<NodeId>{
           argument.name, argument.type, compile(argument.value), compile(argument.offset)});
       if (is_map) added.map.push_back(compile_map(argument.map[0], compile));
-      if ((is_map || argument.type == ArgumentType::ptr) &&
-          !gives_pointer(result.graph, added.value, rules.slice_offsets.size())) {
-        compile.reject("\"", argument.value, "\" is not a pointer, or a choice among pointers");
+      if (!fits(result.graph, added.value, argument.type, variant)) {
+        compile.reject("\"", argument.value, "\" is not ",
+                       is_map || argument.type == ArgumentType::ptr
+                           ? "a pointer, or a choice among pointers"
+                           : "a number, or a scalar of the argument's type");
       }
       map_count += added.map.size();
       if (compiled.arguments.size() > max_arguments || map_count > max_tensor_maps) {
@@ -231,7 +259,7 @@ Steps compile_steps(const Variant& variant) {
     result.steps.push_back(std::move(compiled));
   }
 
-  const std::vector<std::uint64_t> needs = result.graph.dependencies();
+  const std::vector<std::uint64_t> needs = late_dependencies(result.graph);
   std::vector<NodeId> conditions = {rules.prepared_filter_bytes, rules.error_growth};
   for (Steps::Step& step : result.steps) {
     conditions.insert(conditions.end(), {step.when, step.grid[0], step.grid[1], step.grid[2]});
@@ -249,12 +277,32 @@ Steps compile_steps(const Variant& variant) {
 
 }  // namespace
 
-std::span<const NodeId> Rules::outdated(const Inputs& before, const Inputs& after) const {
-  for (std::size_t knob = 0; knob < knobs.size(); ++knob) {
-    if (before[first_knob_input + knob] != after[first_knob_input + knob])
-      return needed_from_knob[knob];
+Inputs make_inputs(const Problem& problem, const DeviceInfo& device) {
+  Inputs inputs;
+  std::ranges::copy(problem.values, inputs.begin());
+  std::ranges::copy(
+      std::array<std::int64_t, std::tuple_size_v<Inputs> - first_device_input>{
+          device.sm_count, device.compute_capability, device.shared_bytes, device.l2_bytes},
+      inputs.begin() + first_device_input);
+  return inputs;
+}
+
+std::optional<NodeId> find_builtin(const Schema& schema, std::string_view name, Graph& graph) {
+  if (const std::optional<NodeId> node = schema.find_node(name, graph)) return node;
+  const auto* found = std::ranges::find(device_names, name);
+  if (found == std::end(device_names)) return std::nullopt;
+  return graph.input(first_device_input + (found - device_names));
+}
+
+std::span<const NodeId> Rules::outdated(std::size_t before, std::size_t after) const {
+  // The first knob that differs is the last one to be divided out before the settings agree.
+  std::size_t knob = knobs.size();
+  while (before != after) {
+    const std::size_t count = knobs[--knob].values.size();
+    before /= count;
+    after /= count;
   }
-  return {};
+  return knob < knobs.size() ? needed_from_knob[knob] : std::span<const NodeId>();
 }
 
 void Rules::set_knobs(std::size_t setting, Inputs& inputs) const {

@@ -1,15 +1,24 @@
 // A variant of a catalog, and its expressions once they are compiled.
 #pragma once
 
-#include <atomic>
-#include <memory>
-#include <mutex>
-#include <unordered_map>
-
 #include "lib/catalog/format.hpp"
-#include "lib/catalog/variables.hpp"
+#include "lib/device.hpp"
+#include "lib/problem.hpp"
+#include "lib/schema/growth.hpp"
 
 namespace warpwright::runtime {
+
+// The inputs of a variant's expressions: the problem's fields, the device, resident_clusters, and
+// then the knobs.
+inline constexpr std::size_t first_device_input = max_fields;
+inline constexpr std::size_t resident_clusters_input = first_device_input + 4;
+inline constexpr std::size_t first_knob_input = resident_clusters_input + 1;
+inline constexpr std::size_t max_knobs = 16;
+using Inputs = std::array<std::int64_t, first_knob_input + max_knobs>;
+
+Inputs make_inputs(const Problem& problem, const DeviceInfo& device);
+// The node for one of the schema's names, or of the device's.
+std::optional<NodeId> find_builtin(const Schema& schema, std::string_view name, Graph& graph);
 
 inline constexpr std::size_t max_arguments = 96;
 inline constexpr std::size_t max_tensor_maps = 8;
@@ -34,7 +43,7 @@ struct Rules {
   std::vector<format::Knob> knobs;
   std::size_t setting_count = 1;
   std::vector<Test> tests;
-  std::vector<Term> cost;
+  std::vector<Term> cost;  // None if the variant has no formula.
   std::vector<NodeId> slice_offsets;
   NodeId workspace_bytes = 0;
   // With constant_filter, the slice of a convolution's transformed filter is the caller's buffer.
@@ -46,8 +55,8 @@ struct Rules {
   std::vector<NodeId> needed;
   std::vector<std::vector<NodeId>> needed_from_knob;
 
-  // What must be computed again when the knobs go from `before` to `after`.
-  std::span<const NodeId> outdated(const Inputs& before, const Inputs& after) const;
+  // What must be computed again when the knobs go from one setting to another.
+  std::span<const NodeId> outdated(std::size_t before, std::size_t after) const;
   void set_knobs(std::size_t setting, Inputs& inputs) const;
   std::string setting_text(std::size_t setting) const;
 };
@@ -63,45 +72,34 @@ struct Steps {
   std::vector<NodeId> deciding;  // The nodes behind the description of a candidate.
 };
 
-// A value that is made on first use, by one thread.
-template <typename Value>
-class Lazy {
- public:
-  template <typename Make>
-  const Value& get(Make make) const {
-    if (!ready_.load(std::memory_order_acquire)) {
-      const std::lock_guard lock(mutex_);
-      if (!value_) value_ = std::make_unique<Value>(make());
-      ready_.store(true, std::memory_order_release);
-    }
-    return *value_;
-  }
-
- private:
-  mutable std::atomic<bool> ready_ = false;
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<Value> value_;
-};
-
 struct Catalog {
   std::string_view bytes;
   format::Root root;
+  bool is_of_release_0_1 = false;
+  std::map<std::string_view, Growth> growth;  // By operation.
 };
 
 class Variant : public format::Variant {
  public:
-  Variant(const Catalog& catalog, const Schema& schema, const format::Variant& record)
-      : format::Variant(record), catalog_(catalog), schema_(schema) {}
+  Variant(const Catalog& catalog, const Schema& schema, const Growth& growth,
+          const format::Variant& record)
+      : format::Variant(record), catalog_(catalog), schema_(schema), growth_(growth) {}
 
   const Catalog& catalog() const { return catalog_; }
   const Schema& schema() const { return schema_; }
+  const Growth& growth() const { return growth_; }
   // Each throws StatusError, naming the variant, if an expression is wrong.
   const Rules& rules() const;
   const Steps& steps() const;
+  // Empty if it depends on the problem.
+  std::optional<std::int64_t> error_growth() const {
+    return rules().graph.constant_value(rules().error_growth);
+  }
 
  private:
   const Catalog& catalog_;
   const Schema& schema_;
+  const Growth& growth_;
   Lazy<Rules> rules_;
   Lazy<Steps> steps_;
 };

@@ -15,6 +15,15 @@ class VariantSet {
   VariantSet& operator=(const VariantSet&) = delete;
 
   const std::deque<Catalog>& catalogs() const { return catalogs_; }
+  // Of two declarations of an operation, the one that has grown further.
+  Schemas schemas() const { return schemas_; }
+  const Schema& schema(std::string_view operation) const {
+    return require_schema(schemas_, operation);
+  }
+  const Schema* find_schema(std::string_view operation) const {
+    return runtime::find_schema(schemas_, operation);
+  }
+  // Without the references, which only find() gives.
   const std::deque<Variant>& variants() const { return variants_; }
   const Variant* find(std::string_view name) const;
 
@@ -32,11 +41,13 @@ class VariantSet {
     std::vector<std::pair<const Variant*, std::vector<NodeId>>> tests;
   };
   Screen make_screen(const Schema& schema) const;
+  void add_schema(const Declaration& declared, const Catalog& catalog);
 
   std::deque<Catalog> catalogs_;
-  std::deque<Variant> variants_;
+  std::vector<const Schema*> schemas_;
+  std::deque<Variant> variants_, references_;
   std::unordered_map<std::string_view, const Variant*> by_name_;
-  std::array<Lazy<Screen>, std::variant_size_v<Problem>> screens_;
+  std::map<const Schema*, Lazy<Screen>> screens_;
 };
 
 }  // namespace warpwright::runtime

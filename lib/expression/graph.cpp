@@ -151,12 +151,12 @@ std::vector<NodeId> Graph::needed_by(std::span<const NodeId> results) const {
   return ids;
 }
 
-std::vector<std::uint64_t> Graph::dependencies() const {
+std::vector<std::uint64_t> Graph::dependencies(std::size_t first_input) const {
   std::vector<std::uint64_t> masks(nodes_.size());
   for (std::size_t id = 0; id < nodes_.size(); ++id) {
     const Node& node = nodes_[id];
     if (node.operation == Operation::input) {
-      masks[id] = std::uint64_t{1} << node.a;
+      masks[id] = node.a - first_input < 64 ? std::uint64_t{1} << (node.a - first_input) : 0;
     } else if (node.operation != Operation::constant) {
       masks[id] = masks[node.a] | masks[node.b] | masks[node.c];
     }

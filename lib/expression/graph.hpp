@@ -10,6 +10,8 @@
 #include <span>
 #include <vector>
 
+#include "lib/types.hpp"
+
 namespace warpwright::runtime {
 
 // OPERATION(name, operand count, value)
@@ -35,6 +37,8 @@ namespace warpwright::runtime {
   OPERATION(min, 2, std::min(a, b))                                                       \
   OPERATION(max, 2, std::max(a, b))                                                       \
   OPERATION(ceil_log2, 1, a <= 1 ? 0 : std::bit_width(static_cast<std::uint64_t>(a - 1))) \
+  OPERATION(bits_of, 1, element_bits(a))                                                  \
+  OPERATION(size_of, 1, element_bytes(a))                                                 \
   OPERATION(select, 3, a != 0 ? b : c)                                                    \
   OPERATION(divide_by_inverse, 3, quotient_by_inverse(a, b, c))
 
@@ -129,8 +133,8 @@ class Graph {
 
   // `results` and the nodes that they are computed from, in order.
   std::vector<NodeId> needed_by(std::span<const NodeId> results) const;
-  // For each node, a bit for each input (of at most 64) on which it depends.
-  std::vector<std::uint64_t> dependencies() const;
+  // For each node, a bit for each of the 64 inputs from `first_input` on which it depends.
+  std::vector<std::uint64_t> dependencies(std::size_t first_input) const;
 
  private:
   NodeId intern(const Node& node);

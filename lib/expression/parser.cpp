@@ -2,7 +2,6 @@
 
 #include <charconv>
 
-#include "lib/problem.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -27,6 +26,8 @@ constexpr Infix infixes[] = {
     {"%", 10, Operation::remainder},  {"|", 3, Operation::bit_or},
     {"^", 4, Operation::bit_xor},     {"&", 5, Operation::bit_and},
 };
+
+constexpr int least_arithmetic = 7;  // The precedence of "<".
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -96,12 +97,19 @@ class Parser {
     return nullptr;
   }
 
+  bool is_opaque(NodeId id) const {
+    return opaque_index(graph_.constant_value(id).value_or(0)).has_value();
+  }
+
   NodeId binary(int least_precedence) {
     NodeId left = unary();
     while (const Infix* infix = next_infix()) {
       if (infix->precedence < least_precedence) break;
       position_ += infix->text.size();
       const NodeId right = binary(infix->precedence + 1);
+      if (infix->precedence >= least_arithmetic && (is_opaque(left) || is_opaque(right))) {
+        reject("a pointer or a scalar is known only at run time, so it can only be passed on");
+      }
       left = infix->swapped ? graph_.apply(infix->operation, right, left)
                             : graph_.apply(infix->operation, left, right);
     }
@@ -155,24 +163,13 @@ class Parser {
       if (name == "round_up") result = graph_.apply(Operation::multiply, result, divisor);
     } else if (name == "ceil_log2") {
       result = graph_.apply(Operation::ceil_log2, result);
-    } else if (name == "size_of") {
-      result = size_of(result);
+    } else if (name == "size_of" || name == "bits_of") {
+      result = graph_.apply(name == "size_of" ? Operation::size_of : Operation::bits_of, result);
     } else {
       reject(concat("unknown function '", name, "'"));
     }
     expect(')');
     return result;
-  }
-
-  // Looks the type up in a constant that holds one size in each group of four bits.
-  NodeId size_of(NodeId type) {
-    std::int64_t sizes = 0;
-    for (int code = WW_TYPE_F32; code <= WW_TYPE_F32_SPLIT; ++code) {
-      sizes |= element_bytes(code) << (4 * code);
-    }
-    const NodeId shift = graph_.apply(Operation::multiply, type, graph_.constant(4));
-    const NodeId shifted = graph_.apply(Operation::shift_right, graph_.constant(sizes), shift);
-    return graph_.apply(Operation::bit_and, shifted, graph_.constant(15));
   }
 
   std::string_view text_;

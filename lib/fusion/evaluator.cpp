@@ -35,9 +35,10 @@ void run(runtime::Session& session, const Signature& signature, const Call& call
   check_scalars(signature, call.operands);
   if (binding.writes_nothing()) return;
   check_memory(signature, binding);
-  const CUdevice device = session.current_device();
+  const runtime::Session::Scope scope(session, call.stream);
+  const CUdevice device = scope.context().device;
   const ww_evaluate_options& options = call.options;
-  Work work{signature, binding, session.info(device),
+  Work work{signature, binding, scope.context().info,
             options.workspace != nullptr ? options.workspace_bytes : SIZE_MAX,
             lay_out(signature, binding, true)};
   const Kernel& kernel = choose(work);

@@ -1,5 +1,6 @@
 #include "lib/launch/launch.hpp"
 
+#include "lib/expression/parser.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -63,14 +64,13 @@ class LaunchBuilder {
         within(argument.name, argument.value, INT32_MIN, INT32_MAX);
         break;
       case ArgumentType::u64:
-        for (const Operand operand : {Operand::random_seed, Operand::random_offset}) {
-          if (values_[argument.value] == operand_code(operand)) value = {operand};
-        }
-        break;
       case ArgumentType::i64:
+        value = scalar_or(argument.value, value.bits);
         break;
       case ArgumentType::f32:
-        value = scalar(values_[argument.value]);
+        value =
+            scalar_or(argument.value,
+                      std::bit_cast<std::uint32_t>(static_cast<float>(values_[argument.value])));
         break;
       case ArgumentType::ptr:
         value = pointer(argument);
@@ -108,32 +108,36 @@ class LaunchBuilder {
     return attribute;
   }
 
-  static Launch::Value scalar(std::int64_t value) {
-    if (value == operand_code(Operand::alpha)) return {Operand::alpha};
-    if (value == operand_code(Operand::beta)) return {Operand::beta};
-    return {.bits = std::bit_cast<std::uint32_t>(static_cast<float>(value))};
+  Launch::Value scalar_or(NodeId node, std::uint64_t bits) const {
+    const std::size_t operand = opaque_index(values_[node]).value_or(0);
+    if (operand < variant_.schema().first_scalar_operand() || operand >= max_operands)
+      return {.bits = bits};
+    return {static_cast<Operand>(operand)};
   }
 
   Launch::Value pointer(const format::Argument<NodeId>& argument) const {
-    const std::int64_t code = values_[argument.value];
+    const std::size_t operand = opaque_index(values_[argument.value]).value();
     const auto offset = static_cast<std::uint64_t>(values_[argument.offset]);
-    if (code == operand_code(Operand::null)) return {};
-    const std::int64_t slice = code - operand_code(Operand::first_slice);
-    if (slice < 0) return {static_cast<Operand>(code - operand_code(Operand::null)), offset};
+    if (operand == null_operand) return {};
+    if (operand < max_operands) return {static_cast<Operand>(operand), offset};
     const Rules& rules = variant_.rules();
+    const std::size_t slice = operand - max_operands;
     if (rules.prepared_filter_slice == slice && values_[rules.prepared_filter_bytes] > 0) {
-      return {Operand::prepared_filter, offset};
+      return {variant_.schema().operand("prepared_filter"), offset};
     }
-    return {Operand::workspace, values_[rules.slice_offsets[slice]] + offset};
+    return {workspace_operand, values_[rules.slice_offsets[slice]] + offset};
   }
 
+  // Copying needs only an element's size; these few differ in what they convert or add.
   static CUtensorMapDataType map_element(std::int64_t type) {
     if (type == WW_TYPE_F16) return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
     if (type == WW_TYPE_BF16) return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
     if (type == WW_TYPE_I32) return CU_TENSOR_MAP_DATA_TYPE_INT32;
     if (type == WW_TYPE_TF32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
-    return element_bytes(type) == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                                    : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    constexpr CUtensorMapDataType by_size[] = {
+        CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        CU_TENSOR_MAP_DATA_TYPE_FLOAT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    return by_size[std::countr_zero(static_cast<std::uint64_t>(element_bytes(type)))];
   }
 
   void set_box(std::string_view name, const format::TensorMap<NodeId>& given,
@@ -160,7 +164,8 @@ class LaunchBuilder {
 
     const std::string_view name = argument.name;
     map.rank = static_cast<cuuint32_t>(given.extents.size());
-    map.element = map_element(within(name, given.element, WW_TYPE_F32, WW_TYPE_F32_SPLIT));
+    map.element =
+        map_element(within(name, given.element, WW_TYPE_F32, std::ssize(element_types) - 1));
     map.swizzle = static_cast<CUtensorMapSwizzle>(one_of(name, given.swizzle, {0, 32, 64, 128}));
     map.l2_promotion =
         static_cast<CUtensorMapL2promotion>(one_of(name, given.l2_promotion, {0, 64, 128, 256}));
@@ -182,21 +187,25 @@ class LaunchBuilder {
   Launch& launch_;
 };
 
-std::optional<Launch> Launch::prepare(Session& session, CUdevice device, const Variant& variant,
-                                      const Steps::Step& step, Inputs inputs,
-                                      std::span<const std::int64_t> values) {
+std::optional<Launch> Launch::prepare(Session& session, const Context& context,
+                                      const Variant& variant, const Steps::Step& step,
+                                      Inputs inputs, std::span<const std::int64_t> values) {
   const auto is_zero = [&](NodeId node) { return values[node] == 0; };
   if (is_zero(step.when)) return std::nullopt;
   if (!step.needs_occupancy && std::ranges::any_of(step.grid, is_zero)) return std::nullopt;
 
-  const DeviceInfo& info = session.info(device);
+  const DeviceInfo& info = context.info;
   const format::Kernel& kernel = variant.catalog().root.kernels[step.kernel];
   Launch launch;
   launch.name_ = kernel.name;
   LaunchBuilder builder(variant, values, launch);
   const std::int64_t cluster_size = builder.set_block(step, info);
-  launch.kernel_ = session.load_kernel(kernel.image.data(), kernel.name.data(), device,
+  launch.kernel_ = session.load_kernel(kernel.image.data(), kernel.name.data(), context.device,
                                        launch.shared_bytes_, cluster_size);
+
+  launch.needs_its_sms_ = step.needs_occupancy || cluster_size > 1;
+  // This throws if a green context has no room for such a cluster.
+  if (cluster_size > 1 && !context.is_whole) builder.resident_clusters(session.driver());
 
   std::vector<std::int64_t> with_occupancy;
   if (step.needs_occupancy) {
@@ -241,6 +250,14 @@ CUlaunchConfig Launch::configuration(CUstream stream) const {
 
 bool Launch::takes(Operand operand) const {
   return std::ranges::find(arguments_, operand, &Value::operand) != arguments_.end();
+}
+
+void Launch::redirect(const std::array<Operand, max_operands>& sources) {
+  for (Value& value : arguments_) {
+    if (value.operand == null_operand) continue;
+    value.operand = sources[value.operand];
+    if (value.operand == null_operand) value.bits = 0;
+  }
 }
 
 void Launch::run(const Driver& driver, const Binding& binding, CUstream stream) const {

@@ -1,7 +1,7 @@
 // One step of a plan, with every expression evaluated. Only pointers and scalars are left to fill.
 #pragma once
 
-#include "lib/launch/binding.hpp"
+#include "lib/launch/binder.hpp"
 #include "lib/launch/session.hpp"
 
 namespace warpwright::runtime {
@@ -9,11 +9,15 @@ namespace warpwright::runtime {
 class Launch {
  public:
   // Loads the kernel. Empty if the step is skipped. `values` are those of the variant's graph.
-  static std::optional<Launch> prepare(Session& session, CUdevice device, const Variant& variant,
-                                       const Steps::Step& step, Inputs inputs,
-                                       std::span<const std::int64_t> values);
+  static std::optional<Launch> prepare(Session& session, const Context& context,
+                                       const Variant& variant, const Steps::Step& step,
+                                       Inputs inputs, std::span<const std::int64_t> values);
 
   bool takes(Operand operand) const;
+  // Takes each operand from its entry in `sources` instead. One from null_operand is 0.
+  void redirect(const std::array<Operand, max_operands>& sources);
+  // Whether it was fitted to the context's count of SMs, and so may not run on fewer.
+  bool needs_its_sms() const { return needs_its_sms_; }
   void run(const Driver& driver, const Binding& binding, CUstream stream) const;
 
  private:
@@ -21,12 +25,12 @@ class Launch {
 
   // A constant when `operand` is null; else the operand, plus `bits` unless it is a null pointer.
   struct Value {
-    Operand operand = Operand::null;
+    Operand operand = null_operand;
     std::uint64_t bits = 0;
 
     std::uint64_t resolve(const Binding& binding) const {
-      const std::uint64_t base = binding[operand];
-      return base == 0 && operand != Operand::null ? 0 : base + bits;
+      const std::uint64_t base = binding.values[operand];
+      return base == 0 && operand != null_operand ? 0 : base + bits;
     }
   };
 
@@ -50,6 +54,7 @@ class Launch {
   CUkernel kernel_ = nullptr;
   std::array<unsigned, 3> grid_{}, block_{};
   unsigned shared_bytes_ = 0;
+  bool needs_its_sms_ = false;
   std::vector<CUlaunchAttribute> attributes_;
   std::vector<Value> arguments_;
   std::vector<TensorMap> maps_;

@@ -1,5 +1,8 @@
 #include "lib/launch/plan.hpp"
 
+#include <numeric>
+
+#include "lib/expression/parser.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -22,14 +25,43 @@ ww_candidate summarize(const Choice& choice, const std::string& knobs) {
           .reason = candidate.reason,
           .tile = {variant.tile[0], variant.tile[1], variant.tile[2]},
           .workspace_bytes = static_cast<std::size_t>(candidate.workspace_bytes),
-          .predicted_us = candidate.predicted_ns / 1000,
+          .predicted_us = variant.has_cost ? candidate.predicted_ns / 1000 : 0,
           .choice = choice.why,
           .error_growth = 1};
 }
 
-Operand operand_of(PlainProduct::Tensor tensor) {
-  constexpr Operand operands[] = {Operand::input, Operand::filter, Operand::output_gradient};
-  return operands[static_cast<std::size_t>(tensor)];
+using Sources = std::array<Operand, max_operands>;
+
+// Where each operand of the variant's operation comes from. What the problem does not use is null.
+Sources sources_of(const Variant& variant, const Problem& problem,
+                   std::span<const ww_tensor_shape> shapes) {
+  const Schema& schema = *problem.schema;
+  Sources own;
+  std::iota(own.begin(), own.end(), 0);
+  for (std::size_t index = 0; index < shapes.size(); ++index) {
+    if (shapes[index].is_used == 0) own[first_tensor_operand + index] = null_operand;
+  }
+  // An empty sum stays 0 whatever alpha is.
+  if (const auto product = problem.as<GemmProblem>(); product && product->k == 0) {
+    own[schema.operand("alpha")] = null_operand;
+  }
+  if (&variant.schema() == &schema) return own;
+
+  const PlainProduct product = as_plain_product(problem).value();
+  const auto factor = [&](PlainProduct::Tensor tensor) {
+    return schema.tensors[static_cast<int>(tensor)].name.c_str();
+  };
+  Sources sources = {null_operand, workspace_operand};
+  for (const auto& [to, from] : {std::pair{"a", factor(product.a)},
+                                 {"b", factor(product.b)},
+                                 {"c", "addend"},
+                                 {"d", "result"}}) {
+    sources[variant.schema().operand(to)] = own[schema.operand(from)];
+  }
+  for (const char* name : {"bias", "alpha", "beta", "alpha_pointer", "beta_pointer"}) {
+    sources[variant.schema().operand(name)] = own[schema.operand(name)];
+  }
+  return sources;
 }
 
 }  // namespace
@@ -46,7 +78,7 @@ ww_candidate describe(const Choice& choice, const std::string& knobs, const Prob
   steps.graph.evaluate(inputs, values, steps.deciding);
   const auto is_zero = [&](NodeId node) { return values[node] == 0; };
   const auto takes_filter = [&](const format::Argument<NodeId>& argument) {
-    return values[argument.value] == operand_code(Operand::filter);
+    return values[argument.value] == opaque_number(conv_schema().operand("filter"));
   };
   const bool filter_is_prepared = !is_zero(variant.rules().prepared_filter_bytes);
   described.launches =
@@ -58,108 +90,140 @@ ww_candidate describe(const Choice& choice, const std::string& knobs, const Prob
   return described;
 }
 
-Plan::Plan()
-    : candidate_{.size = sizeof candidate_,
+Plan::Plan(const Problem& problem)
+    : problem_(problem),
+      candidate_{.size = sizeof candidate_,
                  .variant = "",
                  .family = "",
                  .hash = "",
                  .knobs = "",
                  .error_growth = 1} {}
 
-Plan::Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& problem,
+Plan::Plan(std::shared_ptr<Session> session, const Context& context, const Problem& problem,
            const Choice& choice)
     : session_(std::move(session)),
-      device_(device),
+      context_(&context),
       problem_(problem),
       knobs_(choice.candidate.variant->rules().setting_text(choice.candidate.setting)),
       candidate_(summarize(choice, knobs_)) {
   const Variant& variant = *choice.candidate.variant;
-  if (&variant.schema() != &schema_of(problem)) product_ = as_plain_product(problem);
-  const Inputs inputs = inputs_of(choice.candidate, problem, session_->info(device));
+  const Inputs inputs = inputs_of(choice.candidate, problem, context.info);
   std::vector<std::int64_t> values(variant.steps().graph.size());
   variant.steps().graph.evaluate(inputs, values);
   prepared_filter_bytes_ = values[variant.rules().prepared_filter_bytes];
   for (const Steps::Step& step : variant.steps().steps) {
-    if (auto launch = Launch::prepare(*session_, device, variant, step, inputs, values)) {
-      while (epilogue_operands_ < max_epilogue_operands &&
-             launch->takes(epilogue_operand(epilogue_operands_))) {
-        ++epilogue_operands_;
-      }
-      const bool prepares = prepared_filter_bytes_ > 0 && launch->takes(Operand::filter);
+    if (auto launch = Launch::prepare(*session_, context, variant, step, inputs, values)) {
+      const bool prepares =
+          prepared_filter_bytes_ > 0 && launch->takes(conv_schema().operand("filter"));
       (prepares ? filter_preparation_ : launches_).push_back(std::move(*launch));
     }
   }
   candidate_.launches = static_cast<std::int32_t>(launches_.size());
   candidate_.error_growth = static_cast<double>(values[variant.rules().error_growth]);
+  prepare_binding(variant);
 }
 
-template <typename Fields>
-const Fields& Plan::problem_as(const char* operation) const {
-  if (const auto* fields = std::get_if<Fields>(&problem_)) return *fields;
-  fail(WW_ERROR_INVALID_ARGUMENT, "the plan is from ww_", schema_of(problem_).operation,
-       "_plan(), but this call takes one from ww_", operation, "_plan()");
-}
-
-Binding Plan::bind(const ww_gemm_args& args) const {
-  if (!session_) return {};
-  return runtime::bind(problem_as<GemmProblem>("gemm"), args, epilogue_operands_);
-}
-
-Binding Plan::bind(const ww_conv_args& args) const {
-  Binding binding =
-      runtime::bind(problem_as<ConvProblem>("conv"), args, prepared_filter_bytes_ > 0);
-  if (product_) {
-    binding[Operand::a] = binding[operand_of(product_->a)];
-    binding[Operand::b] = binding[operand_of(product_->b)];
+// The variant has a say in which tensors a run takes.
+void Plan::prepare_binding(const Variant& variant) {
+  const Schema& schema = *problem_.schema;
+  std::vector<ww_tensor_shape> shapes = tensor_shapes(problem_);
+  if (prepared_filter_bytes_ > 0) {
+    const std::size_t filter = *schema.find_tensor("filter"),
+                      prepared = *schema.find_tensor("prepared_filter");
+    std::vector<ww_tensor_shape> both(shapes.size());
+    both[filter] = std::exchange(shapes[filter], {});
+    both[prepared] = shapes[prepared] = {{static_cast<std::int64_t>(prepared_filter_bytes_)},
+                                         {1},
+                                         1,
+                                         WW_TYPE_U8,
+                                         workspace_alignment,
+                                         1};
+    preparation_binder_ = Binder(schema, both, 0, prepared);
   }
-  return binding;
-}
-
-Binding Plan::bind(const ww_pool_args& args) const {
-  return runtime::bind(problem_as<PoolProblem>("pool"), args);
-}
-
-void Plan::check_device() const {
-  if (const CUdevice current = session_->current_device(device_); current != device_) {
-    fail(WW_ERROR_INVALID_ARGUMENT, "the plan was made for device ", device_,
-         ", but this thread's context is on device ", current, "; make a plan for each device");
+  if (const auto product = problem_.as<GemmProblem>(); product && product->epilogue != 0) {
+    const std::size_t first = *schema.find_tensor("epilogue_operand_0");
+    epilogue_operands_ = 0;
+    for (std::size_t index = 0; index < max_epilogue_operands; ++index) {
+      const auto takes_it = [&](const Launch& launch) {
+        return launch.takes(first_tensor_operand + first + index);
+      };
+      if (std::ranges::none_of(launches_, takes_it)) continue;
+      ++*epilogue_operands_;
+      // A catalog of release 0.1 does not say, so there only the first element is checked.
+      const NamedNumber kind = index < variant.epilogue_operands.size()
+                                   ? variant.epilogue_operands[index]
+                                   : NamedNumber{"scalar", WW_TYPE_F16};
+      shapes[first + index] =
+          epilogue_operand_shape(*product, kind.name, static_cast<std::int32_t>(kind.number));
+    }
   }
+  for (std::size_t index = 0; variant.is_reference && index < shapes.size(); ++index) {
+    if (schema.tensors[index].access == WW_WRITE) shapes[index].is_used = 0;
+  }
+  binder_ = Binder(schema, shapes, candidate_.workspace_bytes);
+  const Sources sources = sources_of(variant, problem_, shapes);
+  for (Launch& launch : launches_) launch.redirect(sources);
+}
+
+void Plan::reject_operation(std::string_view operation) const {
+  fail(WW_ERROR_INVALID_ARGUMENT, "the plan is for ", problem_.schema->name,
+       ", but this call takes one from ww_", operation, "_plan()");
 }
 
 void Plan::launch(const std::vector<Launch>& steps, const Binding& binding, CUstream stream) const {
   for (const Launch& step : steps) step.run(session_->driver(), binding, stream);
 }
 
-void Plan::run(const Binding& binding, CUstream stream) const {
+void Plan::launch_in_context(const std::vector<Launch>& steps, const Binding& binding,
+                             CUstream stream) const {
+  const Session::Scope scope(*session_, stream, context_->device);
+  const Context& context = scope.context();
+  if (context.device != context_->device) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "the plan was made for device ", context_->device,
+         ", but the stream's context is on device ", context.device,
+         "; make a plan for each device");
+  }
+  if (context.info.sm_count < context_->info.sm_count &&
+      std::ranges::any_of(steps, &Launch::needs_its_sms)) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "the plan was made for ", context_->info.sm_count,
+         " SMs, but the stream's context has ", context.info.sm_count,
+         "; plan with ww_plan_options.stream");
+  }
+  launch(steps, binding, stream);
+}
+
+void Plan::run(Binding&& binding, CUstream stream) const {
   if (!session_) return;
-  check_workspace(binding, candidate_.workspace_bytes);
-  check_device();
-  launch(launches_, binding, stream);
+  binder_.check(binding);
+  launch_in_context(launches_, binding, stream);
 }
 
 void Plan::prepare_filter(const void* filter, void* prepared, CUstream stream) const {
-  const auto& problem = problem_as<ConvProblem>("conv");
+  require_operation("conv");
   if (prepared_filter_bytes_ == 0) return;
-  const Binding binding = runtime::bind(problem, filter, prepared);
-  check_device();
-  launch(filter_preparation_, binding, stream);
+  const Schema& schema = *problem_.schema;
+  Binding binding;
+  binding.values[schema.operand("filter")] = reinterpret_cast<std::uint64_t>(filter);
+  binding.values[schema.operand("prepared_filter")] = reinterpret_cast<std::uint64_t>(prepared);
+  preparation_binder_.check(binding);
+  launch_in_context(filter_preparation_, binding, stream);
 }
 
-void Plan::run_with_pool(Binding binding, CUstream stream) const {
-  if (binding[Operand::workspace] != 0 || candidate_.workspace_bytes == 0) {
-    check_workspace(binding, candidate_.workspace_bytes);
-    launch(launches_, binding, stream);
-    return;
+void Plan::run_with_pool(Binding&& binding, CUstream stream) const {
+  if (!session_) return;
+  binder_.check(binding, true);
+  if (binding.values[workspace_operand] != 0 || candidate_.workspace_bytes == 0) {
+    return launch(launches_, binding, stream);
   }
   const Driver& driver = session_->driver();
   CUdeviceptr workspace = 0;
   const CUresult allocated = driver.memory_allocate_from_pool_async(
-      &workspace, candidate_.workspace_bytes, session_->workspace_pool(device_), stream);
+      &workspace, candidate_.workspace_bytes, session_->workspace_pool(context_->device), stream);
   if (allocated != CUDA_SUCCESS) {
     check(driver, allocated,
           concat("allocate a workspace of ", candidate_.workspace_bytes, " bytes"));
   }
-  binding[Operand::workspace] = workspace;
+  binding.values[workspace_operand] = workspace;
   try {
     launch(launches_, binding, stream);
   } catch (...) {

@@ -1,4 +1,4 @@
-// A chosen candidate, made ready to run on one device.
+// A chosen candidate, made ready to run in one context.
 #pragma once
 
 #include "lib/launch/launch.hpp"
@@ -14,40 +14,43 @@ ww_candidate describe(const Choice& choice, const std::string& knobs, const Prob
 class Plan {
  public:
   // Of an empty problem: it does nothing.
-  Plan();
-  Plan(std::shared_ptr<Session> session, CUdevice device, const Problem& problem,
+  explicit Plan(const Problem& problem);
+  // The context must be current.
+  Plan(std::shared_ptr<Session> session, const Context& context, const Problem& problem,
        const Choice& choice);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
+  const Problem& problem() const { return problem_; }
   const ww_candidate& candidate() const { return candidate_; }
   std::size_t prepared_filter_bytes() const { return prepared_filter_bytes_; }
+  // How many its named epilogue has, if it has one.
+  std::optional<std::size_t> epilogue_operands() const { return epilogue_operands_; }
+  void require_operation(std::string_view operation) const {
+    if (problem_.schema->name != operation) reject_operation(operation);
+  }
 
-  // These check the arguments.
-  Binding bind(const ww_gemm_args& args) const;
-  Binding bind(const ww_conv_args& args) const;
-  Binding bind(const ww_pool_args& args) const;
-
-  // These two check the thread's device, and launch.
-  void run(const Binding& binding, CUstream stream) const;
+  // These two check the arguments and the stream's context, and launch.
+  void run(Binding&& binding, CUstream stream) const;
   void prepare_filter(const void* filter, void* prepared, CUstream stream) const;
-  // As run() on the right device, taking a workspace from the pool if `binding` has none.
-  void run_with_pool(Binding binding, CUstream stream) const;
+  // As run() in the plan's own context, taking a workspace from the pool if `binding` has none.
+  void run_with_pool(Binding&& binding, CUstream stream) const;
 
  private:
-  template <typename Fields>
-  const Fields& problem_as(const char* operation) const;
-  void check_device() const;
+  [[noreturn]] void reject_operation(std::string_view operation) const;
+  void prepare_binding(const Variant& variant);
+  void launch_in_context(const std::vector<Launch>& steps, const Binding& binding,
+                         CUstream stream) const;
   void launch(const std::vector<Launch>& steps, const Binding& binding, CUstream stream) const;
 
   std::shared_ptr<Session> session_;
-  CUdevice device_ = 0;
+  const Context* context_ = nullptr;
   Problem problem_;
+  Binder binder_, preparation_binder_;
   std::vector<Launch> launches_;
   std::vector<Launch> filter_preparation_;
   std::size_t prepared_filter_bytes_ = 0;
-  std::size_t epilogue_operands_ = 0;
-  std::optional<PlainProduct> product_;  // If a product's variant runs a convolution.
+  std::optional<std::size_t> epilogue_operands_;
   std::string knobs_;
   ww_candidate candidate_;
 };

@@ -1,5 +1,7 @@
 #include "lib/launch/session.hpp"
 
+#include <utility>
+
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -48,19 +50,63 @@ Session::~Session() {
   }
 }
 
-CUdevice Session::adopt_context(CUresult failure, CUdevice device) const {
-  if (failure != CUDA_ERROR_INVALID_CONTEXT) check(driver_, failure, "find the current device");
+Session::Scope::Scope(const Session& session, CUstream stream, CUdevice fallback)
+    : driver_(session.driver_) {
+  check(driver_, driver_.context_get_current(&previous_), "find the current context");
+  if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+    check(driver_, driver_.stream_get_context(stream, &current_), "find the stream's context");
+    if (current_ != previous_)
+      check(driver_, driver_.context_set_current(current_), "make the stream's context current");
+  } else {
+    current_ = previous_ =
+        previous_ != nullptr ? previous_ : session.adopt_primary_context(fallback);
+  }
+  try {
+    context_ = &session.context_of(current_);
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+void Session::Scope::restore() const {
+  if (current_ != previous_) driver_.context_set_current(previous_);
+}
+
+CUcontext Session::adopt_primary_context(CUdevice device) const {
   CUcontext context = devices_.at(device).primary_context.get([&] {
     CUcontext retained = nullptr;
     check(driver_, driver_.primary_context_retain(&retained, device), "create a context");
     return retained;
   });
   check(driver_, driver_.context_set_current(context), "make a context current");
-  return device;
+  return context;
 }
 
-const DeviceInfo& Session::info(CUdevice device) const {
-  return devices_.at(device).info.get([&] { return query_device(driver_, device); });
+const Context& Session::context_of(CUcontext handle) const {
+  unsigned long long id = 0;
+  check(driver_, driver_.context_get_id(handle, &id), "identify the context");
+  const Context* latest = latest_context_.load(std::memory_order_acquire);
+  if (latest != nullptr && latest->handle == handle && latest->id == id) return *latest;
+
+  const std::lock_guard lock(contexts_mutex_);
+  auto found = contexts_.find({handle, id});
+  if (found == contexts_.end()) {
+    CUdevice device = 0;
+    check(driver_, driver_.context_get_device(&device), "find the current device");
+    Context context{handle, id, device, query_device(driver_, device), true};
+    // A driver that cannot tell has no green contexts.
+    CUdevResource resource{};
+    if (driver_.context_get_resource != nullptr &&
+        driver_.context_get_resource(handle, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS &&
+        resource.sm.smCount > 0 && std::cmp_less(resource.sm.smCount, context.info.sm_count)) {
+      context.info.sm_count = static_cast<std::int32_t>(resource.sm.smCount);
+      context.is_whole = false;
+    }
+    found = contexts_.emplace(std::pair(handle, id), context).first;
+  }
+  latest_context_.store(&found->second, std::memory_order_release);
+  return found->second;
 }
 
 CUkernel Session::load_kernel(const char* image, const char* name, CUdevice device,

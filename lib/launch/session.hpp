@@ -8,6 +8,15 @@
 
 namespace warpwright::runtime {
 
+// A CUDA context. A green one has only some of its device's SMs.
+struct Context {
+  CUcontext handle;
+  unsigned long long id;  // Unlike the handle, it is never used again.
+  CUdevice device;
+  DeviceInfo info;  // With the context's own count of SMs.
+  bool is_whole;
+};
+
 // Safe to use from several threads. Everything throws StatusError.
 class Session {
  public:
@@ -18,14 +27,24 @@ class Session {
 
   const Driver& driver() const { return driver_; }
 
-  // The calling thread's device. A thread with no context is given the primary one of `fallback`.
-  CUdevice current_device(CUdevice fallback = 0) const {
-    CUdevice device = 0;
-    const CUresult result = driver_.context_get_device(&device);
-    return result == CUDA_SUCCESS ? device : adopt_context(result, fallback);
-  }
+  // Makes a stream's context current for as long as it lives. A default stream's is the thread's
+  // own, and a thread with none is given the primary context of `fallback`, for good.
+  class Scope {
+   public:
+    Scope(const Session& session, CUstream stream, CUdevice fallback = 0);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { restore(); }
 
-  const DeviceInfo& info(CUdevice device) const;
+    const Context& context() const { return *context_; }
+
+   private:
+    void restore() const;
+
+    const Driver& driver_;
+    CUcontext previous_ = nullptr, current_ = nullptr;
+    const Context* context_ = nullptr;
+  };
 
   // Loads the kernel into the current context, ready for launches with that much dynamic shared
   // memory in clusters of that size. A kernel is known by the addresses of its image and name.
@@ -40,7 +59,6 @@ class Session {
 
  private:
   struct Device {
-    Lazy<DeviceInfo> info;
     Lazy<CUcontext> primary_context;
     CUmemoryPool pool = nullptr;
   };
@@ -53,12 +71,17 @@ class Session {
     std::map<CUdevice, Allowance> allowances;
   };
 
-  CUdevice adopt_context(CUresult failure, CUdevice device) const;
+  CUcontext adopt_primary_context(CUdevice device) const;
+  // Of the current context, which is `handle`.
+  const Context& context_of(CUcontext handle) const;
 
   const Driver& driver_;
   std::shared_ptr<const VariantSet> variants_;  // Kernels are known by its records.
   std::deque<Device> devices_;
-  std::mutex mutex_;
+  mutable std::mutex contexts_mutex_;
+  mutable std::map<std::pair<CUcontext, unsigned long long>, Context> contexts_;
+  mutable std::atomic<const Context*> latest_context_ = nullptr;
+  std::mutex mutex_;                            // Guards the pools, and all below.
   std::map<const char*, CUlibrary> libraries_;  // By image.
   std::map<std::pair<const char*, const char*>, LoadedKernel> kernels_;
 };

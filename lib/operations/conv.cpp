@@ -1,9 +1,47 @@
 #include "lib/operations/conv.hpp"
 
-#include "lib/operations/window.hpp"
-
 namespace warpwright::runtime {
 namespace {
+
+constexpr std::int64_t or_default(std::int64_t value, std::int64_t fallback) {
+  return value != 0 ? value : fallback;
+}
+
+std::int64_t tensor_extent(std::string_view field, std::int64_t value) {
+  return check_range(field, value, 1, max_window_extent);
+}
+
+// The filter, sliding along one axis of the input.
+struct Slide {
+  std::int64_t extent, window, pad, stride, dilation;
+};
+
+// Gives the output's extent. `names` are the letters of the input's extent and of the filter's.
+std::int64_t count_windows(const char* names, const Slide& slide) {
+  const std::string_view axis(names, 1), side(names + 1, 1);
+  const auto check = [&](const char* prefix, std::int64_t value, std::int64_t least) {
+    if (value >= least && value <= max_window_extent) return;
+    reject_range(concat(prefix, axis), value, least, max_window_extent);
+  };
+  tensor_extent(axis, slide.extent);
+  tensor_extent(side, slide.window);
+  check("pad_", slide.pad, 0);
+  check("stride_", slide.stride, 1);
+  check("dilation_", slide.dilation, 1);
+  const std::int64_t padded = slide.extent + 2 * slide.pad;
+  const std::int64_t reach = slide.dilation * (slide.window - 1) + 1;
+  if (padded > max_window_extent) {
+    reject_field(concat("pad_", axis), slide.pad, "then ", axis, " = ", slide.extent,
+                 " would be padded to more than 2^31 - 1");
+  }
+  if (reach > padded) {
+    fail(WW_ERROR_INVALID_ARGUMENT, "the output is empty: ", side, " = ", slide.window,
+         slide.dilation > 1 ? concat(" with dilation_", axis, " = ", slide.dilation) : "",
+         " spans ", reach, " elements, but ", axis, " = ", slide.extent, " with pad_", axis, " = ",
+         slide.pad, " has only ", padded);
+  }
+  return (padded - reach) / slide.stride + 1;
+}
 
 void set_channels(ConvProblem& p, const ww_conv_desc& desc) {
   p.n = tensor_extent("n", desc.n);
@@ -28,13 +66,16 @@ void set_axes(ConvProblem& p, const ww_conv_desc& desc) {
   if (p.t == 1) p.dilation_d = 1;
   if (p.r == 1) p.dilation_h = 1;
   if (p.s == 1) p.dilation_w = 1;
-  check_tensor_size("input", {p.n, p.c, p.d, p.h, p.w});
-  check_tensor_size("filter", {p.k, p.c / p.groups, p.t, p.r, p.s});
-  check_tensor_size("output", {p.n, p.k, p.m, p.p, p.q});
+  check_tensor_size("input", std::array{p.n, p.c, p.d, p.h, p.w});
+  check_tensor_size("filter", std::array{p.k, p.c / p.groups, p.t, p.r, p.s});
+  check_tensor_size("output", std::array{p.n, p.k, p.m, p.p, p.q});
 }
 
 void set_types(ConvProblem& p, const ww_conv_desc& desc) {
-  p.type = tensor_type(desc.type);
+  p.type = desc.type;
+  if (p.type < WW_TYPE_F32 || p.type > WW_TYPE_BF16) {
+    reject_field("type", p.type, "it must be WW_TYPE_F32, WW_TYPE_F16 or WW_TYPE_BF16");
+  }
   p.type_result = or_default(desc.type_result, p.type);
   if (p.type_result != p.type && p.type_result != WW_TYPE_F32) {
     reject_field("type_result", p.type_result, "it must be WW_TYPE_F32, or the same as type, ",
@@ -49,10 +90,10 @@ void set_types(ConvProblem& p, const ww_conv_desc& desc) {
 }
 
 void set_modes(ConvProblem& p, const ww_conv_desc& desc) {
-  p.pass = enumerated("pass", desc.pass, WW_PASS_FILTER_GRADIENT, "ww_pass");
-  p.layout = enumerated("layout", desc.layout, WW_LAYOUT_BATCH_LAST, "ww_layout");
+  p.pass = enumerated("pass", desc.pass, pass_names, "ww_pass");
+  p.layout = enumerated("layout", desc.layout, layout_names, "ww_layout");
   p.has_bias = desc.has_bias != 0;
-  p.activation = enumerated("activation", desc.activation, WW_ACTIVATION_SILU, "ww_activation");
+  p.activation = enumerated("activation", desc.activation, activation_names, "ww_activation");
   if (desc.max_error_growth < 0) {
     reject_field("max_error_growth", desc.max_error_growth, "it must be at least 1, or 0 for 1");
   }
@@ -77,7 +118,75 @@ void set_alignment(ConvProblem& p, const ww_conv_desc& desc) {
   p.align_bias = alignment("align_bias", p.has_bias ? desc.align_bias : 0, p.type_result);
 }
 
+void declare_fields(Declaration& conv) {
+  for (const auto& [output, axis, side] :
+       {std::array{"m", "d", "t"}, {"p", "h", "r"}, {"q", "w", "s"}}) {
+    add_fields(conv, output,
+               {.role = WW_FIELD_DERIVED,
+                .value = concat("(", axis, " + 2 * pad_", axis, " - dilation_", axis, " * (", side,
+                                " - 1) - 1) / stride_", axis, " + 1")});
+  }
+  const Field one{.value = "1", .least = 1, .most = max_window_extent};
+  add_fields(conv, "n c k", {.least = 1, .most = max_window_extent});
+  add_fields(conv, "d h w t r s", one);
+  add_fields(conv, "pad_d pad_h pad_w", {.value = "0", .most = max_window_extent});
+  add_fields(conv, "stride_d stride_h stride_w dilation_d dilation_h dilation_w groups", one);
+  add_fields(conv,
+             "align_input align_filter align_output_gradient align_addend align_result align_bias",
+             alignment_field());
+  add_fields(conv, "pass", always_shown(mode_of(pass_names)));
+  add_fields(conv, "layout", mode_of(layout_names));
+  add_fields(conv, "type", type_of({WW_TYPE_F32, WW_TYPE_F16, WW_TYPE_BF16}));
+  add_fields(conv, "type_result", type_of({WW_TYPE_F32, WW_TYPE_F16, WW_TYPE_BF16}, "type"));
+  add_fields(conv, "type_compute", type_of({WW_TYPE_F32, WW_TYPE_TF32, WW_TYPE_F32_SPLIT}, "f32"));
+  add_fields(conv, "has_bias", flag());
+  add_fields(conv, "activation", mode_of(activation_names));
+  add_fields(conv, "direct_only", flag());
+  conv.fields.back().shown = Field::Shown::never;  // max_error_growth says it.
+  add_fields(conv, "constant_filter", flag());
+  // The last in a problem's text, where the selector looks for it.
+  add_fields(conv, "max_error_growth",
+             {.role = WW_FIELD_MODE, .value = "1", .least = 1, .most = INT32_MAX});
+}
+
+// In the order in which lib/launch/arguments.cpp lays them out.
+Declaration declare_conv() {
+  Declaration conv{.name = "conv", .work = "2 * n * k * m * p * q * (c / groups) * t * r * s"};
+  declare_fields(conv);
+  const std::vector<Formula> input = {"n", "c", "d", "h", "w"}, output = {"n", "k", "m", "p", "q"},
+                             filter = {"k", "c / groups", "t", "r", "s"};
+  std::vector<Formula> result;
+  for (std::size_t axis = 0; axis < input.size(); ++axis) {
+    result.push_back(concat("pass == forward ? ", output[axis], " : pass == input_gradient ? ",
+                            input[axis], " : ", filter[axis]));
+  }
+  conv.tensors = {dense_tensor("input", "type", input, "pass != input_gradient"),
+                  dense_tensor("filter", "type", filter, "pass != filter_gradient"),
+                  dense_tensor("output_gradient", "type", output, "pass != forward"),
+                  dense_tensor("addend", "type_result", result),
+                  dense_tensor("result", "type_result", result),
+                  {"bias", WW_READ, "type_result", {result[1]}, {"1"}, "align_bias", "has_bias"},
+                  device_scalar("alpha_pointer"),
+                  device_scalar("beta_pointer"),
+                  {"prepared_filter", WW_READ, "u8", {}, {}, "256", "0"}};  // A plan may use it.
+  conv.tensors[3].may_be_null = true;
+  conv.tensors[4].access = WW_WRITE;
+  conv.tensors[4].may_be = {"addend"};
+  conv.scalars = {{"alpha", WW_TYPE_F32, true, 1}, {"beta", WW_TYPE_F32, true}};
+  return conv;
+}
+
 }  // namespace
+
+const Schema& conv_schema() {
+  static const Schema& schema = Schema::of(declare_conv(), [](const Problem& given) -> Problem {
+    const ConvProblem fields = given.as<ConvProblem>().value();
+    ww_conv_desc desc = to_desc(fields);
+    desc.direct_only = fields.direct_only != 0;
+    return make_problem(desc);
+  });
+  return schema;
+}
 
 ConvProblem make_problem(const ww_conv_desc& desc) {
   ConvProblem problem;
@@ -94,14 +203,6 @@ ww_conv_desc to_desc(const ConvProblem& problem) {
   WW_CONV_FIELDS(WW_COPY_FIELD_TO_DESC)
   desc.direct_only = 0;  // The bound says it.
   return desc;
-}
-
-ConvProblem defaults_for(const ConvProblem& problem) {
-  ConvProblem defaults = make_problem(ww_conv_desc_of(WW_TYPE_F32, 1, 1, 1, 1, 1, 1, 1));
-  defaults.type_result = problem.type;
-  defaults.direct_only = problem.direct_only;
-  defaults.n = defaults.c = defaults.k = defaults.pass = defaults.type = -1;
-  return defaults;
 }
 
 }  // namespace warpwright::runtime

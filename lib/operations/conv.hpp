@@ -23,7 +23,11 @@ namespace warpwright::runtime {
 
 #define WW_CONV_FIELDS(FIELD) WW_CONV_SHAPE_FIELDS(FIELD) WW_CONV_KIND_FIELDS(FIELD)
 
+const Schema& conv_schema();
+
 struct ConvProblem {
+  static const Schema& schema() { return conv_schema(); }
+
   WW_CONV_DERIVED_FIELDS(WW_DECLARE_FIELD)
   WW_CONV_FIELDS(WW_DECLARE_FIELD)
 
@@ -36,6 +40,5 @@ struct ConvProblem {
 // As for a product.
 ConvProblem make_problem(const ww_conv_desc& desc);
 ww_conv_desc to_desc(const ConvProblem& problem);
-ConvProblem defaults_for(const ConvProblem& problem);
 
 }  // namespace warpwright::runtime

@@ -1,14 +1,12 @@
 #include "lib/operations/gemm.hpp"
 
-#include "lib/expression/graph.hpp"
 #include "lib/operations/epilogue_name.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
 inline std::int64_t extent(const char* field, std::int64_t value) {
-  if (value < 0 || value > max_elements) reject_field(field, value, "it must be from 0 to 2^48");
-  return value;
+  return check_range(field, value, 0, max_elements);
 }
 
 inline std::int64_t storage_type(const char* field, std::int64_t value, std::int64_t fallback) {
@@ -43,13 +41,12 @@ void set_types(GemmProblem& problem, const ww_gemm_desc& desc) {
 void set_modes(GemmProblem& problem, const ww_gemm_desc& desc) {
   problem.transpose_a = desc.transpose_a != 0;
   problem.transpose_b = desc.transpose_b != 0;
-  problem.bias_axis = enumerated("bias_axis", desc.bias_axis, WW_BIAS_PER_ROW, "ww_bias_axis");
-  problem.activation =
-      enumerated("activation", desc.activation, WW_ACTIVATION_SILU, "ww_activation");
+  problem.bias_axis = enumerated("bias_axis", desc.bias_axis, bias_axis_names, "ww_bias_axis");
+  problem.activation = enumerated("activation", desc.activation, activation_names, "ww_activation");
   problem.scale_mode_a =
-      enumerated("scale_mode_a", desc.scale_mode_a, WW_SCALE_PER_ROW, "ww_scale_mode");
+      enumerated("scale_mode_a", desc.scale_mode_a, scale_mode_names, "ww_scale_mode");
   problem.scale_mode_b =
-      enumerated("scale_mode_b", desc.scale_mode_b, WW_SCALE_PER_ROW, "ww_scale_mode");
+      enumerated("scale_mode_b", desc.scale_mode_b, scale_mode_names, "ww_scale_mode");
   problem.c_after_activation = desc.c_after_activation != 0;
   problem.sum_batch = desc.sum_batch != 0;
   problem.batch_invariant = desc.batch_invariant != 0;
@@ -58,7 +55,7 @@ void set_modes(GemmProblem& problem, const ww_gemm_desc& desc) {
 }
 
 void set_rounding(GemmProblem& problem, const ww_gemm_desc& desc) {
-  problem.rounding = enumerated("rounding", desc.rounding, WW_ROUND_STOCHASTIC, "ww_rounding");
+  problem.rounding = enumerated("rounding", desc.rounding, rounding_names, "ww_rounding");
   if (problem.rounding == WW_ROUND_NEAREST) {
     if (desc.mantissa_bits == 0) return;
     reject_field("mantissa_bits", desc.mantissa_bits, "only stochastic rounding takes it");
@@ -71,12 +68,12 @@ void set_rounding(GemmProblem& problem, const ww_gemm_desc& desc) {
   if (problem.batch_invariant) {
     reject_field("batch_invariant", 1, "stochastic rounding draws by a row's number");
   }
-  constexpr int bits_of_type[] = {0, 23, 10, 7};
-  if (desc.mantissa_bits < 0 || desc.mantissa_bits > bits_of_type[type]) {
-    reject_field("mantissa_bits", desc.mantissa_bits, "it must be from 1 to the ",
-                 bits_of_type[type], " of ", type_names[type], ", or 0 for all of them");
+  const int all_bits = element_types[type].mantissa_bits;
+  if (desc.mantissa_bits < 0 || desc.mantissa_bits > all_bits) {
+    reject_field("mantissa_bits", desc.mantissa_bits, "it must be from 1 to the ", all_bits, " of ",
+                 type_names[type], ", or 0 for all of them");
   }
-  problem.mantissa_bits = desc.mantissa_bits % bits_of_type[type];
+  problem.mantissa_bits = desc.mantissa_bits % all_bits;
 }
 
 // The leading dimension of `batch` stored matrices of `rows` by `columns`.
@@ -139,7 +136,126 @@ void set_layout(GemmProblem& p, const ww_gemm_desc& desc, const GemmTerms& terms
   p.align_bias = alignment("align_bias", p.bias_axis ? desc.align_bias : 0, p.type_bias);
 }
 
+// Each product of two i8 is at most 2^14, and i32 holds less than 2^31.
+void check_integer_sum(const GemmProblem& p) {
+  constexpr std::int64_t most_terms = (1 << 17) - 1;
+  const std::int64_t terms = saturating_multiply(p.k, p.sum_batch ? p.batch : 1);
+  if (p.type_compute == WW_TYPE_I32 && terms > most_terms && !p.empty()) {
+    fail(WW_ERROR_UNSUPPORTED, p.sum_batch ? "k times batch" : "k", " is ", terms,
+         ", but a sum of more than ", most_terms,
+         " products of i8 could wrap in i32; divide it among calls, and add the parts in a wider "
+         "type");
+  }
+}
+
+void declare_fields(Declaration& gemm) {
+  const auto stride = [](Formula value) {
+    return Field{.role = WW_FIELD_STRIDE, .value = std::move(value)};
+  };
+  const auto stored = [](Formula value) {
+    return type_of({WW_TYPE_F32, WW_TYPE_F16, WW_TYPE_BF16, WW_TYPE_E4M3, WW_TYPE_E5M2, WW_TYPE_I8,
+                    WW_TYPE_I32},
+                   std::move(value));
+  };
+  add_fields(gemm, "m n k", {});
+  add_fields(gemm, "batch", {.value = "1"});
+  add_fields(gemm, "lda", stride("max(transpose_a ? m : k, 1)"));
+  add_fields(gemm, "ldb", stride("max(transpose_b ? k : n, 1)"));
+  add_fields(gemm, "ldc", stride("ldd"));
+  add_fields(gemm, "ldd", stride("max(n, 1)"));
+  add_fields(gemm, "stride_a stride_b stride_c stride_d", stride("0"));
+  add_fields(gemm, "align_a align_b align_c align_d align_bias", alignment_field());
+  add_fields(gemm, "transpose_a transpose_b", flag());
+  add_fields(gemm, "type_a", stored(""));
+  add_fields(gemm, "type_b", stored("type_a"));
+  add_fields(gemm, "type_c", stored("type_d"));
+  add_fields(gemm, "type_d", stored("type_a == i8 ? i32 : size_of(type_a) == 1 ? bf16 : type_a"));
+  add_fields(gemm, "type_bias", stored("type_d"));
+  add_fields(gemm, "type_compute",
+             type_of({WW_TYPE_F32, WW_TYPE_I32, WW_TYPE_TF32, WW_TYPE_F32_SPLIT},
+                     "type_a == i8 || type_a == i32 ? i32 : f32"));
+  add_fields(gemm, "bias_axis", mode_of(bias_axis_names));
+  add_fields(gemm, "activation", mode_of(activation_names));
+  add_fields(gemm, "c_after_activation sum_batch", flag());
+  add_fields(gemm, "scale_mode_a scale_mode_b", mode_of(scale_mode_names));
+  add_fields(gemm, "batch_invariant fast_accumulation", flag());
+  add_fields(gemm, "rounding", mode_of(rounding_names));
+  add_fields(gemm, "mantissa_bits epilogue", mode_of({}));
+}
+
+// In the order in which lib/launch/arguments.cpp lays them out.
+Declaration declare_gemm() {
+  const Formula results = "sum_batch ? 1 : batch", is_stochastic = "rounding == stochastic";
+  Declaration gemm{.name = "gemm", .work = "2 * batch * m * n * k"};
+  declare_fields(gemm);
+  gemm.tensors = {
+      {"a",
+       WW_READ,
+       "type_a",
+       {"batch", "m", "k"},
+       {"stride_a", "transpose_a ? 1 : lda", "transpose_a ? lda : 1"},
+       "align_a",
+       "k > 0"},
+      {"b",
+       WW_READ,
+       "type_b",
+       {"batch", "k", "n"},
+       {"stride_b", "transpose_b ? 1 : ldb", "transpose_b ? ldb : 1"},
+       "align_b",
+       "k > 0"},
+      {"c", WW_READ, "type_c", {results, "m", "n"}, {"stride_c", "ldc", "1"}, "align_c"},
+      {"d",
+       WW_WRITE,
+       "type_d",
+       {results, "m", "n"},
+       {"stride_d", "ldd", "1"},
+       "align_d",
+       "1",
+       {"c"}},
+      {"bias",
+       WW_READ,
+       "type_bias",
+       {"bias_axis == per_row ? m : n"},
+       {"1"},
+       "align_bias",
+       "bias_axis != none"},
+      {"scale_a",
+       WW_READ,
+       "f32",
+       {"scale_mode_a == per_row ? m : 1"},
+       {"1"},
+       "4",
+       "scale_mode_a != none"},
+      {"scale_b",
+       WW_READ,
+       "f32",
+       {"scale_mode_b == per_row ? n : 1"},
+       {"1"},
+       "4",
+       "scale_mode_b != none"},
+      device_scalar("alpha_pointer", "f32", "k > 0"),
+      device_scalar("beta_pointer"),
+      device_scalar("random_offset_pointer", "u64", is_stochastic)};
+  gemm.tensors[2].may_be_null = true;
+  for (std::size_t index = 0; index < max_epilogue_operands; ++index) {
+    // A plan knows which of these its epilogue uses.
+    gemm.tensors.push_back({concat("epilogue_operand_", index), WW_READ, "f32", {}, {}, "16", "0"});
+  }
+  gemm.scalars = {{"alpha", WW_TYPE_F32, true, 1},
+                  {"beta", WW_TYPE_F32, true},
+                  {"random_seed", WW_TYPE_I64, true},
+                  {"random_offset", WW_TYPE_I64, true}};
+  return gemm;
+}
+
 }  // namespace
+
+const Schema& gemm_schema() {
+  static const Schema& schema = Schema::of(declare_gemm(), [](const Problem& given) -> Problem {
+    return make_problem(to_desc(given.as<GemmProblem>().value()));
+  });
+  return schema;
+}
 
 GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms) {
   GemmProblem problem;
@@ -157,27 +273,30 @@ GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms) {
   }
   if (problem.k == 0) problem.drop_sum();
   set_layout(problem, desc, terms);
+  check_integer_sum(problem);
   return problem;
 }
 
 ww_gemm_desc to_desc(const GemmProblem& problem) {
   ww_gemm_desc desc{.size = sizeof desc};
   WW_GEMM_FIELDS(WW_COPY_FIELD_TO_DESC)
+  if (problem.epilogue == 0) return desc;
   desc.epilogue = epilogue_name(problem.epilogue);
+  if (desc.epilogue == nullptr) {
+    reject_field("epilogue", problem.epilogue,
+                 "that is no name's number; use ww_gemm_desc.epilogue");
+  }
   return desc;
 }
 
-GemmProblem defaults_for(const GemmProblem& problem) {
-  ww_gemm_desc desc =
-      ww_gemm_desc_of(static_cast<ww_type>(problem.type_a), problem.m, problem.n, problem.k);
-  desc.transpose_a = static_cast<std::int32_t>(problem.transpose_a);
-  desc.transpose_b = static_cast<std::int32_t>(problem.transpose_b);
-  GemmProblem defaults = make_problem(desc);
-  defaults.ldc = problem.ldd;
-  defaults.type_c = defaults.type_bias = problem.type_d;
-  defaults.transpose_a = defaults.transpose_b = 0;
-  defaults.m = defaults.n = defaults.k = defaults.type_a = -1;
-  return defaults;
+ww_tensor_shape epilogue_operand_shape(const GemmProblem& p, std::string_view shape,
+                                       std::int32_t type) {
+  if (shape == "matrix") {
+    return {
+        {p.sum_batch ? 1 : p.batch, p.m, p.n}, {p.stride_d, p.ldd, 1}, 3, type, max_alignment, 1};
+  }
+  return {
+      {shape == "per_row" ? p.m : shape == "per_column" ? p.n : 1}, {1}, 1, type, max_alignment, 1};
 }
 
 }  // namespace warpwright::runtime

@@ -20,7 +20,13 @@ namespace warpwright::runtime {
 
 #define WW_GEMM_FIELDS(FIELD) WW_GEMM_SHAPE_FIELDS(FIELD) WW_GEMM_KIND_FIELDS(FIELD)
 
+const Schema& gemm_schema();
+
+inline constexpr std::size_t max_epilogue_operands = 8;
+
 struct GemmProblem {
+  static const Schema& schema() { return gemm_schema(); }
+
   WW_GEMM_FIELDS(WW_DECLARE_FIELD)
   std::int64_t epilogue = 0;  // Of the kind too. See epilogue_name.hpp.
 
@@ -44,7 +50,8 @@ inline constexpr GemmTerms own_terms;
 // Throws StatusError naming the field, its value and the rule.
 GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms = own_terms);
 ww_gemm_desc to_desc(const GemmProblem& problem);
-// What each field would be, had it alone been left out; -1 if it cannot be.
-GemmProblem defaults_for(const GemmProblem& problem);
+// Of a named epilogue's operand, whose shape is "matrix", "per_row", "per_column" or "scalar".
+ww_tensor_shape epilogue_operand_shape(const GemmProblem& problem, std::string_view shape,
+                                       std::int32_t type);
 
 }  // namespace warpwright::runtime

@@ -3,12 +3,14 @@
 
 #include <optional>
 
-#include "lib/problem.hpp"
+#include "lib/operations/conv.hpp"
+#include "lib/operations/gemm.hpp"
 
 namespace warpwright::runtime {
 
 // The result is D, and the addend C.
 struct PlainProduct {
+  // In the order of the convolution's tensors.
   enum class Tensor : std::uint8_t { input, filter, output_gradient };
 
   GemmProblem problem;

@@ -43,7 +43,7 @@ bool KnobFilter::admits(const Inputs& inputs) const {
 
 std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
                                  const DeviceInfo& device) {
-  if (&variant.schema() == &schema_of(problem)) return make_inputs(problem, device);
+  if (&variant.schema() == problem.schema) return make_inputs(problem, device);
   const auto product = variant.operation == "gemm" ? as_plain_product(problem) : std::nullopt;
   return product ? std::optional(make_inputs(product->problem, device)) : std::nullopt;
 }
@@ -75,19 +75,19 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
   const char* reason = "the knobs contradict each other";
   std::ptrdiff_t most_passed = -1;
   std::vector<std::int64_t> values(rules.graph.size());
-  std::optional<Inputs> evaluated;
+  std::optional<std::size_t> evaluated;
   for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
     rules.set_knobs(setting, inputs);
     if (!filter.admits(inputs)) continue;
     rules.graph.evaluate(inputs, values,
-                         evaluated ? rules.outdated(*evaluated, inputs) : rules.needed);
-    evaluated = inputs;
+                         evaluated ? rules.outdated(*evaluated, setting) : rules.needed);
+    evaluated = setting;
     const auto failed = std::ranges::find_if(
         rules.tests, [&](const Rules::Test& test) { return values[test.passes] == 0; });
     if (failed != rules.tests.end() && !failed->uses_knobs) return failed->reason;
     const std::int64_t workspace = values[rules.workspace_bytes];
     if (failed == rules.tests.end() && workspace <= workspace_limit) {
-      double predicted = 0;
+      double predicted = weights.empty() ? unknown_cost : 0;
       for (std::size_t index = 0; index < weights.size(); ++index) {
         predicted += weights[index] * static_cast<double>(values[rules.cost[index].nanoseconds]);
       }

@@ -9,6 +9,9 @@ namespace warpwright::runtime {
 
 inline constexpr std::int64_t unlimited_workspace = std::numeric_limits<std::int64_t>::max();
 
+// Of a variant without a cost formula.
+inline constexpr double unknown_cost = std::numeric_limits<double>::infinity();
+
 struct Candidate {
   const Variant* variant = nullptr;
   std::size_t setting = 0;

@@ -1,103 +1,55 @@
 // Says why nothing can run a problem, and finds the nearest problem that something can.
-#include <functional>
+#include <deque>
 #include <set>
 
+#include "lib/operations/gemm.hpp"
 #include "lib/selection/selector.hpp"
 #include "lib/status.hpp"
+#include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
-template <typename Fields>
-using Edits = std::vector<std::function<void(Fields&)>>;
+constexpr std::size_t most_problems_tried = 3000;
 
-constexpr std::size_t most_edits = 4;
-
-void pad_and_align(GemmProblem& p) {
-  for (std::int64_t* pitch :
-       {&p.lda, &p.ldb, &p.ldc, &p.ldd, &p.stride_a, &p.stride_b, &p.stride_c, &p.stride_d}) {
-    *pitch = ceil_div(*pitch, max_alignment) * max_alignment;
+// With aligned pointers, and with strides that are padded or else their defaults.
+Problem laid_out_anew(const Problem& problem, Problem given, bool is_dense) {
+  for (const std::size_t index : problem.schema->given_fields()) {
+    const ww_field_role role = problem.schema->fields[index].role;
+    if (role == WW_FIELD_ALIGNMENT) given.values[index] = unset;
+    if (role != WW_FIELD_STRIDE) continue;
+    given.values[index] =
+        is_dense ? unset : ceil_div(problem.values[index], max_alignment) * max_alignment;
   }
-  p.align_a = p.align_b = p.align_c = p.align_d = p.align_bias = max_alignment;
+  return given;
 }
 
-void flip(std::int64_t& transpose, std::int64_t& leading, std::int64_t rows, std::int64_t columns) {
-  transpose = !transpose;
-  leading = std::max<std::int64_t>(1, transpose ? rows : columns);
-}
-
-void use_operand_type(GemmProblem& p, ww_type type) {
-  const GemmProblem usual = make_problem(ww_gemm_desc_of(type, 1, 1, 1));
-  p.type_a = p.type_b = type;
-  p.type_c = p.type_d = p.type_bias = usual.type_d;
-  p.type_compute = usual.type_compute;
-}
-
-// Single changes, from the least to the most drastic.
-Edits<GemmProblem> list_edits(const GemmProblem& /*problem*/) {
-  Edits<GemmProblem> edits = {
-      [](GemmProblem& p) { p.type_bias = p.type_d; },
-      [](GemmProblem& p) { p.type_c = p.type_d; },
-      [](GemmProblem& p) { p.type_b = p.type_a; },
-      [](GemmProblem& p) { p.type_compute = p.type_a == WW_TYPE_I8 ? WW_TYPE_I32 : WW_TYPE_F32; },
-      [](GemmProblem& p) { p.scale_mode_a = p.scale_mode_b = WW_SCALE_NONE; },
-      pad_and_align,
-      [](GemmProblem& p) { p.rounding = p.mantissa_bits = 0; },
-      [](GemmProblem& p) { flip(p.transpose_a, p.lda, p.m, p.k); },
-      [](GemmProblem& p) { flip(p.transpose_b, p.ldb, p.k, p.n); },
+// Single changes, from the least to the most drastic. Some give no valid problem.
+std::vector<Problem> edits_of(const Problem& problem) {
+  const Schema& schema = *problem.schema;
+  const Problem given = without_defaults(problem);
+  std::vector<Problem> edits;
+  const auto add = [&](std::size_t index, std::int64_t value) {
+    edits.emplace_back(given).values[index] = value;
   };
-  for (const auto mode :
-       {&GemmProblem::fast_accumulation, &GemmProblem::batch_invariant, &GemmProblem::activation,
-        &GemmProblem::c_after_activation, &GemmProblem::bias_axis, &GemmProblem::sum_batch}) {
-    edits.emplace_back([mode](GemmProblem& p) { p.*mode = 0; });
+  // Another pass or epilogue is another task, and not another way to do this one.
+  std::vector<std::size_t> free_fields(schema.kind_fields().begin(), schema.kind_fields().end());
+  std::erase_if(free_fields, [&](std::size_t index) {
+    const Field& field = schema.fields[index];
+    return field.shown != Field::Shown::unless_default || field.name == "epilogue";
+  });
+  for (const std::size_t index : free_fields) {
+    if (given.values[index] != unset && !schema.fields[index].value.empty()) add(index, unset);
   }
-  for (const ww_type type : {WW_TYPE_F32, WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_I32}) {
-    edits.emplace_back([type](GemmProblem& p) { p.type_c = p.type_d = p.type_bias = type; });
-  }
-  for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32, WW_TYPE_E4M3, WW_TYPE_I8}) {
-    edits.emplace_back([type](GemmProblem& p) { use_operand_type(p, type); });
-  }
-  return edits;
-}
-
-// The edits that convolution and pooling share.
-template <typename Fields>
-void add_tensor_edits(Edits<Fields>& edits) {
-  edits.emplace_back(
-      [](Fields& p) { p.align_input = p.align_output_gradient = p.align_result = max_alignment; });
-  for (const ww_layout layout :
-       {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST, WW_LAYOUT_BATCH_LAST}) {
-    edits.emplace_back([layout](Fields& p) { p.layout = layout; });
-  }
-}
-
-Edits<ConvProblem> list_edits(const ConvProblem& /*problem*/) {
-  Edits<ConvProblem> edits = {
-      [](ConvProblem& p) {
-        p.direct_only = 0;
-        p.max_error_growth = INT32_MAX;
-      },
-      [](ConvProblem& p) { p.type_compute = WW_TYPE_F32; },
-      [](ConvProblem& p) { p.type_result = p.type; },
-      [](ConvProblem& p) { p.activation = 0; },
-      [](ConvProblem& p) { p.has_bias = 0; },
-      [](ConvProblem& p) { p.align_filter = p.align_addend = p.align_bias = max_alignment; },
-  };
-  add_tensor_edits(edits);
-  for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32}) {
-    edits.emplace_back([type](ConvProblem& p) {
-      p.type = p.type_result = type;
-      p.type_compute = WW_TYPE_F32;
-    });
-  }
-  return edits;
-}
-
-Edits<PoolProblem> list_edits(const PoolProblem& /*problem*/) {
-  Edits<PoolProblem> edits;
-  add_tensor_edits(edits);
-  for (const ww_type type : {WW_TYPE_BF16, WW_TYPE_F16, WW_TYPE_F32}) {
-    edits.emplace_back([type](PoolProblem& p) { p.type = type; });
+  for (const bool is_dense : {false, true})
+    edits.push_back(laid_out_anew(problem, given, is_dense));
+  for (const ww_field_role role : {WW_FIELD_MODE, WW_FIELD_TYPE}) {
+    for (const std::size_t index : free_fields) {
+      const Field& field = schema.fields[index];
+      if (field.role != role) continue;
+      for (const NamedNumber& value : field.values) add(index, value.number);
+      if (field.name == "max_error_growth") add(index, field.most);
+    }
   }
   return edits;
 }
@@ -111,26 +63,35 @@ bool supported(const VariantSet& variants, const Problem& problem, const DeviceI
 }
 
 // A breadth-first search over sets of edits.
-template <typename Fields>
-std::optional<Problem> nearest_supported(const VariantSet& variants, const Fields& problem,
+std::optional<Problem> nearest_supported(const VariantSet& variants, const Problem& problem,
                                          const DeviceInfo& device) {
-  const Edits<Fields> edits = list_edits(problem);
-  std::set<Inputs> seen = {make_inputs(problem, device)};
-  std::vector<Fields> frontier = {problem};
-  for (std::size_t depth = 0; depth < most_edits; ++depth) {
-    std::vector<Fields> next;
-    for (const Fields& start : frontier) {
-      for (const auto& edit : edits) {
-        Fields changed = start;
-        edit(changed);
-        if (!seen.insert(make_inputs(changed, device)).second) continue;
-        if (supported(variants, changed, device)) return changed;
-        next.push_back(changed);
+  std::set seen = {problem.values};
+  for (std::deque queue = {problem}; !queue.empty() && seen.size() < most_problems_tried;
+       queue.pop_front()) {
+    for (Problem changed : edits_of(queue.front())) {
+      try {
+        changed = resolve(changed);
+      } catch (const StatusError&) {
+        continue;
       }
+      if (!seen.insert(changed.values).second) continue;
+      if (supported(variants, changed, device)) return changed;
+      queue.push_back(changed);
     }
-    frontier = std::move(next);
   }
   return std::nullopt;
+}
+
+// "transpose_b = 1, type_d = f32": the fields that a caller would have to change.
+std::string describe_difference(const Problem& original, const Problem& changed) {
+  const Problem before = without_defaults(original), after = without_defaults(changed);
+  std::vector<std::string> changes;
+  for (const std::size_t index : changed.schema->given_fields()) {
+    if (before.values[index] == after.values[index]) continue;
+    const Field& field = changed.schema->fields[index];
+    changes.push_back(concat(field.name, " = ", value_text(field, changed.values[index])));
+  }
+  return join(changes);
 }
 
 }  // namespace
@@ -142,8 +103,7 @@ std::optional<StatusError> unsupported_device(const VariantSet& variants,
     if (variants.runs_on(variant, device.compute_capability)) return std::nullopt;
     for (const std::string_view target : variants.targets(variant)) targets.insert(target);
   }
-  std::string list;
-  for (const std::string_view target : targets) list += concat(list.empty() ? "" : ", ", target);
+  const std::string list = join(targets);
   return make_error(WW_ERROR_UNSUPPORTED_DEVICE, "this GPU is not supported: ", device.name,
                     " has compute capability ", device.compute_capability / 10, ".",
                     device.compute_capability % 10, ", and the kernels were built for ",
@@ -173,14 +133,13 @@ StatusError refusal(const Selector& selector, const Problem& problem, const Devi
                         least);
     }
   }
-  const auto* product = std::get_if<GemmProblem>(&problem);
-  const std::optional<Problem> nearest = std::visit(
-      [&](const auto& fields) { return nearest_supported(variants, fields, device); }, problem);
+  const std::optional<GemmProblem> product = problem.as<GemmProblem>();
+  const std::optional<Problem> nearest = nearest_supported(variants, problem, device);
   return make_error(
       WW_ERROR_UNSUPPORTED, "no variant runs ", subject,
       nearest ? "; the nearest supported problem has " + describe_difference(problem, *nearest)
               : "",
-      product != nullptr && product->epilogue != 0
+      product && product->epilogue != 0
           ? "; the handle needs a library whose spec gives that epilogue to a fitting variant"
           : "; `warpwright explain` gives each variant's reason");
 }

@@ -1,7 +1,11 @@
 #include "lib/selection/selector.hpp"
 
+#include <cmath>
+#include <numeric>
+
 #include "lib/operations/product.hpp"
 #include "lib/status.hpp"
+#include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
@@ -64,6 +68,41 @@ void borrow_missing_weights(TuningFile& tuning) {
   }
 }
 
+// What `part` gives of the tuning of the most similar GPU with this compute capability.
+template <typename Part>
+const Part* most_similar(const TuningFile& file, const DeviceInfo& device, Part GpuTuning::*part) {
+  const Part* nearest = nullptr;
+  std::pair<bool, std::int64_t> least_distance;
+  for (const auto& [gpu, tuning] : file) {
+    if ((tuning.*part).empty() || tuning.compute_capability != device.compute_capability) continue;
+    const std::pair distance(gpu.name != device.name, std::abs(gpu.sm_count - device.sm_count));
+    if (nearest == nullptr || distance < least_distance) {
+      nearest = &(tuning.*part);
+      least_distance = distance;
+    }
+  }
+  return nearest;
+}
+
+// Shapes are near if the ratios of their extents are near 1.
+std::vector<double> place_of(const Problem& problem) {
+  std::vector<double> place;
+  for (const std::size_t index : problem.schema->given_fields()) {
+    if (problem.schema->fields[index].role != WW_FIELD_EXTENT) continue;
+    place.push_back(std::asinh(static_cast<double>(problem.values[index])));
+  }
+  return place;
+}
+
+// Calls `use(key, winner)` for the keys that begin with `prefix`.
+template <typename Use>
+void for_winners(const std::map<std::string, Winner>& winners, const std::string& prefix, Use use) {
+  for (auto entry = winners.lower_bound(prefix);
+       entry != winners.end() && entry->first.starts_with(prefix); ++entry) {
+    use(entry->first, entry->second);
+  }
+}
+
 }  // namespace
 
 Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
@@ -72,43 +111,42 @@ Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning
 }
 
 const CostModel* Selector::model_for(const DeviceInfo& device) const {
-  const CostModel* nearest = nullptr;
-  std::pair<bool, std::int64_t> least_distance;
-  for (const auto& [gpu, tuning] : tuning_) {
-    if (tuning.model.empty() || tuning.compute_capability != device.compute_capability) continue;
-    const std::pair distance(gpu.name != device.name, std::abs(gpu.sm_count - device.sm_count));
-    if (nearest == nullptr || distance < least_distance) {
-      nearest = &tuning.model;
-      least_distance = distance;
-    }
-  }
-  return nearest;
+  return most_similar(tuning_, device, &GpuTuning::model);
 }
 
 const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo& device) const {
-  Inputs inputs = make_inputs(problem, device);
-  std::fill_n(inputs.begin(), schema_of(problem).first_kind, 0);
-  const KindKey key(problem.index(), inputs, model_for(device));
+  const auto gpu = std::ranges::find_if(tuning_, [&](const auto& entry) {
+    return entry.first.sm_count == device.sm_count && entry.first.name == device.name;
+  });
+  KindKey key(problem.schema, {}, gpu != tuning_.end() ? &gpu->second : nullptr, model_for(device));
+  auto& [schema, inputs, tuning, model] = key;
+  inputs.reserve(4 + schema->kind_fields().size());
+  inputs.assign({device.sm_count, device.compute_capability, device.shared_bytes, device.l2_bytes});
+  for (const std::size_t index : schema->kind_fields()) inputs.push_back(problem.values[index]);
 
   const std::lock_guard lock(mutex_);
   if (const auto found = kinds_.find(key); found != kinds_.end()) return found->second;
   std::vector<const Variant*> variants = variants_->screen(problem, device);
   std::string_view summation;
-  if (const auto* product = std::get_if<GemmProblem>(&problem);
-      product && product->batch_invariant) {
+  if (const auto product = problem.as<GemmProblem>(); product && product->batch_invariant) {
     summation = invariant_summation(variants, *product, device);
     std::erase_if(variants,
                   [&](const Variant* variant) { return variant->summation != summation; });
   }
+  const bool lacks_a_cost =
+      std::ranges::any_of(variants, [](const Variant* variant) { return !variant->has_cost; });
   Kind& kind = kinds_[key];
   kind.variants = std::move(variants);
   kind.summation = summation;
+  kind.lacks_a_cost = lacks_a_cost;
+  kind.model = model;
+  kind.tuning = tuning;
   return kind;
 }
 
 const char* Selector::judge(const Variant& variant, const Kind& kind, const Problem& problem,
                             const DeviceInfo& device, const Constraints& constraints,
-                            const CostModel* model, std::vector<Candidate>& legal) const {
+                            std::vector<Candidate>& legal) const {
   const KnobFilter filter(variant, constraints.knobs);
   const std::optional<Inputs> inputs = inputs_for(variant, problem, device);
   if (!inputs) return "it is for another operation";
@@ -117,7 +155,7 @@ const char* Selector::judge(const Variant& variant, const Kind& kind, const Prob
   }
   const std::size_t count_before = legal.size();
   const char* reason =
-      add_candidates(variant, *inputs, filter, constraints.workspace_limit, model, legal);
+      add_candidates(variant, *inputs, filter, constraints.workspace_limit, kind.model, legal);
   if (reason != nullptr || kind.summation.empty() || variant.summation == kind.summation) {
     return reason;
   }
@@ -138,51 +176,110 @@ const Variant& Selector::named(const Constraints& constraints) const {
   return *variant;
 }
 
-std::optional<Candidate> Selector::tuned(const Problem& problem, const DeviceInfo& device,
-                                         const Kind& kind, std::int64_t workspace_limit) const {
-  const auto gpu = tuning_.find({device.name, device.sm_count});
-  if (gpu == tuning_.end()) return std::nullopt;
-  const auto entry = gpu->second.winners.find(to_text(problem));
-  if (entry == gpu->second.winners.end()) return std::nullopt;
+std::optional<Choice> Selector::follow(const Winner& winner, const Query& query,
+                                       ww_choice why) const {
   // Stale entries were dropped on loading. Legality is never taken on trust.
-  const Constraints winner{entry->second.variant, entry->second.knobs, workspace_limit};
+  const Constraints constraints{winner.variant, winner.knobs, query.workspace_limit};
   std::vector<Candidate> legal;
   try {
-    judge(named(winner), kind, problem, device, winner, model_for(device), legal);
+    judge(named(constraints), query.kind, query.problem, query.device, constraints, legal);
   } catch (const StatusError&) {
     return std::nullopt;
   }
-  return cheapest(legal);
+  return legal.empty() ? std::nullopt : std::optional(Choice{*cheapest(legal), why, &winner});
+}
+
+std::optional<Choice> Selector::tuned(const Query& query) const {
+  if (query.kind.tuning == nullptr) return std::nullopt;
+  if (auto conv = query.problem.as<ConvProblem>(); conv && conv->max_error_growth > 1) {
+    conv->max_error_growth = 1;
+    return tuned_under_any_bound(query, *conv);
+  }
+  const auto entry = query.kind.tuning->winners.find(to_text(query.problem));
+  if (entry == query.kind.tuning->winners.end()) return std::nullopt;
+  return follow(entry->second, query, WW_CHOSEN_BY_TUNING);
+}
+
+// The fastest of the winners under any bound above 1. Failing that, the winner of the `direct`
+// problem, unless the model expects more of a transform, which that winner never raced.
+std::optional<Choice> Selector::tuned_under_any_bound(const Query& query,
+                                                      const Problem& direct) const {
+  const auto& winners = query.kind.tuning->winners;
+  const std::string text = to_text(direct);
+  std::optional<Choice> best;
+  for_winners(winners, text + " max_error_growth=", [&](const std::string&, const Winner& winner) {
+    if (best && best->winner->median_us <= winner.median_us) return;
+    if (const auto choice = follow(winner, query, WW_CHOSEN_BY_TUNING)) best = choice;
+  });
+  if (best || !winners.contains(text)) return best;
+  const auto predicted =
+      predict(query.kind, make_inputs(query.problem, query.device), query.workspace_limit);
+  if (predicted && predicted->candidate.variant->error_growth() != 1) return std::nullopt;
+  return follow(winners.at(text), query, WW_CHOSEN_BY_TUNING);
+}
+
+std::vector<Selector::Neighbour> Selector::list_neighbours(const Query& query) const {
+  const Schema& schema = *query.problem.schema;
+  const auto* winners = most_similar(tuning_, query.device, &GpuTuning::winners);
+  std::vector<Neighbour> neighbours;
+  if (winners == nullptr) return neighbours;
+  for_winners(*winners, schema.name + " ", [&](const std::string& text, const Winner& winner) {
+    const Problem other = parse_problem(text, variants_->schemas());
+    const auto agrees = [&](std::size_t field) {
+      return other.values[field] == query.problem.values[field];
+    };
+    if (std::ranges::all_of(schema.kind_fields(), agrees))
+      neighbours.push_back({place_of(other), &winner});
+  });
+  return neighbours;
+}
+
+std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
+  const std::vector<double> place = place_of(query.problem);
+  std::vector<std::pair<double, const Winner*>> by_distance;
+  for (const Neighbour& neighbour :
+       query.kind.neighbours.get([&] { return list_neighbours(query); })) {
+    const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
+    by_distance.emplace_back(std::inner_product(place.begin(), place.end(), neighbour.place.begin(),
+                                                0.0, std::plus(), squared_gap),
+                             neighbour.winner);
+  }
+  std::ranges::stable_sort(by_distance, {}, [](const auto& entry) { return entry.first; });
+  for (const auto& [distance, winner] : by_distance) {
+    if (const auto choice = follow(*winner, query, WW_CHOSEN_BY_NEIGHBOUR)) return choice;
+  }
+  return std::nullopt;
 }
 
 std::optional<Choice> Selector::predict(const Kind& kind, const Inputs& inputs,
-                                        const CostModel* model, std::int64_t workspace_limit) {
+                                        std::int64_t workspace_limit) {
   if (kind.selections < selections_before_shortlist) {
     ++kind.selections;
-    return because(cheapest_of(kind.variants, inputs, workspace_limit, model), WW_CHOSEN_BY_MODEL);
+    return because(cheapest_of(kind.variants, inputs, workspace_limit, kind.model),
+                   WW_CHOSEN_BY_MODEL);
   }
   const Shortlist& shortlist =
-      kind.shortlist.get([&] { return Shortlist(kind.variants, inputs, model); });
+      kind.shortlist.get([&] { return Shortlist(kind.variants, inputs, kind.model); });
   return because(shortlist.best(inputs, workspace_limit), WW_CHOSEN_BY_MODEL);
 }
 
 std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo& device,
                                        const Constraints& constraints) const {
   const Kind& kind = kind_of(problem, device);
-  const CostModel* model = model_for(device);
-  const std::int64_t limit = constraints.workspace_limit;
-
   if (!constraints.variant.empty() || !constraints.knobs.empty()) {
     std::vector<Candidate> legal;
-    judge(named(constraints), kind, problem, device, constraints, model, legal);
+    judge(named(constraints), kind, problem, device, constraints, legal);
     return because(cheapest(legal), WW_CHOSEN_BY_CALLER);
   }
+  const Query query{problem, device, kind, constraints.workspace_limit};
   if (!constraints.ignore_tuning) {
-    if (const auto winner = tuned(problem, device, kind, limit)) {
-      return because(winner, WW_CHOSEN_BY_TUNING);
-    }
+    if (const auto winner = tuned(query)) return winner;
+    // Where a variant with a formula won nearby, the model knows more than one neighbour does.
+    const auto nearby = kind.lacks_a_cost ? tuned_nearby(query) : std::nullopt;
+    if (nearby && !nearby->candidate.variant->has_cost) return nearby;
   }
-  const std::optional<Choice> own = predict(kind, make_inputs(problem, device), model, limit);
+  const std::optional<Choice> own =
+      predict(kind, make_inputs(problem, device), query.workspace_limit);
   const std::optional<PlainProduct> product = as_plain_product(problem);
   const std::optional<Choice> plain =
       product ? choose(product->problem, device, constraints) : std::nullopt;
@@ -195,10 +292,9 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
 std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& device,
                                       const Constraints& constraints) const {
   const Kind& kind = kind_of(problem, device);
-  const CostModel* model = model_for(device);
   std::vector<Candidate> legal, illegal;
   const auto add = [&](const Variant& variant) {
-    const char* reason = judge(variant, kind, problem, device, constraints, model, legal);
+    const char* reason = judge(variant, kind, problem, device, constraints, legal);
     if (reason != nullptr) illegal.push_back({.variant = &variant, .reason = reason});
   };
   if (constraints.variant.empty() && constraints.knobs.empty()) {

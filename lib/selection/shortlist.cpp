@@ -4,12 +4,13 @@ namespace warpwright::runtime {
 namespace {
 
 // Copies node `id` of `from` into `to`, where only the shape is unknown.
-NodeId specialize(const Graph& from, NodeId id, const Inputs& inputs, std::size_t first_kind,
+NodeId specialize(const Graph& from, NodeId id, const Inputs& inputs, const Schema& schema,
                   const std::vector<NodeId>& copies, Graph& to) {
   const Node& node = from[id];
   if (node.operation == Operation::constant) return to.constant(node.constant());
   if (node.operation == Operation::input) {
-    return node.a < first_kind ? to.input(node.a) : to.constant(inputs[node.a]);
+    const bool is_shape = node.a < schema.fields.size() && !schema.fields[node.a].is_of_kind();
+    return is_shape ? to.input(node.a) : to.constant(inputs[node.a]);
   }
   return to.apply(node.operation, copies[node.a], copies[node.b], copies[node.c]);
 }
@@ -34,13 +35,12 @@ void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* mod
   std::vector<std::vector<NodeId>> seen;
 
   for (std::uint32_t setting = 0; setting < rules.setting_count; ++setting) {
-    const Inputs before = inputs;
     rules.set_knobs(setting, inputs);
     const std::span<const NodeId> outdated =
-        setting == 0 ? rules.needed : rules.outdated(before, inputs);
+        setting == 0 ? rules.needed : rules.outdated(setting - 1, setting);
     if (outdated.empty()) continue;
     for (const NodeId id : outdated)
-      copies[id] = specialize(rules.graph, id, inputs, variant.schema().first_kind, copies, graph);
+      copies[id] = specialize(rules.graph, id, inputs, variant.schema(), copies, graph);
 
     // Tests that all settings share come first, so that they share their conjunction too.
     NodeId legal = graph.constant(1);
@@ -65,7 +65,8 @@ void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* mod
       }
     }
     entries_.push_back({&variant, setting, legal, results[1], first_term,
-                        static_cast<std::uint32_t>(terms_.size())});
+                        static_cast<std::uint32_t>(terms_.size()),
+                        weights.empty() ? unknown_cost : 0});
     seen.push_back(std::move(results));
   }
 }
@@ -77,7 +78,7 @@ std::optional<Candidate> Shortlist::best(const Inputs& inputs, std::int64_t work
   for (const Entry& entry : entries_) {
     const std::int64_t workspace = values[entry.workspace_bytes];
     if (values[entry.legal] == 0 || workspace > workspace_limit) continue;
-    double predicted = 0;
+    double predicted = entry.least_cost;
     for (std::uint32_t index = entry.first_term; index < entry.end_term; ++index) {
       predicted += terms_[index].weight * static_cast<double>(values[terms_[index].nanoseconds]);
     }

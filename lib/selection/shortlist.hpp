@@ -23,6 +23,7 @@ class Shortlist {
     NodeId legal;
     NodeId workspace_bytes;
     std::uint32_t first_term, end_term;
+    double least_cost;
   };
   struct Term {
     NodeId nanoseconds;

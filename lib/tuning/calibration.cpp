@@ -45,13 +45,14 @@ std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& d
                                  const TimingsByProblem& timings) {
   std::vector<TimedProblem> problems;
   for (const auto& [name, by_variant] : timings) {
-    const Problem problem = parse_problem(name);
+    if (variants.find_schema(name.substr(0, name.find(' '))) == nullptr) continue;
+    const Problem problem = parse_problem(name, variants.schemas());
     std::vector<Sample> samples;
     for (const auto& [variant_name, by_knobs] : by_variant) {
       const Variant* variant = variants.find(variant_name);
       const auto inputs = variant != nullptr ? inputs_for(*variant, problem, device) : std::nullopt;
       for (const auto& [knobs, microseconds] : by_knobs) {
-        if (!inputs || microseconds <= 0) continue;
+        if (!inputs || !variant->has_cost || microseconds <= 0) continue;
         if (const auto candidate = find_legal(*variant, *inputs, knobs)) {
           samples.push_back({variant, candidate->setting, knobs, cost_terms(*candidate, *inputs),
                              1000 * microseconds});

@@ -36,7 +36,18 @@ bool File::is_current() const {
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-std::string File::read_rest() const {
+std::size_t File::size() const {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) reject("read");
+  return status.st_size;
+}
+
+void File::truncate(std::size_t size) const {
+  if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) reject("write");
+}
+
+std::string File::read_rest(std::size_t start) const {
+  if (start > 0 && lseek(descriptor_, static_cast<off_t>(start), SEEK_SET) < 0) reject("read");
   std::string text;
   char buffer[16384];
   while (const ssize_t count = read(descriptor_, buffer, sizeof buffer)) {

@@ -18,7 +18,9 @@ class File {
   void lock() const;
   // Whether the path still leads to this file, which is not so once it has been replaced.
   bool is_current() const;
-  std::string read_rest() const;
+  std::size_t size() const;
+  std::string read_rest(std::size_t start = 0) const;
+  void truncate(std::size_t size) const;
   void write(std::string_view text) const;
   void flush() const;
 

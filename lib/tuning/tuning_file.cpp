@@ -9,7 +9,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "lib/problem.hpp"
+#include "lib/operations/conv.hpp"
+#include "lib/operations/gemm.hpp"
 #include "lib/status.hpp"
 #include "lib/tuning/file.hpp"
 
@@ -78,15 +79,22 @@ std::map<std::string, double> read_amounts(const json& object) {
   return amounts;
 }
 
+// A declared operation's problems can be checked only when they meet its catalog.
+const std::string& checked(const std::string& problem) {
+  const std::array built_in = {&gemm_schema(), &conv_schema()};
+  if (find_schema(built_in, problem.substr(0, problem.find(' '))) != nullptr)
+    parse_problem(problem, built_in);
+  return problem;
+}
+
 GpuTuning read_gpu(const json& gpu) {
   require_known(gpu, {"name", "sm_count", "compute_capability", "winners", "family_weights",
                       "variant_weights", "timings"});
   GpuTuning tuning{.compute_capability = whole_amount(gpu.at("compute_capability"))};
-  const auto canonical = [](const std::string& problem) { return to_text(parse_problem(problem)); };
   for_members(gpu, "winners", [&](const std::string& problem, const json& winner) {
-    tuning.winners[canonical(problem)] = {winner.at("variant"), winner.at("hash"),
-                                          winner.at("knobs"), amount(winner.at("median_us")),
-                                          amount(winner.at("spread_us"))};
+    tuning.winners[checked(problem)] = {winner.at("variant"), winner.at("hash"), winner.at("knobs"),
+                                        amount(winner.at("median_us")),
+                                        amount(winner.at("spread_us"))};
   });
   for_members(gpu, "family_weights", [&](const std::string& family, const json& weights) {
     tuning.model.families[family] = read_amounts(weights);
@@ -95,7 +103,7 @@ GpuTuning read_gpu(const json& gpu) {
     tuning.model.variants[variant] = read_amounts(weights);
   });
   for_members(gpu, "timings", [&](const std::string& problem, const json& variants) {
-    Timings& timings = tuning.timings[canonical(problem)];
+    Timings& timings = tuning.timings[checked(problem)];
     for (const auto& [variant, times] : variants.get_ref<const json::object_t&>()) {
       timings[variant] = read_amounts(times);
     }

@@ -38,7 +38,7 @@ struct CostModel {
 // Microseconds, by variant and then by knobs.
 using Timings = std::map<std::string, std::map<std::string, double>>;
 
-// Problems are named by to_text() of lib/problem.hpp.
+// Problems are named by text that parse_problem() of lib/problem.hpp reads.
 struct GpuTuning {
   std::int64_t compute_capability = 0;
   std::map<std::string, Winner> winners;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lib/operations/conv.hpp"
 #include "lib/selection/ranking.hpp"
 #include "lib/status.hpp"
 
@@ -22,25 +23,52 @@ std::string flaw_of(const Winner& winner, const VariantSet& variants, Knobs knob
   return "";
 }
 
+// Release 0.1 let a transform win a problem that set no bound on error growth.
+std::string key_for(const std::string& text, const Variant& winner, const VariantSet& variants) {
+  const Problem problem = parse_problem(text, variants.schemas());
+  std::optional<ConvProblem> conv = problem.as<ConvProblem>();
+  if (!conv) return to_text(problem);
+  conv->max_error_growth = std::max(conv->max_error_growth, winner.error_growth().value_or(1));
+  return to_text(*conv);
+}
+
+// Of two entries for one problem, the one that is already in today's words stays.
+void rename_problems(std::map<std::string, Winner>& winners, const VariantSet& variants,
+                     std::set<std::string>& causes) {
+  std::map<std::string, Winner> renamed;
+  for (const auto& [text, winner] : winners) {
+    try {
+      const std::string key = key_for(text, *variants.find(winner.variant), variants);
+      if (key == text || !renamed.contains(key)) renamed[key] = winner;
+    } catch (const StatusError& error) {
+      causes.insert(error.what());
+    }
+  }
+  winners = std::move(renamed);
+}
+
 }  // namespace
 
 std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
                                std::string_view origin, Knobs knobs) {
   constexpr std::size_t most_named = 3;
   std::set<std::string> causes;
-  std::size_t dropped = 0, total = 0;
+  std::size_t kept = 0, total = 0;
   for (auto& [gpu, tuned] : tuning) {
     total += tuned.winners.size();
-    dropped += std::erase_if(tuned.winners, [&](const auto& entry) {
+    std::erase_if(tuned.winners, [&](const auto& entry) {
       std::string flaw = flaw_of(entry.second, variants, knobs);
       if (flaw.empty()) return false;
       causes.insert(std::move(flaw));
       return true;
     });
+    if (knobs == Knobs::check) rename_problems(tuned.winners, variants, causes);
+    kept += tuned.winners.size();
   }
-  if (dropped == 0) return "";
+  if (causes.empty()) return "";
 
-  std::string notice = concat(origin, ": ignoring ", dropped, " of ", total, " tuned entries:");
+  std::string notice =
+      concat(origin, ": ignoring ", total - kept, " of ", total, " tuned entries:");
   std::size_t named = 0;
   for (const std::string& cause : causes) {
     if (named++ < most_named) notice += concat(named > 1 ? ", " : " ", cause);

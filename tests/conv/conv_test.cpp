@@ -16,8 +16,8 @@ std::vector<Problem> convolutions(const std::string& settings) {
   return make_problems(parse_settings("operation=conv," + settings));
 }
 
-const runtime::ConvProblem& fields_of(const Problem& problem) {
-  return std::get<runtime::ConvProblem>(problem.windowed.value());
+runtime::ConvProblem fields_of(const Problem& problem) {
+  return problem.windowed.value().as<runtime::ConvProblem>().value();
 }
 
 std::vector<unsigned char> bits_of_result(const Trial& trial) {

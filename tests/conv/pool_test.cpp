@@ -121,7 +121,7 @@ TEST_P(Pool, OneCallFindsAlignmentByItself) {
   for (const Problem& problem :
        problems_of("n=2,c=8,h=4,w=4,r=2,s=2,align_input=4,align_result=4")) {
     const Trial trial(rig().device, *rig().oracle, problem);
-    ww_pool_desc desc = to_desc(std::get<runtime::PoolProblem>(problem.windowed.value()));
+    ww_pool_desc desc = to_desc(problem.windowed.value().as<runtime::PoolProblem>().value());
     desc.align_input = desc.align_result = 0;
     const ww_pool_args args = pool_arguments(trial.arguments());
     trial.reset_result();

@@ -93,7 +93,7 @@ TEST(ShapeFile, ReadsWhatTheRuntimeRecords) {
   const Problem problem = make_problem(parse_settings(
       "dtype=f32_split,op=tn,m=3,n=5,k=7,batch=2,stride_b=0,lda=4,bias_axis=per_row"));
   const TemporaryFolder folder;
-  runtime::record_problem(folder / "recorded.csv", runtime::make_problem(problem));
+  runtime::Recorder(folder / "recorded.csv").record(runtime::make_problem(problem));
   EXPECT_THAT(shapes_in(read_text(folder / "recorded.csv")), ElementsAre(describe(problem)));
 }
 
@@ -125,7 +125,7 @@ TEST(ShapeFile, ResultsAndRecordingsOfWindowsCanBeReadAsShapes) {
     const Problem problem = make_problem(parse_settings(settings));
     const std::string operation = operation_of(problem);
     const TemporaryFolder folder;
-    runtime::record_problem(folder / "recorded.csv", to_runtime(problem));
+    runtime::Recorder(folder / "recorded.csv").record(to_runtime(problem));
     for (const std::string& text :
          {to_csv({record_of(problem)}), read_text(folder / ("recorded." + operation + ".csv"))}) {
       EXPECT_THAT(windows_in(text, "operation=" + operation), ElementsAre(describe(problem)));

@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 INCLUDE = ROOT / "lib/include"
-HEADER = "#include <warpwright/tensor.h>\n"
+HEADER = "#include <warpwright/operation.h>\n#include <warpwright/tensor.h>\n"
 
 
 def output_of(*command, stdin=None):

@@ -45,7 +45,7 @@ TEST_F(Driving, AStepGetsItsClusterTensorMapAndPointers) {
   const Driver driver = watching_driver();
   const ww::Handle handle = create(toy_catalog(), driver);
   const ww::Buffer<char> memory(handle, 8192);
-  ww_gemm_args args = ww_gemm_args_of(memory.data() + 2048, memory.data(), memory.data());
+  ww_gemm_args args = ww_gemm_args_of(memory.data() + 2048, memory.data(), memory.data() + 1024);
   args.workspace = memory.data() + 4096;
   args.workspace_bytes = 1024;
   handle.plan(mapped_product()).run(args);
@@ -181,7 +181,8 @@ TEST_F(Driving, AnyDriverCallMayFail) {
       const ww::Buffer<char> memory(owner, 4096);
       const auto work = [&] {
         handle.gemm(product.desc, product.args);
-        handle.gemm(mapped_product(), ww_gemm_args_of(memory.data(), memory.data(), memory.data()));
+        handle.gemm(mapped_product(),
+                    ww_gemm_args_of(memory.data(), memory.data(), memory.data() + 2048));
       };
       const std::size_t allocations = emulator::statistics().allocations;
       emulated().context_set_current(nullptr);

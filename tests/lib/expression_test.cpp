@@ -1,6 +1,5 @@
 #include <random>
 
-#include "lib/catalog/variables.hpp"
 #include "lib/expression/parser.hpp"
 #include "lib/expression/program.hpp"
 #include "tests/lib/fixture.hpp"
@@ -9,9 +8,8 @@ namespace warpwright::runtime {
 namespace {
 
 NodeId parse(std::string_view text, Graph& graph) {
-  return parse_expression(text, graph, [&](std::string_view name) {
-    return find_builtin(*find_schema("gemm"), name, graph);
-  });
+  return parse_expression(
+      text, graph, [&](std::string_view name) { return gemm_schema().find_node(name, graph); });
 }
 
 // With m, n and k as given, by the graph's evaluator; the compiled program must agree.
@@ -50,6 +48,7 @@ TEST(Expression, FollowsC) {
                                                         {"ceil_log2(m) + ceil_log2(1)", 4},
                                                         {"size_of(bf16)", 2},
                                                         {"size_of(m - 6)", 1},
+                                                        {"bits_of(u64) + size_of(n)", 64},
                                                         {"f32_split + gelu + per_row", 13}};
   for (const auto& [text, expected] : cases) EXPECT_EQ(value_of(text), expected) << text;
 }
@@ -116,6 +115,7 @@ TEST(Expression, ErrorsGiveTheCauseAndTheColumn) {
       {"(m", "expected ')'"},
       {"m n", "expected an operator at column 3"},
       {"m ? 1", "expected ':'"},
+      {"2 * alpha", "known only at run time"},
       {"1.5", "expected an operator"},
       {"sqrt(m)", "unknown function 'sqrt'"},
       {"ceil_div(m)", "expected ','"},

@@ -7,8 +7,9 @@
 
 #include "emulator/emulator.hpp"
 #include "generator/pack/pack.hpp"
+#include "lib/catalog/release_0_1.hpp"
 #include "lib/embedding.hpp"
-#include "lib/problem.hpp"
+#include "lib/operations/gemm.hpp"
 #include "support/files.hpp"
 
 namespace warpwright::runtime {
@@ -27,6 +28,8 @@ std::string failure_of(Call call) {
   }
   return "no failure";
 }
+
+inline Problem parse_problem(std::string_view text) { return parse_problem(text, basic_schemas()); }
 
 ww_gemm_desc f32_product(std::int64_t m, std::int64_t n, std::int64_t k);
 ww_gemm_desc mapped_product(std::int64_t k = 64);

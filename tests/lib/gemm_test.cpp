@@ -130,7 +130,7 @@ TEST_F(Gemm, AWrongDescriptorIsToldTheFieldTheValueAndTheRule) {
 TEST_F(Gemm, WrongArgumentsLaunchNothing) {
   using Args = ww_gemm_args&;
   const std::pair<void (*)(Args), const char*> cases[] = {
-      {[](Args a) { a.b = nullptr; }, "b is null, but k is not 0"},
+      {[](Args a) { a.b = nullptr; }, "b is null, but the plan needs it, since k > 0"},
       {[](Args a) { a.c = nullptr; }, "c is null, but beta"},
       {[](Args a) { a.c = a.d; }, "c is d, so they must be laid out alike"},
       {[](Args a) { a.d = static_cast<char*>(a.d) + 4; }, "multiple of 16"},
@@ -259,7 +259,7 @@ TEST_F(Gemm, CublasOrderNamesItsOwnSizesAtEveryLimit) {
   EXPECT_THAT(refusal({.lda = 0}), StartsWith("lda is 0"));
   EXPECT_THAT(refusal({.ldc = 0}), StartsWith("ldc is 0"));
   EXPECT_THAT(refusal({.stride_c = 0}), StartsWith("stride_c is 0"));
-  EXPECT_THAT(refusal({.stride_c = -1}), StartsWith("stride_c is -1"));
+  EXPECT_THAT(refusal({.stride_c = INT64_MIN}), StartsWith("stride_c is -9"));
   EXPECT_THAT(refusal({.stride_a = most + 1}), StartsWith("stride_a is"));
   EXPECT_THAT(refusal({.stride_c = 5}), StartsWith("stride_c is 5, but the results of a batch"));
 }

@@ -89,16 +89,16 @@ TEST_F(Selection, AWrongForcedChoiceIsToldWhatExists) {
 
 TEST_F(Selection, ARefusalNamesTheNearestSupportedProblem) {
   const std::pair<const char*, const char*> cases[] = {
-      {"type_a=f32 type_d=f16", "has type_c = f32, type_d = f32;"},
+      {"type_a=f32 type_d=f16", "has type_d = f32;"},
       {"type_a=f32 activation=gelu", "has activation = none;"},
       {"type_a=f16", "has transpose_b = 1;"},
       {"type_a=f16 transpose_b=1 lda=9", "has lda = 16"},
       {"type_a=f32 type_compute=tf32 sum_batch=1", "has type_compute = f32, sum_batch = 0;"},
-      {"type_a=i8", "has type_a = f32, type_b = f32"}};
+      {"type_a=i8", "has type_a = f32;"}};
   const ww::Handle handle = create();
   for (const auto& [fields, nearest] : cases) {
     const ww_gemm_desc desc =
-        to_desc(std::get<GemmProblem>(parse_problem(std::string("gemm m=8 n=8 k=8 ") + fields)));
+        to_desc(*parse_problem(std::string("gemm m=8 n=8 k=8 ") + fields).as<GemmProblem>());
     EXPECT_THAT(failure_of([&] { handle.plan(desc); }),
                 testing::AllOf(HasSubstr("UNSUPPORTED"), HasSubstr(nearest)));
   }

@@ -50,10 +50,11 @@ TEST_F(Tuning, AWinnerIsUsedForItsProblemAndGpuOnly) {
   ww::PlanOptions ignoring;
   ignoring.ignore_tuning = 1;
   EXPECT_EQ(chosen(handle, tuned_product, ignoring), untuned_);
+  EXPECT_THAT(notices_, testing::IsEmpty());
   DeviceInfo smaller = device_;
   smaller.sm_count = 114;
   EXPECT_EQ(handle.candidates(tuned_product, &smaller)[0].choice, WW_CHOSEN_BY_MODEL);
-  EXPECT_THAT(notices_, testing::IsEmpty());
+  EXPECT_THAT(notices_, ElementsAre(HasSubstr("no winners for Warpwright emulator with 114 SMs")));
 }
 
 TEST_F(Tuning, AChangedKernelVoidsOnlyItsOwnEntries) {
@@ -110,7 +111,7 @@ TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
       {edited("\"version\": 1", "\"version\": 2"), "has format version 2"},
       {edited("3.25", "\"fast\""), "is damaged"},
       {edited("3.25", "-1"), "is damaged"},
-      {edited("m=8", "q=8"), "\"q=8\" is not part of a problem"},
+      {edited("m=8", "q=8"), "\"q\" is not part of a problem"},
       {edited("\"winners\"", "\"winner\""), "\"winner\" is not part of the format"},
       {edited("\"sm_count\": ", "\"sm_count\": -"), "is not a count"},
       {edited("\"sm_count\": ", "\"sm_count\": " + abyss + ", \"winners\": "), "an array is not"},

@@ -37,7 +37,7 @@ TEST(Windows, BadDescriptorsAreRefusedWithTheNumbers) {
            {conv + "pad_w=2000000000", "padded to more than 2^31 - 1"},
            {conv + "stride_h=-2", "stride_h is -2"},
            {conv + "n=2000000000 h=2000000000 w=2000000000", "more than 2^48 elements"},
-           {conv + "type=i8", "type is 6"},
+           {conv + "type=6", "type is 6"},
            {conv + "type_result=bf16", "type_result is 3"},
            {conv + "type_compute=tf32", "for f32 tensors"},
            {conv + "layout=3", "layout is 3"},
@@ -48,7 +48,7 @@ TEST(Windows, BadDescriptorsAreRefusedWithTheNumbers) {
            {pool + "s=2 pad_w=2", "pad_w is 2, but it must be less than s = 2"},
            {pool + "s=0", "s is 0"},
            {pool + "mode=4", "mode is 4"},
-           {pool + "pass=filter_gradient", "pass is 2"}}) {
+           {pool + "pass=filter_gradient", "must be one of forward, input_gradient"}}) {
     const std::string& given = text;
     EXPECT_THAT([&] { parse_problem(given); }, ThrowsMessage<StatusError>(HasSubstr(message)));
   }
@@ -88,7 +88,7 @@ TEST(Windows, EachOperationIsRecordedInItsOwnFile) {
   const TemporaryFolder folder;
   for (const char* text : {"gemm m=1 n=2 k=3 type_a=f16", "conv n=4 c=5 k=6 type=f16",
                            "pool n=7 c=8 type=f32", "conv n=4 c=5 k=6 type=f16"}) {
-    record_problem(folder / "shapes.csv", parse_problem(text));
+    Recorder(folder / "shapes.csv").record(parse_problem(text));
   }
   EXPECT_THAT(read_text(folder / "shapes.csv"), HasSubstr("\nnn,f16,1,2,3,"));
   EXPECT_THAT(read_text(folder / "shapes.pool.csv"), HasSubstr("\n7,8,"));

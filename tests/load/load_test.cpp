@@ -17,12 +17,12 @@ constexpr int thread_count = 8;
 ww_status call(const Problem& problem, const ww_gemm_args& args, CUstream stream) {
   ww_handle* const handle = rig().library.handle();
   if (!problem.windowed) return ww_gemm(handle, &problem, &args, stream);
-  if (const auto* conv = std::get_if<runtime::ConvProblem>(&*problem.windowed)) {
+  if (const auto conv = problem.windowed->as<runtime::ConvProblem>()) {
     const ww_conv_desc desc = to_desc(*conv);
     const ww_conv_args tensors = conv_arguments(*conv, args);
     return ww_conv(handle, &desc, &tensors, stream);
   }
-  const ww_pool_desc desc = to_desc(std::get<runtime::PoolProblem>(*problem.windowed));
+  const ww_pool_desc desc = to_desc(problem.windowed->as<runtime::PoolProblem>().value());
   const ww_pool_args tensors = pool_arguments(args);
   return ww_pool(handle, &desc, &tensors, stream);
 }

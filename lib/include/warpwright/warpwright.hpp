@@ -5,7 +5,7 @@
 #ifndef WARPWRIGHT_WARPWRIGHT_HPP
 #define WARPWRIGHT_WARPWRIGHT_HPP
 
-#include <warpwright/warpwright.h>
+#include <warpwright/operation.h>
 
 #include <array>
 #include <memory>
@@ -69,6 +69,9 @@ class Plan {
   void run(const ww_pool_args& args, ww_stream stream = nullptr) const {
     check(ww_pool_run(get(), &args, stream));
   }
+  void run(const ww_arguments& args, ww_stream stream = nullptr) const {
+    check(ww_run(get(), &args, stream));
+  }
   void prepare_filter(const void* filter, void* prepared, ww_stream stream = nullptr) const {
     check(ww_conv_prepare_filter(get(), filter, prepared, stream));
   }
@@ -123,7 +126,13 @@ class Handle {
   void pool(const ww_pool_desc& desc, const ww_pool_args& args, ww_stream stream = nullptr) const {
     check(ww_pool(get(), &desc, &args, stream));
   }
+  void call(const ww_problem& problem, const ww_arguments& args, ww_stream stream = nullptr) const {
+    check(ww_call(get(), &problem, &args, stream));
+  }
 
+  Plan plan(const ww_problem& problem, const ww_plan_options& options = PlanOptions()) const {
+    return plan_with(ww_make_plan, problem, options);
+  }
   Plan plan(const ww_gemm_desc& desc, const ww_plan_options& options = PlanOptions()) const {
     return plan_with(ww_gemm_plan, desc, options);
   }
@@ -135,6 +144,11 @@ class Handle {
   }
 
   // As ww_gemm_candidates().
+  std::vector<Candidate> candidates(const ww_problem& problem,
+                                    const ww_device_info* device = nullptr,
+                                    const ww_plan_options& options = PlanOptions()) const {
+    return list_with(ww_candidates, problem, device, options);
+  }
   std::vector<Candidate> candidates(const ww_gemm_desc& desc,
                                     const ww_device_info* device = nullptr,
                                     const ww_plan_options& options = PlanOptions()) const {
