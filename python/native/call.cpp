@@ -107,7 +107,8 @@ std::int32_t index_of(const char* name, nb::handle given,
 
 }  // namespace
 
-Call::Call(nb::handle stream) : stream_is_chosen_(!stream.is_none()) {
+Call::Call(nb::handle stream, nb::handle library)
+    : library_(nb::borrow(library)), stream_is_chosen_(!stream.is_none()) {
   if (stream_is_chosen_) stream_ = nb::cast<Address>(libraries().attr("stream_address")(stream));
 }
 
@@ -195,6 +196,14 @@ void Call::follow_stream(const View& view, bool must_wait) {
 // The copy keeps the strides and the alignment, so that the kernel is the one that a GPU would run.
 void Call::copy_in(Operand& operand) const {
   const auto [first, last] = operand.span();
+  // One array that is given twice stays one, so that the runtime sees what it would on a GPU.
+  for (const Operand& other : operands_) {
+    if (other.copy && other.given_address == operand.given_address &&
+        other.span() == operand.span()) {
+      operand.address = other.address;
+      return;
+    }
+  }
   const Address lowest = operand.given_address + first;
   const Address skew = lowest % 16;
   const OnDevice scope(device());
@@ -223,7 +232,8 @@ int Call::device() const {
 nb::object Call::allocate(const Extents& shape, const char* dtype) {
   if (operands_.empty()) wrong_type("no argument is an array, so the output must be given");
   nb::object array =
-      libraries().attr("allocate")(first_array_, to_tuple(shape), dtype, operands_.front().device);
+      libraries().attr("allocate")(first_array_, to_tuple(shape), dtype, operands_.front().device,
+                                   stream_is_chosen_ ? stream_ : std::nullopt);
   allocated_ = array;
   return array;
 }
@@ -237,7 +247,7 @@ std::size_t Call::planned_bytes(const Planner& plan, std::optional<std::size_t> 
   const ww_plan_options options{.size = sizeof options,
                                 .workspace_limit = limit.value_or(0),
                                 .limit_workspace = limit.has_value()};
-  ww_handle* const library = handle();
+  ww_handle* const library = handle(library_);
   const nb::gil_scoped_release unlocked;
   const OnDevice scope(device());
   ww_plan* planned = nullptr;
@@ -302,6 +312,15 @@ bool Call::Operand::has_the_elements_of(const Operand& other) const {
 }
 
 void Call::require_apart(const View& written, const View* in_place) const {
+  require_apart_unless(written, [=](const View& other) { return &other == in_place; });
+}
+
+void Call::require_same_or_apart(const View& written) const {
+  require_apart_unless(written, [&](const View& other) { return other.shape == written.shape; });
+}
+
+void Call::require_apart_unless(const View& written,
+                                const std::function<bool(const View&)>& may_be) const {
   const auto& to = static_cast<const Operand&>(written);
   if (to.footprint().may_repeat()) {
     wrong_value(to.name, " has the strides ", to_text(to.strides), " for the shape ",
@@ -310,7 +329,7 @@ void Call::require_apart(const View& written, const View* in_place) const {
   for (const Operand& from : operands_) {
     // Spans cost less than footprints, and settle nearly every call.
     if (&from == &to || !to.spans_into(from)) continue;
-    if (&from == in_place && to.has_the_elements_of(from)) continue;
+    if (may_be(from) && to.has_the_elements_of(from)) continue;
     if (to.footprint().may_overlap(from.footprint())) {
       wrong_value(to.name, " may share memory with ", from.name, ", which is read meanwhile");
     }
@@ -318,10 +337,13 @@ void Call::require_apart(const View& written, const View* in_place) const {
 }
 
 void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
-  ww_handle* const library = handle();
+  ww_handle* const library = handle(library_);
   CUstream stream = as_stream(stream_.value_or(0));
   for (const Operand& operand : operands_) {
     if (operand.is_versioned) mark_written(operand.tensor);
+    if (stream_is_chosen_ && operand.tensor && operand.device != host) {
+      libraries().attr("keep_for")(operand.tensor, *stream_);
+    }
   }
   const nb::gil_scoped_release unlocked;
   const OnDevice scope(device());
@@ -329,7 +351,7 @@ void Call::run(const std::function<ww_status(ww_handle*, CUstream)>& work) {
   // Such a library could otherwise reuse an array's memory before our kernel has read it.
   if (has_hidden_streams_) check(driver().stream_synchronize(stream), "finish the stream's work");
   for (const Operand& operand : operands_) {
-    if (operand.written && operand.copy) copy_out(operand);
+    if (operand.written && operand.device == host) copy_out(operand);
     // Arrays of several libraries: each goes on in its own stream.
     if (operand.stream && stream_ && !stream_is_chosen_) order_streams(*stream_, *operand.stream);
   }
@@ -398,10 +420,11 @@ std::int32_t precision_named(nb::handle name, ww_type operands) {
 void bind_calls(nb::module_& module) {
   constexpr auto inside = nb::rv_policy::reference_internal;
   nb::class_<Call>(module, "Call")
-      .def(nb::init<nb::handle>(), "stream"_a.none())
+      .def(nb::init<nb::handle, nb::handle>(), "stream"_a.none(), "handle"_a.none() = nb::none())
       .def("input", &Call::input, "name"_a, "array"_a.none(), inside)
       .def("output", &Call::output, "name"_a, "array"_a.none(), inside)
       .def("argument", &Call::argument, "name"_a, "array"_a.none(), inside)
+      .def("require_apart", [](const Call& call, const View& view) { call.require_apart(view); })
       .def("allocate", &Call::allocate)
       .def("deliver", &Call::deliver);
 }

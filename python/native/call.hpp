@@ -11,7 +11,8 @@ namespace warpwright::python {
 
 class Call {
  public:
-  explicit Call(nb::handle stream);  // None follows the arrays.
+  // A `stream` of None follows the arrays. `library` is as for handle().
+  explicit Call(nb::handle stream, nb::handle library = nb::none());
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -39,6 +40,8 @@ class Call {
   // Throws ValueError if writing one of the call's views may change another, or itself. Only
   // `in_place`, if not null, may instead have the very same elements.
   void require_apart(const View& written, const View* in_place = nullptr) const;
+  // The same, but it lets any view have the very same elements, which the runtime then judges.
+  void require_same_or_apart(const View& written) const;
 
   // Calls `work` on the arrays' device, without the GIL.
   void run(const std::function<ww_status(ww_handle*, CUstream)>& work);
@@ -59,11 +62,14 @@ class Call {
 
   Operand& borrow(std::string_view name, nb::handle array, bool written);
   std::size_t planned_bytes(const Planner& plan, std::optional<std::size_t> limit) const;
+  void require_apart_unless(const View& written,
+                            const std::function<bool(const View&)>& may_be) const;
   void follow_stream(const View& view, bool must_wait);
   void copy_in(Operand& operand) const;
   void copy_out(const Operand& operand) const;
   int device() const;
 
+  nb::object library_;
   std::list<Operand> operands_;
   nb::object first_array_;
   nb::handle allocated_;  // The latest result of allocate(), of which autograd knows nothing yet.

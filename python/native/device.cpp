@@ -1,5 +1,6 @@
 #include "python/native/device.hpp"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
@@ -18,8 +19,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 // Handles are never destroyed, since a graph may still hold their kernels.
 ww_handle* active_handle = nullptr;
 
-ww_handle* new_handle() {
-  const ww_catalog* const catalog = ww_default_catalog();
+ww_handle* new_handle(const ww_catalog* catalog) {
   const ww_options options{.size = sizeof options,
                            .catalogs = &catalog,
                            .catalog_count = 1,
@@ -227,8 +227,9 @@ bool is_emulator() {
   return emulated;
 }
 
-ww_handle* handle() {
-  if (active_handle == nullptr) active_handle = new_handle();
+ww_handle* handle(nb::handle capsule) {
+  if (!capsule.is_none()) return static_cast<ww_handle*>(nb::cast<nb::capsule>(capsule).data());
+  if (active_handle == nullptr) active_handle = new_handle(ww_default_catalog());
   return active_handle;
 }
 
@@ -286,8 +287,20 @@ Memory::~Memory() {
 }
 
 void bind_devices(nb::module_& module) {
-  module.def("load_tuning", [](const char* path) { check(ww_load_tuning(handle(), path)); });
-  module.def("new_handle", [] { return nb::capsule(new_handle()); });
+  const auto load_tuning = [](nb::handle capsule, const char* path) {
+    check(ww_load_tuning(handle(capsule), path));
+  };
+  module.def("load_tuning", load_tuning, "handle"_a.none(), "path"_a);
+  // The runtime reads a catalog in place, so its bytes are never released. Python aligns them
+  // to 16.
+  const auto make_handle = [](const std::optional<nb::bytes>& catalog) {
+    if (!catalog) return nb::capsule(new_handle(ww_default_catalog()));
+    const ww_catalog given{catalog->c_str(), catalog->size()};
+    nb::capsule made(new_handle(&given));
+    catalog->inc_ref();
+    return made;
+  };
+  module.def("new_handle", make_handle, "catalog"_a.none());
   module.def("exchange_handle", [](const nb::capsule& next) {
     nb::capsule previous(handle());
     active_handle = static_cast<ww_handle*>(next.data());

@@ -8,7 +8,9 @@ namespace warpwright::python {
 
 const runtime::Driver& driver();
 bool is_emulator();
-ww_handle* handle();  // Needs the GIL. What it gives is never destroyed.
+// The handle in a capsule from new_handle(), or for None that of the default library. It needs the
+// GIL, and what it gives is never destroyed.
+ww_handle* handle(nb::handle capsule = nb::none());
 
 // Each throws StatusError unless it is given success. `action` completes "could not ...".
 void check(CUresult result, const char* action);

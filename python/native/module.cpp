@@ -39,7 +39,8 @@ NB_MODULE(_native, module) {
   bind_devices(module);
   bind_calls(module);
   bind_matmul(module);
-  bind_windows(module);
+  bind_operations(module);
+  bind_convolution(module);
   bind_fusion(module);
   bind_kernels(module);
 }

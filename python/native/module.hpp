@@ -9,7 +9,8 @@ void bind_views(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
-void bind_windows(nanobind::module_& module);
+void bind_operations(nanobind::module_& module);
+void bind_convolution(nanobind::module_& module);
 void bind_fusion(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "lib/types.hpp"
 #include "python/native/module.hpp"
 
 namespace warpwright::python {
@@ -15,31 +16,34 @@ namespace {
 using namespace nb::literals;
 using Code = nb::dlpack::dtype_code;
 
+// What NumPy and DLPack call a type of lib/types.hpp.
 struct ElementType {
   ww_type type;
   const char* name;
   Code code;
-  std::uint8_t bits;
 
-  nb::dlpack::dtype dlpack() const { return {static_cast<std::uint8_t>(code), bits, 1}; }
+  nb::dlpack::dtype dlpack() const {
+    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(runtime::element_bits(type)),
+            1};
+  }
 };
 
 constexpr ElementType element_types[] = {
-    {WW_TYPE_F16, "float16", Code::Float, 16},
-    {WW_TYPE_BF16, "bfloat16", Code::Bfloat, 16},
-    {WW_TYPE_F32, "float32", Code::Float, 32},
-    {WW_TYPE_F64, "float64", Code::Float, 64},
-    {WW_TYPE_E4M3, "float8_e4m3fn", Code::Float8_E4M3FN, 8},
-    {WW_TYPE_E5M2, "float8_e5m2", Code::Float8_E5M2, 8},
-    {WW_TYPE_BOOL, "bool", Code::Bool, 8},
-    {WW_TYPE_I8, "int8", Code::Int, 8},
-    {WW_TYPE_I16, "int16", Code::Int, 16},
-    {WW_TYPE_I32, "int32", Code::Int, 32},
-    {WW_TYPE_I64, "int64", Code::Int, 64},
-    {WW_TYPE_U8, "uint8", Code::UInt, 8},
-    {WW_TYPE_U16, "uint16", Code::UInt, 16},
-    {WW_TYPE_U32, "uint32", Code::UInt, 32},
-    {WW_TYPE_U64, "uint64", Code::UInt, 64},
+    {WW_TYPE_F16, "float16", Code::Float},
+    {WW_TYPE_BF16, "bfloat16", Code::Bfloat},
+    {WW_TYPE_F32, "float32", Code::Float},
+    {WW_TYPE_F64, "float64", Code::Float},
+    {WW_TYPE_E4M3, "float8_e4m3fn", Code::Float8_E4M3FN},
+    {WW_TYPE_E5M2, "float8_e5m2", Code::Float8_E5M2},
+    {WW_TYPE_BOOL, "bool", Code::Bool},
+    {WW_TYPE_I8, "int8", Code::Int},
+    {WW_TYPE_I16, "int16", Code::Int},
+    {WW_TYPE_I32, "int32", Code::Int},
+    {WW_TYPE_I64, "int64", Code::Int},
+    {WW_TYPE_U8, "uint8", Code::UInt},
+    {WW_TYPE_U16, "uint16", Code::UInt},
+    {WW_TYPE_U32, "uint32", Code::UInt},
+    {WW_TYPE_U64, "uint64", Code::UInt},
 };
 
 const ElementType& describe(ww_type type) {
@@ -178,7 +182,7 @@ ww_type type_named(std::string_view dtype, std::string_view name) {
 
 const char* dtype_name(ww_type type) { return describe(type).name; }
 
-std::int64_t element_bytes(ww_type type) { return describe(type).bits / 8; }
+std::int64_t element_bytes(ww_type type) { return runtime::element_bytes(type); }
 
 std::string to_text(const Extents& extents) { return nb::repr(to_tuple(extents)).c_str(); }
 
@@ -189,6 +193,11 @@ std::string to_text(int device) {
 nb::tuple to_tuple(const Extents& extents) { return nb::tuple(nb::cast(extents)); }
 
 void bind_views(nb::module_& module) {
+  nb::dict types;
+  for (const ElementType& each : element_types) {
+    types[each.name] = runtime::type_names[each.type];
+  }
+  module.attr("SHORT_NAMES") = types;
   nb::class_<View>(module, "View")
       .def("__init__", construct, "address"_a, "dtype"_a, "shape"_a, "strides"_a.none(), "device"_a,
            "owner"_a.none(), "read_only"_a = false, "stream"_a.none() = 0, "name"_a = "the array")

@@ -6,17 +6,19 @@ WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
 
 from . import _native
 from ._array import Array, empty, synchronize, to_device
+from ._catalogs import load_tuning
 from ._compile import CompileError, compile
 from ._fusion import evaluate
 from ._kernel import Kernel, Module
+from ._operation import Operation, operation
 from ._products import linear, matmul
-from ._tuning import load_tuning, tune
+from ._tuning import tune
 from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, pool_gradient
 
 __version__ = _native.version()
 
 __all__ = [
-    "Array", "CompileError", "Kernel", "Module", "compile", "conv", "conv_filter_gradient",
-    "conv_input_gradient", "empty", "evaluate", "linear", "load_tuning", "matmul", "pool",
-    "pool_gradient", "synchronize", "to_device", "tune",
+    "Array", "CompileError", "Kernel", "Module", "Operation", "compile", "conv",
+    "conv_filter_gradient", "conv_input_gradient", "empty", "evaluate", "linear", "load_tuning",
+    "matmul", "operation", "pool", "pool_gradient", "synchronize", "to_device", "tune",
 ]  # fmt: skip

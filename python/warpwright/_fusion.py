@@ -69,9 +69,9 @@ def _number(name: str, value: Any) -> float:
 def _with_type(expression: str, name: str, kind: np.dtype[Any]) -> str:
     """The C API's scalars have no type of their own, so a cast goes around each use."""
     dtype = kind.name
-    if dtype != "bool" and SHORT_NAMES.get(dtype, "e").startswith("e"):
+    if SHORT_NAMES.get(dtype, "e").startswith("e"):
         raise TypeError(f"{name} has the type {dtype}, which expressions do not have")
-    cast = r"u64(i64(\g<0>))" if dtype == "uint64" else rf"{SHORT_NAMES.get(dtype, dtype)}(\g<0>)"
+    cast = r"u64(i64(\g<0>))" if dtype == "uint64" else rf"{SHORT_NAMES[dtype]}(\g<0>)"
     is_read = r"(?![ \t]*(\(|=(?!=)))"  # It is not called or assigned to, nor a keyword.
     return re.sub(rf"(?<![\w.]){re.escape(name)}\b{is_read}", cast, expression)
 

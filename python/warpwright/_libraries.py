@@ -18,8 +18,8 @@ from ._native import View
 from ._types import AnyArray, dtype_name, numpy_dtype
 
 __all__ = [
-    "allocate", "deliver", "draw", "is_number", "permute", "stream_address", "view_of",
-    "workspace_allocator",
+    "allocate", "deliver", "delivered", "draw", "is_number", "keep_for", "stream_address",
+    "view_of", "workspace_allocator",
 ]  # fmt: skip
 
 HOST = -1
@@ -122,8 +122,15 @@ def _from_interface(
     return View(address, dtype_name(dtype), shape, strides, device, array, read_only, stream, name)
 
 
-def allocate(like: AnyArray, shape: tuple[int, ...], dtype: str, device: int) -> AnyArray:
+def allocate(
+    like: AnyArray, shape: tuple[int, ...], dtype: str, device: int, stream: int | None
+) -> AnyArray:
+    """`stream` is the one that the caller has named, if any."""
     library = _library(like.__class__)
+    if library == "torch" and stream is not None and like.is_cuda:
+        # A block of the current stream's might still be in use there.
+        with sys.modules["torch"].cuda.stream(_torch_stream(like, stream)):
+            return allocate(like, shape, dtype, device, None)
     if library == "torch":  # It parses separate extents half a microsecond sooner than a tuple.
         return like.new_empty(*shape or [()], dtype=getattr(sys.modules["torch"], dtype))
     if library == "cupy":
@@ -141,14 +148,14 @@ def workspace_allocator(
     """
     library = _library(like.__class__)
     if library == "torch":
-        return partial(_torch_workspace, like, stream if is_chosen and device != HOST else None)
+        return partial(_torch_workspace, like, device, stream if is_chosen else None)
     if device == HOST or (is_chosen if library == "cupy" else stream):
         return None
 
     def attempt(size: int) -> AnyArray | None:
         try:
             if library == "cupy":
-                return allocate(like, (size,), "uint8", device)
+                return allocate(like, (size,), "uint8", device, None)
             return _array.allocate(size, "uint8", device, pooled=True)
         except MemoryError:
             return None
@@ -156,18 +163,23 @@ def workspace_allocator(
     return attempt
 
 
-def _torch_workspace(like: AnyArray, stream: int | None, size: int) -> AnyArray | None:
-    torch = sys.modules["torch"]
+def _torch_workspace(like: AnyArray, device: int, stream: int | None, size: int) -> AnyArray | None:
     try:
-        if stream is None:
-            return like.new_empty(size, dtype=torch.uint8)
-        # The allocator reuses a block only in the stream that it was taken for.
-        cuda, device = torch.cuda, like.device
-        queue = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
-        with cuda.stream(queue):
-            return like.new_empty(size, dtype=torch.uint8)
-    except torch.cuda.OutOfMemoryError:
+        return allocate(like, (size,), "uint8", device, stream)
+    except sys.modules["torch"].cuda.OutOfMemoryError:
         return None
+
+
+def _torch_stream(tensor: AnyArray, stream: int) -> Any:
+    cuda = sys.modules["torch"].cuda
+    return (
+        cuda.ExternalStream(stream, tensor.device) if stream else cuda.default_stream(tensor.device)
+    )
+
+
+def keep_for(tensor: AnyArray, stream: int) -> None:
+    """Stops PyTorch from reusing the tensor's memory before the stream's work so far has ended."""
+    tensor.record_stream(_torch_stream(tensor, stream))
 
 
 def draw(like: AnyArray, stays_on_device: bool) -> AnyArray | int:
@@ -178,9 +190,12 @@ def draw(like: AnyArray, stays_on_device: bool) -> AnyArray | int:
     return bits if stays_on_device else int(bits)
 
 
-def permute(allocated: AnyArray, axes: Sequence[int]) -> AnyArray:
-    is_torch = _library(allocated.__class__) == "torch"
-    return allocated.permute(*axes) if is_torch else allocated.transpose(*axes)
+def delivered(call: _native.Call, allocated: AnyArray, axes: Sequence[int] | None) -> AnyArray:
+    """The caller's result: a dense array from the call, with its axes put in the order `axes`."""
+    if axes is not None:
+        is_torch = _library(allocated.__class__) == "torch"
+        allocated = allocated.permute(*axes) if is_torch else allocated.transpose(*axes)
+    return call.deliver(allocated)
 
 
 def deliver(like: AnyArray, allocated: AnyArray) -> AnyArray:

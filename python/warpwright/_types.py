@@ -4,6 +4,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
+from . import _native
+
 # An array with DLPack or the CUDA array interface. A result is of the first argument's library.
 AnyArray: TypeAlias = Any
 ArrayT = TypeVar("ArrayT")
@@ -12,14 +14,7 @@ Stream: TypeAlias = Any  # PyTorch's, CuPy's, anything with __cuda_stream__, or 
 Activation: TypeAlias = Literal["relu", "gelu", "silu"] | None
 Precision: TypeAlias = Literal["tf32", "f32_split"] | None
 
-SHORT_NAMES = {
-    "float16": "f16",
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "e4m3",
-    "float8_e5m2": "e5m2",
-    **{f"float{bits}": f"f{bits}" for bits in (32, 64)},
-    **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
-}
+SHORT_NAMES = _native.SHORT_NAMES  # From NumPy's names to ours.
 _LONG_NAMES = {short: long for long, short in SHORT_NAMES.items()}
 
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Literal, TypeAlias, cast, get_args
 
 from . import _libraries, _native
@@ -17,9 +18,10 @@ from ._layouts import (
     to_standard,
 )
 from ._native import View
+from ._operation import Operation
 from ._types import Activation, AnyArray, ArrayT, DType, Precision, Stream, dtype_name
 
-Mode: TypeAlias = Literal["max", "average", "average_with_padding", "l2"]  # As ww_pool_mode.
+Mode: TypeAlias = Literal["max", "average", "average_with_padding", "l2"]
 PerAxis: TypeAlias = int | Sequence[int]
 
 # For each ww_pass, the tensor that the result is shaped like.
@@ -227,7 +229,7 @@ def _convolve(
             views.get("output_gradient"), views.get("addend"), views.get("bias"), result,
             alpha, beta, activation, precision, max_error_growth,
         )  # fmt: skip
-    return out if allocated is None else _deliver(call, allocated, storage)
+    return out if allocated is None else _libraries.delivered(call, allocated, storage.permutation)
 
 
 def _pool(
@@ -245,15 +247,14 @@ def _pool(
     if out is not None:
         views["out"] = call.output("out", out)
     dtype = _common_type(views)
-    pooling, storage, mode_number = _plan_pooling(
-        _placements(views), *map(_frozen, _POOLING, (window, stride, padding)), mode, layout
-    )
+    geometry = map(_frozen, _POOLING, (window, stride, padding))
+    problem, storage = _plan_pooling(_placements(views), *geometry, mode, layout, dtype)
     allocated = call.allocate(storage.dense_shape, dtype) if out is None else None
     result = views["out"] if allocated is None else call.output("out", allocated)
     if result.size:
-        gradient = views.get("output_gradient")
-        pooling.run(call, mode_number, storage.layout, views["x"], gradient, result)
-    return out if allocated is None else _deliver(call, allocated, storage)
+        call.require_apart(result)
+        problem.run(call, {**views, "input": views["x"], "result": result}, ())
+    return out if allocated is None else _libraries.delivered(call, allocated, storage.permutation)
 
 
 @lru_cache(maxsize=4096)
@@ -304,8 +305,8 @@ def _plan_pooling(
     padding: PerAxis,
     mode: Mode,
     layout: Layout,
-) -> tuple[_native.Pooling, Storage, int]:
-    """Also gives the ww_pool_mode."""
+    dtype: str,
+) -> tuple[_native.Problem, Storage]:
     _require_choice("mode", mode, get_args(Mode))
     shapes = {name: shape for name, (shape, _) in placements}
     rank = _common_rank(shapes, layout)
@@ -319,16 +320,40 @@ def _plan_pooling(
         return (for_channels, *[least] * (3 - rank), *values)
 
     extents = four("window", window, 1, 1)
-    pooling = _native.Pooling(
+    geometry = (
         (max(n, 1), c, *[1] * (3 - rank), *image),
         extents,
         four("padding", padding, 0, 0),
         extents if stride is None else four("stride", stride, 1, extents[0]),
     )
-    output = from_standard((n, pooling.output[0], *pooling.output[-rank:]), layout)
-    result = shapes["x"] if "output_gradient" in shapes else output
+    k, *pooled = pooled_extents(*geometry)
+    output = from_standard((n, k, *pooled[-rank:]), layout)
+    is_gradient = "output_gradient" in shapes
+    result = shapes["x"] if is_gradient else output
     _require_shapes(shapes, {"output_gradient": output, "out": result})
-    return pooling, find_storage(dict(placements), layout, result), get_args(Mode).index(mode)
+    storage = find_storage(dict(placements), layout, result)
+    settings = {
+        "pass": "input_gradient" if is_gradient else "forward",
+        "mode": mode,
+        "layout": LAYOUTS[storage.layout],
+        "type": dtype,
+    }
+    return _pooling_problem(geometry, settings), storage
+
+
+def pooled_extents(*geometry: Sequence[int]) -> Shape:
+    """k, m, p and q, from the input's five extents and four each of window, padding and stride."""
+    fields = _pooling_problem(geometry, {"type": "float32"}).fields
+    return tuple(fields[name] for name in "kmpq")
+
+
+def _pooling_problem(
+    geometry: Sequence[Sequence[int]], settings: Mapping[str, str]
+) -> _native.Problem:
+    names = [*"ncdhwjtrs", *(f"{kind}_{axis}" for kind in ("pad", "stride") for axis in "cdhw")]
+    return Operation("pool")._problem(
+        {**dict(zip(names, chain(*geometry), strict=True)), **settings}
+    )
 
 
 def _placements(views: Mapping[str, View]) -> tuple[tuple[str, Placed], ...]:
@@ -344,12 +369,6 @@ def _frozen(name: str, value: PerAxis | None) -> int | Shape | None:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} is {value!r}, but it takes only integers") from None
-
-
-def _deliver(call: _native.Call, allocated: AnyArray, storage: Storage) -> AnyArray:
-    if storage.permutation is not None:
-        allocated = _libraries.permute(allocated, storage.permutation)
-    return call.deliver(allocated)
 
 
 def _common_type(views: Mapping[str, View]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
-from .._windows import Mode, per_axis
+from .._windows import Mode, per_axis, pooled_extents
 from ._layer import Layer
 from ._tensor import GPUTensor
 
@@ -129,7 +129,7 @@ class PoolLayer(Layer):
         given = zip((str_j, str_d, str_h, str_w), self.JTRS, strict=True)
         steps = [extent if step is None else step for step, extent in given]
         self.strides = per_axis("the stride", steps, 4)
-        output = _native.Pooling((N, C, D, H, W), self.JTRS, self.padding, self.strides).output
+        output = pooled_extents((N, C, D, H, W), self.JTRS, self.padding, self.strides)
         self._set_dimensions((C, D, H, W, N), (*output, N))
         # The most windows that an element is in, or 0 when that is one.
         windows = math.prod(

@@ -1,4 +1,4 @@
-// Convolution and pooling. _windows.py has already matched the arrays' shapes and strides.
+// Convolution. _windows.py has already matched the arrays' shapes and strides.
 #include <nanobind/stl/array.h>
 
 #include "python/native/call.hpp"
@@ -74,42 +74,10 @@ class Convolution {
   ww_conv_desc desc_;
 };
 
-class Pooling {
- public:
-  Pooling(Numbers<5> input, Numbers<4> window, Numbers<4> pad, Numbers<4> stride)
-      : desc_{sizeof desc_, input[0],  input[1],  input[2],  input[3],  input[4],
-              window[0],    window[1], window[2], window[3], pad[0],    pad[1],
-              pad[2],       pad[3],    stride[0], stride[1], stride[2], stride[3]} {
-    desc_.type = WW_TYPE_F32;
-    check(ww_pool_output_extents(&desc_, output.data()));
-  }
-
-  void run(Call& call, int mode, int layout, const View& input, const View* output_gradient,
-           const View& result) const {
-    ww_pool_desc desc = desc_;
-    desc.pass = output_gradient != nullptr ? WW_PASS_INPUT_GRADIENT : WW_PASS_FORWARD;
-    desc.mode = mode;
-    desc.layout = layout;
-    desc.type = input.type;
-    const ww_pool_args args =
-        ww_pool_args_of(input.data(), data_of(output_gradient), result.data());
-    call.require_apart(result);
-    call.run([&](ww_handle* library, CUstream stream) {
-      return ww_pool(library, &desc, &args, stream);
-    });
-  }
-
-  Numbers<4> output;
-
- private:
-  ww_pool_desc desc_;
-};
-
 }  // namespace
 
-void bind_windows(nb::module_& module) {
+void bind_convolution(nb::module_& module) {
   using Three = Numbers<3>;
-  using Four = Numbers<4>;
   nb::class_<Convolution>(module, "Convolution")
       .def(nb::init<Numbers<5>, std::int64_t, Three, Three, Three, Three, std::int64_t>())
       .def_ro("output", &Convolution::output)
@@ -117,11 +85,6 @@ void bind_windows(nb::module_& module) {
            "filter"_a.none(), "output_gradient"_a.none(), "addend"_a.none(), "bias"_a.none(),
            "result"_a, "alpha"_a.none(), "beta"_a.none(), "activation"_a.none(),
            "precision"_a.none(), "max_error_growth"_a);
-  nb::class_<Pooling>(module, "Pooling")
-      .def(nb::init<Numbers<5>, Four, Four, Four>())
-      .def_ro("output", &Pooling::output)
-      .def("run", &Pooling::run, "call"_a, "mode"_a, "layout"_a, "input"_a,
-           "output_gradient"_a.none(), "result"_a);
 }
 
 }  // namespace warpwright::python
