@@ -40,7 +40,7 @@ class Library:
             entry = self._entry(listed.variant, listed.family, listed.cuda, listed.declaration)
         except (TypeError, ValueError, AttributeError) as error:
             raise InputError(
-                listed.file, str(error), f"in variant {listed.variant.name}"
+                listed.method, str(error), f"in variant {listed.variant.name}"
             ) from error
         if entry:
             self.variants.append(entry)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import importlib
+import inspect
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,7 @@ from typing import TypeVar
 from . import limits
 from .combinations import combinations, count_combinations, describe
 from .cuda_options import CudaOptions
-from .errors import InputError, blame_family, suggest
+from .errors import InputError, blame_family, short_name, suggest
 from .family import Family, IllegalCombination, Variant
 from .operation import Declaration, Operation
 from .spec import Table, is_c_name
@@ -33,7 +34,7 @@ class Listed:
     parameters: Family
     variant: Variant
     place: str  # In the spec.
-    file: str  # The family's.
+    method: str  # The place of the family's variant().
     cuda: CudaOptions
     declaration: Declaration | None  # Of its operation, unless that is built in.
 
@@ -43,7 +44,7 @@ class Loader:
         self.folders = list(dict.fromkeys([*own_folders, BUILT_IN_FAMILIES]))
         self.dropped: list[str] = []  # Illegal combinations, each with its reason.
         # The folder of each: "gemm/ffma" is the family gemm_ffma. The first that is found wins.
-        # A module's name cannot begin with a digit, so pool_2x2 is in "pool/_2x2".
+        # A module's name cannot begin with a digit, so "gemm/_8x8" is gemm_8x8.
         self.families: dict[str, str] = {}
         for folder in self.folders:
             for file in (*folder.glob("*/family.py"), *folder.glob("*/*/family.py")):
@@ -106,17 +107,19 @@ class Loader:
     def _variants_of(self, group: Table) -> list[Listed]:
         name = self._family_name(group)
         family, file = self.family(name), f"{self.families[name]}/family.py"
-        variants, reasons = [], []
+        method, variants, reasons = self._place_of(family.variant) or file, [], []
         for fields in combinations(group, family):
             try:
                 with limits.time_limit("the family"):
                     parameters = family(**fields)
                     variant = parameters.variant()
                 if not isinstance(variant, Variant):
-                    raise InputError(file, "variant() must return a Variant")
-                variant, declaration = self._with_operation(variant, file)
+                    raise InputError(method, "variant() must return a Variant")
+                variant, declaration = self._with_operation(variant, file, method)
                 variants.append(
-                    Listed(name, parameters, variant, group.place(), file, group.cuda, declaration)
+                    Listed(
+                        name, parameters, variant, group.place(), method, group.cuda, declaration
+                    )
                 )
             except InputError:
                 raise
@@ -130,7 +133,14 @@ class Loader:
         self.dropped += reasons
         return variants
 
-    def _with_operation(self, variant: Variant, file: str) -> tuple[Variant, Declaration | None]:
+    def _place_of(self, function: Callable[..., object]) -> str | None:
+        code = inspect.unwrap(function).__code__
+        file = short_name(code.co_filename, self.folders)
+        return file and f"{file}:{code.co_firstlineno}"
+
+    def _with_operation(
+        self, variant: Variant, file: str, method: str
+    ) -> tuple[Variant, Declaration | None]:
         name, folder = variant.operation, file.partition("/")[0]
         if name == Variant.operation and folder in self._operations:
             name = folder
@@ -138,7 +148,7 @@ class Loader:
             return variant, None
         if name not in self._operations:
             hint = suggest(str(name), [*_BUILT_IN_OPERATIONS, *self._operations], "operations")
-            raise InputError(file, f"there is no operation {name!r}", hint)
+            raise InputError(method, f"there is no operation {name!r}", hint)
         declared = self._classes(f"{name}/operation.py", Operation)
         if len(declared) != 1:
             message = "this file must define exactly one class that derives from Operation"

@@ -53,7 +53,8 @@ std::vector<std::string> write_new_operation(const std::string& name, const std:
   };
   const fs::path model = data_folder() / "generator/expand/templates/new";
   std::map<std::string, std::string> files;
-  for (const fs::path file : fs::recursive_directory_iterator(model)) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(model)) {
+    const fs::path& file = entry.path();
     if (fs::is_directory(file) || file.extension() == ".pyc") continue;
     const std::string path = fs::path(folder) / renamed(file.lexically_relative(model));
     if (fs::exists(path)) {

@@ -30,7 +30,7 @@ MISTAKES = [
     ("spec.toml", "[8, 8]", "[8, 8]\nvalue = 100", ["spec.toml:6:", "must be below 100"]),
     ("family.py", "(self):", "(self)", ["toy/family.py:13: error:"]),
     ("family.py", "gemm.d", "gemm.e", ["toy/family.py:18: error:", "'e'", "spec.toml:6"]),
-    ("family.py", "return Variant", "Variant", ["toy/family.py: error:", "return a Variant"]),
+    ("family.py", "return Variant", "Variant", ["toy/family.py:13: error:", "return a Variant"]),
     ("family.py", "@dataclass(frozen=True)", "", ["toy/family.py: error:", "one dataclass"]),
     ("family.py", '"all": 1', '"all": 0.5', ["0.5 is not an integer", IN_VARIANT]),
     ("family.py", '"all": 1', '"all": "speed"', ["speed", "fill_ptx_1_8x8"]),

@@ -125,7 +125,7 @@ MISTAKES = [
     ("fill.cu", "int n)", "int n, int m)", ["fill.cu:6: error:", "(d: ptr, n: i32)"]),
     ("fill.cu", "int n)", "float n)", ["fill.cu:6: error:", "'n' as i32", "is not an int"]),
     ("fill/family.py", "ptr(gemm.d)", "i64(gemm.m)", ["fill.cu:6: error:", "'d' as i64"]),
-    ("fill/family.py", "self.value}", "[1]}", ["toys/fill/family.py: error: 'VALUE' is [1]"]),
+    ("fill/family.py", "self.value}", "[1]}", ["toys/fill/family.py:10: error: 'VALUE' is [1]"]),
     ("spec.toml", "-DOFFSET=20", "-I..", ["spec.toml:5: error:", "include_folders"]),
 ]
 
