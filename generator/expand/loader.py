@@ -15,11 +15,10 @@ from .combinations import combinations, count_combinations, describe
 from .cuda_options import CudaOptions
 from .errors import InputError, blame_family, short_name, suggest
 from .family import Family, IllegalCombination, Variant
+from .moved import BUILT_IN_FAMILIES, PACKAGE
 from .operation import Declaration, Operation
 from .spec import Table, is_c_name
 
-BUILT_IN_FAMILIES = (Path(__file__).parents[2] / "sass_templates").resolve()
-_PACKAGE = "sass_templates"
 # The runtime declares these itself.
 _BUILT_IN_OPERATIONS = ("gemm", "conv")
 
@@ -52,9 +51,9 @@ class Loader:
                 self.families.setdefault(path.replace("/_", "/").replace("/", "_"), path)
         self._operations = {f.parent.name for x in self.folders for f in x.glob("*/operation.py")}
         # One package spans all the folders, so a user's family can import from ..common.
-        package = types.ModuleType(_PACKAGE)
+        package = types.ModuleType(PACKAGE)
         package.__path__ = [str(folder) for folder in self.folders]
-        sys.modules[_PACKAGE] = package
+        sys.modules[PACKAGE] = package
 
     def variants(self, groups: Sequence[Table]) -> list[Listed]:
         """In the spec's order. A combination that is listed twice counts once."""
@@ -75,9 +74,9 @@ class Loader:
 
     def python_files(self) -> list[Path]:
         """The code that has been imported, ours and the families'."""
-        ours = (f"{_PACKAGE}.", f"{__package__}.")
+        ours = (f"{PACKAGE}.", f"{__package__}.")
         modules = [module for name, module in sys.modules.items() if name.startswith(ours)]
-        return [Path(module.__file__) for module in modules if module.__file__]
+        return [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
 
     def _check_count(self, groups: Sequence[Table]) -> None:
         total = 0
@@ -169,7 +168,7 @@ class Loader:
 
     def _classes(self, file: str, base: type[Base]) -> list[type[Base]]:
         try:
-            module = importlib.import_module(f"{_PACKAGE}.{file[:-3].replace('/', '.')}")
+            module = importlib.import_module(f"{PACKAGE}.{file[:-3].replace('/', '.')}")
         except Exception as error:
             raise blame_family(error, self.folders) from error
         classes = (value for value in vars(module).values() if isinstance(value, type))

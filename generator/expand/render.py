@@ -16,6 +16,7 @@ from . import limits
 from .errors import InputError, blame_family, short_name
 from .family import Kernel
 from .lines import Line, assembly_text
+from .moved import present_names
 from .signature import Signature
 
 TEMPLATES = Path(__file__).parent / "templates"  # The generator's own.
@@ -57,6 +58,10 @@ class _Templates(jinja2.FileSystemLoader):
     ) -> tuple[str, str, Callable[[], bool]]:
         try:
             text, file, is_current = super().get_source(environment, template)
+        except jinja2.TemplateNotFound:
+            if moved := next(present_names(template), None):
+                return self.get_source(environment, moved)
+            raise
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InputError(f"{template}:{line}", "this is not UTF-8 text") from error

@@ -8,7 +8,18 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from generator.expand import Argument, Expr, Knob, Step, Value, Variant, Workspace, define, gemm
+from generator.expand import (
+    CONSTANTS,
+    Argument,
+    Expr,
+    Knob,
+    Step,
+    Value,
+    Variant,
+    Workspace,
+    define,
+    gemm,
+)
 from generator.expand.expression import Definition, Named, expression
 
 _NAME = re.compile(r"\b[A-Za-z_]\w*")
@@ -23,8 +34,7 @@ _PLAIN: dict[str, Value] = {
     "batch": 1,
     "alpha": 1,
     # Constants that other operations have no name for.
-    "per_column": 1,
-    "per_row": 2,
+    **{name: CONSTANTS[name] for name in ("per_column", "per_row")},
 }
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from generator.expand import (
+    CONSTANTS,
     Argument,
     Expr,
     all_of,
@@ -18,12 +19,7 @@ from generator.expand import (
     u64,
 )
 
-# The values of the runtime's constants, for kernels that take a type or a mode as an argument.
-CODES = {
-    "f32": 1, "f16": 2, "bf16": 3, "e4m3": 4, "e5m2": 5, "i8": 6, "i32": 7,
-    "per_column": 1, "per_row": 2, "relu": 1, "gelu": 2, "silu": 3,
-}  # fmt: skip
-
+CODES = CONSTANTS  # For kernels that take a type or a mode as an argument.
 WIDE_FLOATS = ("f32", "f16", "bf16")
 
 _GRID_LIMITS = (2**31 - 1, 65535, 65535)

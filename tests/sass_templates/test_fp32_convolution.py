@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from sass_templates.conv_winograd.algorithm import POINTS, Algorithm
+from sass_templates.conv.transforms.algorithm import POINTS, Algorithm
 
 WIDE_LAYER = "-n 64 -c 256 -k 256 --image 56x56 --filter 3x3 --pad 1"
 TRANSFORMS = "--set max_error_growth=1000"

@@ -1,0 +1,50 @@
+"""Convolutions with one input channel in each group, by FFMA on sm_80 and later."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import Family, Value, Variant, all_of, conv, minimum
+
+from ..shared.axes import CHANNELS_LAST, WINDOWS, Pass
+from .kernels import Kernels
+
+
+@dataclass(frozen=True)
+class ConvDepthwise(Family):
+    type: Literal["f16", "bf16", "f32"]
+    computes: Pass
+    # How many a thread takes at once.
+    channels: Literal[1, 4]
+
+    def variant(self) -> Variant:
+        kernels = Kernels(self.type, self.channels)
+        if self.computes == "filter_gradient":
+            work = kernels.correlate()
+        else:
+            work = kernels.slide(is_forward=self.computes == "forward")
+        requires: list[tuple[Value, str]] = [
+            (conv.pass_ == self.computes, f"the pass must be {self.computes}"),
+            (conv.type == self.type, f"the type must be {self.type}"),
+            (conv.groups == conv.c, "each group must have one input channel"),
+            (
+                all_of(*(x.size + 2 * x.pad + x.stride < 2**28 for x in WINDOWS)),
+                "each extent of the padded input must be below 2^28",
+            ),
+        ]
+        if self.channels == 4:
+            alignment = minimum(conv.align_input, conv.align_output_gradient)
+            requires += [
+                (
+                    CHANNELS_LAST & (conv.k == conv.c) & (conv.c % 4 == 0),
+                    "the channels must be last, a multiple of 4, and have one filter each",
+                ),
+                (alignment >= 4 * kernels.size, "the images must be aligned to four elements"),
+            ]
+        return Variant(
+            name=f"conv_depthwise_{self.type}_{self.computes}_x{self.channels}",
+            operation="conv",
+            tile=(64, 16 * self.channels, 16 * self.channels),
+            requires=[*requires, *work.requires],
+            cost=work.cost,
+            steps=work.steps,
+        )

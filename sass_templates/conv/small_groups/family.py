@@ -1,0 +1,135 @@
+"""f32 layers in small groups, by FFMA. Their sums are too short for f32_split."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import (
+    Argument,
+    Family,
+    Kernel,
+    Step,
+    Value,
+    Variant,
+    all_of,
+    ceil_div,
+    ceil_log2,
+    conv,
+    define,
+    i32,
+    i64,
+    maximum,
+    minimum,
+    ptr,
+    select,
+    u32,
+)
+from generator.expand.expression import expression
+
+from ...common.divisor import divisor
+from ...common.portable import CODES
+from ..shared.axes import CHANNELS_LAST, WINDOWS, Window
+from ..shared.epilogue import epilogue_arguments
+
+THREADS, PIXELS = 256, 4
+MAX_SHARED_BYTES = 48 * 1024
+# Estimates. A trip is one load for each of a thread's pixels, and their products.
+BYTES_PER_NS = 2500
+TAP_PS, TRIP_PS = 10_000, {1: 7_000, 4: 20_000}
+
+
+@dataclass(frozen=True)
+class ConvSmallGroups(Family):
+    computes: Literal["forward", "input_gradient"]
+    # How many channels one access takes. 4 needs channels last, in groups of multiples of 4.
+    width: Literal[1, 4]
+
+    def variant(self) -> Variant:
+        is_forward = self.computes == "forward"
+        way = 1 if is_forward else -1
+        summed, channels = [conv.group_c, conv.group_k][::way]
+        source, result = [conv.input_strides, conv.output_strides][::way]
+        filter_summed, filter_channel = [conv.filter_strides.c, conv.filter_strides.n][::way]
+        source_pixels, result_pixels = [conv.input_pixels, conv.output_pixels][::way]
+        pixels = define("pixels", conv.n * result_pixels)
+
+        quads = define("quads", conv.groups * ceil_div(channels, 4))
+        across = define("across", select(CHANNELS_LAST, minimum(ceil_log2(quads), 3), 0))
+        grid = [ceil_div(pixels, PIXELS * THREADS >> across), ceil_div(quads, 1 << across)]
+        shared_bytes = 16 * conv.taps * summed << across
+        epilogue = epilogue_arguments()
+        del epilogue["type_result"]
+        strides = {
+            "source_image": source.n, "source_channel": source.c, "source_pixel": source.w,
+            "result_image": result.n, "result_channel": result.c, "result_pixel": result.w,
+            "filter_group": conv.group_k * conv.filter_strides.n, "filter_channel": filter_channel,
+            "filter_summed": filter_summed, "filter_tap": conv.filter_strides.w,
+        }  # fmt: skip
+        arguments = {
+            **epilogue,
+            "source": ptr(conv.input if is_forward else conv.output_gradient),
+            "filter": ptr(conv.filter),
+            "across": u32(across),
+            "groups": u32(conv.groups),
+            "summed": u32(summed),
+            "channels": u32(channels),
+            "result_pixels": u32(pixels),
+            **{name: i64(stride) for name, stride in strides.items()},
+        }
+        for x in WINDOWS:
+            arguments |= _axis_arguments(x, is_forward)
+        name = f"conv_small_groups_f32_{self.computes}_x{self.width}"
+        context = {
+            "THREADS": THREADS, "PIXELS": PIXELS, "WIDTH": self.width,
+            "TRANSPOSED": int(not is_forward), "RELU": CODES["relu"], "GELU": CODES["gelu"],
+        }  # fmt: skip
+        step = Step(
+            kernel=Kernel(name, "conv/small_groups/conv.cu", "sm_80", context),
+            grid=grid,
+            block=[THREADS],
+            shared_bytes=shared_bytes,
+            arguments=arguments,
+        )
+        warps = ceil_div(grid[0] * grid[1], conv.sm_count) * THREADS // 32
+        main_loop = (
+            warps * conv.taps * (TAP_PS + summed // self.width * TRIP_PS[self.width]) // 1000
+        )
+        moved = 4 * conv.groups * (conv.n * source_pixels * summed + pixels * channels)
+        extents = (conv.n * source_pixels, pixels + PIXELS * THREADS)
+        return Variant(
+            name=name,
+            operation="conv",
+            tile=(PIXELS * THREADS >> 3, 4, self.width),
+            requires=[
+                (conv.pass_ == self.computes, f"the pass must be {self.computes}"),
+                (conv.type == "f32", "the type must be f32"),
+                (conv.groups > 1, "it is for layers in groups"),
+                *self._vector_requirements(),
+                (shared_bytes <= MAX_SHARED_BYTES, "a group's filter must fit shared memory"),
+                (
+                    (maximum(*extents, *(x.size + 2 * x.pad for x in WINDOWS)) < 2**31)
+                    & (grid[1] < 65536),
+                    "there must be under 2^31 pixels, and 2^16 blocks of channels",
+                ),
+            ],
+            cost={"launch": 3000, "main_loop": maximum(main_loop, moved // BYTES_PER_NS)},
+            steps=[step],
+        )
+
+    def _vector_requirements(self) -> list[tuple[Value, str]]:
+        if self.width == 1:
+            return []
+        alignment = minimum(conv.align_input, conv.align_output_gradient, conv.align_result)
+        are_quads = all_of(conv.group_c % 4 == 0, conv.group_k % 4 == 0, alignment >= 16)
+        return [(CHANNELS_LAST & are_quads, "each group must be aligned vectors of 4 channels")]
+
+
+def _axis_arguments(x: Window, is_forward: bool) -> dict[str, Argument]:
+    return {
+        **divisor(f"results_{x.name}", expression(x.outputs if is_forward else x.size)),
+        f"sources_{x.name}": i32(x.size if is_forward else x.outputs),
+        f"taps_{x.name}": i32(x.taps),
+        f"scale_{x.name}": i32(x.stride if is_forward else 1),
+        f"origin_{x.name}": i32(-x.pad if is_forward else x.pad),
+        f"step_{x.name}": i32(x.dilation if is_forward else -x.dilation),
+        **divisor(f"divisor_{x.name}", expression(1 if is_forward else x.stride)),
+    }
