@@ -128,5 +128,7 @@ def test_a_shared_library_serves_too(library, tmp_path):
 
 def test_the_default_library_has_pooling(integers):
     x = integers(1, 2, 1, 4, 4)
-    y = ww.operation("pool")(input=ww.to_device(x), r=2, s=2, layout="channels_first", pass_="forward")
+    y = ww.operation("pool")(
+        input=ww.to_device(x), r=2, s=2, layout="channels_first", pass_="forward"
+    )
     assert_array_equal(y.get(), x.reshape(1, 2, 1, 2, 2, 2, 2).max((4, 6)))
