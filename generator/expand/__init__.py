@@ -1,7 +1,7 @@
 """Expands a spec into kernel sources and a catalog. Families import what they need from here."""
 
 from . import conv, device, gemm, pool
-from .arguments import Argument, f32, i32, i64, im2col_map, ptr, tensor_map, u32, u64
+from .arguments import Argument, Arguments, f32, i32, i64, im2col_map, ptr, tensor_map, u32, u64
 from .constants import CONSTANTS, ELEMENT_TYPES
 from .epilogue import Epilogue
 from .expression import (
@@ -41,10 +41,11 @@ from .operation import Operation
 null = Expr("null")
 
 __all__ = [
-    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Epilogue", "Expr", "Family", "IllegalCombination",
-    "Kernel", "Knob", "Operation", "Step", "Value", "Variant", "Workspace", "all_of", "any_of",
-    "ceil_div", "ceil_log2", "conv", "define", "derived", "device", "element_type", "extent",
-    "extents", "f32", "flag", "gemm", "i32", "i64", "im2col_map", "indices", "maximum", "minimum",
-    "mode", "null", "offsets", "one_of", "pool", "ptr", "reads", "reject_unless", "round_up",
-    "scalar", "select", "size_of", "tensor_map", "u32", "u64", "updates", "writes",
+    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Arguments", "Epilogue", "Expr", "Family",
+    "IllegalCombination", "Kernel", "Knob", "Operation", "Step", "Value", "Variant", "Workspace",
+    "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define", "derived", "device",
+    "element_type", "extent", "extents", "f32", "flag", "gemm", "i32", "i64", "im2col_map",
+    "indices", "maximum", "minimum", "mode", "null", "offsets", "one_of", "pool", "ptr", "reads",
+    "reject_unless", "round_up", "scalar", "select", "size_of", "tensor_map", "u32", "u64",
+    "updates", "writes",
 ]  # fmt: skip

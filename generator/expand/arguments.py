@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from .expression import Value
 
@@ -10,6 +11,26 @@ from .expression import Value
 class Argument:
     type: str
     value: Value | Mapping[str, Value | Sequence[Value]]
+
+
+# A nested mapping is a struct, for a CUDA C++ kernel's KERNEL_ARGUMENTS.
+Arguments: TypeAlias = Mapping[str, "Argument | Arguments"]
+
+
+def flattened(arguments: Arguments, prefix: str = "") -> dict[str, Argument]:
+    """As the kernel is given them: the member `data` of the struct `q` is q_data."""
+    flat: dict[str, Argument] = {}
+    for name, value in arguments.items():
+        if isinstance(value, Argument):
+            members = {prefix + name: value}
+        elif isinstance(value, Mapping):
+            members = flattened(value, f"{prefix}{name}_")
+        else:
+            raise TypeError(f"the argument '{prefix}{name}' needs a type, as in i32({value})")
+        if twice := flat.keys() & members.keys():
+            raise ValueError(f"two arguments come to the name '{min(twice)}'")
+        flat |= members
+    return flat
 
 
 def u32(value: Value) -> Argument:

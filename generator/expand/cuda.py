@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .arguments import Argument, Arguments
 from .errors import InputError
 from .family import Kernel
 from .lines import Line
@@ -19,6 +20,15 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _PARAMETERS = TEMPLATES / "generated/parameters.cuh"
+_PARAMETER_TYPES = {
+    "ptr": "void*",
+    "u32": "unsigned",
+    "i32": "int",
+    "u64": "unsigned long",
+    "i64": "long",
+    "f32": "float",
+    "tensor_map": "const __grid_constant__ warpwright_launch::TensorMap",
+}
 _C_TYPES = {
     "ptr": "a pointer",
     "u32": "an unsigned int",
@@ -53,14 +63,25 @@ def without_comments(text: str) -> str:
 
 class CudaSource:
     def __init__(
-        self, kernel: Kernel, signature: Signature, lines: Sequence[Line], folders: Sequence[Path]
+        self,
+        kernel: Kernel,
+        signature: Signature,
+        arguments: Arguments,
+        lines: Sequence[Line],
+        folders: Sequence[Path],
     ) -> None:
         self._folders = folders
         # By the name that includes each. The compiler gets a copy of these and no other file of
         # the user's, so nothing that a kernel depends on can be missing from its hash.
         self.headers: dict[str, Header] = {}
         body = [self._with_header(line) for line in lines]
+        texts = [*(line.text for line in body), *(header.text for header in self.headers.values())]
         macros = {"KERNEL": kernel.name}
+        if any("KERNEL_PARAMETERS" in text for text in texts):
+            macros |= {
+                "KERNEL_PARAMETERS": _parameters(signature),
+                "KERNEL_ARGUMENTS": _struct(arguments),
+            }
         if kernel.template.endswith(".cu"):
             macros |= _macros(kernel.context)
         defines = [f"#define {name} {value}" for name, value in macros.items()]
@@ -68,9 +89,8 @@ class CudaSource:
         checks = _checks(entry, signature, _place_of(entry, body))
         parts = [_PARAMETERS.read_text(), *defines, *with_places(body), *checks]
         self.text = "".join(f"{part}\n" for part in parts)
-        texts = [*defines, *(line.text for line in body), entry]
-        texts += (header.text for header in self.headers.values())
-        self.code = code_only("\n".join(texts))
+        texts.insert(len(body), entry)
+        self.code = code_only("\n".join([*defines, *texts]))
 
     def _with_header(self, line: Line) -> Line:
         """The source leaves its folder, so it names each header from the top."""
@@ -113,6 +133,26 @@ def _macros(context: Mapping[str, object]) -> dict[str, str]:
                 "only numbers, booleans and text; a .cu.j2 template takes any value"
             )
     return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in context.items()}
+
+
+def _parameters(signature: Signature) -> str:
+    listed = signature.arguments.items()
+    return ", ".join(f"{_PARAMETER_TYPES[kind]} argument_{name}" for name, kind in listed)
+
+
+def _struct(arguments: Arguments, prefix: str = "argument_") -> str:
+    """Converts to any struct that has just these members, in this order. See parameters.cuh."""
+
+    def member(name: str, value: Argument | Arguments) -> str:
+        if not isinstance(value, Argument):
+            return _struct(value, f"{prefix}{name}_")
+        if value.type in ("ptr", "tensor_map"):
+            return f"warpwright_launch::Pointer{{{'&' * (value.type != 'ptr')}{prefix}{name}}}"
+        return prefix + name
+
+    members = ", ".join(f".{name} = {member(name, value)}" for name, value in arguments.items())
+    make = f"[&]<class {prefix}T>({prefix}T*) {{ return {prefix}T{{{members}}}; }}"
+    return f"warpwright_launch::members<{len(arguments)}>({make})"
 
 
 def with_places(lines: Sequence[Line]) -> Iterator[str]:

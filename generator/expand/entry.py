@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import gemm
+from .arguments import flattened
 from .epilogue import Epilogue
 from .expression import Definition, Knob, Named, Value, Workspace, expression, to_json
 from .family import Step, Variant
@@ -47,7 +48,7 @@ class _Writer:
             "dependent": self.value(step.dependent),
             "arguments": [
                 {"name": name, "type": argument.type, "value": self.tree(argument.value)}
-                for name, argument in step.arguments.items()
+                for name, argument in flattened(step.arguments).items()
             ],
         }
 

@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+_MOST_LISTED = 40
+
 
 class InputError(Exception):
     """Something is wrong in a spec, a family or a template."""
@@ -23,7 +25,10 @@ def suggest(word: str, choices: Iterable[str], kind: str) -> str:
     """A way out for an unknown word. `kind` is plural, as in "families"."""
     known = sorted(choices)
     close = difflib.get_close_matches(word, known, n=1)
-    return f"did you mean '{close[0]}'?" if close else f"the {kind} are: {', '.join(known)}"
+    if close:
+        return f"did you mean '{close[0]}'?"
+    more = f", and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+    return f"the {kind} are: {', '.join(known[:_MOST_LISTED])}{more}"
 
 
 def short_name(file: str, folders: Sequence[Path]) -> str | None:

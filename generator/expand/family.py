@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .arguments import Argument
+from .arguments import Arguments
 from .epilogue import Epilogue
 from .expression import Value
 
@@ -34,7 +34,7 @@ class Step:
     grid: Sequence[Value]
     block: Sequence[Value]
     # In the order of the kernel's parameters, which must be of these types.
-    arguments: Mapping[str, Argument]
+    arguments: Arguments
     cluster: Sequence[Value] = ()
     shared_bytes: Value = 0
     when: Value = 1

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from . import limits
+from .arguments import Arguments, flattened
 from .cuda import CudaSource, Header
 from .cuda_options import CudaOptions, check_flags
 from .errors import InputError
@@ -24,12 +25,13 @@ class Recipe:
 
     kernel: Kernel
     signature: Signature
+    arguments: Arguments
     options: CudaOptions
 
     @staticmethod
     def of(step: Step, options: CudaOptions) -> "Recipe":
-        kernel = step.kernel
-        for name in (kernel.name, *step.arguments):
+        kernel, arguments = step.kernel, flattened(step.arguments)
+        for name in (kernel.name, *arguments):
             if not is_c_name(name):
                 raise ValueError(f"'{name}' is not a name: use letters, digits and underscores")
         language = next((v for k, v in _LANGUAGES.items() if kernel.template.endswith(k)), None)
@@ -43,8 +45,9 @@ class Recipe:
         if language != "cu" and (kernel.entry or kernel.flags):
             raise ValueError(f"'entry' and 'flags' are for CUDA C++, not for {kernel.template}")
         check_flags(kernel.flags)
-        types = {name: argument.type for name, argument in step.arguments.items()}
-        return Recipe(kernel, Signature(kernel.name, kernel.target, language, types), options)
+        types = {name: argument.type for name, argument in arguments.items()}
+        signature = Signature(kernel.name, kernel.target, language, types)
+        return Recipe(kernel, signature, step.arguments, options)
 
     def is_same_as(self, other: "Recipe") -> bool:
         """Spares rendering a shared kernel again. Argument order matters, unlike in a dict's ==."""
@@ -85,7 +88,7 @@ def make_source(recipe: Recipe, renderer: Renderer, variant: str) -> Source:
             text = assembly_text(lines, signature.language)
             return Source(recipe, variant, text, code_only(text))
         folders = [*renderer.folders, *recipe.options.include_folders]
-        unit = CudaSource(kernel, signature, lines, folders)
+        unit = CudaSource(kernel, signature, recipe.arguments, lines, folders)
     except InputError as error:
         error.notes.append(f"in variant {variant}")
         raise

@@ -20,6 +20,7 @@ from generator.expand import (
     define,
     gemm,
 )
+from generator.expand.arguments import flattened
 from generator.expand.expression import Definition, Named, expression
 
 _NAME = re.compile(r"\b[A-Za-z_]\w*")
@@ -78,7 +79,7 @@ class _Substitution:
             cluster=self._each(step.cluster),
             shared_bytes=self(step.shared_bytes),
             dependent=self(step.dependent),
-            arguments={name: self._argument(x) for name, x in step.arguments.items()},
+            arguments={name: self._argument(x) for name, x in flattened(step.arguments).items()},
         )
 
     def _each(self, values: Sequence[Value]) -> list[Expr]:

@@ -61,12 +61,12 @@ def cuda(project):
     return project
 
 
-def filled(project, run_command):
+def filled(project, run_command, *numbers):
     before, after = project.folder / "before.npy", project.folder / "after.npy"
     np.save(before, np.zeros(3, "i4"))
     cubin = project.output / "cubins/fill.sm_90.cubin"
     options = ("--kernel", "fill", "--block", 32, "--device", "emulator")
-    run_command("run", cubin, f"{before}:{after}", 2, *options)
+    run_command("run", cubin, f"{before}:{after}", *numbers or [2], *options)
     return np.load(after).tolist()
 
 
@@ -84,6 +84,49 @@ def test_an_existing_function_template_is_instantiated(cuda, run_command):
     cuda.edit("fill/family.py", "self.value})", 'self.value}, entry="mine::set<int, VALUE>")')
     cuda.generate()
     assert filled(cuda, run_command) == [0, 0, 7]
+
+
+STRUCTS = """\
+struct Output { int* data; long size; };
+struct Arguments { Output d; const struct Map* map; int n; };
+__global__ void KERNEL(KERNEL_PARAMETERS) {
+  const Arguments a = KERNEL_ARGUMENTS;
+  a.d.data[a.n] = a.d.size;
+}
+"""
+
+
+@pytest.fixture
+def structs(cuda):
+    cuda.write("families/toys/fill/fill.cu", STRUCTS)
+    cuda.edit(
+        "fill/family.py",
+        "ptr(gemm.d),",
+        '{"data": ptr(gemm.d), "size": i64(gemm.m)}, "map": ptr(gemm.a),',
+    )
+    return cuda
+
+
+def test_nested_arguments_arrive_as_structs(structs, run_command):
+    structs.generate()
+    assert filled(structs, run_command, 55, 0, 1) == [0, 55, 0]
+    shape = 'tensor_map(gemm.a, element="f16", extents=[64], strides=[], box=[64])'
+    structs.edit("fill/family.py", "ptr(gemm.a)", shape)
+    structs.generate()
+    [step] = structs.catalog()["variants"][0]["steps"]
+    assert [each["name"] for each in step["arguments"]] == ["d_data", "d_size", "map", "n"]
+
+
+@pytest.mark.parametrize(
+    ("members", "expected"),
+    [("long length;", '"size"'), ("int size;", "narrowing"), ("long size, more;", "no argument")],
+)
+def test_a_struct_must_have_just_the_steps_members(structs, members, expected):
+    structs.edit("fill.cu", "a.d.size", "1")
+    structs.edit("fill.cu", "long size;", members)
+    report = structs.generate(status=2).stderr
+    assert expected in report
+    assert "toys/fill/fill.cu" in report
 
 
 def test_the_hash_follows_headers_and_flags_but_not_comments(cuda):

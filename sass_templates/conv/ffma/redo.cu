@@ -21,6 +21,18 @@ struct Axis {
   __device__ bool holds(int coordinate) const { return coordinate >= 0 && coordinate < extent; }
 };
 
+struct Arguments {
+  float* sums;
+  long long rows;
+  int columns;
+  const float* gradient;
+  int filters;
+  const float* weights;
+  long long weights_pitch;
+  int channels, patch, stride_w, stride_h, filter_w, filter_h;
+  Axis w, h, d;
+};
+
 // Whether a tap of the patch's window is one of the filter's, for the patch's pixel `phase`.
 __device__ bool is_in_filter(int tap, int phase, int patch, int stride, int filter) {
   const long long position = phase + static_cast<long long>(tap - (patch - 1)) * stride;
@@ -29,43 +41,35 @@ __device__ bool is_in_filter(int tap, int phase, int patch, int stride, int filt
 
 }  // namespace
 
-extern "C" __global__ void KERNEL(float* sums, long long rows, int columns, const float* gradient,
-                                  int filters, const float* weights, long long weights_pitch,
-                                  int channels, int patch, int stride_w, int stride_h, int filter_w,
-                                  int filter_h, int extent_w, int origin_w, int pixels_w,
-                                  int pixel_step_w, int taps_w, int tap_step_w, int extent_h,
-                                  int origin_h, int pixels_h, int pixel_step_h, int taps_h,
-                                  int tap_step_h, int extent_d, int origin_d, int pixels_d,
-                                  int pixel_step_d, int taps_d, int tap_step_d) {
+__global__ void KERNEL(KERNEL_PARAMETERS) {
+  const Arguments a = KERNEL_ARGUMENTS;
+  const Axis &w = a.w, &h = a.h, &d = a.d;
   long long row = static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (row >= rows) return;
-  sums += row * columns;
+  if (row >= a.rows) return;
+  float* sums = a.sums + row * a.columns;
   if (isfinite(sums[0])) return;
 
-  const Axis w{extent_w, origin_w, pixels_w, pixel_step_w, taps_w, tap_step_w};
-  const Axis h{extent_h, origin_h, pixels_h, pixel_step_h, taps_h, tap_step_h};
-  const Axis d{extent_d, origin_d, pixels_d, pixel_step_d, taps_d, tap_step_d};
   const int start_w = w.take_start(row), start_h = h.take_start(row), start_d = d.take_start(row);
   const long long image = row;
 
-  for (int column = 0; column < columns; ++column) {
+  for (int column = 0; column < a.columns; ++column) {
     if (!isnan(sums[column])) continue;
-    const int phase = column / channels;
-    const int phase_w = phase % (patch * stride_w), phase_h = phase / (patch * stride_w);
+    const int phase = column / a.channels;
+    const int phase_w = phase % (a.patch * a.stride_w), phase_h = phase / (a.patch * a.stride_w);
     float sum = 0;
     for (int tap = 0; tap < d.taps * h.taps * w.taps && !isnan(sum); ++tap) {
       const int tap_w = tap % w.taps, tap_h = tap / w.taps % h.taps, tap_d = tap / w.taps / h.taps;
       const int x = start_w + tap_w * w.tap_step, y = start_h + tap_h * h.tap_step,
                 z = start_d + tap_d * d.tap_step;
       if (!w.holds(x) || !h.holds(y) || !d.holds(z)) continue;
-      if (!is_in_filter(tap_w, phase_w, patch, stride_w, filter_w)) continue;
-      if (!is_in_filter(tap_h, phase_h, patch, stride_h, filter_h)) continue;
+      if (!is_in_filter(tap_w, phase_w, a.patch, a.stride_w, a.filter_w)) continue;
+      if (!is_in_filter(tap_h, phase_h, a.patch, a.stride_h, a.filter_h)) continue;
       const long long pixel = ((image * d.extent + z) * h.extent + y) * w.extent + x;
-      const long long first = static_cast<long long>(tap) * filters;
+      const long long first = static_cast<long long>(tap) * a.filters;
 #pragma unroll 1
-      for (int filter = 0; filter < filters; ++filter) {
-        const float weight = weights[(first + filter) * weights_pitch + column];
-        sum = fmaf(gradient[pixel * filters + filter], weight, sum);
+      for (int filter = 0; filter < a.filters; ++filter) {
+        const float weight = a.weights[(first + filter) * a.weights_pitch + column];
+        sum = fmaf(a.gradient[pixel * a.filters + filter], weight, sum);
       }
     }
     sums[column] = sum;

@@ -23,9 +23,8 @@ def redo(
     is_one_tap = (conv.r == 1) & (conv.s == 1) & (conv.c % 4 == 0)
     has_zeros = (patch > 1) | ~(has_whole_strides | is_one_tap)
     axes = {
-        f"{field}_{x}": i32(value)
+        x: {field: i32(value) for field, value in vars(axis).items()}
         for x, axis in zip("whd", unfolding.axes, strict=True)
-        for field, value in vars(axis).items()
     }
     step = Step(
         kernel=Kernel("conv_ffma_redo", "conv/ffma/redo.cu", "sm_90a"),

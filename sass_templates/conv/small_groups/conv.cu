@@ -38,6 +38,32 @@ struct Axis {
   }
 };
 
+struct Epilogue {
+  float* result;
+  const float *addend, *bias, *alpha_pointer, *beta_pointer;
+  float alpha, beta;
+  unsigned activation;
+};
+
+// The pixels of an image are evenly spaced in every layout, so one stride serves w, h and d.
+struct Strides {
+  int64_t image, channel, pixel;
+};
+
+struct Filter {
+  const float* data;
+  int64_t group, channel, summed, tap;  // Strides.
+};
+
+struct Arguments {
+  Epilogue epilogue;
+  const float* source;  // The input or the output gradient.
+  Strides source_strides, result_strides;
+  Filter filter;
+  unsigned across, groups, summed, channels, result_pixels;
+  Axis w, h, d;
+};
+
 struct Window {
   int w, h, d;
   uint32_t image;
@@ -53,27 +79,10 @@ __device__ float activate(float x, unsigned activation) {
 
 }  // namespace
 
-// The source is the input or the output gradient. In a tensor, the pixels of an image are evenly
-// spaced in every layout, so one stride serves w, h and d.
-__global__ __launch_bounds__(threads) void KERNEL(
-    float* result, const float* addend, const float* bias, const float* alpha_pointer,
-    const float* beta_pointer, float alpha, float beta, unsigned activation, const float* source,
-    const float* filter, unsigned across, unsigned groups, unsigned summed, unsigned channels,
-    unsigned result_pixels, int64_t source_image, int64_t source_channel, int64_t source_pixel,
-    int64_t result_image, int64_t result_channel, int64_t result_pixel, int64_t filter_group,
-    int64_t filter_channel, int64_t filter_summed, int64_t filter_tap,  //
-    unsigned results_w, unsigned results_w_inverse, int sources_w, int taps_w, int scale_w,
-    int origin_w, int step_w, unsigned divisor_w, unsigned divisor_w_inverse,  //
-    unsigned results_h, unsigned results_h_inverse, int sources_h, int taps_h, int scale_h,
-    int origin_h, int step_h, unsigned divisor_h, unsigned divisor_h_inverse,  //
-    unsigned results_d, unsigned results_d_inverse, int sources_d, int taps_d, int scale_d,
-    int origin_d, int step_d, unsigned divisor_d, unsigned divisor_d_inverse) {
-  const Axis w{{results_w, results_w_inverse}, sources_w, taps_w, scale_w, origin_w, step_w,
-               {divisor_w, divisor_w_inverse}};
-  const Axis h{{results_h, results_h_inverse}, sources_h, taps_h, scale_h, origin_h, step_h,
-               {divisor_h, divisor_h_inverse}};
-  const Axis d{{results_d, results_d_inverse}, sources_d, taps_d, scale_d, origin_d, step_d,
-               {divisor_d, divisor_d_inverse}};
+__global__ __launch_bounds__(threads) void KERNEL(KERNEL_PARAMETERS) {
+  Arguments arguments = KERNEL_ARGUMENTS;
+  auto& [epilogue, source, source_strides, result_strides, filter, across, groups, summed, channels,
+         result_pixels, w, h, d] = arguments;
   const unsigned slot = threadIdx.x & ((1 << across) - 1), row = threadIdx.x >> across;
   const unsigned rows = threads >> across, group_quads = (channels + 3) / 4;
   const unsigned quad = (blockIdx.y << across) + slot;
@@ -81,11 +90,11 @@ __global__ __launch_bounds__(threads) void KERNEL(
   const unsigned count = group < groups ? min(channels - first_channel, 4U) : 0;
 
   extern __shared__ float4 shared[];
-  filter += group * filter_group + first_channel * filter_channel;
+  filter.data += group * filter.group + first_channel * filter.channel;
   for (unsigned term = row; term < d.taps * h.taps * w.taps * summed; term += rows) {
-    const float* first = filter + term / summed * filter_tap + term % summed * filter_summed;
+    const float* first = filter.data + term / summed * filter.tap + term % summed * filter.summed;
     Quad weights;
-    for (int i = 0; i < 4; ++i) weights[i] = i < count ? first[i * filter_channel] : 0;
+    for (int i = 0; i < 4; ++i) weights[i] = i < count ? first[i * filter.channel] : 0;
     shared[(term << across) + slot] = kit::bit_cast<float4>(weights);
   }
   __syncthreads();
@@ -97,7 +106,7 @@ __global__ __launch_bounds__(threads) void KERNEL(
     uint32_t rest = min(first_pixel + p * rows, result_pixels - 1);
     windows[p] = {w.take_start(rest), h.take_start(rest), d.take_start(rest), rest};
   }
-  source += group * summed * source_channel;
+  source += group * summed * source_strides.channel;
   const float4* next_weights = shared + slot;
   Quad sums[pixels]{};
   for (int tap_d = 0; tap_d < d.taps; ++tap_d) {
@@ -110,13 +119,13 @@ __global__ __launch_bounds__(threads) void KERNEL(
           uint32_t pixel = 0;
           meets[p] = d.meets(windows[p].d, tap_d, pixel) & h.meets(windows[p].h, tap_h, pixel) &
                      w.meets(windows[p].w, tap_w, pixel);
-          seen[p] = source + windows[p].image * source_image + pixel * source_pixel;
+          seen[p] = source + windows[p].image * source_strides.image + pixel * source_strides.pixel;
         }
 #pragma unroll 1
         for (unsigned term = 0; term < summed; term += width) {
           kit::Packet<float, width> values[pixels];
           for (int p = 0; p < pixels; ++p) {
-            values[p] = kit::load<width>(seen[p] + term * source_channel, meets[p]);
+            values[p] = kit::load<width>(seen[p] + term * source_strides.channel, meets[p]);
           }
           for (int j = 0; j < width; ++j, next_weights += 1 << across) {
             const auto weights = kit::bit_cast<Quad>(*next_weights);
@@ -131,23 +140,25 @@ __global__ __launch_bounds__(threads) void KERNEL(
     }
   }
 
+  auto [result, addend, bias, alpha_pointer, beta_pointer, alpha, beta, activation] = epilogue;
   if (alpha_pointer != nullptr) alpha = *alpha_pointer;
   if (beta_pointer != nullptr) beta = *beta_pointer;
   const unsigned channel = group * channels + first_channel;
-  const unsigned image_pixels = results_w * results_h * results_d;
+  const unsigned image_pixels = w.results.value * h.results.value * d.results.value;
 #pragma unroll
   for (int p = 0; p < pixels; ++p) {
     const unsigned pixel = first_pixel + p * rows, image = windows[p].image;
     if (pixel >= result_pixels) break;
-    const int64_t at = image * result_image + (pixel - image * image_pixels) * result_pixel +
-                       channel * result_channel;
+    const int64_t at = image * result_strides.image +
+                       (pixel - image * image_pixels) * result_strides.pixel +
+                       channel * result_strides.channel;
     for (int i = 0; i < 4; ++i) {
       if (i >= count) continue;
       float value = alpha * sums[p][i];
-      if (beta != 0) value = fmaf(beta, addend[at + i * result_channel], value);
+      if (beta != 0) value = fmaf(beta, addend[at + i * result_strides.channel], value);
       if (bias != nullptr) value += bias[channel + i];
       sums[p][i] = activate(value, activation);
-      if (width == 1) result[at + i * result_channel] = sums[p][i];
+      if (width == 1) result[at + i * result_strides.channel] = sums[p][i];
     }
     if (width == 4) kit::store(result + at, sums[p]);
   }

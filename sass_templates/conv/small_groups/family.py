@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from generator.expand import (
-    Argument,
+    Arguments,
     Family,
     Kernel,
     Step,
@@ -23,7 +23,7 @@ from generator.expand import (
     select,
     u32,
 )
-from generator.expand.expression import expression
+from generator.expand.window import Strides
 
 from ...common.divisor import divisor
 from ...common.portable import CODES
@@ -58,25 +58,25 @@ class ConvSmallGroups(Family):
         shared_bytes = 16 * conv.taps * summed << across
         epilogue = epilogue_arguments()
         del epilogue["type_result"]
-        strides = {
-            "source_image": source.n, "source_channel": source.c, "source_pixel": source.w,
-            "result_image": result.n, "result_channel": result.c, "result_pixel": result.w,
-            "filter_group": conv.group_k * conv.filter_strides.n, "filter_channel": filter_channel,
-            "filter_summed": filter_summed, "filter_tap": conv.filter_strides.w,
-        }  # fmt: skip
-        arguments = {
-            **epilogue,
+        arguments: Arguments = {
+            "epilogue": epilogue,
             "source": ptr(conv.input if is_forward else conv.output_gradient),
-            "filter": ptr(conv.filter),
+            "source_strides": _strides(source),
+            "result_strides": _strides(result),
+            "filter": {
+                "data": ptr(conv.filter),
+                "group": i64(conv.group_k * conv.filter_strides.n),
+                "channel": i64(filter_channel),
+                "summed": i64(filter_summed),
+                "tap": i64(conv.filter_strides.w),
+            },
             "across": u32(across),
             "groups": u32(conv.groups),
             "summed": u32(summed),
             "channels": u32(channels),
             "result_pixels": u32(pixels),
-            **{name: i64(stride) for name, stride in strides.items()},
+            **{x.name: _axis(x, is_forward) for x in WINDOWS},
         }
-        for x in WINDOWS:
-            arguments |= _axis_arguments(x, is_forward)
         name = f"conv_small_groups_f32_{self.computes}_x{self.width}"
         context = {
             "THREADS": THREADS, "PIXELS": PIXELS, "WIDTH": self.width,
@@ -123,13 +123,17 @@ class ConvSmallGroups(Family):
         return [(CHANNELS_LAST & are_quads, "each group must be aligned vectors of 4 channels")]
 
 
-def _axis_arguments(x: Window, is_forward: bool) -> dict[str, Argument]:
+def _strides(strides: Strides) -> Arguments:
+    return {"image": i64(strides.n), "channel": i64(strides.c), "pixel": i64(strides.w)}
+
+
+def _axis(x: Window, is_forward: bool) -> Arguments:
     return {
-        **divisor(f"results_{x.name}", expression(x.outputs if is_forward else x.size)),
-        f"sources_{x.name}": i32(x.size if is_forward else x.outputs),
-        f"taps_{x.name}": i32(x.taps),
-        f"scale_{x.name}": i32(x.stride if is_forward else 1),
-        f"origin_{x.name}": i32(-x.pad if is_forward else x.pad),
-        f"step_{x.name}": i32(x.dilation if is_forward else -x.dilation),
-        **divisor(f"divisor_{x.name}", expression(1 if is_forward else x.stride)),
+        "results": divisor(x.outputs if is_forward else x.size),
+        "sources": i32(x.size if is_forward else x.outputs),
+        "taps": i32(x.taps),
+        "scale": i32(x.stride if is_forward else 1),
+        "origin": i32(-x.pad if is_forward else x.pad),
+        "step": i32(x.dilation if is_forward else -x.dilation),
+        "divisor": divisor(1 if is_forward else x.stride),
     }

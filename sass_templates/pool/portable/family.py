@@ -5,6 +5,7 @@ from typing import Literal
 
 from generator.expand import (
     Argument,
+    Arguments,
     Expr,
     Step,
     Value,
@@ -62,12 +63,12 @@ class Geometry:
         c, d, h, w = self.extents(of_output)
         return self.groups * c * d * h * w
 
-    def arguments(self, of_output: bool) -> dict[str, Argument]:
+    def arguments(self, of_output: bool) -> Arguments:
         """For a kernel whose threads each own a place in one tensor, and visit the other."""
         c, d, h, w = own = self.extents(of_output)
         visited = strides_of(self.images, *self.extents(not of_output))
         innermost = select(is_channels_last, c, select(is_batch_last, self.groups, 1))
-        arguments = {
+        arguments: dict[str, Argument | Arguments] = {
             "count": u64(self.threads(of_output)),
             "layout": u32(pool.layout),
             "images": u64(self.images),
@@ -75,7 +76,7 @@ class Geometry:
             "own_lane_step": u64(self.groups * strides_of(self.images, *own).n),
             "lane_step": u64(self.groups * visited.n),
             "image_step": u64(visited.n),
-            **divisor("innermost", innermost, 64),
+            "innermost": divisor(innermost, 64),
         }
         threads = (select(is_channels_last, 1, c), d, h, w)
         for axis, count, step in zip(self.axes, threads, visited[1:], strict=True):
@@ -84,8 +85,8 @@ class Geometry:
                 f"last_{axis.name}": u32(axis.pooled_size - 1),
                 f"window_{axis.name}": u32(axis.window),
                 f"pad_{axis.name}": u32(axis.pad),
-                **divisor(f"stride_{axis.name}", axis.stride, 64),
-                **divisor(f"threads_{axis.name}", count, 64),
+                f"stride_{axis.name}": divisor(axis.stride, 64),
+                f"threads_{axis.name}": divisor(count, 64),
                 f"step_{axis.name}": u64(step),
             }
         return arguments

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from generator.expand import (
+    Arguments,
     Expr,
     Knob,
     Step,
@@ -51,14 +52,14 @@ class PoolSliding(Pooling):
         count = define(
             "count", kernels.inputs // (pool.h * pool.w * self.packet) * strips * columns
         )
-        arguments = {
+        arguments: Arguments = {
             "input": ptr(pool.input),
             "output_gradient": ptr(pool.output_gradient),
             "result": ptr(pool.result),
             "count": u32(count),
-            **divisor("depth", kernels.depth // self.packet),
-            **divisor("columns", columns),
-            **divisor("strips", strips),
+            "depth": divisor(kernels.depth // self.packet),
+            "columns": divisor(columns),
+            "strips": divisor(strips),
             "rows": i32(rows),
             "first_row": i32(first_row),
             "end_row": i32(end_row),

@@ -32,7 +32,7 @@ class PoolWhole(Pooling):
                 "output_gradient": ptr(pool.output_gradient),
                 "result": ptr(pool.result),
                 "count": u32(count),
-                **divisor("depth", kernels.depth // self.packet),
+                "depth": divisor(kernels.depth // self.packet),
                 "pixels": u32(pixels),
                 "run_pixels": u32(run_pixels),
                 "mode": u32(pool.mode),

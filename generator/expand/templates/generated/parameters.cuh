@@ -1,5 +1,6 @@
 // The generator starts each CUDA C++ kernel with this, and ends it with assertions that use it.
 #include <type_traits>
+#include <utility>
 
 namespace warpwright_launch {
 
@@ -38,5 +39,49 @@ struct Parameters<void (*)(Parameter...)> {
     return index >= count || (accepted[index] & argument) != 0;
   }
 };
+
+// The rest is for KERNEL_PARAMETERS and KERNEL_ARGUMENTS.
+
+struct alignas(64) TensorMap {
+  char bytes[128];
+};
+
+struct Pointer {
+  template <class T>
+  __device__ operator T*() const {
+    return static_cast<T*>(const_cast<void*>(address));
+  }
+
+  const void* address;
+};
+
+template <int>
+struct Anything {
+  template <class T>
+  __device__ operator T() const;
+};
+
+template <class Struct, int... index>
+constexpr bool has_members(std::integer_sequence<int, index...>) {
+  return requires { Struct{Anything<index>{}...}; };
+}
+
+// A designated initialiser checks names, order and narrowing, but would leave a missing member 0.
+template <int count, class Make>
+struct Members {
+  template <class Struct>
+  __device__ __forceinline__ operator Struct() const {
+    static_assert(!has_members<Struct>(std::make_integer_sequence<int, count + 1>()),
+                  "the step passes no argument for a member of this struct");
+    return make(static_cast<Struct*>(nullptr));
+  }
+
+  Make make;
+};
+
+template <int count, class Make>
+__device__ Members<count, Make> members(Make make) {
+  return {make};
+}
 
 }  // namespace warpwright_launch
