@@ -20,7 +20,7 @@ Inputs make_inputs(const Problem& problem, const DeviceInfo& device);
 // The node for one of the schema's names, or of the device's.
 std::optional<NodeId> find_builtin(const Schema& schema, std::string_view name, Graph& graph);
 
-inline constexpr std::size_t max_arguments = 96;
+inline constexpr std::size_t max_arguments = 256;
 inline constexpr std::size_t max_tensor_maps = 8;
 inline constexpr std::size_t max_knob_settings = 65536;
 inline constexpr std::int64_t workspace_alignment = 256;
