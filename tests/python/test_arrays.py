@@ -157,8 +157,9 @@ def test_the_stub_names_what_the_module_has():
     def present(names):
         return {name for name in names if name[1] != "_"}
 
-    stub = declared(ast.parse(Path(_native.__file__).with_name("_native.pyi").read_text()).body)
-    assert set(stub) == present(dir(_native))
+    body = ast.parse(Path(_native.__file__).with_name("_native.pyi").read_text()).body
+    stub, constants = declared(body), {node.target.id for node in body if hasattr(node, "target")}
+    assert set(stub) | constants == present(dir(_native))
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef):
             assert set(declared(node.body)) == present(dir(getattr(_native, name)))
