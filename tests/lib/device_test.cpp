@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "lib/api/handle.hpp"
 #include "lib/shared_object.hpp"
 #include "lib/status.hpp"
 #include "tests/lib/fixture.hpp"
@@ -78,6 +79,44 @@ TEST_F(OnGpu, SplitProductsRunOnSeveralStreamsAtOnce) {
       EXPECT_TRUE(product.is_right());
       driver_->stream_destroy(stream);
     });
+  }
+}
+
+// The thread stays in the primary context.
+TEST_F(OnGpu, AStreamOfAGreenContextGetsPlansForItsSms) {
+  void* cuda = dlopen("libcuda.so.1", RTLD_NOW);
+#define WW_DRIVER_FUNCTION(name) find_symbol<decltype(&(name))>(cuda, #name)
+  const ww::Handle handle = create();
+  const std::int32_t all_sms = handle.current_device().sm_count;
+  CUdevResource whole{}, part{};
+  unsigned groups = 1;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  CUstream stream = nullptr;
+  ASSERT_EQ(WW_DRIVER_FUNCTION(cuDeviceGetDevResource)(0, &whole, CU_DEV_RESOURCE_TYPE_SM), 0);
+  for (const unsigned flags : {0U, unsigned{CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING}}) {
+    ASSERT_EQ(
+        WW_DRIVER_FUNCTION(cuDevSmResourceSplitByCount)(&part, &groups, &whole, nullptr, flags, 8),
+        0);
+    ASSERT_EQ(WW_DRIVER_FUNCTION(cuDevResourceGenerateDesc)(&description, &part, 1), 0);
+    ASSERT_EQ(
+        WW_DRIVER_FUNCTION(cuGreenCtxCreate)(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM),
+        0);
+    ASSERT_EQ(WW_DRIVER_FUNCTION(cuGreenCtxStreamCreate)(&stream, green, CU_STREAM_NON_BLOCKING, 0),
+              0);
+    EXPECT_EQ(handle.get()->device_of(stream).sm_count, part.sm.smCount);
+    for (ww_gemm_desc desc : {few_tiles_, f32_product(8, 256, 4096), f32_product(512, 512, 64)}) {
+      for (const ww_type compute : {WW_TYPE_F32, WW_TYPE_TF32}) {
+        desc.type_compute = compute;
+        const Product product(handle, desc);
+        handle.gemm(product.desc, product.args, stream);
+        handle.synchronize(stream);
+        EXPECT_TRUE(product.is_right());
+      }
+    }
+    EXPECT_EQ(handle.current_device().sm_count, all_sms);
+    driver_->stream_destroy(stream);
+    WW_DRIVER_FUNCTION(cuGreenCtxDestroy)(green);
   }
 }
 

@@ -192,29 +192,51 @@ TEST_F(Gemm, CublasOrderIsColumnMajor) {
   const ww::Handle handle = create();
   std::mt19937 random(1);
   const auto up_to = [&](int most) { return static_cast<int>(random() % (most + 1)); };
-  for (int trial = 0; trial < 40; ++trial) {
+  for (int trial = 0; trial < 120; ++trial) {
     const int m = up_to(6), n = up_to(6), k = up_to(6), batch = up_to(3), ta = up_to(2),
               tb = up_to(2);
     const int lda = (ta ? k : m) + up_to(2), ldb = (tb ? n : k) + up_to(2), ldc = m + up_to(2);
-    const int stride_a = 64 * up_to(1), stride = 64;
+    // A batch that runs downwards starts at the far end of its array.
+    const int stride_a = 64 * (up_to(2) - 1), stride_b = 64 * (up_to(2) - 1),
+              stride_c = 128 * up_to(1) - 64;
+    const auto start = [](int stride, int item = 0) {
+      return (stride < 0 ? 192 : 0) + item * stride;
+    };
     const auto alpha = static_cast<float>(up_to(2)), beta = static_cast<float>(up_to(2));
     std::vector<float> a(256), b(256), c(256);
     for (auto* values : {&a, &b, &c}) std::ranges::generate(*values, [&] { return up_to(9); });
     const ww::Buffer on_a(handle, a), on_b(handle, b), on_c(handle, c);
-    ww::check(ww_gemm_strided_batched_ex(handle.get(), ta, tb, m, n, k, &alpha, on_a.data(), 0, lda,
-                                         stride_a, on_b.data(), 0, ldb, stride, &beta, on_c.data(),
-                                         0, ldc, stride, batch, 68, -1));
+    const int compute_type = trial % 2 == 0 ? 68 : 0;  // CUBLAS_COMPUTE_32F, or CUDA_R_32F.
+    ww::check(ww_gemm_strided_batched_ex(
+        handle.get(), ta, tb, m, n, k, &alpha, on_a.data() + start(stride_a), 0, lda, stride_a,
+        on_b.data() + start(stride_b), 0, ldb, stride_b, &beta, on_c.data() + start(stride_c), 0,
+        ldc, stride_c, batch, compute_type, -1));
     for (int index = 0; index < batch * m * n; ++index) {
       const int item = index / (m * n), i = index % m, j = index / m % n;
-      float& result = c[item * stride + i + j * ldc];
+      float& result = c[start(stride_c, item) + i + j * ldc];
       result *= beta;
       for (int t = 0; t < k; ++t) {
-        result += alpha * a[item * stride_a + (ta ? t + i * lda : i + t * lda)] *
-                  b[item * stride + (tb ? j + t * ldb : t + j * ldb)];
+        result += alpha * a[start(stride_a, item) + (ta ? t + i * lda : i + t * lda)] *
+                  b[start(stride_b, item) + (tb ? j + t * ldb : t + j * ldb)];
       }
     }
     ASSERT_EQ(on_c.to_host(), c) << "trial " << trial;
   }
+}
+
+// The toy library has no tf32, so only an f32 product runs.
+TEST_F(Gemm, CublasOrderObeysTheTf32Override) {
+  const ww::Handle handle = create();
+  const ww::Buffer<float> values(handle, std::vector<float>{2, 3});
+  const float one = 1;
+  const auto with_fast_tf32 = [&] {
+    return ww_gemm_ex(handle.get(), 0, 0, 1, 1, 1, &one, values.data(), 0, 1, values.data(), 0, 1,
+                      &one, values.data() + 1, 0, 1, 77, 0);
+  };
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);
+  EXPECT_EQ(with_fast_tf32(), WW_SUCCESS);
+  unsetenv("NVIDIA_TF32_OVERRIDE");
+  EXPECT_EQ(with_fast_tf32(), WW_ERROR_UNSUPPORTED);
 }
 
 TEST_F(Gemm, CublasOrderHasPointerModesAndItsOwnNames) {

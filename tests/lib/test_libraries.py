@@ -47,7 +47,7 @@ def test_only_the_system_s_libraries_are_needed(build_folder, library):
 
 def test_the_header_is_strict_c99():
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
-    output_of("cc", *flags, "-fsyntax-only", "-xc", INCLUDE / "warpwright/warpwright.h")
+    output_of("cc", *flags, "-fsyntax-only", "-xc", INCLUDE / "warpwright/operation.h")
 
 
 @pytest.fixture(scope="module")

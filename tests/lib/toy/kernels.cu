@@ -48,3 +48,14 @@ extern "C" __global__ void toy_reduce(float* d, const float* partials, const flo
 
 // Computes nothing; tests look at how it is launched.
 extern "C" __global__ void toy_mapped(const __grid_constant__ CUtensorMap, int, void*, void*) {}
+
+// A block for each row: y = factor * x + shift, and its sum if that is wanted.
+extern "C" __global__ void toy_scale(const float* x, float* y, float* sums, int columns, int x_row,
+                                     int y_row, float factor, long long shift) {
+  float sum = 0;
+#pragma unroll 1
+  for (int j = 0; j < columns; ++j) {
+    sum += y[blockIdx.x * y_row + j] = factor * x[blockIdx.x * x_row + j] + static_cast<int>(shift);
+  }
+  if (sums != nullptr) sums[blockIdx.x] = sum;
+}
