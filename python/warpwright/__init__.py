@@ -1,4 +1,4 @@
-"""Fast matrix products, convolution, pooling and fused expressions on NVIDIA GPUs.
+"""Fast matrix products, convolution, pooling, attention and fused expressions on NVIDIA GPUs.
 
 The functions work on PyTorch, CuPy and JAX arrays where they lie, and on NumPy arrays with
 WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
@@ -6,6 +6,7 @@ WARPWRIGHT_DEVICE=emulator. See also warpwright.torch and warpwright.nervana.
 
 from . import _native
 from ._array import Array, empty, synchronize, to_device
+from ._attention import attention, attention_gradient
 from ._catalogs import load_tuning
 from ._compile import CompileError, compile
 from ._fusion import evaluate
@@ -18,7 +19,8 @@ from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, poo
 __version__ = _native.version()
 
 __all__ = [
-    "Array", "CompileError", "Kernel", "Module", "Operation", "compile", "conv",
-    "conv_filter_gradient", "conv_input_gradient", "empty", "evaluate", "linear", "load_tuning",
-    "matmul", "operation", "pool", "pool_gradient", "synchronize", "to_device", "tune",
+    "Array", "CompileError", "Kernel", "Module", "Operation", "attention", "attention_gradient",
+    "compile", "conv", "conv_filter_gradient", "conv_input_gradient", "empty", "evaluate", "linear",
+    "load_tuning", "matmul", "operation", "pool", "pool_gradient", "synchronize", "to_device",
+    "tune",
 ]  # fmt: skip

@@ -11,7 +11,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 INCLUDE = ROOT / "lib/include"
-HEADER = "#include <warpwright/operation.h>\n#include <warpwright/tensor.h>\n"
+HEADER = "".join(
+    f"#include <warpwright/{name}.h>\n" for name in ("attention", "operation", "tensor")
+)
 
 
 def output_of(*command, stdin=None):
@@ -35,7 +37,7 @@ def c_declarations(_):
             first, *others = " ".join(declaration.split()).split(", ")
             kind, first = first.rsplit(" ", 1)
             for field in (first, *others):
-                offset = f"offsetof({struct}, {field.split('[')[0]})"
+                offset = f"offsetof({struct}, {field.split('[')[0].lstrip('*')})"
                 facts.append((f"field {struct} {kind} {field} at", offset))
     prints = "".join(f'printf("{fact} %d\\n", (int){value});' for fact, value in facts)
     with tempfile.TemporaryDirectory() as folder:

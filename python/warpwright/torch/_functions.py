@@ -15,7 +15,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """As torch.matmul."""
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError(f"a has {a.ndim} axes and b has {b.ndim}, but each needs at least one")
-    a, b = _autocast(a), _autocast(b)
+    a, b = autocast(a), autocast(b)
     result = _ops.matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
     result = result.squeeze(-2) if a.ndim == 1 else result
     return result.squeeze(-1) if b.ndim == 1 else result
@@ -27,7 +27,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return linear(x, weight).add_(bias)  # In place, so that it cannot widen the result.
     if weight.ndim == 1:
         return matmul(x, weight)
-    return _ops.linear(_autocast(x), _autocast(weight), _autocast(bias))
+    return _ops.linear(autocast(x), autocast(weight), autocast(bias))
 
 
 def conv(
@@ -45,7 +45,7 @@ def conv(
     if isinstance(padding, str):
         x, padding = _named_padding(padding, x, weight, stride, dilation)
     geometry = _geometry(x, weight, stride, padding, dilation)
-    tensors = _autocast(x), _autocast(weight), _autocast(bias)
+    tensors = autocast(x), autocast(weight), autocast(bias)
     return _ops.conv(*tensors, *geometry, groups, _is_channels_last(x) or _is_channels_last(weight))
 
 
@@ -70,7 +70,7 @@ def conv_transpose(
             raise ValueError(f"output_padding is {output_padding}, but must be below the stride")
         span = dilations[axis] * (weight.shape[2 + axis] - 1) + 1
         shape.append((x.shape[2 + axis] - 1) * strides[axis] - 2 * pads[axis] + span + extra)
-    tensors = _autocast(x), _autocast(weight), _autocast(bias)
+    tensors = autocast(x), autocast(weight), autocast(bias)
     channels_last = _is_channels_last(x) or _is_channels_last(weight)
     return _ops.conv_input_gradient(*tensors, shape, *geometry, groups, channels_last)
 
@@ -89,7 +89,7 @@ def pool(
     return _ops.pool(x, extents, strides, pads, mode, _is_channels_last(x))
 
 
-def _autocast(tensor: Tensor | None) -> Tensor:
+def autocast(tensor: Tensor | None) -> Tensor:
     if tensor is None or tensor.is_meta or not torch.is_autocast_enabled(tensor.device.type):
         return tensor
     eligible = tensor.is_floating_point() and tensor.dtype != torch.float64

@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-_LIBRARY = torch.library.Library("warpwright", "DEF")
+LIBRARY = torch.library.Library("warpwright", "DEF")
+
+
+def refuse_forward_mode(name: str) -> None:
+    """PyTorch would take a custom operator's tangent to be zero, without a word."""
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(f"warpwright::{name} has no forward-mode derivative")
 
 
 def define(
@@ -23,18 +29,16 @@ def define(
     differentiate(gradient, needed, ...) gives the gradients of the leading arguments.
     The first two arguments of a product are its factors.
     """
-    name = _LIBRARY.define(f"{schema} -> Tensor")
+    name = LIBRARY.define(f"{schema} -> Tensor")
 
     def run(*arguments: Any) -> Tensor:
-        # PyTorch would take a custom operator's tangent to be zero, without a word.
-        if forward_ad._current_level >= 0:
-            raise NotImplementedError(f"warpwright::{name} has no forward-mode derivative")
+        refuse_forward_mode(name)
         result = allocate(*arguments)
         compute(result, *arguments)
         return result
 
-    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"warpwright::{name}", allocate, lib=_LIBRARY)
+    LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"warpwright::{name}", allocate, lib=LIBRARY)
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         saved = [each if isinstance(each, Tensor) else None for each in inputs]
@@ -55,5 +59,5 @@ def define(
         return (*gradients, *[None] * (len(arguments) - len(gradients)))
 
     torch.library.register_autograd(
-        f"warpwright::{name}", backward, setup_context=remember, lib=_LIBRARY
+        f"warpwright::{name}", backward, setup_context=remember, lib=LIBRARY
     )
