@@ -13,8 +13,13 @@ RESULTS = Path(__file__).parent / "results"
 TYPES = {
     "gemm": ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"],
     "conv": ["f32", "f32_transforms", "f16"],
+    "attention": ["bf16"],
 }
-SHAPES = {"gemm": "{op} {m}×{n}×{k}", "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}"}
+SHAPES = {
+    "gemm": "{op} {m}×{n}×{k}",
+    "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}",
+    "attention": "batch {batch}, {heads} heads of {head_dim}, {q_len}×{kv_len}, causal {causal}",
+}
 
 
 @dataclass
@@ -39,11 +44,17 @@ def read_suites(operation: str) -> list[Suite]:
             for row in csv.DictReader(file):
                 if not row["peer_us"]:
                     continue
-                rows[row["suite"]].append(row)
+                is_by_pass = row["suite"] == "attention"
+                rows[row["suite"] + (f", {row['pass']}" if is_by_pass else "")].append(row)
                 if row["suite"] == "convnets" and row["c"] == "3":
                     rows["convnets, first layers"].append(row)
         suites += [Suite(operation, name, dtype, rows[name]) for name in sorted(rows)]
     return suites
+
+
+def figures(ratios: list[float]) -> list[str]:
+    """The geometric mean and the worst."""
+    return [f"{geometric_mean(ratios):.2f}", f"{min(ratios):.2f}"] if ratios else ["-", "-"]
 
 
 def table(suites: list[Suite]) -> str:
@@ -54,11 +65,10 @@ def table(suites: list[Suite]) -> str:
     ]
     for suite in suites:
         tuned, untuned = suite.ratios(), suite.ratios("peer_default_us", "untuned_us")
-        figures = (geometric_mean(tuned), min(tuned), geometric_mean(untuned), min(untuned))
         worst = SHAPES[suite.operation].format_map(suite.rows[tuned.index(min(tuned))])
         chained = suite.ratios("peer_chained_us", "ours_chained_us")
-        cells = [suite.dtype, suite.name, str(len(tuned)), *map("{:.2f}".format, figures)]
-        cells += [f"{geometric_mean(chained):.2f}" if chained else "-", worst]
+        cells = [suite.dtype, suite.name, str(len(tuned)), *figures(tuned), *figures(untuned)]
+        cells += [figures(chained)[0], worst]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -99,10 +109,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     options = parser.parse_args()
-    products, convolutions = map(read_suites, TYPES)
-    print(table(products), table(convolutions), sep="\n\n")
+    operations = [suites for suites in map(read_suites, TYPES) if suites]
+    print(*map(table, operations), sep="\n\n")
     if options.chart:
-        options.chart.write_text(chart(products + convolutions))
+        options.chart.write_text(chart([suite for suites in operations for suite in suites]))
 
 
 if __name__ == "__main__":
