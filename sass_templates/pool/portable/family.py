@@ -80,14 +80,14 @@ class Geometry:
         }
         threads = (select(is_channels_last, 1, c), d, h, w)
         for axis, count, step in zip(self.axes, threads, visited[1:], strict=True):
-            arguments |= {
-                f"size_{axis.name}": u32(axis.size),
-                f"last_{axis.name}": u32(axis.pooled_size - 1),
-                f"window_{axis.name}": u32(axis.window),
-                f"pad_{axis.name}": u32(axis.pad),
-                f"stride_{axis.name}": divisor(axis.stride, 64),
-                f"threads_{axis.name}": divisor(count, 64),
-                f"step_{axis.name}": u64(step),
+            arguments[axis.name] = {
+                "size": u32(axis.size),
+                "last_window": u32(axis.pooled_size - 1),
+                "window": u32(axis.window),
+                "pad": u32(axis.pad),
+                "stride": divisor(axis.stride, 64),
+                "threads": divisor(count, 64),
+                "step": u64(step),
             }
         return arguments
 
@@ -130,7 +130,7 @@ class PoolPortable(Pooling):
                     **{tensor: ptr(pointer) for tensor, pointer in tensors.items()},
                     "result": ptr(pool.result),
                     "mode": u32(pool.mode),
-                    **geometry.arguments(of_output),
+                    "geometry": geometry.arguments(of_output),
                 },
             )
 

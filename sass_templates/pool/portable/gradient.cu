@@ -16,7 +16,7 @@ __device__ void for_each_window(const Geometry& geometry, const LastWindow (&las
   if constexpr (A == 4) {
     visit(place, area);
   } else {
-    const Axis& axis = geometry.axes[A];
+    const Axis& axis = geometry.axis(A);
     auto [index, distance] = last[A];
 #pragma unroll 1
     for (; index >= 0 && distance < axis.window; --index, distance += axis.stride.value) {
@@ -26,32 +26,39 @@ __device__ void for_each_window(const Geometry& geometry, const LastWindow (&las
   }
 }
 
-__global__ void __launch_bounds__(THREADS, 3)
-    KERNEL(const Element* input, const Element* output_gradient, const uint32_t* summaries,
-           Element* result, unsigned mode, GEOMETRY_PARAMETERS) {
-  const Geometry geometry GEOMETRY;
-  if (thread_index() >= count) return;
+struct Arguments {
+  const Element *input, *output_gradient;
+  const uint32_t* summaries;
+  Element* result;
+  unsigned mode;
+  Geometry geometry;
+};
+
+__global__ void __launch_bounds__(THREADS, 3) KERNEL(KERNEL_PARAMETERS) {
+  const Arguments a = KERNEL_ARGUMENTS;
+  const Geometry& geometry = a.geometry;
+  if (thread_index() >= geometry.count) return;
   const Thread thread(geometry);
   LastWindow last[4];
   for (int i = 0; i < 4; ++i) {
-    const Axis& axis = geometry.axes[i];
+    const Axis& axis = geometry.axis(i);
     const uint32_t padded = thread.at[i] + axis.pad;
     const uint32_t index = min(uint32_t(axis.stride.divide(padded).quotient), axis.last_window);
     last[i] = {int(index), padded - index * axis.stride.value};
   }
 
   Lanes total{};
-  pool::with_mode<float, LANES>(mode, [&]<class Part>(Part) {
+  pool::with_mode<float, LANES>(a.mode, [&]<class Part>(Part) {
     Lanes values{};
     if (std::is_same_v<Part, pool::L2<float, LANES>>) {
-      values = kit::widen(thread.load(input, thread.own, own_lane_step));
+      values = kit::widen(thread.load(a.input, thread.own, geometry.own_lane_step));
     }
-    for_each_window<0>(geometry, last, mode, thread.origin, 1, [&](uint64_t place, float area) {
-      const Lanes gradient = kit::widen(thread.load(output_gradient, place, lane_step));
+    for_each_window<0>(geometry, last, a.mode, thread.origin, 1, [&](uint64_t place, float area) {
+      const Lanes gradient = kit::widen(thread.load(a.output_gradient, place, geometry.lane_step));
       const auto summary = kit::bit_cast<typename Part::Summary>(
-          thread.load(summaries, place, lane_step, Part::has_summary));
+          thread.load(a.summaries, place, geometry.lane_step, Part::has_summary));
       Part::add_share(total, summary, gradient, __frcp_rn(area), values, thread.own);
     });
   });
-  thread.store(result, own_lane_step, kit::narrow<Element>(total));
+  thread.store(a.result, geometry.own_lane_step, kit::narrow<Element>(total));
 }

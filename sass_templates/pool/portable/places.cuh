@@ -36,35 +36,17 @@ struct Axis {
 };
 
 struct Geometry {
+  __device__ const Axis& axis(int index) const {
+    return index == 0 ? c : index == 1 ? d : index == 2 ? h : w;
+  }
+
   uint64_t count;  // Of threads.
   unsigned layout;
   uint64_t images, groups;
   uint64_t own_lane_step, lane_step, image_step;
   Divisor innermost;
-  Axis axes[4];  // c, d, h, w.
+  Axis c, d, h, w;
 };
-
-// A step passes only numbers, so these list a Geometry as parameters and put it together again.
-#define AXIS_PARAMETERS(x)                                                      \
-  unsigned size_##x, unsigned last_##x, unsigned window_##x, unsigned pad_##x,  \
-      unsigned stride_##x, uint64_t stride_##x##_inverse, unsigned threads_##x, \
-      uint64_t threads_##x##_inverse, uint64_t step_##x
-#define AXIS(x)                                                                  \
-  {                                                                              \
-    size_##x, last_##x, window_##x, pad_##x, {stride_##x, stride_##x##_inverse}, \
-        {threads_##x, threads_##x##_inverse}, step_##x                           \
-  }
-#define GEOMETRY_PARAMETERS                                                                    \
-  uint64_t count, unsigned layout, uint64_t images, uint64_t groups, uint64_t own_lane_step,   \
-      uint64_t lane_step, uint64_t image_step, unsigned innermost, uint64_t innermost_inverse, \
-      AXIS_PARAMETERS(c), AXIS_PARAMETERS(d), AXIS_PARAMETERS(h), AXIS_PARAMETERS(w)
-#define GEOMETRY                                                         \
-  {                                                                      \
-    count, layout, images, groups, own_lane_step, lane_step, image_step, \
-        {innermost, innermost_inverse}, {                                \
-      AXIS(c), AXIS(d), AXIS(h), AXIS(w)                                 \
-    }                                                                    \
-  }
 
 __device__ inline uint64_t thread_index() { return uint64_t{blockIdx.x} * THREADS + threadIdx.x; }
 
@@ -77,7 +59,7 @@ class Thread {
     const uint32_t innermost = geometry.innermost.take_from(image);
     own = thread_index();
     if (geometry.layout == batch_last) own += image * (geometry.images - geometry.groups);
-    for (int axis = 3; axis >= 0; --axis) at[axis] = geometry.axes[axis].threads.take_from(image);
+    for (int axis = 3; axis >= 0; --axis) at[axis] = geometry.axis(axis).threads.take_from(image);
     if (geometry.layout == channels_last) at[0] = innermost;
     if (geometry.layout == batch_last) image = innermost;
     origin = image * geometry.image_step;

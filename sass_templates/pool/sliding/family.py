@@ -37,6 +37,10 @@ _STEP_INSTRUCTIONS = {1: (50, 530), 2: (75, 580)}
 _BLOCKS_PER_SM = {1: (8, 3), 2: (8, 4)}
 
 
+def _axis_arguments(axis: Axis) -> Arguments:
+    return {"size": i32(axis.size), "windows": i32(axis.pooled_size), "pad": i32(axis.pad)}
+
+
 @dataclass(frozen=True)
 class PoolSliding(Pooling):
     stride: Literal[1, 2]
@@ -64,12 +68,8 @@ class PoolSliding(Pooling):
             "first_row": i32(first_row),
             "end_row": i32(end_row),
             "first_column": i32(first_column),
-            "h": i32(pool.h),
-            "p": i32(pool.p),
-            "pad_h": i32(pool.pad_h),
-            "w": i32(pool.w),
-            "q": i32(pool.q),
-            "pad_w": i32(pool.pad_w),
+            "down": _axis_arguments(H),
+            "across": _axis_arguments(W),
             "mode": u32(pool.mode),
         }
         return Variant(

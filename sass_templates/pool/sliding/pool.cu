@@ -206,32 +206,40 @@ struct Task {
   unsigned mode;
 };
 
-// From the fastest, threads run along a pixel's packets, the columns, the strips and the images.
-__global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    KERNEL(const Element* input, const Element* output_gradient, Element* result, unsigned count,
-           unsigned depth, unsigned depth_inverse, unsigned columns, unsigned columns_inverse,
-           unsigned strips, unsigned strips_inverse, int rows, int first_row, int end_row,
-           int first_column, int h, int p, int pad_h, int w, int q, int pad_w, unsigned mode) {
-  using Divisor = kit::Divisor<uint32_t>;
+struct Arguments {
+  const Element *input, *output_gradient;
+  Element* result;
+  unsigned count;
+  // From the fastest, threads run along a pixel's packets, the columns, the strips and the images.
+  kit::Divisor<uint32_t> depth, columns, strips;
+  int rows, first_row, end_row, first_column;
+  Axis down, across;
+  unsigned mode;
+};
+
+__global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(KERNEL_PARAMETERS) {
+  const Arguments a = KERNEL_ARGUMENTS;
   uint32_t index = blockIdx.x * THREADS + threadIdx.x;
-  if (index >= count) return;
-  const uint32_t packet = Divisor{depth, depth_inverse}.take_from(index);
-  const int column = first_column + Divisor{columns, columns_inverse}.take_from(index);
-  const int top = first_row + Divisor{strips, strips_inverse}.take_from(index) * rows;
-  const auto image = [&]<class T>(T* tensor, int height, int width) {
-    return Image<T>{tensor, index * height * width * depth + packet, width * depth, depth};
+  if (index >= a.count) return;
+  const uint32_t packet = a.depth.take_from(index);
+  const int column = a.first_column + a.columns.take_from(index);
+  const int top = a.first_row + a.strips.take_from(index) * a.rows;
+  const auto image = [&]<class T>(T* tensor, bool is_pooled) {
+    const uint32_t height = is_pooled ? a.down.windows : a.down.size;
+    const uint32_t row_packets = (is_pooled ? a.across.windows : a.across.size) * a.depth.value;
+    return Image<T>{tensor, index * height * row_packets + packet, row_packets, a.depth.value};
   };
   const Task task{
-      .input = image(input, h, w),
-      .output_gradient = image(output_gradient, p, q),
-      .result = IS_FORWARD ? image(result, p, q) : image(result, h, w),
-      .down = {h, p, pad_h},
-      .across = {w, q, pad_w},
+      .input = image(a.input, false),
+      .output_gradient = image(a.output_gradient, true),
+      .result = image(a.result, IS_FORWARD),
+      .down = a.down,
+      .across = a.across,
       .column = column,
       .top = top,
-      .bottom = min(top + rows, end_row),
-      .rows = rows,
-      .mode = mode,
+      .bottom = min(top + a.rows, a.end_row),
+      .rows = a.rows,
+      .mode = a.mode,
   };
 
   const auto run = [&]<class Part>(Part) {
@@ -241,6 +249,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
       task.gradient<Part>();
     }
   };
-  if (mode == pool::max_mode) return run(pool::Max<Element, Values::size>());
+  if (a.mode == pool::max_mode) return run(pool::Max<Element, Values::size>());
   run(pool::Average<Element, Values::size>());
 }
