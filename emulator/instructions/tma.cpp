@@ -192,24 +192,25 @@ Place defined_source(Accessor& reader, uint32_t shared, uint32_t bytes) {
       fmt::format("uninitialized data at shared address {:#x} is stored to global memory", shared)};
 }
 
-void add_elements(const TensorMap& map, Place sums, Place terms, uint32_t bytes) {
+void add_elements(TensorMap::Element element, uint32_t element_bytes, Place sums, Place terms,
+                  uint32_t bytes) {
   using enum TensorMap::Element;
   if (!sums.is_defined(bytes)) throw Fault{"a reduction updates uninitialized memory"};
-  const Format format = map.element == f16    ? emulator::f16
-                        : map.element == bf16 ? emulator::bf16
-                                              : emulator::f32;
-  for (uint32_t byte = 0; byte < bytes; byte += map.element_bytes) {
+  const Format format = element == f16    ? emulator::f16
+                        : element == bf16 ? emulator::bf16
+                                          : emulator::f32;
+  for (uint32_t byte = 0; byte < bytes; byte += element_bytes) {
     uint64_t sum = 0, term = 0;
-    std::memcpy(&sum, sums.data + byte, map.element_bytes);
-    std::memcpy(&term, terms.data + byte, map.element_bytes);
-    if (map.element <= signed_integer) {
+    std::memcpy(&sum, sums.data + byte, element_bytes);
+    std::memcpy(&term, terms.data + byte, element_bytes);
+    if (element <= signed_integer) {
       sum += term;
-    } else if (map.element == f64) {
+    } else if (element == f64) {
       sum = bits_of(as_double(sum) + as_double(term));
     } else {
       sum = encode(fused(decode(sum, format), 1, decode(term, format)), format);
     }
-    std::memcpy(sums.data + byte, &sum, map.element_bytes);
+    std::memcpy(sums.data + byte, &sum, element_bytes);
   }
 }
 
@@ -228,8 +229,9 @@ Handler store_box(Decoder& decoder) {
       if (inside == 0) return;
       // An H100 stores whole granules, also into the padding after a row's last element.
       const Place source = defined_source(reader, shared, granule);
-      if (adds) return add_elements(box.map, writer.global(address, granule), source, granule);
-      writer.global(address, granule).copy_from(source, granule);
+      const Place target = writer.global(address, granule);
+      if (!adds) return target.copy_from(source, granule);
+      add_elements(box.map.element, box.map.element_bytes, target, source, granule);
     });
   };
 }
@@ -262,6 +264,23 @@ Handler copy_bulk(Decoder& decoder) {
   };
 }
 
+// UBLKRED.G.S.ADD.F32.RN [target], [source], granules
+Handler add_bulk(Decoder& decoder) {
+  for (const char* modifier : {"G", "S", "ADD", "F32", "RN"}) decoder.require({modifier});
+  const Slot to = take_run(decoder), from = take_run(decoder);
+  const Source size = decoder.integer();
+  ignore_policy(decoder);
+  return [=](Step& step) {
+    const uint32_t bytes = (step.scalar(size) & 0xffff) * granule;
+    require_aligned(element(step, to, 0), granule);
+    require_aligned(element(step, from, 0), granule);
+    Accessor reader = store_reader(step);
+    add_elements(TensorMap::Element::f32, sizeof(float),
+                 Accessor(step, true).global(step.wide_scalar(to), bytes),
+                 defined_source(reader, element(step, from, 0), bytes), bytes);
+  };
+}
+
 // cp.async.bulk.commit_group: its scoreboard stands for the stores since the last one.
 Handler commit_stores(Decoder& /*decoder*/) {
   return [](Step& step) {
@@ -282,14 +301,9 @@ Handler prefetch(Decoder& decoder) {
 }  // namespace
 
 Opcodes tma_opcodes() {
-  return {{"UTMALDG", load_box},
-          {"UTMASTG", store_box},
-          {"UTMAREDG", store_box},
-          {"UBLKCP", copy_bulk},
-          {"UTMACMDFLUSH", commit_stores},
-          {"UTMACCTL", prefetch},
-          {"UTMAPF", prefetch},
-          {"UBLKPF", prefetch}};
+  return {{"UTMALDG", load_box},  {"UTMASTG", store_box}, {"UTMAREDG", store_box},
+          {"UBLKCP", copy_bulk},  {"UBLKRED", add_bulk},  {"UTMACMDFLUSH", commit_stores},
+          {"UTMACCTL", prefetch}, {"UTMAPF", prefetch},   {"UBLKPF", prefetch}};
 }
 
 }  // namespace warpwright::emulator

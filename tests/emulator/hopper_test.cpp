@@ -99,6 +99,12 @@ TEST_F(Hopper, StoresAndReductionsFillTheLastSixteenBytesOfARow) {
   });
 }
 
+TEST_F(Hopper, BulkReductionsAddFloats) {
+  const CUdeviceptr sums = session.upload(std::vector<float>(68, 3));
+  run("hopper.add_bulk", {.block = {64, 1, 1}}, {sums});
+  expect<float>(sums, 68, [](int i) { return i < 64 ? 3 + static_cast<float>(i) / 2 : 3; });
+}
+
 TEST_F(Hopper, BlocksOfAClusterShareMemory) {
   expect<int>(exchange(Mistake::none), 4 * 128, [](int i) {
     const int block = i / 128, message = i % 128 < 64 ? 1 - block % 2 : 0;

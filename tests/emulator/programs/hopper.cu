@@ -120,6 +120,19 @@ extern "C" __global__ void store_box(const __grid_constant__ CUtensorMap map, in
   static_cast<volatile uint32_t*>(tile)[threadIdx.x] = 0;
 }
 
+// Adds half of its index to each of 64 floats.
+extern "C" __global__ void add_bulk(float* sums) {
+  __shared__ __align__(16) float terms[64];
+  terms[threadIdx.x] = 0.5f * threadIdx.x;
+  fence_proxy();
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  PTX("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 256;" ::"l"(sums),
+      "r"(shared(terms))
+      : "memory");
+  finish_stores();
+}
+
 // In a cluster of two, each block fetches half of 64 words for both. Then each sends the other its
 // rank by st.async, reads the other's copy, and writes its own copy out with a bulk store.
 extern "C" __global__ void __cluster_dims__(2, 1, 1)
