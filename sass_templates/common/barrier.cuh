@@ -72,9 +72,9 @@ __device__ inline void publish_barriers() {
 // Kept apart from the ring's stages, whose alignment would waste shared memory.
 template <int Stages>
 struct RingBarriers {
-  __device__ void initialize(int reading_warps) {
+  __device__ void initialize(int reading_warps, int writing_warps = 1) {
     for (int stage = 0; stage < Stages; ++stage) {
-      full[stage].initialize(1);
+      full[stage].initialize(writing_warps);
       empty[stage].initialize(reading_warps);
     }
   }
@@ -102,6 +102,21 @@ class Ring {
     advance();
     return claim;
   }
+
+  // Warps that fill a stage with their own stores wait with this until it is free.
+  __device__ Stage& reserve() {
+    barriers_.empty[index_].wait(parity_ ^ 1);
+    return stages_[index_];
+  }
+
+  // All their lanes call this after the stores. The next stage becomes the current one.
+  __device__ void publish() {
+    __syncwarp();
+    if (elect_one()) barriers_.full[index_].arrive();
+    advance();
+  }
+
+  __device__ uint32_t index() const { return index_; }
 
   // A reader waits until its current stage is full.
   __device__ Stage& acquire() {

@@ -30,6 +30,45 @@ struct alignas(1024) SharedTile {
   T panels[panel_count][Rows][panel_columns];
 };
 
+namespace detail {
+
+// What a lane names to ldmatrix or stmatrix, for 16 rows and 16 columns.
+template <class T, int Rows, int Columns>
+__device__ uint32_t matrix_address(SharedTile<T, Rows, Columns>& tile, int first_row, int column) {
+  const uint32_t lane = lane_index(), place = lane % 16 * 128 + (lane / 16 ^ lane % 8) * 16;
+  return (shared_address(tile.panels[column / 64][first_row]) + place) ^ column % 64 * 2;
+}
+
+}  // namespace detail
+
+// A warp's 16 rows of a tile, from a multiple of 8 on, to or from registers. All lanes call these.
+template <class T, int Rows, int Columns>
+__device__ Operand<T, Columns> load_operand(SharedTile<T, Rows, Columns>& tile, int first_row) {
+  Operand<T, Columns> operand;
+#pragma unroll
+  for (int column = 0; column < Columns; column += 16) {
+    uint32_t* words = operand.words + column / 4;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(detail::matrix_address(tile, first_row, column))
+                 : "memory");
+  }
+  return operand;
+}
+
+template <class T, int Rows, int Columns>
+__device__ void store_operand(SharedTile<T, Rows, Columns>& tile, int first_row,
+                              const Operand<T, Columns>& operand) {
+#pragma unroll
+  for (int column = 0; column < Columns; column += 16) {
+    const uint32_t unit = detail::matrix_address(tile, first_row, column);
+    const uint32_t* words = operand.words + column / 4;
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(unit),
+                 "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+  }
+}
+
 // Where a tile starts in a map of four dimensions. The columns start at 0.
 struct Corner {
   int row, matrix, batch;
@@ -60,6 +99,41 @@ __device__ void prefetch_tile(const TensorMap* map, Corner corner) {
                  "r"(panel * Tile::panel_columns), "r"(corner.row), "r"(corner.matrix),
                  "r"(corner.batch));
   }
+}
+
+// One thread calls each of the following. They copy a whole object, whose size and both of whose
+// addresses are multiples of 16 bytes.
+template <class T>
+__device__ void load_bulk(T& to, const T* from, Barrier& full) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(&to)),
+      "l"(__cvta_generic_to_global(from)), "n"(sizeof(T)), "r"(full.address())
+      : "memory");
+}
+
+template <class T>
+__device__ void store_bulk(T* to, const T& from) {
+  asm volatile(
+      "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
+      "cp.async.bulk.commit_group;" ::"l"(__cvta_generic_to_global(to)),
+      "r"(shared_address(&from)), "n"(sizeof(T))
+      : "memory");
+}
+
+// The object consists of floats, and L2 adds them to those in global memory.
+template <class T>
+__device__ void add_bulk(T* to, const T& from) {
+  asm volatile(
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
+      "cp.async.bulk.commit_group;" ::"l"(__cvta_generic_to_global(to)),
+      "r"(shared_address(&from)), "n"(sizeof(T))
+      : "memory");
+}
+
+// Waits until the thread's stores and additions are complete.
+__device__ inline void wait_for_bulk_writes() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
 }
 
 }  // namespace kit
