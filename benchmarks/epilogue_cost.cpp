@@ -12,6 +12,7 @@
 #include "harness/device/rig.hpp"
 #include "harness/shapes/shape_file.hpp"
 #include "harness/verify/verifier.hpp"
+#include "lib/operations/gemm.hpp"
 #include "support/error.hpp"
 
 namespace warpwright::harness {
@@ -51,8 +52,9 @@ int main(int count, char** words) {
   using namespace warpwright;
   try {
     if (count < 2) throw Error(Failure::bad_input, "usage: epilogue_cost SHAPES [TYPE]");
-    harness::measure(harness::read_shapes(
-        words[1], {{"dtype", count > 2 ? words[2] : "f16"}, {"data", "normal"}}));
+    harness::measure(
+        harness::read_shapes(words[1], runtime::gemm_schema(),
+                             {{"dtype", count > 2 ? words[2] : "f16"}, {"data", "normal"}}));
     return 0;
   } catch (const Error& error) {
     fmt::print(stderr, "{}\n", error.what());

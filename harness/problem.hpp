@@ -1,98 +1,62 @@
-// A problem with all that is needed to repeat it, and its spelling as name=value settings.
+// A problem of any operation, with all that is needed to repeat it.
 #pragma once
 
-#include <warpwright/warpwright.h>
-
-#include <cstdint>
-#include <map>
-#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "harness/oracle/steps.hpp"
-#include "harness/pool_fields.hpp"
+#include "lib/problem.hpp"
 
 namespace warpwright::harness {
+
+using runtime::Schema;
 
 // A few elements of the inputs that stand out, to show which outputs they reach.
 enum Planted : int32_t { planted_none, planted_inf, planted_nan, planted_outlier };
 
-enum Addend : int32_t { c_absent, c_separate, c_in_place };
+// How a call passes an input that may be left out, or may be the same memory as an output.
+enum class Passing : uint8_t { absent, separate, in_place, usual };
 
-// Unlike a bare descriptor, it has every default filled in.
-//
-// A convolution or a pooling is held as the product that it amounts to: D is its result, C its
-// addend and k its longest sum, while A and B are the tensors that it reads (see window.hpp).
-struct Problem : ww_gemm_desc {
-  float alpha = 1;
-  float beta = 0;
-  int32_t c = c_absent;
-  int32_t device_scalars = 0;  // Alpha and beta are passed by pointer.
+struct Problem : runtime::Problem {
+  // With every field unset, and all else at its default.
+  explicit Problem(const Schema& operation);
+
+  const std::string& operation() const { return schema->name; }
+  // These two give `otherwise` if the operation has no such thing.
+  int64_t get(std::string_view field, int64_t otherwise = 0) const;
+  double scalar(std::string_view name, double otherwise = 0) const;
+  // The type of most of its tensors: that of its first field that is a type.
+  int type() const;
+  double operations() const;
+  // Never Passing::usual.
+  Passing passing_of(size_t tensor) const;
+
+  std::vector<double> scalars;   // In the schema's order.
+  std::vector<Passing> passing;  // For each tensor.
+  bool device_scalars = false;   // Scalars are passed by pointer.
   int32_t data = data_bounded;
   int32_t planted = planted_none;
   int32_t seed = 0;
-  std::optional<runtime::Problem> windowed;  // The convolution or pooling.
-  double error_growth = 1;                   // Of the candidate that is being judged.
-
-  int64_t outputs() const { return sum_batch ? 1 : batch; }
-  int64_t terms() const { return sum_batch ? k * batch : k; }
-  double operations() const;
+  double error_growth = 1;  // Of the candidate that is being judged.
 };
 
-// Where an operand's elements lie, in elements.
-struct Layout {
-  int type = WW_TYPE_F32;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t count = 1;  // Of distinct matrices.
-  int64_t leading = 0;
-  int64_t stride = 0;
+const runtime::Field* type_field_of(const Schema& schema);
+// The output that may be the same memory as this input.
+std::optional<size_t> output_over(const Schema& schema, size_t input);
+// The scalar that this tensor holds, if scalars are passed by pointer.
+std::optional<size_t> scalar_in(const Schema& schema, size_t tensor);
+// Whether it has a batch, channels, and a window that slides along d, h and w, as conv does.
+bool is_windowed(const Schema& schema);
 
-  int64_t elements() const { return count * rows * columns; }
-  // From the first element to the last.
-  int64_t span_bytes() const;
-};
+// The stride between a product's matrices if they adjoin. `operand` is 'a' to 'd'.
+int64_t dense_batch_stride(const Problem& problem, char operand);
 
-Layout layout_of_a(const Problem& problem);
-Layout layout_of_b(const Problem& problem);
-Layout layout_of_c(const Problem& problem);
-Layout layout_of_d(const Problem& problem);
+// These two throw std::invalid_argument. The first fills in and checks the fields as the runtime
+// does, except that a product's batch is by default dense. The second checks the rest too.
+Problem resolved(Problem problem);
+Problem completed(const Problem& problem);
 
-using Settings = std::map<std::string, std::string>;
-using SettingList = std::vector<std::pair<std::string, std::string>>;
-
-// A product's are "dtype", "op" and the fields of Problem.
-std::vector<std::string> setting_names(const std::string& operation = "gemm");
-bool is_count_setting(const std::string& operation, const std::string& name);
-std::vector<std::string> dtype_names(const std::string& operation = "gemm");
-const std::vector<std::string>& type_names();
-const std::vector<std::string>& data_names();
-const std::vector<std::string>& planted_names();
-
-// These throw std::invalid_argument. The first gives the word's position.
-int parse_word(std::string_view name, const std::string& text, std::vector<std::string> words);
-int64_t parse_count(std::string_view name, const std::string& text);
-// From "name=value,name=value".
-Settings parse_settings(const std::string& text);
-// The setting "operation" is by default "gemm". What is not given has its default: dense, aligned
-// f32 operands with no epilogue.
-Problem make_problem(const Settings& settings);
-// One; but for a convolution or a pooling without a "pass", one for each pass.
-std::vector<Problem> make_problems(Settings settings);
-
-// Throws runtime::StatusError if the runtime refuses the descriptor.
-runtime::Problem to_runtime(const Problem& problem);
-
-std::string operation_of(const Problem& problem);
-std::string dtype_of(const Problem& problem);
-// "nt", or the pass.
-std::string op_of(const Problem& problem);
-// What differs from the defaults, apart from the dtype, op_of(), and a product's m, n and k.
-SettingList extra_settings(const Problem& problem);
-// "f16 nt 64x4096x4096 batch=2,beta=1", or "f16 conv forward n=8,c=3,k=64,h=9,w=9,r=3,s=3,pad=1"
-std::string describe(const Problem& problem);
-// "--dtype f16 --op nt -m 64 -n 4096 -k 4096 --set batch=2,beta=1"
-std::string as_flags(const Problem& problem);
+// One for each of the schema's, with no address. One that is not passed has no elements.
+std::vector<Tensor> tensors_of(const Problem& problem);
 
 }  // namespace warpwright::harness

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "harness/window.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::harness {
@@ -42,27 +41,17 @@ Json json_of(const Record& record) {
   return object;
 }
 
-// A problem in two dimensions has all the usual columns, whatever their values.
-Record record_of_window(const Problem& problem) {
-  const Window window(problem.windowed.value());
-  Record record = {{"n", window.n}, {"c", window.input[0]}};
-  if (!window.is_pooling) record.emplace_back("k", window.output[0]);
-  record.insert(record.end(), {{"h", window.input[2]},
-                               {"w", window.input[3]},
-                               {"r", window.taps[2]},
-                               {"s", window.taps[3]},
-                               {"pad_h", window.pad[2]},
-                               {"pad_w", window.pad[3]},
-                               {"stride_h", window.stride[2]},
-                               {"stride_w", window.stride[3]},
-                               {"pass", op_of(problem)},
-                               {"layout", std::string(runtime::layout_names[window.layout])},
-                               {"dtype", dtype_of(problem)}});
-  for (const auto& [name, value] : extra_settings(problem)) {
-    if (std::ranges::count(record, name, &Record::value_type::first) == 0)
-      record.emplace_back(name, value);
+// The columns that come first, whatever their values.
+Words usual_columns(const Schema& schema) {
+  Words names = required_extents(schema);
+  if (schema.name == "gemm") names.insert(names.begin(), "op");
+  if (is_windowed(schema)) {
+    names.insert(names.end(), {"h", "w", "r", "s", "pad_h", "pad_w", "stride_h", "stride_w"});
   }
-  return record;
+  for (const char* mode : {"pass", "layout"}) {
+    if (schema.find_field(mode)) names.emplace_back(mode);
+  }
+  return names;
 }
 
 }  // namespace
@@ -71,13 +60,22 @@ Record record_of(Problem problem) {
   problem.data = data_bounded;
   problem.planted = planted_none;
   problem.seed = 0;
-  if (problem.windowed) return record_of_window(problem);
-  Record record = {{"op", op_of(problem)},
-                   {"m", problem.m},
-                   {"n", problem.n},
-                   {"k", problem.k},
-                   {"dtype", dtype_of(problem)}};
-  for (const auto& [name, value] : extra_settings(problem)) record.emplace_back(name, value);
+  Record record;
+  for (const std::string& name : usual_columns(*problem.schema)) {
+    const std::optional<size_t> index = problem.schema->find_field(name);
+    if (!index) {
+      record.emplace_back(name, op_of(problem));
+    } else if (const runtime::Field& field = problem.schema->fields[*index]; field.is_of_kind()) {
+      record.emplace_back(name, value_text(field, problem[name]));
+    } else {
+      record.emplace_back(name, problem[name]);
+    }
+  }
+  if (type_field_of(*problem.schema) != nullptr) record.emplace_back("dtype", dtype_of(problem));
+  for (const auto& [name, value] : extra_settings(problem)) {
+    if (std::ranges::count(record, name, &Record::value_type::first) == 0)
+      record.emplace_back(name, value);
+  }
   return record;
 }
 

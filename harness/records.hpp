@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 
 namespace warpwright::harness {
 

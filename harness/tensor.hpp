@@ -20,6 +20,7 @@ struct Tensor {
   int rank = 1;
   std::array<Axis, most_axes> axes = {Axis{0}};  // The outermost comes first.
   uint64_t address = 0;
+  int alignment = 16;  // What the problem promises of the address, in bytes.
 
   constexpr int64_t elements() const {
     int64_t count = 1;

@@ -33,7 +33,7 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
   }
   std::vector<Shape> shapes;
   size_t index = 0;
-  for (const Shape& shape : flags.shapes.read({{"data", "normal"}})) {
+  for (const Shape& shape : flags.shapes.read(harness::data_normal)) {
     if (flags.shard.has(index++)) shapes.push_back(shape);
   }
   return shapes;
@@ -41,10 +41,10 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
 
 std::unique_ptr<harness::Peer> open_peer(const Campaign::Flags& flags, const harness::Rig& rig) {
   if (!flags.peer) return nullptr;
-  const std::string& operation = flags.shapes.operation;
-  if (operation == "pool") {
-    throw Error(Failure::bad_input, "pooling has no peer",
-                {"leave out --peer; floor_us is the time of a copy of as many bytes"});
+  const std::string& operation = flags.shapes.operations[0]->name;
+  if (!flags.shapes.operations[0]->is_built_in()) {
+    throw Error(Failure::bad_input, operation + " has no peer",
+                {"leave out --peer; floor_us is the least time for its work and its bytes"});
   }
   if (rig.device.is_emulator()) {
     throw Error(

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "cli/outputs.hpp"
+#include "lib/operations/gemm.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -36,27 +37,29 @@ harness::Settings settings_of(const ShapeFlags& flags, harness::Settings setting
   }
   if (flags.image) set_extents("--image", *flags.image, "dhw", settings);
   if (flags.filter) set_extents("--filter", *flags.filter, "trs", settings);
-  settings["operation"] = flags.operation.empty() ? "gemm" : flags.operation;
-  if (settings["operation"] == "gemm" && settings.contains("layout")) {  // Another name for op.
+  if (flags.operations[0]->name == "gemm" && settings.contains("layout")) {  // Another name for op.
     settings.emplace("op", settings.extract("layout").mapped());
   }
   return settings;
 }
 
 void check_one_source(const ShapeFlags& flags, const harness::Settings& settings) {
-  // The extents that a shape needs, and the options that give one.
-  static const std::map<std::string, std::pair<std::string, std::string>> needs = {
-      {"gemm", {"mnk", "all of -m, -n and -k"}},
-      {"conv", {"nck", "-n, -c, -k, --image and --filter"}},
-      {"pool", {"nc", "-n, -c, --image and --filter"}}};
-  const auto& [extents, options] = needs.at(settings.at("operation"));
-  const auto is_set = [&](char name) { return settings.contains({name}); };
-  const auto is_option = [&](char name) { return flags.named.at({name}).has_value(); };
+  const harness::Schema& schema = *flags.operations[0];
+  const harness::Words extents = harness::required_extents(schema);
+  const auto is_set = [&](const std::string& name) { return settings.contains(name); };
+  const auto is_option = [&](const std::string& name) {
+    return flags.named.contains(name) && flags.named.at(name);
+  };
   if (flags.files.empty()
-          ? !std::ranges::all_of(extents, is_set)
-          : flags.image || flags.filter || std::ranges::any_of(extents, is_option)) {
-    throw Error(Failure::bad_input, "give either --shapes FILE, or " + options);
+          ? std::ranges::all_of(extents, is_set)
+          : !flags.image && !flags.filter && std::ranges::none_of(extents, is_option)) {
+    return;
   }
+  const std::string options = schema.name == "gemm" ? "all of -m, -n and -k"
+                              : harness::is_windowed(schema)
+                                  ? fmt::format("-{}, --image and --filter", join(extents, ", -"))
+                                  : fmt::format("--set {}=...", join(extents, "=...,"));
+  throw Error(Failure::bad_input, "give either --shapes FILE, or " + options);
 }
 
 // A file's rows that name their own type would otherwise come once for each --dtype.
@@ -74,9 +77,11 @@ void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::
 }  // namespace
 
 void ShapeFlags::add_to(Options& options) {
-  options.positional("OPERATION", operation, "what to run").required(false).one_of(operations);
+  options.positional("OPERATION", operation, "gemm, conv, pool, or any that a catalog declares")
+      .required(false);
   options.value("shapes", files, "FILE", "a CSV file with a shape in each row; may be repeated");
-  options.value("dtype", dtype_lists, "TYPE[,TYPE]", join(harness::dtype_names(), ", "));
+  options.value("dtype", dtype_lists, "TYPE[,TYPE]",
+                "for a product: " + join(harness::dtype_names(runtime::gemm_schema()), ", "));
   options.value("m,m", named["m"], "ROWS", "one product's rows of D");
   options.value("n,n", named["n"], "COUNT",
                 "its columns; or the batch of a convolution or pooling");
@@ -97,7 +102,20 @@ void ShapeFlags::add_to(Options& options) {
   options.value("mode", named["mode"], "MODE",
                 "of a pooling: max (the default), average, average_with_padding or l2");
   options.value("set", settings, "NAME=VALUE[,...]",
-                "any other column of a shape file, such as beta, lda, groups or activation");
+                "any field or scalar of the operation, such as beta, lda, groups or activation");
+}
+
+void ShapeFlags::find_operation(const std::vector<std::string>& catalogs) {
+  operations = harness::operations_in(catalogs);
+  if (operation.empty()) return;
+  harness::Words names;
+  for (const harness::Schema* schema : operations) names.push_back(schema->name);
+  std::erase_if(operations,
+                [&](const harness::Schema* schema) { return schema->name != operation; });
+  if (!operations.empty()) return;
+  throw Error(Failure::bad_input,
+              fmt::format("OPERATION is '{}', but must be one of {}", operation, join(names, ", ")),
+              {"--catalog DIR loads a library that declares others"});
 }
 
 bool ShapeFlags::given() const {
@@ -106,7 +124,8 @@ bool ShapeFlags::given() const {
 }
 
 bool ShapeFlags::sets(const std::string& name) const {
-  return harness::parse_settings(join(settings, ",")).contains(name);
+  return harness::parse_settings(join(settings, ","))
+      .contains(harness::own_setting(*operations[0], name));
 }
 
 void ShapeFlags::check_output(const std::string& path) const {
@@ -116,28 +135,38 @@ void ShapeFlags::check_output(const std::string& path) const {
 
 std::vector<std::string> ShapeFlags::dtypes() const {
   std::vector<std::string> all = split(join(dtype_lists, ","), ',');
+  harness::Words known;
+  for (const harness::Schema* schema : operations) {
+    for (const std::string& dtype : harness::dtype_names(*schema)) {
+      if (std::ranges::count(known, dtype) == 0) known.push_back(dtype);
+    }
+  }
   for (const std::string& dtype : all) {
-    if (std::ranges::count(harness::dtype_names(), dtype) > 0) continue;
-    throw Error(Failure::bad_input, fmt::format("--dtype is '{}', but must be one of {}", dtype,
-                                                join(harness::dtype_names(), ", ")));
+    if (std::ranges::count(known, dtype) > 0) continue;
+    throw Error(Failure::bad_input, known.empty()
+                                        ? operation + " has no type for --dtype to set"
+                                        : fmt::format("--dtype is '{}', but must be one of {}",
+                                                      dtype, join(known, ", ")));
   }
   return all;
 }
 
-std::vector<harness::Shape> ShapeFlags::read(const harness::Settings& defaults) const {
+std::vector<harness::Shape> ShapeFlags::read(int data) const {
+  const harness::Schema& schema = *operations[0];
   std::vector<harness::Shape> shapes;
   std::vector<std::string> earlier;
   try {
-    harness::Settings each = settings_of(*this, defaults);
+    harness::Settings each =
+        settings_of(*this, {{harness::own_setting(schema, "data"), harness::data_names()[data]}});
     check_one_source(*this, each);
     for (const std::string& dtype : dtype_lists.empty() ? std::vector<std::string>{""} : dtypes()) {
       if (!dtype.empty()) each["dtype"] = dtype;
       if (files.empty()) {
-        for (const harness::Problem& problem : harness::make_problems(each))
+        for (const harness::Problem& problem : harness::make_problems(schema, each))
           shapes.push_back({"shape", problem});
       }
       for (const std::string& file : files) {
-        append_new(shapes, harness::read_shapes(file, each), earlier);
+        append_new(shapes, harness::read_shapes(file, schema, each), earlier);
       }
     }
   } catch (const std::invalid_argument& complaint) {

@@ -18,17 +18,21 @@ namespace warpwright::cli {
 struct ShapeFlags {
   void add_to(Options& options);
 
+  // After parsing. Throws Error unless the operation is one of those in the catalogs.
+  void find_operation(const std::vector<std::string>& catalogs);
+
   // Whether any option but --dtype was.
   bool given() const;
+  // Whether --set has this one of the harness's own settings.
   bool sets(const std::string& name) const;
   std::vector<std::string> dtypes() const;
   // As check_writable(), and also fails if `path` is one of the shape files.
   void check_output(const std::string& path) const;
-  // Throws Error if there are none. Without an operation, they are products.
-  std::vector<harness::Shape> read(const harness::Settings& defaults = {}) const;
+  // Throws Error if there are none. Without an operation, they are products. `data` is the default.
+  std::vector<harness::Shape> read(int data = harness::data_bounded) const;
 
-  std::vector<std::string> operations = {"gemm", "conv", "pool"};
   std::string operation;
+  std::vector<const harness::Schema*> operations;  // The one that was named, or else all.
   std::vector<std::string> files;
   std::vector<std::string> dtype_lists;
   std::map<std::string, std::optional<std::string>> named;  // The options that are one setting.

@@ -11,6 +11,7 @@ int bench(Options& options) {
   options.flag("best", flags.search,
                "time every legal variant and launch parameter, and report the fastest");
   options.parse();
+  flags.shapes.find_operation(flags.rig.library.catalogs);
   return Campaign(flags).run();
 }
 

@@ -33,16 +33,17 @@ std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Select
   if (!is_own) {
     return "the convolution is a plain product, and this is the choice for that product";
   }
+  if (!selector.variants().find(chosen.variant)->has_cost) {
+    return "no tuned entry applies, and it is the first that is legal; it has no cost formula";
+  }
   return fmt::format("no tuned entry applies, and the {} cost model predicts it to be fastest",
                      selector.model_for(device) != nullptr ? "calibrated" : "uncalibrated");
 }
 
-Explanation explain_shape(const ww::Handle& handle, const harness::Problem& shape,
+Explanation explain_shape(const ww::Handle& handle, const harness::Problem& problem,
                           const ww_device_info& device, const ww::PlanOptions& options) {
-  const runtime::Problem problem =
-      parse_problem(to_text(to_runtime(shape)), handle.get()->schemas());
   const auto selector = handle.get()->selector();
-  Explanation result{harness::describe(shape)};
+  Explanation result{harness::describe(problem)};
   const std::vector<ww_field> fields = given_fields(problem);
   const ww_problem named{sizeof named, problem.schema->name.c_str(), fields.data(), fields.size()};
   for (const ww::Candidate& candidate : handle.candidates(named, &device, options)) {
@@ -52,7 +53,7 @@ Explanation explain_shape(const ww::Handle& handle, const harness::Problem& shap
   if (result.chosen) {
     result.why = reason_for_choice(*result.chosen, *selector, problem, device);
   } else if (is_empty(problem)) {
-    result.why = "the product is empty";
+    result.why = problem.operation() == "gemm" ? "the product is empty" : "it is empty";
   } else {
     runtime::Constraints constraints;
     if (options.limit_workspace != 0)
@@ -157,6 +158,7 @@ int explain(Options& options) {
   options.flag("all", all, "list every candidate and every illegal variant");
   options.flag("json", json, "print it all as JSON");
   options.parse();
+  shapes.find_operation(library.catalogs);
 
   const std::vector<harness::Shape> problems = shapes.read();
   const ww::Handle handle = library.open();
@@ -170,7 +172,7 @@ int explain(Options& options) {
   bool refused = false;
   for (const harness::Shape& shape : problems) {
     const Explanation explanation = explain_shape(handle, shape.problem, device, limits);
-    refused |= !explanation.chosen && !is_empty(to_runtime(shape.problem));
+    refused |= !explanation.chosen && !is_empty(shape.problem);
     if (json) {
       report["problems"].push_back(to_json(explanation));
     } else {

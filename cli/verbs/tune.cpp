@@ -37,7 +37,6 @@ std::string free_name(const std::filesystem::path& taken) {
 
 int tune(Options& options) {
   Campaign::Flags flags;
-  flags.shapes.operations.emplace_back("merge");
   flags.search = true;
   flags.prune = 3;
   std::vector<std::string> parts;
@@ -68,6 +67,7 @@ int tune(Options& options) {
                 {"give a shape file with --shapes"});
   }
 
+  flags.shapes.find_operation(flags.rig.library.catalogs);
   Campaign campaign(flags);
   harness::Ledger ledger(campaign.rig().library, output, timings);
   const size_t known = std::erase_if(campaign.shapes(), [&](const harness::Shape& shape) {

@@ -10,9 +10,8 @@
 #include "harness/clock.hpp"
 #include "harness/device/activity.hpp"
 #include "harness/records.hpp"
-#include "harness/verify/random_problems.hpp"
+#include "harness/verify/edge_cases.hpp"
 #include "harness/verify/verifier.hpp"
-#include "harness/verify/window_cases.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -24,7 +23,7 @@ using harness::Candidate;
 using harness::Problem;
 
 constexpr int64_t failures_shown_for_a_variant = 3;
-constexpr int draws_for_a_problem = 100;  // A small library runs few of all problems.
+constexpr int draws_for_a_problem = 1000;  // A small library runs few of all problems.
 
 struct Flags {
   ShapeFlags shapes;
@@ -50,35 +49,27 @@ class Verification {
         verifier_(rig_, [this](const harness::Finding& finding) { report(finding); }),
         knob_settings_(flags.knob_settings.value_or(rig_.device.is_emulator() ? 1 : 4)) {}
 
-  bool is_emulated() const { return rig_.device.is_emulator(); }
-
-  void check_edges(const std::string& operation) {
-    const harness::EdgeCases::Options options = {flags_.shapes.dtypes(),
-                                                 static_cast<uint32_t>(flags_.seed), is_emulated()};
-    const std::vector<Candidate>& variants = rig_.library.variants(operation);
+  void check_edges(const harness::Schema& operation) {
+    const std::vector<const runtime::Variant*> variants = rig_.library.variants(operation);
     if (variants.empty()) return;
-    if (operation == "gemm") {
-      check_edges(variants, harness::EdgeCases(rig_.library, options));
-    } else {
-      check_edges(variants, harness::WindowCases(rig_.library, operation, options));
-    }
-  }
-
-  template <typename Cases>
-  void check_edges(const std::vector<Candidate>& variants, Cases edges) {
+    const auto space = space_of(operation);
+    harness::EdgeCases edges(rig_.library, *space, flags_.seed);
     const std::vector<bool> is_sampled = draw_sample(variants.size());
     for (size_t index = 0; index < variants.size() && may_continue(); ++index) {
       if (!flags_.shard.has(index)) continue;
-      const Candidate& variant = variants[index];
+      const std::string variant(variants[index]->name);
       const bool is_thorough = flags_.all || is_sampled[index];
-      const auto cases = is_thorough ? edges.all(variant) : edges.one(variant);
-      if (cases.empty()) note_unreached(variant);
+      const std::vector<harness::EdgeCase> cases = edges.of(*variants[index], is_thorough);
+      // A variant that is not run must not pass for verified, unless it was not asked for.
+      if (cases.empty() && flags_.shapes.dtype_lists.empty() && flags_.rig.library.knobs.empty()) {
+        note_unreached(variant, edges.refusal(*variants[index]));
+      }
       for (const auto& [problem, is_large] : cases) {
         if (!may_continue()) break;
-        check(problem, verifier_.spread(rig_.library.candidates(problem, variant.variant),
+        check(problem, verifier_.spread(rig_.library.candidates(problem, variant),
                                         knob_settings_ * (is_large ? 3 : 1)));
       }
-      if (!cases.empty()) say(line_of(variant.variant, is_thorough));
+      if (!cases.empty()) say(line_of(variant, is_thorough));
     }
   }
 
@@ -106,19 +97,27 @@ class Verification {
     }
   }
 
-  void check_random(const harness::RandomProblems& source) {
-    for (uint64_t index = 0; index < flags_.random.value_or(0) && may_continue(); ++index) {
+  // A problem depends only on the seed and its number.
+  void check_random() {
+    std::vector<std::unique_ptr<harness::Space>> spaces;
+    for (const harness::Schema* operation : flags_.shapes.operations) {
+      // A convolution may run as a product, so it needs no variants of its own.
+      if (operation->is_built_in() || !rig_.library.variants(*operation).empty())
+        spaces.push_back(space_of(*operation));
+    }
+    std::erase_if(spaces, [](const auto& space) { return space->signatures.empty(); });
+    for (uint64_t index = 0; index < *flags_.random && !spaces.empty() && may_continue(); ++index) {
       if (!flags_.shard.has(index)) continue;
-      std::seed_seq entropy = {flags_.seed ^ (flags_.seed >> 32), index};
-      std::mt19937 random(entropy);
-      Problem problem;
+      harness::Dice dice(flags_.seed, std::to_string(index));
+      const harness::Space* space = nullptr;
       std::vector<Candidate> candidates;
       for (int draw = 0; draw < draws_for_a_problem && candidates.empty(); ++draw) {
-        problem = source.draw(random);
-        candidates = candidates_for(problem);
+        if (space == nullptr) space = spaces[dice.below(std::ssize(spaces))].get();
+        const std::optional<Problem> problem = random_problem(*space, dice);
+        if (problem) check(*problem, candidates = candidates_for(*problem));
+        if (problem || draw % 50 == 49) space = nullptr;
       }
       skipped_shapes_ += candidates.empty();
-      check(problem, candidates);
     }
   }
 
@@ -161,6 +160,10 @@ class Verification {
   }
 
  private:
+  std::unique_ptr<harness::Space> space_of(const harness::Schema& operation) const {
+    return harness::Space::of(operation, flags_.shapes.dtypes(), rig_.device.is_emulator());
+  }
+
   bool may_continue() {
     out_of_time_ = clock_.seconds() > flags_.budget.value;
     return verifier_.can_continue() && !out_of_time_;
@@ -206,16 +209,15 @@ class Verification {
     return chosen;
   }
 
-  // A variant that is not run must not pass for verified, unless it was not asked for.
-  void note_unreached(const Candidate& variant) {
-    if (!flags_.shapes.dtype_lists.empty() || !flags_.rig.library.knobs.empty()) return;
-    if (variant.is_for_another_gpu() || variant.reason.starts_with("it is for the epilogue")) {
-      say(fmt::format("skipped {}: {}\n", variant.variant, variant.reason));
+  void note_unreached(const std::string& variant, const std::string& refusal) {
+    if (refusal.ends_with("not built for this GPU") ||
+        refusal.starts_with(variant + ": it is for the epilogue")) {
+      say(fmt::format("skipped {}\n", refusal));
       return;
     }
-    unreached_.push_back({{"variant", variant.variant}});
+    unreached_.push_back({{"variant", variant}});
     say(fmt::format("FAILED {}: no problem was found that it accepts; give one with --shapes\n",
-                    variant.variant));
+                    variant));
   }
 
   void report(const harness::Finding& finding) {
@@ -300,6 +302,8 @@ int verify(Options& options) {
   flags.shapes.check_output(flags.csv);
   flags.rig.check_output(flags.csv);
   ShapeFlags& shapes = flags.shapes;
+  shapes.find_operation(flags.rig.library.catalogs);
+  shapes.dtypes();
   if (const auto settings = harness::parse_settings(join(shapes.settings, ","));
       settings.size() == 1 && settings.contains("planted")) {
     flags.planted =
@@ -312,8 +316,6 @@ int verify(Options& options) {
     throw Error(Failure::bad_input, "--random draws its own problems",
                 {"leave out the shapes and --sample"});
   }
-  const std::vector<std::string> operations =
-      shapes.operation.empty() ? shapes.operations : std::vector{shapes.operation};
   const std::vector<harness::Shape> given =
       has_shapes ? shapes.read() : std::vector<harness::Shape>();
 
@@ -322,9 +324,9 @@ int verify(Options& options) {
   if (has_shapes) {
     verification.check_shapes(given);
   } else if (flags.random) {
-    verification.check_random({operations, shapes.dtypes(), verification.is_emulated()});
+    verification.check_random();
   } else {
-    for (const std::string& operation : operations) verification.check_edges(operation);
+    for (const harness::Schema* operation : shapes.operations) verification.check_edges(*operation);
   }
   return verification.finish();
 }

@@ -52,7 +52,8 @@ class Library:
         for declaration in self._operations.values():
             variant = reference_variant(declaration, self._renderer.folders)
             entry = self._entry(variant, variant.name, CudaOptions(), declaration)
-            self.variants.append(entry | {"reference": True})
+            # It gets no output, and yet serves every problem.
+            self.variants.append(entry | {"reference": True, "requires": []})
 
     def add_expression(self, expression: NamedExpression) -> None:
         self.expressions.append(expression)

@@ -7,6 +7,7 @@
 
 #include "harness/clock.hpp"
 #include "harness/device/activity.hpp"
+#include "harness/settings.hpp"
 #include "support/error.hpp"
 
 namespace warpwright::harness {
@@ -65,7 +66,7 @@ std::vector<Candidate> screening_order(const std::vector<Candidate>& by_predicti
   std::map<std::string, int> seen;
   std::multimap<int, Candidate> by_rank;
   for (const Candidate& candidate : by_prediction) {
-    if (candidate.predicted_us > prune * by_prediction[0].predicted_us) break;
+    if (candidate.predicted_us > prune * by_prediction[0].predicted_us) continue;
     by_rank.emplace(seen[candidate.variant]++, candidate);
   }
   std::vector<Candidate> ordered;
@@ -270,7 +271,8 @@ Result Contest::run(const Problem& problem, const std::optional<Search>& search)
               {peer_default, Pace::apart, &result.peer_default},
               {ours, Pace::chained, &result.ours_chained},
               {peer, Pace::chained, &result.peer_chained}});
-  if (ours && peer && !peer->contender.restated && problem.type_compute == WW_TYPE_F32_SPLIT) {
+  if (ours && peer && !peer->contender.restated &&
+      problem.get("type_compute") == WW_TYPE_F32_SPLIT) {
     heat.compare_accuracy(ours->contender, peer->contender);
   }
   return result;

@@ -4,10 +4,13 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include "lib/operations/gemm.hpp"
 #include "support/error.hpp"
 
 namespace warpwright::harness {
 namespace {
+
+using runtime::GemmProblem;
 
 constexpr size_t workspace_limit = size_t{64} << 20;
 constexpr int most_candidates = 8;
@@ -62,14 +65,14 @@ cudaDataType data_type(int type) {
   return types[type];
 }
 
-bool has_counterpart(const Problem& problem) {
+bool has_counterpart(const GemmProblem& problem, bool device_scalars) {
   return !problem.sum_batch && problem.bias_axis != WW_BIAS_PER_ROW &&
          problem.activation != WW_ACTIVATION_SILU && !problem.c_after_activation &&
-         !(problem.device_scalars && problem.type_compute == WW_TYPE_I32) &&
-         problem.operations() > 0;
+         !(device_scalars && problem.type_compute == WW_TYPE_I32) && !problem.empty() &&
+         problem.k > 0;
 }
 
-cublasLtEpilogue_t epilogue_of(const Problem& problem) {
+cublasLtEpilogue_t epilogue_of(const GemmProblem& problem) {
   const cublasLtEpilogue_t epilogues[][2] = {{CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_BIAS},
                                              {CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_BIAS},
                                              {CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS}};
@@ -79,13 +82,17 @@ cublasLtEpilogue_t epilogue_of(const Problem& problem) {
 // cuBLASLt is column-major, so it computes the transpose: its A is our B, and its B our A.
 class Product {
  public:
-  Product(Owned<cublasLtHandle_t> handle, const Problem& problem)
+  Product(Owned<cublasLtHandle_t> handle, const GemmProblem& problem, bool device_scalars)
       : handle_(std::move(handle)),
         problem_(problem),
-        a_(describe_matrix(layout_of_b(problem))),
-        b_(describe_matrix(layout_of_a(problem))),
-        c_(describe_matrix(layout_of_c(problem))),
-        d_(describe_matrix(layout_of_d(problem))) {
+        a_(describe_matrix(problem.type_b, problem.transpose_b ? problem.k : problem.n,
+                           problem.transpose_b ? problem.n : problem.k, problem.ldb,
+                           problem.stride_b)),
+        b_(describe_matrix(problem.type_a, problem.transpose_a ? problem.m : problem.k,
+                           problem.transpose_a ? problem.k : problem.m, problem.lda,
+                           problem.stride_a)),
+        c_(describe_matrix(problem.type_c, problem.n, problem.m, problem.ldc, problem.stride_c)),
+        d_(describe_matrix(problem.type_d, problem.n, problem.m, problem.ldd, problem.stride_d)) {
     const bool is_tf32 = problem.type_compute == WW_TYPE_TF32;
     const cublasComputeType_t compute = is_integer() ? CUBLAS_COMPUTE_32I
                                         : is_tf32    ? CUBLAS_COMPUTE_32F_FAST_TF32
@@ -100,8 +107,7 @@ class Product {
       set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, data_type(problem.type_bias));
     }
     if (problem.fast_accumulation) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
-    if (problem.device_scalars)
-      set(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
+    if (device_scalars) set(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
     if (problem.scale_mode_b == WW_SCALE_PER_ROW) {
       set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
     }
@@ -127,8 +133,8 @@ class Product {
     }
     // The heuristic looks at whether these are null, and at their alignment, but does not read
     // them.
-    const auto* placeholder = reinterpret_cast<const float*>(uintptr_t{256});
-    set_pointers({.bias = placeholder, .scale_a = placeholder, .scale_b = placeholder});
+    const auto* placeholder = reinterpret_cast<const void*>(uintptr_t{256});
+    set_pointers(placeholder, placeholder, placeholder);
 
     std::vector<cublasLtMatmulHeuristicResult_t> results(most_candidates);
     int count = 0;
@@ -139,19 +145,20 @@ class Product {
     return results;
   }
 
-  void launch(const cublasLtMatmulAlgo_t& algorithm, const ww_gemm_args& args,
-              CUstream stream) const {
-    set_pointers(args);
-    const int32_t integers[] = {static_cast<int32_t>(args.alpha), static_cast<int32_t>(args.beta)};
-    const auto scalar = [&](const float* pointer, const float& value, int index) -> const void* {
+  void launch(const cublasLtMatmulAlgo_t& algorithm, const Arguments& args, CUstream stream) const {
+    set_pointers(args["bias"], args["scale_a"], args["scale_b"]);
+    const float reals[] = {static_cast<float>(args.scalar("alpha").real),
+                           static_cast<float>(args.scalar("beta").real)};
+    const int32_t integers[] = {static_cast<int32_t>(reals[0]), static_cast<int32_t>(reals[1])};
+    const auto scalar = [&](const void* pointer, int index) -> const void* {
       if (is_integer()) return &integers[index];
-      return pointer != nullptr ? pointer : &value;
+      return pointer != nullptr ? pointer : &reals[index];
     };
-    check(api().cublasLtMatmul(handle_.get(), operation_.get(),
-                               scalar(args.alpha_pointer, args.alpha, 0), args.b, a_.get(), args.a,
-                               b_.get(), scalar(args.beta_pointer, args.beta, 1),
-                               args.c != nullptr ? args.c : args.d, c_.get(), args.d, d_.get(),
-                               &algorithm, args.workspace, args.workspace_bytes, stream));
+    check(api().cublasLtMatmul(handle_.get(), operation_.get(), scalar(args["alpha_pointer"], 0),
+                               args["b"], a_.get(), args["a"], b_.get(),
+                               scalar(args["beta_pointer"], 1),
+                               args["c"] != nullptr ? args["c"] : args["d"], c_.get(), args["d"],
+                               d_.get(), &algorithm, args.workspace, args.workspace_bytes, stream));
   }
 
  private:
@@ -162,29 +169,29 @@ class Product {
     check(api().cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(Value)));
   }
 
-  void set_pointers(const ww_gemm_args& args) const {
-    if (problem_.bias_axis != 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, args.bias);
-    if (problem_.scale_mode_b != 0) set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, args.scale_b);
-    if (problem_.scale_mode_a != 0) set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, args.scale_a);
+  void set_pointers(const void* bias, const void* scale_a, const void* scale_b) const {
+    if (problem_.bias_axis != 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    if (problem_.scale_mode_b != 0) set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_b);
+    if (problem_.scale_mode_a != 0) set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_a);
   }
 
-  Owned<cublasLtMatrixLayout_t> describe_matrix(const Layout& layout) const {
+  Owned<cublasLtMatrixLayout_t> describe_matrix(int64_t type, int64_t rows, int64_t columns,
+                                                int64_t leading, int64_t stride) const {
     cublasLtMatrixLayout_t made = nullptr;
-    check(api().cublasLtMatrixLayoutCreate(&made, data_type(layout.type), layout.columns,
-                                           layout.rows, layout.leading));
+    check(api().cublasLtMatrixLayoutCreate(&made, data_type(type), rows, columns, leading));
     Owned<cublasLtMatrixLayout_t> owner(made, api().cublasLtMatrixLayoutDestroy);
     if (problem_.batch > 1) {
       const auto batch = static_cast<int32_t>(problem_.batch);
       check(api().cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
                                                    sizeof batch));
       check(api().cublasLtMatrixLayoutSetAttribute(
-          made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &layout.stride, sizeof layout.stride));
+          made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
     }
     return owner;
   }
 
   Owned<cublasLtHandle_t> handle_;
-  Problem problem_;
+  GemmProblem problem_;
   Owned<cublasLtMatrixLayout_t> a_, b_, c_, d_;
   Owned<cublasLtMatmulDesc_t> operation_;
 };
@@ -203,14 +210,15 @@ class CublasLt : public Peer {
   }
 
   std::vector<Contender> contenders(const Problem& problem) override {
-    if (!has_counterpart(problem)) return {};
-    const auto product = std::make_shared<const Product>(handle_, problem);
+    const GemmProblem fields = problem.as<GemmProblem>().value();
+    if (!has_counterpart(fields, problem.device_scalars)) return {};
+    const auto product = std::make_shared<const Product>(handle_, fields, problem.device_scalars);
     std::vector<Contender> all;
     for (const cublasLtMatmulHeuristicResult_t& result : product->algorithms()) {
       if (result.state != CUBLAS_STATUS_SUCCESS) continue;
       all.push_back({{.variant = fmt::format("cublaslt_{}", all.size())},
                      result.workspaceSize,
-                     [product, algorithm = result.algo](const ww_gemm_args& args, CUstream stream) {
+                     [product, algorithm = result.algo](const Arguments& args, CUstream stream) {
                        product->launch(algorithm, args, stream);
                      }});
     }

@@ -1,6 +1,5 @@
 // cuDNN as the peer of convolutions.
 #include "harness/bench/cudnn_api.hpp"
-#include "harness/window.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -10,52 +9,50 @@ using namespace cudnn;
 constexpr size_t most_engines = 10;  // For each layout: as many as PyTorch measures.
 constexpr int64_t workspace_limit = int64_t{8} << 30;
 
-// The spatial axes, of which cuDNN takes two or three.
-std::vector<int64_t> spatial(const Window& window, const Window::Axes& axes) {
-  const bool is_flat = window.input[1] == 1 && window.taps[1] == 1 && window.pad[1] == 0;
-  return {axes.begin() + (is_flat ? 2 : 1), axes.end()};
+// A tensor's id is its position here. A pass's result stands in the place that it does not read.
+constexpr std::array tensor_names = {"filter", "input", "output_gradient"};
+
+// Some outer values and then those of d, h and w, of which cuDNN takes two or three.
+std::vector<int64_t> without_flat_axis(const Problem& problem, std::vector<int64_t> values) {
+  if (problem["d"] == 1 && problem["t"] == 1 && problem["pad_d"] == 0)
+    values.erase(values.end() - 3);
+  return values;
 }
 
-Descriptor describe_tensor(const Window& window, int64_t id, int type, int64_t alignment,
-                           int64_t outer, const Window::Axes& axes) {
-  const Strides strides(window.layout, outer, axes);
-  std::vector<int64_t> extents = spatial(window, axes), steps = spatial(window, strides.inner);
-  extents.insert(extents.begin(), {outer, axes[0]});
-  steps.insert(steps.begin(), {strides.outer, strides.inner[0]});
-  return Descriptor(Kind::tensor)
-      .set(tensor_type, data_type(type))
-      .set(tensor_extents, extents)
-      .set(tensor_strides, steps)
-      .set(tensor_id, id)
-      .set(tensor_alignment, alignment)
-      .finalized();
-}
-
-// A tensor's id is its position among the filter, the input and the output.
 Descriptor describe_operation(const Problem& problem) {
-  const Window window(problem.windowed.value());
-  const std::vector<int64_t> pads = spatial(window, window.pad);
+  const auto spatial = [&](const std::string& name) {
+    return without_flat_axis(problem,
+                             {problem[name + "_d"], problem[name + "_h"], problem[name + "_w"]});
+  };
+  const std::vector<int64_t> pads = spatial("pad");
   Descriptor convolution(Kind::convolution);
   convolution.set(compute_type, data_type(WW_TYPE_F32))
       .set(convolution_mode, cross_correlation)
       .set(spatial_rank, int64_t{std::ssize(pads)})
       .set(pads_before, pads)
       .set(pads_after, pads)
-      .set(dilations, spatial(window, window.dilation))
-      .set(filter_strides, spatial(window, window.stride));
+      .set(dilations, spatial("dilation"))
+      .set(filter_strides, spatial("stride"));
 
-  const int first = first_attribute_of_pass[window.pass];
-  Descriptor operation(kind_of_pass[window.pass]);
-  const int64_t alignment = std::min({problem.align_a, problem.align_b, problem.align_d});
-  const Window::Axes tensors[] = {window.taps, window.input, window.output};
+  const int64_t pass = problem["pass"];
+  const int first = first_attribute_of_pass[pass];
+  Descriptor operation(kind_of_pass[pass]);
+  const int64_t alignment = std::min({problem["align_input"], problem["align_filter"],
+                                      problem["align_output_gradient"], problem["align_result"]});
+  const std::vector<ww_tensor_shape> shapes = runtime::tensor_shapes(problem);
   for (const int id : {0, 1, 2}) {
-    const int type = id == WW_PASS_FILTER_GRADIENT - window.pass ? problem.type_d : problem.type_a;
-    operation.set({first + 3 + id, Type::descriptor},
-                  describe_tensor(window, id, type, alignment,
-                                  id == 0 ? window.output[0] : window.n, tensors[id]));
+    const ww_tensor_shape& shape = shapes[problem.schema->find_tensor(tensor_names[id]).value()];
+    const int64_t type = problem[id == WW_PASS_FILTER_GRADIENT - pass ? "type_result" : "type"];
+    Descriptor tensor(Kind::tensor);
+    tensor.set(tensor_type, data_type(type))
+        .set(tensor_extents, without_flat_axis(problem, {shape.extents, shape.extents + 5}))
+        .set(tensor_strides, without_flat_axis(problem, {shape.strides, shape.strides + 5}))
+        .set(tensor_id, int64_t{id})
+        .set(tensor_alignment, alignment);
+    operation.set({first + 3 + id, Type::descriptor}, tensor.finalized());
   }
   return operation.set({first + 2, Type::descriptor}, convolution.finalized())
-      .set({first, Type::f32}, problem.alpha)
+      .set({first, Type::f32}, static_cast<float>(problem.scalar("alpha")))
       .set({first + 1, Type::f32}, 0.0F);
 }
 
@@ -74,22 +71,22 @@ std::vector<Descriptor> configurations_for(const Descriptor& graph) {
 
 // Plain f32, and f32_split with it, is compared with engines that keep off the tensor cores.
 bool is_precise_enough(const Descriptor& configuration, const Problem& problem) {
-  if (problem.type_a != WW_TYPE_F32) return true;
+  if (problem.type() != WW_TYPE_F32) return true;
   std::vector<int> notes(16);
   const Descriptor engine = configuration.read_parts(configuration_engine, Kind::engine, 1).at(0);
   notes.resize(engine.read(engine_notes, std::span(notes)));
   return std::ranges::none_of(notes, [&](int note) {
     return note == note_narrowed_inputs ||
-           (note == note_tensor_core && problem.type_compute != WW_TYPE_TF32);
+           (note == note_tensor_core && problem["type_compute"] != WW_TYPE_TF32);
   });
 }
 
-void execute(void* handle, const Descriptor& plan, const Problem& problem,
-             const ww_gemm_args& given, CUstream stream) {
-  const auto conv = problem.windowed.value().as<runtime::ConvProblem>().value();
-  const ww_conv_args args = conv_arguments(conv, given);
-  std::vector<const void*> tensors = {args.filter, args.input, args.output_gradient};
-  tensors[WW_PASS_FILTER_GRADIENT - conv.pass] = args.result;
+void execute(void* handle, const Descriptor& plan, int64_t pass, const Arguments& args,
+             CUstream stream) {
+  std::vector<const void*> tensors(tensor_names.size());
+  std::ranges::transform(tensor_names, tensors.begin(),
+                         [&](const char* name) { return args[name]; });
+  tensors[WW_PASS_FILTER_GRADIENT - pass] = args["result"];
   Descriptor pointers(Kind::pointers);
   pointers.set(pointer_values, tensors)
       .set(pointer_ids, std::vector<int64_t>{0, 1, 2})
@@ -112,17 +109,18 @@ class Cudnn : public Peer {
   }
 
   std::vector<Contender> contenders(const Problem& problem) override {
-    const bool has_epilogue = problem.beta != 0 || problem.device_scalars ||
-                              problem.bias_axis != WW_BIAS_NONE ||
-                              problem.activation != WW_ACTIVATION_NONE;
+    const bool has_epilogue = problem.scalar("beta") != 0 || problem.device_scalars ||
+                              problem["has_bias"] != 0 ||
+                              problem["activation"] != WW_ACTIVATION_NONE;
     if (has_epilogue) return {};
-    const int64_t ours = Window(problem.windowed.value()).layout;
+    const int64_t ours = problem["layout"];
     // Whoever keeps channels first would have to convert the tensors to use another layout.
     std::vector layouts = {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST};
     if (ours == WW_LAYOUT_CHANNELS_FIRST) layouts = {WW_LAYOUT_CHANNELS_FIRST};
     std::vector<Contender> all;
     for (const ww_layout layout : layouts) {
-      const Problem restated = in_layout(problem, layout);
+      Problem restated = problem;
+      restated.set("layout", layout);
       for (Contender& contender : engines_for(restated)) {
         contender.candidate.variant.insert(0,
                                            fmt::format("cudnn_{}_", runtime::layout_names[layout]));
@@ -152,12 +150,12 @@ class Cudnn : public Peer {
       int64_t workspace = 0;
       plan.read(plan_workspace, std::span(&workspace, 1));
       if (workspace > workspace_limit) continue;
-      engines.push_back(
-          {{.variant = std::to_string(engines.size())},
-           static_cast<size_t>(workspace),
-           [handle = handle_, plan, problem](const ww_gemm_args& args, CUstream stream) {
-             execute(handle.get(), plan, problem, args, stream);
-           }});
+      engines.push_back({{.variant = std::to_string(engines.size())},
+                         static_cast<size_t>(workspace),
+                         [handle = handle_, plan, pass = problem["pass"]](const Arguments& args,
+                                                                          CUstream stream) {
+                           execute(handle.get(), plan, pass, args, stream);
+                         }});
     }
     return engines;
   }

@@ -7,17 +7,22 @@
 namespace warpwright::harness {
 
 double least_bytes(const Problem& problem) {
-  const auto bytes = [](const Layout& layout) {
-    return static_cast<double>(layout.elements()) * size_of(layout.type);
-  };
-  return bytes(layout_of_a(problem)) + bytes(layout_of_b(problem)) + bytes(layout_of_d(problem)) +
-         (problem.beta != 0 ? bytes(layout_of_c(problem)) : 0);
+  const std::vector<Tensor> tensors = tensors_of(problem);
+  double bytes = 0;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const runtime::Tensor& declared = problem.schema->tensors[index];
+    if (declared.may_be_null && problem.scalar("beta") == 0) continue;  // It is not read.
+    bytes += (declared.access == WW_UPDATE ? 2.0 : 1.0) * tensors[index].distinct().elements() *
+             size_of(tensors[index].type);
+  }
+  return bytes;
 }
 
 double Ceilings::operations_per_us(const Problem& problem) const {
-  if (problem.type_compute == WW_TYPE_F32_SPLIT) return tensor_per_us / 6;  // Six bf16 products.
-  if (problem.type_a == WW_TYPE_F32 && problem.type_compute == WW_TYPE_F32) return f32_per_us;
-  return tensor_per_us * 2 / size_of(problem.type_a);
+  const int64_t compute = problem.get("type_compute", WW_TYPE_F32);
+  if (compute == WW_TYPE_F32_SPLIT) return tensor_per_us / 6;  // Six bf16 products.
+  if (size_of(problem.type()) >= 4 && compute != WW_TYPE_TF32) return f32_per_us;
+  return tensor_per_us * 2 / size_of(problem.type());
 }
 
 double Ceilings::floor_us(const Problem& problem) const {

@@ -35,13 +35,13 @@ Replay::Replay(Device& device, const Trial& trial, const Contender& contender, i
                int copies, Pace pace)
     : calls(calls), pace(pace), workspace(device, contender.workspace_bytes) {
   if (contender.prepare) {
-    ww_gemm_args args = trial.arguments();
+    Arguments args = trial.arguments();
     workspace.attach_to(args);
     contender.prepare(args, device.stream());
   }
   graph = capture(device, device.stream(), [&] {
     for (int call = 0; call < calls; ++call) {
-      ww_gemm_args args = trial.arguments(call % copies);
+      Arguments args = trial.arguments(call % copies);
       workspace.attach_to(args);
       if (pace == Pace::apart) launch_spacer(device);
       contender.launch(args, device.stream());
@@ -130,7 +130,7 @@ std::vector<Timing> Stopwatch::race(const std::vector<const Replay*>& replays, i
 }
 
 Contender Stopwatch::timing(Contender contender) {
-  contender.launch = [this, launch = contender.launch](const ww_gemm_args& args, CUstream stream) {
+  contender.launch = [this, launch = contender.launch](const Arguments& args, CUstream stream) {
     mark(0);
     launch(args, stream);
     mark(1);

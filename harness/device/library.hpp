@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/device/calls.hpp"
+#include "harness/device/arguments.hpp"
+#include "lib/selection/selector.hpp"
 
 namespace warpwright::harness {
 
@@ -24,7 +25,6 @@ struct Candidate {
   double error_growth = 1;
 
   bool is_peer() const { return family.empty(); }
-  bool is_for_another_gpu() const { return reason.ends_with("not built for this GPU"); }
   std::string name() const { return knobs.empty() ? variant : variant + " " + knobs; }
 };
 
@@ -33,7 +33,8 @@ struct Contender {
   Candidate candidate;
   size_t workspace_bytes = 0;
   Launch launch;
-  Launch prepare = {};  // As in Calls.
+  // If there is one, it goes before the launches with any one workspace, and leaves a filter there.
+  Launch prepare = {};
   // If the peer takes its operands in another layout, the problem in that layout.
   std::optional<Problem> restated = {};
 };
@@ -45,6 +46,9 @@ struct LibraryOptions {
   std::string knobs;                  // As in ww_plan_options.
 };
 
+// Those of the catalogs in these folders, or of the default library. It needs no device.
+std::vector<const Schema*> operations_in(const std::vector<std::string>& folders);
+
 class Library {
  public:
   Library(const Device& device, LibraryOptions options);
@@ -54,9 +58,11 @@ class Library {
   const LibraryOptions& options() const { return options_; }
   bool is_filtered() const { return !options_.variants.empty() || !options_.knobs.empty(); }
 
-  // The operation's variants that pass the filter, by name, each with its verdict on some problem.
-  const std::vector<Candidate>& variants(const std::string& operation) const {
-    return variants_.at(operation);
+  // The operation's variants that pass the filter, by name.
+  std::vector<const runtime::Variant*> variants(const Schema& operation) const;
+  // The variants that might run problems of this kind, whatever their shape.
+  std::vector<const runtime::Variant*> screen(const Problem& problem) const {
+    return selector_->variants().screen(problem, device_info_);
   }
   // The legal candidates that pass the filter, fastest predicted first.
   std::vector<Candidate> candidates(const Problem& problem, const std::string& variant = "") const;
@@ -71,17 +77,20 @@ class Library {
   Contender plan(const Problem& problem, const Candidate& candidate) const;
   // What an application would get; under a filter, the fastest predicted of what passes it.
   Contender choose(const Problem& problem, bool use_tuning) const;
+  Contender reference(const Problem& problem) const;
 
  private:
   std::vector<Candidate> verdicts(const Problem& problem, const std::string& variant,
                                   const std::string& knobs) const;
-  bool passes_filter(const Candidate& candidate) const;
+  bool passes_filter(const std::string& variant) const;
   Contender plan_with(const Problem& problem, const ww_plan_options& options) const;
 
+  const Device& device_;
   LibraryOptions options_;
   Owned<ww_handle*> handle_;
   ww_device_info device_info_ = {sizeof(ww_device_info)};
-  std::map<std::string, std::vector<Candidate>> variants_;
+  std::shared_ptr<const runtime::Selector> selector_;
+  mutable std::unique_ptr<Library> default_library_;
   mutable std::map<std::string, std::string> last_legal_knobs_;  // By variant.
 };
 

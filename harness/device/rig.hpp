@@ -20,9 +20,9 @@ struct Rig {
   explicit Rig(const RigOptions& options)
       : device(options.device, options.allocation),
         library(device, options.library),
-        oracle(std::make_unique<Oracle>(device, options.reference.empty()
-                                                    ? device.is_emulator()
-                                                    : options.reference == "host")) {}
+        oracle(std::make_unique<Oracle>(
+            device, options.reference.empty() ? device.is_emulator() : options.reference == "host",
+            &library)) {}
 
   Device device;
   Library library;

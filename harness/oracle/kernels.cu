@@ -1,6 +1,5 @@
 // The harness's own kernels. Every block has 256 threads.
-#include "harness/oracle/pool.hpp"
-#include "harness/oracle/product.hpp"
+#include "harness/oracle/sums.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -129,8 +128,7 @@ extern "C" __global__ void __launch_bounds__(threads, 2)
 WW_STEP_KERNEL(fill, Fill)
 WW_STEP_KERNEL(finish, Finish)
 WW_STEP_KERNEL(settle, Settle)
-WW_STEP_KERNEL(blank, Blank)
-WW_STEP_KERNEL(pool, Pooling)
+WW_STEP_KERNEL(overwrite, Overwrite)
 
 extern "C" __global__ void compare(const __grid_constant__ Compare step, int64_t count,
                                    Tally* total) {

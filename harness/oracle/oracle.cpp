@@ -2,10 +2,7 @@
 
 #include <list>
 
-#include "harness/oracle/bound.hpp"
-#include "harness/oracle/gathering.hpp"
-#include "harness/oracle/pool.hpp"
-#include "harness/window.hpp"
+#include "harness/oracle/products.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -106,54 +103,81 @@ class Oracle::Job {
   std::vector<Block> blocks_;
 };
 
-Oracle::Oracle(Device& device, bool on_host)
-    : device_(device), on_host_(on_host), tally_(device.memory().take(sizeof(Tally))) {
+Oracle::Oracle(Device& device, bool on_host, const Library* library)
+    : device_(device),
+      on_host_(on_host),
+      library_(library),
+      tally_(device.memory().take(sizeof(Tally))) {
   device.set_bytes(*tally_, 0, sizeof(Tally));
 }
 
 void Oracle::fill(Fill step) {
   Job job(*this);
-  step.tensor = job.reach(step.tensor.distinct(), true);
+  step.tensor = job.reach(step.tensor, true);
   job.run("fill", step, step.tensor.elements());
 }
 
-void Oracle::expect(const Problem& problem, const Inputs& inputs, CUdeviceptr expectations) {
+Block Oracle::expect_product(const Problem& problem, std::vector<Tensor> tensors) {
   Job job(*this);
-  const int64_t elements = layout_of_d(problem).elements();
-  device_.set_bytes(expectations, 0, elements * sizeof(Sums));
-  Sums* const sums = job.reach<Sums>(expectations, elements);
-  const Tensor a = job.reach(inputs.a), b = job.reach(inputs.b);
-  if (operation_of(problem) == "pool") {
-    const auto pool = problem.windowed.value().as<runtime::PoolProblem>().value();
-    const Window window(pool);
-    const Strides in(window.layout, window.n, window.input);
-    const Strides out(window.layout, window.n, window.output);
-    job.run("pool",
-            Pooling{static_cast<int>(pool.mode), a.type, pool.reads_input() ? a.address : 0,
-                    pool.reads_output_gradient() ? b.address : 0, window.input, window.taps,
-                    window.output, window.pad, window.stride, in.inner, out.inner, in.outer,
-                    out.outer, sums},
-            window.n * volume(window.output));
-  } else if (problem.alpha != 0) {
-    Product product = product_of(problem, [&](const auto& places) { return job.keep(places); });
-    product.a.type = a.type, product.a.address = a.address;
-    product.b.type = b.type, product.b.address = b.address;
-    product.d.address = reinterpret_cast<uint64_t>(sums);
+  const size_t d = Roles(problem).d;
+  const int64_t count = tensors[d].elements();
+  Block block = device_.memory().take(count * sizeof(Sums));
+  device_.set_bytes(*block, 0, count * sizeof(Sums));
+  const auto sums = reinterpret_cast<uint64_t>(job.reach<Sums>(*block, count));
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (index != d) tensors[index] = job.reach(tensors[index]);
+  }
+  if (problem.scalar("alpha") != 0) {
+    Product product =
+        product_of(problem, tensors, [&](const auto& places) { return job.keep(places); });
+    product.d.address = sums;
     job.multiply(product);
   }
-  job.run("finish",
-          Finish{job.reach(inputs.c), job.reach(inputs.bias), job.reach(inputs.scale_a),
-                 job.reach(inputs.scale_b), problem.alpha, problem.beta, problem.activation,
-                 problem.c_after_activation != 0, problem.type_d, bound_of(problem),
-                 reinterpret_cast<uint64_t>(sums)},
-          elements);
+  Finish finish = finish_of(problem, tensors);
+  finish.sums = sums;
+  job.run("finish", finish, count);
+  return block;
 }
 
-void Oracle::blank(const Tensor& result, CUdeviceptr expectations) {
+// A reference variant writes no output. It leaves each one's values and tolerances in its
+// workspace.
+std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tensor>& tensors) {
+  if (problem.schema->is_built_in()) return {expect_product(problem, tensors)};
+  const Contender reference = library_->reference(problem);
+  const Block workspace = device_.memory().take(reference.workspace_bytes);
+  device_.set_bytes(*workspace, poison, reference.workspace_bytes);
+  Arguments args(problem);
+  std::ranges::transform(tensors, args.tensors.begin(), [](const Tensor& tensor) {
+    return reinterpret_cast<void*>(tensor.address);
+  });
+  args.workspace = reinterpret_cast<void*>(*workspace);
+  args.workspace_bytes = reference.workspace_bytes;
+  reference.launch(args, device_.stream());
+
+  std::vector<Block> blocks;
+  CUdeviceptr next = *workspace;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const int64_t count = tensors[index].elements();
+    if (problem.schema->tensors[index].access == WW_READ || count == 0) continue;
+    const Block& block = blocks.emplace_back(device_.memory().take(count * sizeof(Expectation)));
+    device_.set_bytes(*block, 0, count * sizeof(Expectation));
+    Job job(*this);
+    job.run("settle",
+            Settle{tensors[index].type, job.reach<const Settle::Expected>(next, count),
+                   job.reach<Expectation>(*block, count)},
+            count);
+    next += count * sizeof(Settle::Expected);
+  }
+  return blocks;
+}
+
+void Oracle::overwrite(const Tensor& result, CUdeviceptr expectations, bool with_value) {
   Job job(*this);
   const int64_t count = result.elements();
-  job.run("blank",
-          Blank{job.reach(result, true), job.reach<const Expectation>(expectations, count)}, count);
+  job.run("overwrite",
+          Overwrite{job.reach(result, true), job.reach<const Expectation>(expectations, count),
+                    with_value},
+          count);
 }
 
 Tally Oracle::judge(const Tensor& result, CUdeviceptr expectations, Region buffer,

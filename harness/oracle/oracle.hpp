@@ -3,15 +3,9 @@
 
 #include <vector>
 
-#include "harness/device/device.hpp"
-#include "harness/oracle/steps.hpp"
-#include "harness/problem.hpp"
+#include "harness/device/library.hpp"
 
 namespace warpwright::harness {
-
-struct Inputs {
-  Tensor a, b, c, bias, scale_a, scale_b;
-};
 
 struct Region {
   CUdeviceptr address = 0;
@@ -21,12 +15,16 @@ struct Region {
 class Oracle {
  public:
   // On the host it works on copies, and shares nothing with the kernels' tool chain.
-  Oracle(Device& device, bool on_host);
+  // The references of declared operations are the library's, and always run on the device.
+  Oracle(Device& device, bool on_host, const Library* library = nullptr);
 
   // Leaves the padding as it is.
   void fill(Fill step);
-  void expect(const Problem& problem, const Inputs& inputs, CUdeviceptr expectations);
-  void blank(const Tensor& result, CUdeviceptr expectations);
+  // The Expectations of each output that has elements, given what each tensor holds before the
+  // call.
+  std::vector<Block> expect(const Problem& problem, const std::vector<Tensor>& tensors);
+  // Gives each element its expected value, or else marks it as unwritten.
+  void overwrite(const Tensor& result, CUdeviceptr expectations, bool with_value);
   // `buffer` holds the result, its padding and its guard bands. `guards` should be all poison.
   Tally judge(const Tensor& result, CUdeviceptr expectations, Region buffer,
               const std::vector<Region>& guards);
@@ -36,8 +34,11 @@ class Oracle {
  private:
   class Job;
 
+  Block expect_product(const Problem& problem, std::vector<Tensor> tensors);
+
   Device& device_;
   bool on_host_;
+  const Library* library_;
   Block tally_;
 };
 

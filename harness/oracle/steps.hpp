@@ -48,10 +48,13 @@ struct Fill {
         return scale * uniform;
       case data_indices:
         return std::ceil(scale * uniform) - 1;
-      case data_offsets: {  // Ranges are uneven, and a quarter of them are empty.
-        const uint64_t rise = index % 4 == seed % 4 ? 0 : 1;
-        const double share = (index + (rise == 0 ? 0 : uniform)) / tensor.elements();
-        return std::floor(scale * share);
+      case data_offsets: {  // Along the last axis. With an odd seed, they end at the scale.
+        const uint64_t length = tensor.axes[std::max(tensor.rank - 1, 0)].extent,
+                       at = index % length;
+        const bool is_last = at == length - 1 && seed % 2 == 1;
+        // The third of every four repeats the second, so that its range is empty.
+        const double place = at % 4 == 1 ? at + 1.0 : at % 4 == 2 ? 1.0 * at : at + double{uniform};
+        return is_last ? scale : std::floor(scale * place / length);
       }
       case data_normal:
       case data_wide: {  // By Box and Muller's method.
@@ -125,14 +128,16 @@ struct Settle {
   }
 };
 
-// Marks each element of an output as unwritten.
-struct Blank {
+// Gives each element its expected value, or else marks it as unwritten.
+struct Overwrite {
   Tensor tensor;
   const Expectation* expected;
+  bool with_value;
 
   WW_ANYWHERE void operator()(int64_t index) const {
     store_bits(tensor.address, tensor.offset_of(index), size_of(tensor.type),
-               unwritten_bits(tensor.type, expected[index]));
+               with_value ? to_bits(tensor.type, expected[index].value)
+                          : unwritten_bits(tensor.type, expected[index]));
   }
 };
 
@@ -146,6 +151,16 @@ struct Tally {
   double squared_expected = 0;
   double worst = 0;  // The largest error as a share of its tolerance.
 
+  Tally& operator+=(const Tally& other) {
+    wrong += other.wrong;
+    written_in_result += other.written_in_result;
+    written_in_buffer += other.written_in_buffer;
+    written_in_guards += other.written_in_guards;
+    squared_error += other.squared_error;
+    squared_expected += other.squared_expected;
+    worst = std::max(worst, other.worst);
+    return *this;
+  }
   uint64_t stray() const { return written_in_buffer - written_in_result; }
   bool passed() const { return wrong == 0 && stray() == 0 && written_in_guards == 0; }
   // In the Frobenius norm.

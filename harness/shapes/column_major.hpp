@@ -1,7 +1,7 @@
 // BLAS stores matrices by columns, and Warpwright by rows.
 #pragma once
 
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 
 namespace warpwright::harness {
 

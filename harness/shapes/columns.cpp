@@ -10,21 +10,17 @@
 namespace warpwright::harness {
 namespace {
 
-using Words = std::vector<std::string>;
-
-Words names_for(const std::string& operation) {
+Words names_for(const Schema& operation) {
   Words names = setting_names(operation);
-  if (operation == "gemm") {
-    names.insert(names.end(), {"transa", "transb", "order"});
-  } else {
-    names.emplace_back("window");
-  }
+  if (operation.name == "gemm") names.insert(names.end(), {"transa", "transb", "order"});
+  if (is_windowed(operation)) names.emplace_back("window");
   return names;
 }
 
-Words required_columns(const std::string& operation) {
-  if (operation == "gemm") return {"m", "n", "k"};
-  return operation == "conv" ? Words{"n", "c", "k", "w"} : Words{"n", "c", "w"};
+Words required_columns(const Schema& operation) {
+  Words names = required_extents(operation);
+  if (is_windowed(operation)) names.emplace_back("w");
+  return names;
 }
 
 bool is_order(const std::string& word) { return our_value("order", word).ends_with("_major"); }
@@ -33,12 +29,12 @@ bool starts_with_digit(const std::string& word) { return word.find_first_of("012
 
 }  // namespace
 
-Columns::Columns(std::string_view bytes, const std::string& file, std::string operation)
-    : operation_(std::move(operation)),
+Columns::Columns(std::string_view bytes, const std::string& file, const Schema& operation)
+    : operation_(operation),
       names_(names_for(operation_)),
       table_(bytes, file, required_columns(operation_), [this](const std::string& heading) {
         const std::string setting = setting_named(heading, operation_, names_);
-        return setting == "batch" && operation_ != "gemm" ? "n" : setting;
+        return setting == "batch" && is_windowed(operation_) ? "n" : setting;
       }) {
   for (const std::string& heading : table_.columns()) {
     if (std::string setting = setting_of(heading); !setting.empty()) {
@@ -58,6 +54,7 @@ std::string Columns::setting_of(const std::string& heading) const {
     });
   };
   std::string setting = setting_named(heading, operation_, names_);
+  if (!operation_.is_built_in() && !is_windowed(operation_) && setting == heading) return setting;
   if (heading == "type" || heading == "precision") return holds(is_type_name) ? setting : "";
   if (heading == "kernel") return holds(starts_with_digit) ? setting : "";
   if (setting == "order") return holds(is_order) ? setting : "";
@@ -91,7 +88,8 @@ Settings Columns::settings_of(const Table::Row& row) const {
     std::optional<std::string> value = table_.word(row, heading);
     if (!value) continue;
     if (is_count_setting(operation_, name)) value = std::to_string(*table_.count(row, heading));
-    if (name == "alpha" || name == "beta") std::ranges::replace(*value, ',', '.');
+    if (std::ranges::count(operation_.scalars, name, &runtime::Scalar::name) > 0)
+      std::ranges::replace(*value, ',', '.');
     value = our_value(name, *value);
     if (settings.emplace(name, *value).first->second != *value) {
       throw Error(table_.where(row),
@@ -112,7 +110,7 @@ bool Columns::is_summary(const Table::Row& row) const {
     std::string word = table_.word(row, heading).value_or("");
     if (word.ends_with(':')) word.pop_back();
     if (std::ranges::count(labels, word) == 0) continue;
-    if (heading == "mode") return false;  // An average pooling.
+    if (operation_.find_field(heading)) return false;  // A mode may be called "average".
     has_label = true;
   }
   return has_label;

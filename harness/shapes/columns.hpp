@@ -6,17 +6,17 @@
 #include <utility>
 #include <vector>
 
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 #include "harness/shapes/table.hpp"
 
 namespace warpwright::harness {
 
 // Besides the operation's own settings, a product's columns give "transa", "transb" and "order",
-// and those of a convolution or a pooling give "window".
+// and those of an operation with a window give "window".
 class Columns {
  public:
   // Refuses a column that seems to describe the problem but is no setting.
-  Columns(std::string_view bytes, const std::string& file, std::string operation);
+  Columns(std::string_view bytes, const std::string& file, const Schema& operation);
 
   const Table& table() const { return table_; }
   bool gives(const std::string& setting) const;
@@ -29,7 +29,7 @@ class Columns {
   std::string setting_of(const std::string& heading) const;
   void pass_over(const std::string& heading, const std::string& file) const;
 
-  std::string operation_;
+  const Schema& operation_;
   std::vector<std::string> names_;
   Table table_;
   SettingList settings_;  // Each heading with its setting.

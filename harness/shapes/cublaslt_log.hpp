@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 
 namespace warpwright::harness {
 

@@ -12,6 +12,7 @@
 #include "harness/shapes/plain_text.hpp"
 #include "harness/shapes/tunable_op.hpp"
 #include "harness/shapes/vocabulary.hpp"
+#include "lib/operations/gemm.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -38,7 +39,8 @@ std::vector<Problem> logged_problems(std::string_view text, ReadCall read_call,
       std::optional<Settings> call = read_call(line);
       if (!call) continue;
       call->insert(defaults.begin(), defaults.end());
-      if (seen.insert(*call).second) problems.push_back(make_problem(*call));
+      if (seen.insert(*call).second)
+        problems.push_back(make_problem(runtime::gemm_schema(), *call));
     } catch (const std::invalid_argument& reason) {
       if (!reasons.insert(reason.what()).second) continue;
       fmt::print(stderr, "{}:{}: note: calls like this are skipped: {}\n", file, number,
@@ -80,12 +82,14 @@ void fold_window(Settings& cells) {
 
 class TableReader {
  public:
-  TableReader(std::string_view bytes, const std::string& file, Settings defaults, std::string order)
+  TableReader(std::string_view bytes, const std::string& file, const Schema& operation,
+              Settings defaults, std::string order)
       : file_(file),
+        operation_(operation),
         defaults_(std::move(defaults)),
         order_(std::move(order)),
-        columns_(bytes, file, defaults_.at("operation")) {
-    for (const char* extent : {"m", "n", "k"}) defaults_.erase(extent);
+        columns_(bytes, file, operation) {
+    for (const std::string& extent : required_extents(operation)) defaults_.erase(extent);
     for (const Table::Row& row : columns_.table().rows()) {
       if (!columns_.is_summary(row)) {
         rows_.push_back(row);
@@ -120,7 +124,11 @@ class TableReader {
 
   std::vector<Problem> problems_of(const Table::Row& row, const std::string& usual_order) const {
     Settings cells = columns_.settings_of(row);
-    fold_window(cells);
+    if (is_windowed(operation_)) fold_window(cells);
+    if (operation_.name != "gemm") {
+      cells.insert(defaults_.begin(), defaults_.end());
+      return make_problems(operation_, cells);
+    }
     // BLAS has no D, and calls the result C.
     if (fold_transpositions(cells)) {
       if (cells.contains("ldc")) cells.emplace("ldd", cells["ldc"]);
@@ -130,7 +138,7 @@ class TableReader {
     const std::string order = take(cells, "order", usual_order);
     cells.insert(defaults_.begin(), defaults_.end());
     const bool by_columns = parse_word("order", order, {"row_major", "column_major"}) == 1;
-    return make_problems(by_columns ? from_column_major(cells) : cells);
+    return make_problems(operation_, by_columns ? from_column_major(cells) : cells);
   }
 
   // Empty if a row cannot be read in that order.
@@ -170,6 +178,7 @@ class TableReader {
   }
 
   std::string file_;
+  const Schema& operation_;
   Settings defaults_;
   std::string order_;
   Columns columns_;
@@ -179,16 +188,16 @@ class TableReader {
 }  // namespace
 
 std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
-                                Settings defaults) {
+                                const Schema& operation, Settings defaults) {
   const std::string suite = std::filesystem::path(file).stem();
-  const bool is_product = defaults.emplace("operation", "gemm").first->second == "gemm";
+  const bool is_product = operation.name == "gemm";
   const std::string order = is_product ? our_value("order", take(defaults, "order")) : "";
   const std::string text = plain_text(bytes);
   const ReadCall read_call = is_cublaslt_log(text)      ? read_cublaslt_call
                              : is_tunable_op_file(text) ? read_tunable_op
                                                         : nullptr;
   if (!is_product || read_call == nullptr) {
-    return TableReader(bytes, file, defaults, order).shapes(suite);
+    return TableReader(bytes, file, operation, defaults, order).shapes(suite);
   }
   std::vector<Shape> shapes;
   for (const Problem& problem : logged_problems(text, read_call, file, defaults)) {
@@ -197,9 +206,10 @@ std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
   return shapes;
 }
 
-std::vector<Shape> read_shapes(const std::string& path, const Settings& defaults) {
+std::vector<Shape> read_shapes(const std::string& path, const Schema& operation,
+                               const Settings& defaults) {
   const std::vector<uint8_t> bytes = read_bytes(path);
-  return parse_shapes(std::string(bytes.begin(), bytes.end()), path, defaults);
+  return parse_shapes(std::string(bytes.begin(), bytes.end()), path, operation, defaults);
 }
 
 }  // namespace warpwright::harness

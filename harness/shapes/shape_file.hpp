@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 
 namespace warpwright::harness {
 
@@ -14,11 +14,13 @@ struct Shape {
   Problem problem;
 };
 
-// A column overrides `defaults`, which also give the operation. Columns that are not settings, such
+// A column overrides `defaults`. Columns that are not settings, such
 // as those that `bench --csv` adds, are ignored. `bytes` may also be a cuBLASLt log, or a file of
 // PyTorch's TunableOp.
-std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file, Settings defaults);
+std::vector<Shape> parse_shapes(std::string_view bytes, const std::string& file,
+                                const Schema& operation, Settings defaults);
 
-std::vector<Shape> read_shapes(const std::string& path, const Settings& defaults);
+std::vector<Shape> read_shapes(const std::string& path, const Schema& operation,
+                               const Settings& defaults);
 
 }  // namespace warpwright::harness

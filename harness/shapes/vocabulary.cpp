@@ -118,15 +118,17 @@ bool has_any_word(std::string heading, std::string_view words) {
 
 }  // namespace
 
-std::string setting_named(const std::string& heading, const std::string& operation,
+std::string setting_named(const std::string& heading, const Schema& operation,
                           const std::vector<std::string>& settings) {
   if (std::ranges::count(settings, heading) > 0) return heading;
   // Without its underscore, this one would be the operands' type.
-  if (heading == "d_type" && operation == "gemm") return "type_d";
+  if (heading == "d_type" && operation.name == "gemm") return "type_d";
   const auto alike = std::ranges::find(settings, letters_of(heading), letters_of);
   if (alike != settings.end()) return *alike;
-  for (const Synonyms table : {operation == "gemm" ? Synonyms(product_headings) : window_headings,
-                               Synonyms(headings_of_all)}) {
+  const Synonyms own = operation.name == "gemm" ? Synonyms(product_headings)
+                       : is_windowed(operation) ? Synonyms(window_headings)
+                                                : Synonyms();
+  for (const Synonyms table : {own, Synonyms(headings_of_all)}) {
     std::string setting = look_up(table, heading);
     if (std::ranges::count(settings, setting) > 0) return setting;
   }

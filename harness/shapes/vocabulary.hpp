@@ -4,10 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "harness/problem.hpp"
+
 namespace warpwright::harness {
 
 // The setting that a heading stands for, among the operation's `settings`, or "".
-std::string setting_named(const std::string& heading, const std::string& operation,
+std::string setting_named(const std::string& heading, const Schema& operation,
                           const std::vector<std::string>& settings);
 
 // "bf16" for a type's "torch.bfloat16". A word that it does not know comes back as it is.

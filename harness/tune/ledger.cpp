@@ -10,10 +10,6 @@
 namespace warpwright::harness {
 namespace {
 
-std::string key_of(const Problem& problem) {
-  return reporting_status([&] { return runtime::to_text(to_runtime(problem)); });
-}
-
 // Events resolve no better than a nanosecond, and further digits would only clutter a diff.
 double rounded(double us) { return std::max(std::round(us * 1000), 0.0) / 1000; }
 
@@ -38,7 +34,7 @@ Ledger::Ledger(const Library& library, std::string winners_path, std::string tim
 }
 
 bool Ledger::has(const Problem& problem) const {
-  const auto entry = earlier_.winners.find(key_of(problem));
+  const auto entry = earlier_.winners.find(to_text(problem));
   if (entry == earlier_.winners.end()) return false;
   const runtime::Winner& winner = entry->second;
   return std::ranges::any_of(library_.candidates(problem), [&](const Candidate& candidate) {
@@ -49,7 +45,7 @@ bool Ledger::has(const Problem& problem) const {
 
 void Ledger::add(const Result& result) {
   if (!result.ours) return;
-  const std::string key = key_of(result.problem);
+  const std::string key = to_text(result.problem);
   const auto& [best, timing] = *result.ours;
   unsaved_.winners[key] = {best.variant, best.hash, best.knobs, rounded(timing.median_us),
                            rounded(timing.spread * timing.median_us)};

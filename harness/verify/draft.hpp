@@ -1,44 +1,55 @@
-// A problem whose strides and alignment follow from rules, so that its extents and types can change
-// freely, and the ways in which edge cases change it.
+// A problem whose strides, alignments and input size follow from rules, so that its extents and
+// types can change freely.
 #pragma once
 
-#include <functional>
-#include <vector>
-
-#include "harness/problem.hpp"
+#include "harness/settings.hpp"
 
 namespace warpwright::harness {
 
-// How far apart rows, or matrices, lie.
-enum class Spacing {
-  aligned,  // The next multiple of 16 bytes.
-  roomy,    // That, and 48 bytes more.
-  dense,
-  odd,           // An odd number of elements, with padding.
-  half_aligned,  // A multiple of 8 bytes, but not of 16.
-  word_aligned,  // A multiple of 4 bytes, but not of 8.
+// The first tensor whose strides or alignment a field sets, and the axis, counted from the
+// innermost.
+struct Use {
+  size_t tensor, depth;
 };
+std::optional<Use> use_of(const Schema& schema, size_t field);
 
-struct Draft : Problem {
-  struct Storage {
-    Spacing rows = Spacing::aligned;
-    Spacing matrices = Spacing::aligned;
-    int alignment = 16;  // In bytes; never less than an element.
-    bool is_shared = false;
+// Besides an operation's settings, a draft takes these:
+//
+//   a stride = aligned        the next multiple of 16 bytes. All but the innermost start so
+//              roomy          that, and 48 bytes more
+//              half_aligned   a multiple of 8 bytes, but not of 16
+//              word_aligned   a multiple of 4 bytes, but not of 8
+//              odd            an odd number of elements, with padding
+//              dense, shared  as close as can be; 0
+//   m, p, q                   a window's output, from which its input follows. Wide padding may
+//                             make it larger. The channels c and k are then those of one group
+//   rank, slack               how many axes it slides along; the input beyond its last place
+class Draft {
+ public:
+  explicit Draft(const Schema& schema);
+
+  Draft with(const Settings& settings) const;
+  // With every stride dense.
+  Draft packed() const;
+  int64_t get(std::string_view field, int64_t otherwise = 0) const {
+    return given_.get(field, otherwise);
+  }
+
+  // Empty if it is no valid problem.
+  std::optional<Problem> build() const;
+
+ private:
+  struct Spacing {
+    Use use;
+    std::string rule;
   };
-  Storage of_a, of_b, of_c, of_d, of_bias;
 
-  Problem build() const;
+  void set_spacing(size_t field, const std::string& rule);
+  void set_input(Problem& problem) const;
+
+  Problem given_;
+  std::map<size_t, Spacing> spacings_;  // By field.
+  int64_t rank_ = 2, slack_ = 0;
 };
-
-using Change = std::function<void(Draft&)>;
-
-// Alternatives for one aspect of a problem, such as its activation or the alignment of A.
-struct Feature {
-  double chance;  // That a random case has one of them.
-  std::vector<Change> choices;
-};
-
-const std::vector<Feature>& features();
 
 }  // namespace warpwright::harness

@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
+#include <span>
 
-#include "harness/numbers.hpp"
-#include "harness/oracle/bound.hpp"
+#include "harness/oracle/products.hpp"
 #include "harness/verify/pattern.hpp"
 
 namespace warpwright::harness {
@@ -23,34 +21,78 @@ size_t guard_bytes(Device& device, const Tensor& tensor) {
   return round_up(std::clamp<size_t>(rows, 1, 256 * guard_unit), guard_unit);
 }
 
-Tensor tensor_of(const Layout& layout, int64_t count) {
-  return {layout.type,
-          3,
-          {{{count, layout.stride}, {layout.rows, layout.leading}, {layout.columns, 1}}}};
+// An input called saved_x holds what the first pass wrote to its output x.
+std::optional<size_t> saved_output(const Schema& schema, size_t input) {
+  constexpr std::string_view prefix = "saved_";
+  const std::string_view name = schema.tensors[input].name;
+  if (!name.starts_with(prefix) || !schema.find_field("pass")) return std::nullopt;
+  const std::optional<size_t> output = schema.find_tensor(name.substr(prefix.size()));
+  return output && schema.tensors[*output].access == WW_WRITE ? output : std::nullopt;
 }
 
-// A vector along the rows or the columns of D, or with neither a single value.
-Tensor broadcast(int type, Tensor d, bool per_row, bool per_column) {
-  d.type = type;
-  d.axes[0].stride = 0;
-  d.axes[1].stride = per_row ? 1 : 0;
-  d.axes[2].stride = per_column ? 1 : 0;
-  return d;
+Fill filling_of(const Problem& problem, size_t index, const Tensor& tensor) {
+  const runtime::Tensor& declared = problem.schema->tensors[index];
+  Fill fill = {tensor.distinct(), problem.data,
+               mix(64 * static_cast<uint32_t>(problem.seed) + index)};
+  if (declared.fill == "indices" || declared.fill == "offsets") {
+    fill.data = declared.fill == "indices" ? data_indices : data_offsets;
+    fill.scale = runtime::evaluate(problem, declared.fill_bound);
+    return fill;
+  }
+  if (declared.fill == "positive" || format_of(tensor.type).sign_bits == 0)
+    fill.data = data_positive;
+  // Integers use most of the range of a byte.
+  if (is_integer(tensor.type) && fill.data != data_integers) {
+    fill.scale = fill.data == data_bounded ? 84 : 40;
+  }
+  if (tensor.type == WW_TYPE_BOOL) fill.scale = 0.5 / 0.3;  // 70% round to true.
+  // Neighbouring threads then write neighbouring elements.
+  std::ranges::stable_sort(std::span(fill.tensor.axes).first(tensor.rank), std::greater(),
+                           &Axis::stride);
+  return fill;
 }
 
-// The powers of two of A and B: one is at an end of f32's range, and their product is well inside.
-std::array<int, 2> extreme_exponents(const Problem& problem) {
-  const int step = problem.seed / 2;
-  std::array exponents = {-140 + (10 + 7 * step) % 31, 50 + 13 * step % 51};
-  if (problem.data == data_huge) exponents = {125 - step % 3 * (step % 7), -30 - 13 * step % 91};
-  if (problem.seed % 2 == 1) std::swap(exponents[0], exponents[1]);
-  return exponents;
+// The seed chooses where to plant: in one input it shows most, and in all it mixes most.
+std::vector<size_t> planted_inputs(const Problem& problem, const std::vector<Tensor>& tensors) {
+  if (problem.schema->is_built_in()) {
+    const auto [a, b, c, bias, d] = Roles(problem);
+    const std::vector<size_t> choices[] = {{a, b}, {a}, {b}, {a}, {b}, {a, b, c, bias}};
+    return is_integer(tensors[d].type) ? std::vector<size_t>() : choices[problem.seed % 6];
+  }
+  std::vector<size_t> inputs;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const runtime::Tensor& declared = problem.schema->tensors[index];
+    if (declared.access != WW_WRITE && declared.fill == "normal" &&
+        !saved_output(*problem.schema, index) && tensors[index].elements() > 0) {
+      inputs.push_back(index);
+    }
+  }
+  if (problem.seed % 3 == 0 || inputs.empty()) return inputs;
+  return {inputs[problem.seed / 3 % inputs.size()]};
+}
+
+// So few that most outputs stay ordinary, and often at an edge, which is where tiles overrun.
+void plant(const Device& device, int planted, const Fill& fill) {
+  const Tensor& tensor = fill.tensor;
+  uint32_t state = fill.seed;
+  const auto below = [&state](int64_t limit) { return (state = mix(state + 0x9e3779b9)) % limit; };
+  const double outlier = std::min(1e6, largest_of(tensor.type) / 4);
+  const double value = std::array{0.0, infinity, not_a_number, outlier}[planted];
+  for (int64_t left = tensor.elements() < 256 ? 1 : 1 + below(3); left > 0; --left) {
+    int64_t offset = 0;
+    for (const auto& [extent, stride] : std::span(tensor.axes).first(tensor.rank)) {
+      offset += stride * std::array{int64_t{0}, extent - 1, below(extent), below(extent)}[below(4)];
+    }
+    const uint64_t bits = to_bits(tensor.type, below(2) == 0 ? value : -value) & fill.kept_bits;
+    device.upload(tensor.address + offset * size_of(tensor.type), &bits, size_of(tensor.type));
+  }
 }
 
 }  // namespace
 
 Operand::Operand(Device& device, const Tensor& tensor, size_t offset, int copies)
     : tensor_(tensor) {
+  if (tensor.elements() == 0) return;
   const size_t guard = guard_bytes(device, tensor);
   bytes_ = guard + offset + tensor.span_bytes() + guard;
   pitch_ = round_up(bytes_, 256);
@@ -59,195 +101,183 @@ Operand::Operand(Device& device, const Tensor& tensor, size_t offset, int copies
   device.set_bytes(*block_, poison, copies > 1 ? pitch_ : bytes_);
 }
 
-void* Operand::pointer(int copy) const {
-  if (tensor_.elements() == 0) return nullptr;
-  return reinterpret_cast<void*>(tensor_.address + copy * pitch_);
-}
-
 void Operand::replicate(const Device& device, int copies) const {
-  for (int done = 1; done < copies; done *= 2) {
+  for (int done = 1; done < copies && block_; done *= 2) {
     const int more = std::min(done, copies - done);
     device.copy(*block_ + done * pitch_, *block_, (more - 1) * pitch_ + bytes_);
   }
 }
 
-Workspace::Workspace(Device& device, size_t bytes) : bytes_(bytes) {
-  if (bytes > 0)
-    operand_ = Operand(device, {WW_TYPE_I8, 1, {{{static_cast<int64_t>(bytes), 1}}}}, 0, 1);
-}
+Workspace::Workspace(Device& device, size_t bytes)
+    : operand_(device, {WW_TYPE_U8, 1, {{{static_cast<int64_t>(bytes), 1}}}}, 0, 1) {}
 
-void Workspace::attach_to(ww_gemm_args& args) const {
+void Workspace::attach_to(Arguments& args) const {
   args.workspace = operand_.pointer(0);
-  args.workspace_bytes = bytes_;
+  args.workspace_bytes = operand_.tensor().elements();
 }
 
 std::vector<Region> Workspace::guards() const {
-  if (bytes_ == 0) return {};
-  const CUdeviceptr start = operand_.tensor().address;
-  const size_t guard = start - operand_.buffer().address;
-  return {{start - guard, guard}, {start + bytes_, guard}};
+  const Tensor& bytes = operand_.tensor();
+  const size_t guard = bytes.address - operand_.buffer().address;
+  return {{bytes.address - guard, guard}, {bytes.address + bytes.elements(), guard}};
 }
 
 Trial::Trial(Device& device, Oracle& oracle, const Problem& problem, Placement placement)
-    : device_(device), oracle_(oracle), problem_(problem), placement_(placement) {
-  const int copies = placement.copies;
-  const int64_t batch = problem.windowed ? 1 : problem.batch;
-  const Tensor d = tensor_of(layout_of_d(problem), problem.outputs());
-  a_ = make_operand(tensor_of(layout_of_a(problem), batch), problem.align_a, copies);
-  b_ = make_operand(tensor_of(layout_of_b(problem), batch), problem.align_b, copies);
-  d_ = make_operand(d, problem.align_d, copies);
-  if (problem.c != c_absent) {
-    c_ = make_operand(tensor_of(layout_of_c(problem), problem.outputs()), problem.align_c, copies);
-  }
-  if (problem.bias_axis != WW_BIAS_NONE) {
-    const bool per_row = problem.bias_axis == WW_BIAS_PER_ROW;
-    bias_ = make_operand(broadcast(problem.type_bias, d, per_row, !per_row), problem.align_bias, 1);
-  }
-  const int scale_alignment = placement.least_alignment ? 4 : 16;
-  if (problem.scale_mode_a != WW_SCALE_NONE) {
-    const bool per_row = problem.scale_mode_a == WW_SCALE_PER_ROW;
-    scale_a_ = make_operand(broadcast(WW_TYPE_F32, d, per_row, false), scale_alignment, 1);
-  }
-  if (problem.scale_mode_b != WW_SCALE_NONE) {
-    const bool per_column = problem.scale_mode_b == WW_SCALE_PER_ROW;
-    scale_b_ = make_operand(broadcast(WW_TYPE_F32, d, false, per_column), scale_alignment, 1);
-  }
-  inputs_ = {a_.tensor(),    b_.tensor(),       c_.tensor(),
-             bias_.tensor(), scale_a_.tensor(), scale_b_.tensor()};
-
-  // What must not reach the result stays NaN.
-  if (problem.alpha != 0 || problem.windowed) fill(a_, 0);
-  if (problem.alpha != 0 || problem.windowed) fill(b_, 1);
-  if (problem.beta != 0) fill(c_, 2);
-  fill(bias_, 3);
-  fill(scale_a_, 4);
-  fill(scale_b_, 5);
-  if (problem.device_scalars) {
-    const float scalars[] = {problem.alpha, problem.beta};
-    scalars_ = device.memory().take(sizeof scalars);
-    device.upload(*scalars_, scalars, sizeof scalars);
-  }
-  set_bound({.error_growth = problem.error_growth});
-
-  a_.replicate(device, copies);
-  b_.replicate(device, copies);
-  if (problem.c != c_absent) c_.replicate(device, copies);
-  if (problem.c == c_in_place && copies > 1) {
-    reset_result();
-    d_.replicate(device, copies);
-  }
-}
-
-Operand Trial::make_operand(const Tensor& tensor, int alignment, int copies) const {
-  const bool is_offset = placement_.least_alignment || alignment < 16;
-  return {device_, tensor, is_offset ? alignment % 256U : 0, copies};
-}
-
-void Trial::fill(const Operand& operand, uint32_t which) const {
-  if (operand.tensor().elements() == 0) return;
-  Fill filling = {operand.tensor(), problem_.data,
-                  (8 * static_cast<uint32_t>(problem_.seed) + which) * 0x85ebca6b};
-  // Integers use most of their range, unless the result would then overflow f16.
-  if (is_integer(operand.tensor().type) && problem_.data != data_integers) {
-    const float wide = problem_.data == data_bounded ? 84 : 40;
-    filling.scale = problem_.type_d == WW_TYPE_F16 ? 3 : wide;
-  }
-  if (problem_.data >= data_tiny && which < 4) {
-    const auto exponents = extreme_exponents(problem_);
-    filling.scale = power_of_two(which < 2 ? exponents[which] : exponents[0] + exponents[1]);
-  }
-  if (which < 2 && has_tf32_operands(problem_)) filling.kept_bits = ~0U << 13;
-  oracle_.fill(filling);
-  // The seed chooses A, B, both, or those and C and the bias.
-  const uint32_t chosen = std::array{0b11, 0b01, 0b10, 0b01, 0b10, 0b1111}[problem_.seed % 6];
-  if ((chosen >> which & 1) != 0) plant(operand.tensor().distinct(), which, filling.kept_bits);
-}
-
-// So few that most outputs stay ordinary, and often at an edge, which is where tiles overrun.
-void Trial::plant(const Tensor& tensor, uint32_t which, uint64_t kept_bits) const {
-  if (problem_.planted == planted_none || is_integer(tensor.type) || is_integer(problem_.type_d))
-    return;
-  uint32_t state = 8 * problem_.seed + which;
-  const auto below = [&state](int64_t limit) { return (state = mix(state + 0x9e3779b9)) % limit; };
-  const double outlier = std::min(1e6, largest_of(tensor.type) / 4);
-  const double value = std::array{0.0, infinity, not_a_number, outlier}[problem_.planted];
-  for (int64_t left = tensor.elements() < 256 ? 1 : 1 + below(3); left > 0; --left) {
-    int64_t offset = 0;
-    for (const auto& [extent, stride] : std::span(tensor.axes).first(tensor.rank)) {
-      offset += stride * std::array{int64_t{0}, extent - 1, below(extent), below(extent)}[below(4)];
+    : device_(device), oracle_(oracle), problem_(problem), tensors_(tensors_of(problem)) {
+  const Schema& schema = *problem.schema;
+  const auto make_operand = [&](size_t index) {
+    const int alignment = tensors_[index].alignment;
+    const bool is_stated = alignment < 16 && schema.find_field(schema.tensors[index].alignment);
+    return Operand(device, tensors_[index], placement.least_alignment || is_stated ? alignment : 0,
+                   placement.copies);
+  };
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    operands_.push_back(make_operand(index));
+    tensors_[index] = operands_[index].tensor();
+    if (schema.tensors[index].access == WW_READ || tensors_[index].elements() == 0) continue;
+    Output& output = outputs_.emplace_back(Output{index});
+    if (schema.tensors[index].access == WW_UPDATE) {
+      tensors_[index] = output.start.emplace(make_operand(index)).tensor();
     }
-    const uint64_t bits = to_bits(tensor.type, below(2) == 0 ? value : -value) & kept_bits;
-    device_.upload(tensor.address + offset * size_of(tensor.type), &bits, size_of(tensor.type));
+  }
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    if (schema.tensors[index].access != WW_WRITE && tensors_[index].elements() > 0) fill(index);
+    for (Output& output : outputs_) {
+      if (problem.passing[index] == Passing::in_place &&
+          output_over(schema, index) == output.index) {
+        output.start = operands_[index];
+      }
+    }
+  }
+  fill_saved();
+  set_bound({.error_growth = problem.error_growth});
+  if (placement.copies > 1) reset_result();
+  for (const Operand& operand : operands_) operand.replicate(device, placement.copies);
+}
+
+void Trial::fill(size_t index) const {
+  const Tensor& tensor = tensors_[index];
+  if (const std::optional<size_t> scalar = scalar_in(*problem_.schema, index)) {
+    const auto value = static_cast<float>(problem_.scalars[*scalar]);
+    return device_.upload(tensor.address, &value, sizeof value);
+  }
+  Fill fill = filling_of(problem_, index, tensor);
+  if (problem_.schema->is_built_in() && !adapt_filling(problem_, index, fill)) return;
+  oracle_.fill(fill);
+  if (problem_.planted != planted_none && !is_integer(tensor.type) &&
+      std::ranges::count(planted_inputs(problem_, tensors_), index) > 0) {
+    plant(device_, problem_.planted, fill);
   }
 }
 
-ww_gemm_args Trial::arguments(int copy) const {
-  ww_gemm_args args = ww_gemm_args_of(a_.pointer(copy), b_.pointer(copy), d_.pointer(copy));
-  args.c = problem_.c == c_in_place ? args.d : c_.pointer(copy);
-  args.bias = bias_.pointer(0);
-  args.scale_a = static_cast<const float*>(scale_a_.pointer(0));
-  args.scale_b = static_cast<const float*>(scale_b_.pointer(0));
-  args.alpha = problem_.alpha;
-  args.beta = problem_.beta;
-  if (problem_.device_scalars) {
-    args.alpha_pointer = reinterpret_cast<const float*>(*scalars_);
-    args.beta_pointer = args.alpha_pointer + 1;
-    // The values must be ignored, so they are as misleading as can be.
-    args.alpha = problem_.alpha == 0 ? 1 : 0;
-    args.beta = problem_.beta == 0 ? 1 : 0;
+void Trial::fill_saved() const {
+  const Schema& schema = *problem_.schema;
+  Problem first = problem_;
+  std::map<size_t, Tensor> saved;  // By the output.
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    const std::optional<size_t> output = saved_output(schema, index);
+    if (!output || tensors_[index].elements() == 0) continue;
+    saved[*output] = tensors_[index];
+    if (!schema.tensors[*output].flag.empty()) first.set(schema.tensors[*output].flag, 1);
+  }
+  if (saved.empty()) return;
+  first.set("pass", schema.fields[*schema.find_field("pass")].values.at(0).number);
+  first = resolved(first);
+  std::vector<Tensor> tensors = tensors_of(first);
+  for (size_t index = 0; index < tensors.size(); ++index)
+    tensors[index].address = tensors_[index].address;
+  const std::vector<Block> expected = oracle_.expect(first, tensors);
+  for (size_t index = 0, at = 0; index < tensors.size(); ++index) {
+    if (schema.tensors[index].access == WW_READ || tensors[index].elements() == 0) continue;
+    if (saved.contains(index)) oracle_.overwrite(saved[index], *expected[at], true);
+    ++at;
+  }
+}
+
+const Tensor& Trial::operator[](std::string_view name) const {
+  return tensors_[problem_.schema->find_tensor(name).value()];
+}
+
+Arguments Trial::arguments(int copy) const {
+  Arguments args(problem_);
+  for (size_t index = 0; index < operands_.size(); ++index) {
+    const bool is_in_place = problem_.passing[index] == Passing::in_place;
+    args.tensors[index] =
+        operands_[is_in_place ? *output_over(*args.schema, index) : index].pointer(copy);
+    // The value of a scalar that is on the device must be ignored, so it is as misleading as can
+    // be.
+    if (const auto scalar =
+            problem_.device_scalars ? scalar_in(*args.schema, index) : std::nullopt) {
+      args.scalars[*scalar].real = problem_.scalars[*scalar] == 0 ? 1 : 0;
+    }
   }
   return args;
 }
 
 void Trial::reset_result() const {
-  const Region buffer = d_.buffer();
-  if (problem_.c == c_in_place) {
-    device_.copy(buffer.address, c_.buffer().address, buffer.bytes);
-  } else {
-    device_.set_bytes(buffer.address, poison, buffer.bytes);
+  for (const Output& output : outputs_) {
+    const Region buffer = operands_[output.index].buffer();
+    if (output.start) {
+      device_.copy(buffer.address, output.start->buffer().address, buffer.bytes);
+    } else {
+      device_.set_bytes(buffer.address, poison, buffer.bytes);
+    }
   }
 }
 
 void Trial::set_bound(const Candidate& candidate) const {
-  if (!expectations_.contains(candidate.error_growth)) {
-    Problem problem = problem_;
-    problem.error_growth = candidate.error_growth;
-    const Block block = device_.memory().take(result().elements() * sizeof(Expectation));
-    oracle_.expect(problem, inputs_, *block);
-    expectations_[candidate.error_growth] = block;
-  }
-  error_growth_ = candidate.error_growth;
+  error_growth_ = problem_.schema->is_built_in() ? candidate.error_growth : 1;
+  if (expectations_.contains(error_growth_)) return;
+  Problem problem = problem_;
+  problem.error_growth = error_growth_;
+  expectations_.emplace(
+      error_growth_, outputs_.empty() ? std::vector<Block>() : oracle_.expect(problem, tensors_));
 }
 
 Tally Trial::judge(const std::vector<Region>& guards) const {
-  return oracle_.judge(result(), expectations(), d_.buffer(), guards);
+  Tally all;
+  for (size_t at = 0; at < outputs_.size(); ++at) {
+    all += outputs_[at].tally =
+        oracle_.judge(result(at), expectations(at), operands_[outputs_[at].index].buffer(),
+                      at == 0 ? guards : std::vector<Region>());
+  }
+  return all;
 }
 
 Tally Trial::check(const Contender& contender) const {
   const Workspace workspace(device_, contender.workspace_bytes);
-  ww_gemm_args args = arguments();
+  Arguments args = arguments();
   workspace.attach_to(args);
   set_bound(contender.candidate);
   reset_result();
-  if (is_integer(result().type) && problem_.c != c_in_place)
-    oracle_.blank(result(), expectations());
+  for (size_t at = 0; at < outputs_.size(); ++at) {
+    if (is_integer(result(at).type) && !outputs_[at].start)
+      oracle_.overwrite(result(at), expectations(at), false);
+  }
   if (contender.prepare) contender.prepare(args, device_.stream());
   contender.launch(args, device_.stream());
   return judge(workspace.guards());
 }
 
-std::string Trial::diagnose(const Tally& tally) const {
+std::string Trial::diagnose(const Tally& all) const {
   std::string text;
-  if (tally.wrong > 0) {
-    text += fmt::format("{} of {} elements are wrong\n", tally.wrong, result().elements());
-    text += describe_wrong_elements(device_, "D", result(), expectations());
+  for (size_t at = 0; at < outputs_.size(); ++at) {
+    const auto& [index, start, tally] = outputs_[at];
+    const std::string name =
+        problem_.operation() == "gemm" ? "D" : problem_.schema->tensors[index].name;
+    if (tally.wrong > 0) {
+      text += fmt::format("{} of {} elements are wrong{}\n", tally.wrong, result(at).elements(),
+                          outputs_.size() > 1 ? " in " + name : "");
+      text += describe_wrong_elements(device_, name, result(at), expectations(at));
+    }
+    if (tally.stray() > 0) {
+      text += fmt::format("{} elements were written in {}'s padding or guard bands\n",
+                          tally.stray(), name);
+      text += describe_stray_elements(device_, name, result(at), operands_[index].buffer());
+    }
   }
-  if (tally.stray() > 0) {
-    text += fmt::format("{} elements were written in D's padding or guard bands\n", tally.stray());
-    text += describe_stray_elements(device_, "D", result(), d_.buffer());
-  }
-  if (tally.written_in_guards > 0) {
-    text += fmt::format("{} bytes were written outside the workspace\n", tally.written_in_guards);
+  if (all.written_in_guards > 0) {
+    text += fmt::format("{} bytes were written outside the workspace\n", all.written_in_guards);
   }
   return text;
 }

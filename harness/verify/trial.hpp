@@ -1,24 +1,22 @@
-// One problem set up on the device: random operands amid poison, and what the result should be.
+// One problem set up on the device: random operands amid poison, and what each output should be.
 #pragma once
 
 #include <string>
 
-#include "harness/device/library.hpp"
 #include "harness/oracle/oracle.hpp"
 
 namespace warpwright::harness {
 
-// A buffer, or several alike: poison, a guard band, the matrix, a guard band.
+// A buffer, or several alike: poison, a guard band, the tensor, a guard band.
 class Operand {
  public:
-  Operand() = default;
-  // The matrix starts `offset` bytes past a multiple of 256.
+  // The tensor starts `offset` bytes past a multiple of 256.
   Operand(Device& device, const Tensor& tensor, size_t offset, int copies);
 
   const Tensor& tensor() const { return tensor_; }
-  Region buffer() const { return {*block_, bytes_}; }
+  Region buffer() const { return {block_ ? *block_ : 0, bytes_}; }
   // Null if there are no elements.
-  void* pointer(int copy) const;
+  void* pointer(int copy) const { return reinterpret_cast<void*>(tensor_.address + copy * pitch_); }
   // Makes the other copies like the first.
   void replicate(const Device& device, int copies) const;
 
@@ -34,16 +32,15 @@ class Workspace {
  public:
   Workspace(Device& device, size_t bytes);
 
-  void attach_to(ww_gemm_args& args) const;
+  void attach_to(Arguments& args) const;
   std::vector<Region> guards() const;
 
  private:
-  size_t bytes_;
   Operand operand_;
 };
 
 struct Placement {
-  int copies = 1;  // Of every matrix, for timing with cold caches.
+  int copies = 1;  // Of every tensor, for timing with cold caches.
   // Pointers get no more alignment than the problem declares. Otherwise 16 bytes mean 256, as from
   // an allocator.
   bool least_alignment = true;
@@ -54,11 +51,18 @@ class Trial {
   Trial(Device& device, Oracle& oracle, const Problem& problem, Placement placement = {});
 
   const Problem& problem() const { return problem_; }
-  const Inputs& inputs() const { return inputs_; }
-  const Tensor& result() const { return d_.tensor(); }
-  CUdeviceptr expectations() const { return *expectations_.at(error_growth_); }
+  // Each of the schema's tensors, as the reference reads it: no call changes an input here.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  const Tensor& operator[](std::string_view name) const;
+  // The outputs that have elements are numbered from 0.
+  const Tensor& result(size_t output = 0) const {
+    return operands_[outputs_.at(output).index].tensor();
+  }
+  CUdeviceptr expectations(size_t output = 0) const {
+    return *expectations_.at(error_growth_).at(output);
+  }
   // Without a workspace.
-  ww_gemm_args arguments(int copy = 0) const;
+  Arguments arguments(int copy = 0) const;
 
   // The steps of check(), for callers that launch in their own way. They concern the first copy.
   void reset_result() const;
@@ -66,23 +70,27 @@ class Trial {
   Tally judge(const std::vector<Region>& guards = {}) const;
 
   Tally check(const Contender& contender) const;
-  // What is wrong with the result that was last judged, in a few lines.
-  std::string diagnose(const Tally& tally) const;
+  // What is wrong with the outputs that were last judged, in a few lines.
+  std::string diagnose(const Tally& all) const;
 
  private:
-  Operand make_operand(const Tensor& tensor, int alignment, int copies) const;
-  void fill(const Operand& operand, uint32_t which) const;
-  void plant(const Tensor& tensor, uint32_t which, uint64_t kept_bits) const;
+  struct Output {
+    size_t index;
+    std::optional<Operand> start;  // What it holds before a call, unless that is poison.
+    mutable Tally tally;
+  };
+
+  void fill(size_t index) const;
+  void fill_saved() const;
 
   Device& device_;
   Oracle& oracle_;
   Problem problem_;
-  Placement placement_;
-  Operand a_, b_, c_, d_, bias_, scale_a_, scale_b_;
-  Inputs inputs_;
-  Block scalars_;
+  std::vector<Tensor> tensors_;
+  std::vector<Operand> operands_;  // For each tensor.
+  std::vector<Output> outputs_;
   // For each error growth that has been judged, and the one in force.
-  mutable std::map<double, Block> expectations_;
+  mutable std::map<double, std::vector<Block>> expectations_;
   mutable double error_growth_ = 1;
 };
 

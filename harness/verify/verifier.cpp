@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/device/activity.hpp"
+#include "harness/settings.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -14,7 +15,7 @@ std::string Finding::report(const std::string& flags) const {
   std::string text = fmt::format("FAILED {} on {}\n", candidate.name(), describe(problem));
   for (const std::string& line : split(trim(diagnosis), '\n')) text += "  " + line + "\n";
   return text + fmt::format("  to repeat: warpwright verify {}{} --variant {}{}{} {}\n",
-                            operation_of(problem), flags, candidate.variant,
+                            problem.operation(), flags, candidate.variant,
                             candidate.knobs.empty() ? "" : " --knobs ", candidate.knobs,
                             as_flags(problem));
 }
@@ -48,10 +49,11 @@ std::string Verifier::diagnose(const Trial& trial, const Candidate& candidate, S
   try {
     const Tally tally = trial.check(rig_.library.plan(trial.problem(), candidate));
     if (!tally.passed()) return trial.diagnose(tally);
-    // Rounding to a narrow D uses the whole tolerance, and says nothing about the sum.
-    const bool shows_sum = trial.problem().type_d == WW_TYPE_F32 && trial.problem().k > 16 &&
-                           trial.problem().data != data_integers &&
-                           trial.problem().planted == planted_none;
+    // Rounding to a narrow type uses the whole tolerance, and says nothing about the sum.
+    const Problem& problem = trial.problem();
+    const bool is_short = problem.operation() == "gemm" && problem["k"] <= 16;
+    const bool shows_sum = trial.result().type == WW_TYPE_F32 && !is_short &&
+                           problem.data != data_integers && problem.planted == planted_none;
     if (shows_sum) {
       score.worst = std::max(score.worst, tally.worst);
       score.relative_error = std::max(score.relative_error, tally.relative_error());

@@ -13,11 +13,7 @@ using testing::IsSubstring;
 
 // In each pass, unless the settings name one.
 std::vector<Problem> convolutions(const std::string& settings) {
-  return make_problems(parse_settings("operation=conv," + settings));
-}
-
-runtime::ConvProblem fields_of(const Problem& problem) {
-  return problem.windowed.value().as<runtime::ConvProblem>().value();
+  return problems_from("operation=conv," + settings);
 }
 
 std::vector<unsigned char> bits_of_result(const Trial& trial) {
@@ -65,7 +61,7 @@ TEST_P(Conv, AnImageOfOver65536Pixels) {
   // The stride leaves the emulator few outputs, but they still reach the last pixel.
   const std::string shape = "n=1,c=8,k=8,h=259,w=259,r=3,s=3,data=integers";
   for (const Problem& problem : problems_of(shape + (on_emulator() ? ",stride=32" : ""))) {
-    if (on_emulator() && fields_of(problem).pass == WW_PASS_INPUT_GRADIENT) {
+    if (on_emulator() && problem["pass"] == WW_PASS_INPUT_GRADIENT) {
       expect_launchable(problem, candidates_for(problem));
     } else {
       expect_candidates_right(problem);
@@ -75,7 +71,7 @@ TEST_P(Conv, AnImageOfOver65536Pixels) {
 
 TEST_P(Conv, AnUnfoldedInputOfOver2To32Elements) {
   for (const Problem& problem : problems_of("n=8,c=16,k=8,h=840,w=840,r=7,s=7,data=integers")) {
-    const runtime::ConvProblem& conv = fields_of(problem);
+    const runtime::ConvProblem conv = problem.as<runtime::ConvProblem>().value();
     ASSERT_GT(conv.n * conv.p * conv.q * conv.c * conv.r * conv.s, int64_t{1} << 32);
     if (on_emulator()) {
       expect_launchable(problem, candidates_for(problem));
@@ -129,9 +125,9 @@ TEST_P(Conv, OneCallFindsAlignmentAndAWorkspaceByItself) {
   for (const Problem& problem : problems_of("n=2,c=8,k=8,h=5,w=5,r=3,s=3,direct_only=1,beta=1,"
                                             "align_input=4,align_filter=4,align_result=4")) {
     const Trial trial(rig().device, *rig().oracle, problem);
-    ww_conv_desc desc = to_desc(fields_of(problem));
+    ww_conv_desc desc = conv_desc(problem);
     desc.align_input = desc.align_filter = desc.align_result = 0;
-    const ww_conv_args args = conv_arguments(fields_of(problem), trial.arguments());
+    const ww_conv_args args = conv_arguments(trial.arguments());
     trial.reset_result();
     ASSERT_EQ(ww_conv(rig().library.handle(), &desc, &args, rig().device.stream()), WW_SUCCESS)
         << ww_last_error();
@@ -139,7 +135,7 @@ TEST_P(Conv, OneCallFindsAlignmentAndAWorkspaceByItself) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(In, Conv, testing::ValuesIn(dtype_names("conv")),
+INSTANTIATE_TEST_SUITE_P(In, Conv, testing::ValuesIn(dtype_names(runtime::conv_schema())),
                          [](const auto& info) { return info.param; });
 
 // On a plan of the most promising candidate that rounds more than a direct sum.
@@ -178,7 +174,8 @@ TEST_F(Transformed, TheCallerCanRuleItOutOrCapTheWorkspace) {
   }
   const ww_plan_options none = {.size = sizeof none, .limit_workspace = 1};
   ww_plan* made = nullptr;
-  ASSERT_EQ(make_plan(rig().library.handle(), convolutions(layer)[0], &none, &made), WW_SUCCESS)
+  const ww_conv_desc desc = conv_desc(convolutions(layer)[0]);
+  ASSERT_EQ(ww_conv_plan(rig().library.handle(), &desc, &none, &made), WW_SUCCESS)
       << ww_last_error();
   EXPECT_EQ(ww_plan_workspace_bytes(made), 0);
   ww_plan_destroy(made);
@@ -186,8 +183,8 @@ TEST_F(Transformed, TheCallerCanRuleItOutOrCapTheWorkspace) {
 
 TEST_F(Transformed, APreparedFilterSavesALaunchAndMustBeGiven) {
   const Problem constant = convolutions(shape_ + ",constant_filter=1")[0];
-  const auto usual = plan(to_desc(fields_of(problem_)));
-  const auto prepared = plan(to_desc(fields_of(constant)));
+  const auto usual = plan(conv_desc(problem_));
+  const auto prepared = plan(conv_desc(constant));
   EXPECT_EQ(ww_plan_prepared_filter_bytes(usual.get()), 0);
   EXPECT_GT(ww_plan_prepared_filter_bytes(prepared.get()), 0);
   EXPECT_LT(ww_plan_workspace_bytes(prepared.get()), ww_plan_workspace_bytes(usual.get()));
@@ -196,19 +193,19 @@ TEST_F(Transformed, APreparedFilterSavesALaunchAndMustBeGiven) {
   // A trial passes no filter once it has prepared one.
   const Trial trial(rig().device, *rig().oracle, constant);
   expect_right(trial, trial.check(rig().library.plan(constant, candidate_)), candidate_);
-  const ww_conv_args args = conv_arguments(fields_of(constant), trial.arguments());
+  const ww_conv_args args = conv_arguments(trial.arguments());
   EXPECT_EQ(ww_conv_run(prepared.get(), &args, nullptr), WW_ERROR_INVALID_ARGUMENT);
   EXPECT_PRED_FORMAT2(IsSubstring, "prepared_filter is null", ww_last_error());
 }
 
 TEST_F(Transformed, TooSmallAWorkspaceIsRefusedWithTheNumbers) {
-  const auto planned = plan(to_desc(fields_of(problem_)));
+  const auto planned = plan(conv_desc(problem_));
   const size_t needed = ww_plan_workspace_bytes(planned.get());
   const Trial trial(rig().device, *rig().oracle, problem_);
-  ww_gemm_args operands = trial.arguments();
+  Arguments operands = trial.arguments();
   const Workspace workspace(rig().device, needed - 1);
   workspace.attach_to(operands);
-  const ww_conv_args args = conv_arguments(fields_of(problem_), operands);
+  const ww_conv_args args = conv_arguments(operands);
   trial.reset_result();
   EXPECT_EQ(ww_conv_run(planned.get(), &args, rig().device.stream()), WW_ERROR_INVALID_ARGUMENT);
   EXPECT_PRED_FORMAT2(
@@ -216,7 +213,8 @@ TEST_F(Transformed, TooSmallAWorkspaceIsRefusedWithTheNumbers) {
       ww_last_error());
   EXPECT_EQ(trial.judge().written_in_buffer, 0);
 
-  EXPECT_EQ(ww_gemm_run(planned.get(), &operands, nullptr), WW_ERROR_INVALID_ARGUMENT);
+  const ww_gemm_args of_product = ww_gemm_args_of(args.input, args.filter, args.result);
+  EXPECT_EQ(ww_gemm_run(planned.get(), &of_product, nullptr), WW_ERROR_INVALID_ARGUMENT);
   EXPECT_PRED_FORMAT2(IsSubstring, "the plan is from ww_conv_plan()", ww_last_error());
 }
 

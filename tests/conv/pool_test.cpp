@@ -14,35 +14,26 @@ using Values = std::vector<double>;
 
 const double nan = std::nan("");
 
-// Every channel and image holds the same line of values.
-struct Lines {
-  int64_t layout;
-  int64_t n = 8, c = 8;
-
-  int64_t position_of(int64_t index, int64_t width) const {
-    return index / std::array<int64_t, 3>{c, 1, n}[layout] % width;
+// Every channel and image gets the same line of values.
+void store_lines(const Tensor& tensor, const Values& line) {
+  std::vector<unsigned char> bytes(tensor.span_bytes());
+  for (int64_t index = 0; index < tensor.elements(); ++index) {
+    encode(tensor.type, line[index % line.size()],
+           &bytes[tensor.offset_of(index) * size_of(tensor.type)]);
   }
+  rig().device.upload(tensor.address, bytes.data(), bytes.size());
+}
 
-  void store(const Tensor& tensor, const Values& line) const {
-    const int size = size_of(tensor.type);
-    std::vector<unsigned char> bytes(tensor.span_bytes());
-    for (int64_t index = 0; index < tensor.elements(); ++index) {
-      encode(tensor.type, line[position_of(index, std::ssize(line))], &bytes[index * size]);
-    }
-    rig().device.upload(tensor.address, bytes.data(), bytes.size());
+bool holds_lines(const Tensor& tensor, const Values& line) {
+  const Values values = download_values(rig().device, tensor);
+  const double precision = 4 * rounding_of(tensor.type).relative;
+  for (size_t index = 0; index < values.size(); ++index) {
+    const double expected = line[index % line.size()];
+    const bool is_near = std::abs(values[index] - expected) <= precision * std::abs(expected);
+    if (std::isnan(expected) ? !std::isnan(values[index]) : !is_near) return false;
   }
-
-  bool holds(const Tensor& tensor, const Values& line) const {
-    const Values values = download_values(rig().device, tensor);
-    const double precision = 4 * rounding_of(tensor.type).relative;
-    for (int64_t index = 0; index < std::ssize(values); ++index) {
-      const double expected = line[position_of(index, std::ssize(line))];
-      const bool is_near = std::abs(values[index] - expected) <= precision * std::abs(expected);
-      if (std::isnan(expected) ? !std::isnan(values[index]) : !is_near) return false;
-    }
-    return std::ssize(values) == n * c * std::ssize(line);
-  }
-};
+  return tensor.axes[4].extent == std::ssize(line);
+}
 
 // The parameter is a dtype.
 class Pool : public testing::TestWithParam<std::string> {
@@ -50,24 +41,21 @@ class Pool : public testing::TestWithParam<std::string> {
   void SetUp() override { require_support(problems_of("n=1,c=8,w=8,s=2")[0]); }
 
   static std::vector<Problem> problems_of(const std::string& settings) {
-    return make_problems(
-        parse_settings(fmt::format("operation=pool,dtype={},{}", GetParam(), settings)));
+    return problems_from(fmt::format("operation=pool,dtype={},{}", GetParam(), settings));
   }
 
   // With a `gradient`, the result is the input's gradient.
   static void expect_line(const std::string& settings, const Values& input, const Values& gradient,
                           const Values& result) {
-    for (int64_t layout = 0; layout < std::ssize(runtime::layout_names); ++layout) {
-      const Lines lines = {layout};
-      const Problem problem = problems_of(
-          fmt::format("n={},c={},w={},layout={},{}", lines.n, lines.c, input.size(),
-                      runtime::layout_names[layout], settings))[gradient.empty() ? 0 : 1];
+    for (const std::string_view layout : runtime::layout_names) {
+      const Problem problem = problems_of(fmt::format("n=8,c=8,w={},layout={},{}", input.size(),
+                                                      layout, settings))[gradient.empty() ? 0 : 1];
       const Trial trial(rig().device, *rig().oracle, problem);
-      lines.store(trial.inputs().a, input);
-      lines.store(trial.inputs().b, gradient);
+      store_lines(trial["input"], input);
+      store_lines(trial["output_gradient"], gradient);
       for (const Candidate& candidate : candidates_for(problem)) {
         trial.check(rig().library.plan(problem, candidate));
-        EXPECT_TRUE(lines.holds(trial.result(), result))
+        EXPECT_TRUE(holds_lines(trial.result(), result))
             << candidate.name() << " on " << describe(problem);
       }
     }
@@ -121,9 +109,12 @@ TEST_P(Pool, OneCallFindsAlignmentByItself) {
   for (const Problem& problem :
        problems_of("n=2,c=8,h=4,w=4,r=2,s=2,align_input=4,align_result=4")) {
     const Trial trial(rig().device, *rig().oracle, problem);
-    ww_pool_desc desc = to_desc(problem.windowed.value().as<runtime::PoolProblem>().value());
-    desc.align_input = desc.align_result = 0;
-    const ww_pool_args args = pool_arguments(trial.arguments());
+    ww_pool_desc desc =
+        ww_pool_desc_of(static_cast<ww_type>(problem.type()), WW_POOL_MAX, 2, 8, 4, 4, 2, 2);
+    desc.pass = static_cast<int32_t>(problem["pass"]);
+    const Arguments given = trial.arguments();
+    const ww_pool_args args =
+        ww_pool_args_of(given["input"], given["output_gradient"], given["result"]);
     trial.reset_result();
     ASSERT_EQ(ww_pool(rig().library.handle(), &desc, &args, rig().device.stream()), WW_SUCCESS)
         << ww_last_error();
@@ -131,7 +122,7 @@ TEST_P(Pool, OneCallFindsAlignmentByItself) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(In, Pool, testing::ValuesIn(dtype_names("pool")),
+INSTANTIATE_TEST_SUITE_P(In, Pool, testing::Values("f32", "f16", "bf16"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -64,7 +64,7 @@ def test_every_layer_of_a_suite_has_a_kernel(run_command, operation, suite):
         (("conv", "--shapes", SHAPES / "large.csv"), "no row names the columns n, c, k, w"),
         (("pool", "-n", 1, "-c", 2, "--image", "1x2x3x4"), "--image is '1x2x3x4'"),
         (("pool", "-n", 1, "-c", 2, "--mode", "median"), "mode is 'median'"),
-        (("pool", "-n", 1, "-c", 2, "--peer"), "pooling has no peer"),
+        (("pool", "-n", 1, "-c", 2, "--peer"), "pool has no peer"),
     ],
 )
 def test_bad_input_is_named(emulate, arguments, message):

@@ -36,20 +36,19 @@ TEST(Activation, HasItsLimitsAtBothInfinitiesAndKeepsNaN) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   for (const char* activation : {"relu,dtype=f32", "gelu,dtype=f32", "silu,dtype=f32",
                                  "relu,dtype=tf32", "gelu,dtype=tf32", "silu,dtype=tf32"}) {
-    const Problem problem =
-        make_problem(parse_settings(fmt::format("m=1,n=1,k=1,activation={}", activation)));
+    const Problem problem = problem_from(fmt::format("m=1,n=1,k=1,activation={}", activation));
     const Trial trial(rig().device, *rig().oracle, problem);
     for (const Candidate& candidate : candidates_for(problem)) {
       const Contender contender = rig().library.plan(problem, candidate);
       const Workspace workspace(rig().device, contender.workspace_bytes);
-      ww_gemm_args args = trial.arguments();
+      Arguments args = trial.arguments();
       workspace.attach_to(args);
       for (const float value : {infinity, 0x1p127F, -infinity, -0x1p127F, std::nanf("")}) {
         const float one = 1;
-        rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), &value, sizeof value);
-        rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), &one, sizeof one);
+        rig().device.upload(reinterpret_cast<CUdeviceptr>(args["a"]), &value, sizeof value);
+        rig().device.upload(reinterpret_cast<CUdeviceptr>(args["b"]), &one, sizeof one);
         contender.launch(args, rig().device.stream());
-        EXPECT_THAT(rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0],
+        EXPECT_THAT(rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args["d"]), 1)[0],
                     testing::NanSensitiveFloatEq(value < 0 ? 0 : value))
             << activation << " in " << candidate.name();
       }
@@ -60,13 +59,14 @@ TEST(Activation, HasItsLimitsAtBothInfinitiesAndKeepsNaN) {
 // The mean of nothing has an infinite alpha, and the scale of nothing is NaN.
 TEST_P(Gemm, AnEmptySumIgnoresAlphaAndTheScales) {
   Problem problem = problem_of("m=9,n=16,k=0,beta=2");
-  if (is_8_bit_float(problem.type_a)) problem.scale_mode_a = WW_SCALE_PER_ROW;
   const Trial trial(rig().device, *rig().oracle, problem);
-  ww_gemm_args args = trial.arguments();
-  args.alpha = std::numeric_limits<float>::infinity();
-  if (args.scale_a != nullptr) {
-    rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_a), poison, 4 * problem.m);
-  }
+  const Workspace nans(rig().device, 4 * problem["m"]);
+  Arguments args = trial.arguments();
+  nans.attach_to(args);
+  args["scale_a"] = std::exchange(args.workspace, nullptr);
+  args.workspace_bytes = 0;
+  if (is_8_bit_float(problem.type())) problem.set("scale_mode_a", "per_row");
+  args.scalar("alpha").real = std::numeric_limits<float>::infinity();
   for (const Candidate& candidate : candidates_for(problem)) {
     trial.reset_result();
     rig().library.plan(problem, candidate).launch(args, rig().device.stream());
@@ -75,14 +75,14 @@ TEST_P(Gemm, AnEmptySumIgnoresAlphaAndTheScales) {
 }
 
 TEST_P(Gemm, TheScalesDoNotReachDWhenAlphaIsZero) {
-  Problem problem = problem_of("m=9,n=16,k=32,alpha=0,beta=2");
-  if (!is_8_bit_float(problem.type_a)) return;
-  problem.scale_mode_a = WW_SCALE_PER_ROW;
-  problem.scale_mode_b = WW_SCALE_PER_TENSOR;
+  if (!is_8_bit_float(problem_of("m=1,n=1,k=1").type())) return;
+  const Problem problem =
+      problem_of("m=9,n=16,k=32,alpha=0,beta=2,scale_mode_a=per_row,scale_mode_b=per_tensor");
   const Trial trial(rig().device, *rig().oracle, problem);
-  const ww_gemm_args args = trial.arguments();
-  rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_a), poison, 4 * problem.m);
-  rig().device.set_bytes(reinterpret_cast<CUdeviceptr>(args.scale_b), poison, 4);
+  const Arguments args = trial.arguments();
+  for (const char* scale : {"scale_a", "scale_b"}) {
+    rig().device.set_bytes(trial[scale].address, poison, trial[scale].span_bytes());
+  }
   for (const Candidate& candidate : candidates_for(problem)) {
     trial.reset_result();
     rig().library.plan(problem, candidate).launch(args, rig().device.stream());
@@ -92,10 +92,10 @@ TEST_P(Gemm, TheScalesDoNotReachDWhenAlphaIsZero) {
 
 TEST_P(Gemm, AnEmptyProductWritesNothing) {
   const Trial trial(rig().device, *rig().oracle, problem_of("m=8,n=8,k=16"));
-  for (const auto extent : {&Problem::m, &Problem::n, &Problem::batch}) {
-    Problem empty = trial.problem();
+  for (const auto extent : {&ww_gemm_desc::m, &ww_gemm_desc::n, &ww_gemm_desc::batch}) {
+    ww_gemm_desc empty = gemm_desc(trial.problem());
     empty.*extent = 0;
-    const ww_gemm_args args = trial.arguments();
+    const ww_gemm_args args = gemm_arguments(trial.arguments());
     trial.reset_result();
     ASSERT_EQ(ww_gemm(rig().library.handle(), &empty, &args, rig().device.stream()), WW_SUCCESS)
         << ww_last_error();
@@ -111,7 +111,7 @@ TEST_P(Gemm, OddLeadingDimensionsAndPointersOffAlignment) {
   expect_all_right(fmt::format(
       "m=40,n=48,k=32,beta=1,bias_axis=per_column,align_a={0},align_b={0},align_c={1},align_d={1},"
       "align_bias={1}",
-      size_of(plain.type_a), size_of(plain.type_d)));
+      size_of(plain["type_a"]), size_of(plain["type_d"])));
 }
 
 // Aligned rows whose last vector is part data and part NaN.
@@ -125,30 +125,23 @@ TEST_P(Gemm, NaNInRowPaddingDoesNotReachD) {
 // than 2^32 elements. The memory between is never touched, so the emulator can do it too.
 class Stretched {
  public:
-  enum class Which { a, b, d };
-
-  Stretched(const Trial& trial, Which which, bool across_batch)
-      : problem(trial.problem()),
-        which_(which),
-        near_(std::array{trial.inputs().a, trial.inputs().b, trial.result()}[index()]),
-        far_(near_) {
+  Stretched(const Trial& trial, const std::string& which, bool across_batch)
+      : problem(trial.problem()), which_(which), near_(trial[which]) {
+    if (near_.axes[2].stride > 1) std::swap(near_.axes[1], near_.axes[2]);  // As it is stored.
+    far_ = near_;
     Axis& axis = far_.axes[across_batch ? 0 : 1];
     axis.stride = (2 * two_to_31 / (axis.extent - 1) / 64 + 1) * 64;
-    problem.*std::array{&Problem::lda, &Problem::ldb, &Problem::ldd}[index()] = far_.axes[1].stride;
-    problem.*std::array{&Problem::stride_a, &Problem::stride_b, &Problem::stride_d}[index()] =
-        far_.axes[0].stride;
+    problem.set("ld" + which, far_.axes[1].stride);
+    problem.set("stride_" + which, far_.axes[0].stride);
     block_ = rig().device.memory().take(far_.span_bytes());
     far_.address = *block_;
   }
 
   Contender contender(const Candidate& candidate) const {
     Contender stretched = rig().library.plan(problem, candidate);
-    stretched.launch = [this, launch = stretched.launch](ww_gemm_args args, CUstream stream) {
+    stretched.launch = [this, launch = stretched.launch](Arguments args, CUstream stream) {
       copy_rows(far_, near_);
-      void* const pointer = reinterpret_cast<void*>(far_.address);
-      if (which_ == Which::a) args.a = pointer;
-      if (which_ == Which::b) args.b = pointer;
-      if (which_ == Which::d) args.d = pointer;
+      args[which_] = reinterpret_cast<void*>(far_.address);
       launch(args, stream);
       copy_rows(near_, far_);
     };
@@ -158,8 +151,6 @@ class Stretched {
   Problem problem;
 
  private:
-  size_t index() const { return static_cast<size_t>(which_); }
-
   static void copy_rows(const Tensor& to, const Tensor& from) {
     const int64_t size = size_of(to.type), length = to.axes[2].extent;
     for (int64_t first = 0; first < to.elements(); first += length) {
@@ -168,19 +159,18 @@ class Stretched {
     }
   }
 
-  Which which_;
+  std::string which_;
   Tensor near_;
   Tensor far_;
   Block block_;
 };
 
 TEST_P(Gemm, OffsetsBeyond32Bits) {
-  using enum Stretched::Which;
   for (const char* settings : {"op=nt", "op=tn", "batch=3"}) {
     const Trial trial(rig().device, *rig().oracle,
                       problem_of(fmt::format("m=16,n=16,k=16,{}", settings)));
-    for (const auto which : {a, b, d}) {
-      const Stretched stretched(trial, which, trial.problem().batch > 1);
+    for (const char* which : {"a", "b", "d"}) {
+      const Stretched stretched(trial, which, trial.problem()["batch"] > 1);
       for (const Candidate& candidate : candidates_for(stretched.problem)) {
         SCOPED_TRACE(candidate.name() + " on " + describe(stretched.problem));
         expect_right(trial, trial.check(stretched.contender(candidate)), candidate);
@@ -202,7 +192,7 @@ TEST_P(Gemm, ABatchAbove65535) {
 TEST_P(Gemm, ADenseOperandOfOver2To31Elements) {
   for (const char* settings : {"m=65600,n=8,k=32800", "op=nn,m=8,n=16777472,k=128"}) {
     const Problem problem = problem_of(std::string("data=integers,") + settings);
-    ASSERT_GT(std::max(problem.m, problem.n) * problem.k, two_to_31);
+    ASSERT_GT(std::max(problem["m"], problem["n"]) * problem["k"], two_to_31);
     if (on_emulator()) {
       expect_launchable(problem, candidates_for(problem));
       continue;
@@ -245,19 +235,20 @@ TEST_P(Gemm, ARowHasTheSameBitsAloneAndAmongOthers) {
 
   // Rows from `first` on, as one matrix or as a batch of single rows.
   for (const auto& [first, m, batch] :
-       {std::array<int64_t, 3>{0, whole.m, 1}, {row, 1, 1}, {row - 5, 16, 1}, {row - 2, 1, 3}}) {
+       {std::array<int64_t, 3>{0, whole["m"], 1}, {row, 1, 1}, {row - 5, 16, 1}, {row - 2, 1, 3}}) {
     Problem part = whole;
-    part.m = m;
-    part.batch = batch;
-    part.stride_a = whole.lda;
-    part.stride_c = part.stride_d = whole.ldd;
+    part.set("m", m);
+    part.set("batch", batch);
+    part.set("stride_a", whole["lda"]);
+    part.set("stride_c", whole["ldd"]);
+    part.set("stride_d", whole["ldd"]);
     for (const Candidate& candidate : candidates_for(part, 6)) {
       const Contender contender = rig().library.plan(part, candidate);
       const Workspace workspace(rig().device, contender.workspace_bytes);
-      ww_gemm_args args = trial.arguments();
+      Arguments args = trial.arguments();
       workspace.attach_to(args);
-      args.a = static_cast<const char*>(args.a) + first * whole.lda * size_of(whole.type_a);
-      args.d = static_cast<char*>(args.d) + first * whole.ldd * size_of(whole.type_d);
+      args["a"] = static_cast<char*>(args["a"]) + first * whole["lda"] * size_of(whole["type_a"]);
+      args["d"] = static_cast<char*>(args["d"]) + first * whole["ldd"] * size_of(whole["type_d"]);
       trial.reset_result();
       contender.launch(args, rig().device.stream());
       EXPECT_TRUE(bits_of_row(trial, row) == bits) << candidate.name() << " on " << describe(part);

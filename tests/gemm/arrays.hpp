@@ -34,7 +34,16 @@ class Array {
   Block block_;
 };
 
-inline void launch_and_wait(const Contender& contender, ww_gemm_args args) {
+inline Arguments arguments_of(const Problem& problem, const Array& a, const Array& b,
+                              const Array& d) {
+  Arguments args(problem);
+  args["a"] = a.pointer();
+  args["b"] = b.pointer();
+  args["d"] = d.pointer();
+  return args;
+}
+
+inline void launch_and_wait(const Contender& contender, Arguments args) {
   const Workspace workspace(rig().device, contender.workspace_bytes);
   workspace.attach_to(args);
   contender.launch(args, rig().device.stream());

@@ -40,10 +40,9 @@ TEST_P(Gemm, OnePlanOnTwoStreamsWithGarbageInTheWorkspaces) {
   for (const Contender& contender : hungriest(trials[0].problem())) {
     const Workspace workspaces[] = {{device, contender.workspace_bytes},
                                     {device, contender.workspace_bytes}};
-    ww_gemm_args args[2];
+    Arguments args[] = {trials[0].arguments(), trials[1].arguments()};
     for (const int side : {0, 1}) {
       trials[side].reset_result();
-      args[side] = trials[side].arguments();
       workspaces[side].attach_to(args[side]);
     }
     // One holds all ones, and one small numbers that could pass for counters.
@@ -65,11 +64,12 @@ TEST_P(Gemm, AGraphOutlivesItsThreadItsPlanAndAnotherGraph) {
   const Trial trial(device, *rig().oracle, problem_of(deep_shape(on_emulator())));
   const Contender chosen = rig().library.choose(trial.problem(), true);
   const Workspace workspace(device, chosen.workspace_bytes);
-  ww_gemm_args args = trial.arguments();
+  Arguments args = trial.arguments();
   workspace.attach_to(args);
-  const ww_gemm_args bare = trial.arguments();
+  const ww_gemm_args bare = gemm_arguments(trial.arguments());
+  const ww_gemm_desc desc = gemm_desc(trial.problem());
   const auto one_call = [&] {
-    require(ww_gemm(rig().library.handle(), &trial.problem(), &bare, device.stream()));
+    require(ww_gemm(rig().library.handle(), &desc, &bare, device.stream()));
   };
 
   CUcontext context = nullptr;
@@ -133,10 +133,8 @@ copy:
 class LateInputs {
  public:
   explicit LateInputs(const Trial& trial) {
-    const Inputs& inputs = trial.inputs();
-    const Tensor scalars = {
-        WW_TYPE_F32, 1, {{{2, 1}}}, reinterpret_cast<CUdeviceptr>(trial.arguments().alpha_pointer)};
-    for (const Tensor& input : {inputs.a, inputs.b, inputs.c, inputs.bias, scalars}) {
+    for (const char* name : {"a", "b", "c", "bias", "alpha_pointer", "beta_pointer"}) {
+      const Tensor& input = trial[name];
       const size_t bytes = input.span_bytes();
       saved_.push_back(device_.memory().take(bytes));
       device_.copy(*saved_.back(), input.address, bytes);
@@ -156,8 +154,7 @@ class LateInputs {
   }
 
   Contender before(Contender contender) const {
-    contender.launch = [this, launch = contender.launch](const ww_gemm_args& args,
-                                                         CUstream stream) {
+    contender.launch = [this, launch = contender.launch](const Arguments& args, CUstream stream) {
       for (const Copy& copy : copies_) device_.set_bytes(copy.to, poison, copy.bytes);
       CUdeviceptr table = *table_;
       void* arguments[] = {&table};

@@ -108,7 +108,7 @@ bool compare_once(const Types& types, const Cublas* cublas, std::mt19937& random
   const int alpha = std::array{1, -2, 1, 0}[random() % 4];
   const int beta = std::array{0, 1, -2}[random() % 3];
   SCOPED_TRACE(fmt::format("{} to {}, compute {}, ops {} {}, {}x{}x{}, batch {}, alpha {}, beta {}",
-                           type_names()[types.input], type_names()[types.output],
+                           runtime::type_names[types.input], runtime::type_names[types.output],
                            static_cast<int>(types.compute), static_cast<int>(op_a),
                            static_cast<int>(op_b), m, n, k, batch, alpha, beta));
   const ColumnMajor a(types.input, op_a ? k : m, op_a ? m : k, batch, unit, random);

@@ -21,8 +21,8 @@ class NamedEpilogue : public testing::Test {
 
   static Problem named(const char* epilogue, const std::string& settings,
                        const std::string& op = "nt") {
-    Problem problem = make_problem(parse_settings("op=" + op + "," + settings));
-    problem.epilogue = epilogue;
+    Problem problem = problem_from("op=" + op + "," + settings);
+    problem.set("epilogue", epilogue);
     return problem;
   }
 
@@ -36,14 +36,15 @@ class NamedEpilogue : public testing::Test {
   // Runs each variant that takes the problem, with each count of parts. Returns their names.
   std::set<std::string> expect_mixed_right(const std::string& settings,
                                            const std::string& op = "nt") {
-    const Problem p = named("mixed", "bias_axis=per_column," + settings, op);
+    const Problem problem = named("mixed", "alpha=0.5,beta=2,bias_axis=per_column," + settings, op);
+    const ww_gemm_desc p = gemm_desc(problem);
     const int64_t span = p.batch * p.m * p.ldd;
     const Array a = random_array(p.type_a, p.batch * p.m * p.k);
     const Array b = random_array(p.type_b, p.batch * p.n * p.k);
     const Array c = random_array(p.type_c, span), bias = random_array(p.type_bias, p.n);
     const Array gate = random_array(WW_TYPE_F16, span), by_row = random_array(WW_TYPE_BF16, p.m);
     const Array by_column = random_array(WW_TYPE_F32, p.n), limit(WW_TYPE_F32, {0.3});
-    const void* operands[] = {gate.pointer(), by_row.pointer(), by_column.pointer(),
+    void* const operands[] = {gate.pointer(), by_row.pointer(), by_column.pointer(),
                               limit.pointer()};
 
     const auto as = a.values(), bs = b.values(), cs = c.values(), biases = bias.values();
@@ -63,25 +64,24 @@ class NamedEpilogue : public testing::Test {
     }
 
     std::set<std::string> variants, seen;
-    for (const Candidate& candidate : library_.candidates(p)) {
+    for (const Candidate& candidate : library_.candidates(problem)) {
       const std::string& knobs = candidate.knobs;
       const size_t parts = std::min(knobs.find("parts="), knobs.size());
       const std::string split = knobs.substr(parts, knobs.find(',', parts) - parts);
       if (!seen.insert(candidate.variant + split).second) continue;
       variants.insert(candidate.variant);
       const Array d(p.type_d, std::vector<double>(span, untouched));
-      ww_gemm_args args = ww_gemm_args_of(a.pointer(), b.pointer(), d.pointer());
-      args.c = c.pointer(), args.bias = bias.pointer(), args.alpha = 0.5F, args.beta = 2;
-      args.epilogue_operands = operands;
-      args.epilogue_operand_count = std::size(operands);
-      launch_and_wait(library_.plan(p, candidate), args);
+      Arguments args = arguments_of(problem, a, b, d);
+      args["c"] = c.pointer(), args["bias"] = bias.pointer();
+      std::ranges::copy(operands, &args["epilogue_operand_0"]);
+      launch_and_wait(library_.plan(problem, candidate), args);
       const double relative = rounding_of(p.type_d).relative;
       EXPECT_TRUE(std::ranges::equal(d.values(), expected,
                                      [&](double got, double wanted) {
                                        return std::abs(got - wanted) <=
                                               (relative + 1e-6) * std::abs(wanted) + 2e-6;
                                      }))
-          << candidate.name() << " on " << describe(p);
+          << candidate.name() << " on " << describe(problem);
     }
     return variants;
   }
@@ -115,7 +115,8 @@ TEST_F(NamedEpilogue, AFusedOneRunsDuringTheNextTile) {
 }
 
 TEST_F(NamedEpilogue, ComesBeforeStochasticRounding) {
-  const Problem problem = named("cube", "dtype=f16,m=16,n=16,k=1,rounding=stochastic");
+  const ww_gemm_desc problem =
+      gemm_desc(named("cube", "dtype=f16,m=16,n=16,k=1,rounding=stochastic"));
   const Array ones(WW_TYPE_F16, std::vector<double>(16, 1));
   const Array d(WW_TYPE_F16, std::vector<double>(256));
   ww_gemm_args args = ww_gemm_args_of(ones.pointer(), ones.pointer(), d.pointer());
@@ -129,7 +130,7 @@ TEST_F(NamedEpilogue, ComesBeforeStochasticRounding) {
 TEST_F(NamedEpilogue, MistakesAreNamed) {
   const Array any = random_array(WW_TYPE_F32, 64);
   const auto failure = [&](const char* epilogue, const std::vector<const void*>& operands) {
-    const Problem problem = named(epilogue, "dtype=f16,m=8,n=8,k=8");
+    const ww_gemm_desc problem = gemm_desc(named(epilogue, "dtype=f16,m=8,n=8,k=8"));
     const Array d = random_array(WW_TYPE_F16, 64);
     ww_gemm_args args = ww_gemm_args_of(any.pointer(), any.pointer(), d.pointer());
     args.epilogue_operands = operands.data();

@@ -17,21 +17,22 @@ struct Draw {
 };
 
 Problem rounded(const std::string& settings) {
-  return make_problem(parse_settings("op=nt,k=8,rounding=stochastic," + settings));
+  return problem_from("op=nt,k=8,rounding=stochastic," + settings);
 }
 
 std::vector<double> results(const Problem& problem, const Contender& contender, double value,
                             const Draw& draw) {
   const auto ones = [&](int64_t rows) {
-    return Array(problem.type_a, std::vector<double>(problem.batch * rows * problem.k, 1));
+    return Array(problem["type_a"], std::vector<double>(problem["batch"] * rows * problem["k"], 1));
   };
-  const Array a = ones(problem.m), b = ones(problem.n);
-  const Array d(problem.type_d, std::vector<double>(problem.batch * problem.m * problem.n));
-  ww_gemm_args args = ww_gemm_args_of(a.pointer(), b.pointer(), d.pointer());
-  args.alpha = static_cast<float>(value / static_cast<double>(problem.k));
-  args.random_seed = draw.seed;
-  args.random_offset = draw.offset;
-  args.random_offset_pointer = draw.offset_pointer;
+  const Array a = ones(problem["m"]), b = ones(problem["n"]);
+  const Array d(problem["type_d"],
+                std::vector<double>(problem["batch"] * problem["m"] * problem["n"]));
+  Arguments args = arguments_of(problem, a, b, d);
+  args.scalar("alpha").real = static_cast<float>(value / static_cast<double>(problem["k"]));
+  args.scalar("random_seed").integer = static_cast<int64_t>(draw.seed);
+  args.scalar("random_offset").integer = static_cast<int64_t>(draw.offset);
+  args["random_offset_pointer"] = const_cast<uint64_t*>(draw.offset_pointer);
   launch_and_wait(contender, args);
   return d.values();
 }
@@ -134,11 +135,12 @@ TEST(StochasticRounding, BadSettingsAreNamed) {
            {"dtype=i8", "D must be f32, f16 or bf16"},
            {"dtype=f16,batch_invariant=1", "batch_invariant"},
        }) {
-    const Problem problem = rounded(fmt::format("m=8,n=8,{}", settings));
-    ww_plan* plan = nullptr;
-    EXPECT_EQ(ww_gemm_plan(rig().library.handle(), &problem, nullptr, &plan),
-              WW_ERROR_INVALID_ARGUMENT);
-    EXPECT_NE(std::string(ww_last_error()).find(message), std::string::npos) << ww_last_error();
+    try {
+      rounded(fmt::format("m=8,n=8,{}", settings));
+      ADD_FAILURE() << settings << " was accepted";
+    } catch (const std::invalid_argument& error) {
+      EXPECT_PRED_FORMAT2(testing::IsSubstring, message, error.what());
+    }
   }
 }
 

@@ -17,9 +17,7 @@ class TensorCores : public Gemm {
     if (rig().library.device_info().compute_capability != 90) GTEST_SKIP() << "needs Hopper";
   }
 
-  static Problem with(const std::string& settings) {
-    return make_problem(parse_settings(settings));
-  }
+  static Problem with(const std::string& settings) { return problem_from(settings); }
 
   // Runs enough of the variant's candidates to use each value of each knob.
   static void expect_every_knob_right(const std::string& variant, const std::string& settings) {
@@ -43,12 +41,12 @@ class TensorCores : public Gemm {
     const Contender contender =
         rig().library.plan(problem, rig().library.candidates(problem, split_variant).at(0));
     const Workspace workspace(rig().device, contender.workspace_bytes);
-    ww_gemm_args args = trial.arguments();
+    Arguments args = trial.arguments();
     workspace.attach_to(args);
-    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.a), std::vector(k, a).data(), 4 * k);
-    rig().device.upload(reinterpret_cast<CUdeviceptr>(args.b), std::vector(k, b).data(), 4 * k);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args["a"]), std::vector(k, a).data(), 4 * k);
+    rig().device.upload(reinterpret_cast<CUdeviceptr>(args["b"]), std::vector(k, b).data(), 4 * k);
     contender.launch(args, rig().device.stream());
-    return rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args.d), 1)[0];
+    return rig().device.download<float>(reinterpret_cast<CUdeviceptr>(args["d"]), 1)[0];
   }
 
   static constexpr const char* split_variant = "gemm_wgmma_split_f32_split_64x64x64";
@@ -103,7 +101,7 @@ TEST_F(TensorCores, AGatheredOperandIsNotCopiedAndGivesTheSameBits) {
     const auto run = [&](const std::string& variant) {
       const Candidate candidate = rig().library.candidates(problem, variant).at(0);
       expect_right(trial, trial.check(rig().library.plan(problem, candidate)), candidate);
-      const size_t count = problem.m * problem.ldd;
+      const size_t count = problem["m"] * problem["ldd"];
       return std::pair(rig().device.download<uint32_t>(trial.result().address, count),
                        candidate.workspace_bytes);
     };

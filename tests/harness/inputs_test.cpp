@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "harness/numbers.hpp"
-#include "harness/problem.hpp"
+#include "tests/rig/problems.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -25,7 +25,7 @@ TEST(Numbers, EveryNarrowCodeSurvivesARoundTrip) {
     for (uint32_t bits = 0; bits < 1U << (8 * size_of(type)); ++bits) {
       const double value = decode(type, &bits);
       if (!std::isfinite(value)) continue;
-      ASSERT_EQ(bits_of(type, value), bits) << type_names()[type];
+      ASSERT_EQ(bits_of(type, value), bits) << runtime::type_names[type];
     }
   }
 }
@@ -52,27 +52,26 @@ TEST(Numbers, PoisonIsNaNInEveryFloatingType) {
 }
 
 TEST(Problem, DefaultsFollowTheShapeAndType) {
-  const Problem problem =
-      make_problem(parse_settings("dtype=e4m3,op=tt,m=3,n=5,k=7,batch=2,ldb=9"));
-  EXPECT_EQ(problem.type_d, WW_TYPE_BF16);
-  EXPECT_THAT((std::array{problem.lda, problem.ldb, problem.ldd}), ElementsAre(3, 9, 5));
-  EXPECT_THAT((std::array{problem.stride_a, problem.stride_b, problem.stride_d}),
+  const Problem problem = problem_from("dtype=e4m3,op=tt,m=3,n=5,k=7,batch=2,ldb=9");
+  EXPECT_EQ(problem["type_d"], WW_TYPE_BF16);
+  EXPECT_THAT((std::array{problem["lda"], problem["ldb"], problem["ldd"]}), ElementsAre(3, 9, 5));
+  EXPECT_THAT((std::array{problem["stride_a"], problem["stride_b"], problem["stride_d"]}),
               ElementsAre(21, 45, 15));
   EXPECT_EQ(as_flags(problem), "--dtype e4m3 --op tt -m 3 -n 5 -k 7 --set batch=2,ldb=9");
 }
 
 TEST(Problem, WrongSettingsAreNamed) {
   for (const auto& [setting, message] :
-       {std::pair{"lda=3", "lda is '3', but must be at least 4"},
+       {std::pair{"lda=3", "lda is 3, but it must be at least the 4"},
         {"activation=tanh", "must be one of none, relu, gelu, silu"},
         {"alpha=nan", "alpha is 'nan', but must be a number"},
         {"batch=-1", "a whole number, 0 or more"},
         {"beta=1,c=absent", "as beta is not 0"},
-        {"c=in_place,ldc=8", "C and D differ"},
-        {"lda=999999999999999", "no device holds"},
+        {"c=in_place,ldc=8", "d differs from it"},
+        {"lda=999999999999999", "more than 2^48 elements"},
         {"colour=red", "a setting's name is 'colour'"}}) {
     const Settings settings = parse_settings("m=4,n=4,k=4,"s + setting);
-    EXPECT_THAT([&] { make_problem(settings); },
+    EXPECT_THAT([&] { make_problem(runtime::gemm_schema(), settings); },
                 ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
   }
 }

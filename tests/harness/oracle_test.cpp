@@ -3,18 +3,23 @@
 
 #include <cmath>
 
-#include "harness/numbers.hpp"
+#include "harness/oracle/products.hpp"
 #include "harness/verify/trial.hpp"
+#include "tests/rig/problems.hpp"
 
 namespace warpwright::harness {
 namespace {
 
 using testing::HasSubstr;
 
-Problem problem_of(const std::string& settings) { return make_problem(parse_settings(settings)); }
-
 std::vector<Expectation> expectations_of(const Device& device, const Trial& trial) {
   return device.download<Expectation>(trial.expectations(), trial.result().elements());
+}
+
+// For what the inputs hold now.
+std::vector<Expectation> expect_anew(const Device& device, Oracle& oracle, const Trial& trial) {
+  return device.download<Expectation>(*oracle.expect(trial.problem(), trial.tensors())[0],
+                                      trial.result().elements());
 }
 
 void store(const Device& device, const Tensor& matrix, int64_t offset, double value) {
@@ -23,11 +28,11 @@ void store(const Device& device, const Tensor& matrix, int64_t offset, double va
   device.upload(matrix.address + offset * size_of(matrix.type), &bits, size_of(matrix.type));
 }
 
-using Fault = std::function<void(const ww_gemm_args&)>;
+using Fault = std::function<void(const Arguments&)>;
 
 // Writes the right result, and then commits the fault.
 Contender faulty(const Device& device, const Trial& trial, const Fault& fault = {}) {
-  return {{}, 100, [&, fault](const ww_gemm_args& args, CUstream /*stream*/) {
+  return {{}, 100, [&, fault](const Arguments& args, CUstream /*stream*/) {
             const Tensor& d = trial.result();
             const std::vector<Expectation> expected = expectations_of(device, trial);
             for (int64_t index = 0; index < d.elements(); ++index) {
@@ -42,17 +47,15 @@ TEST(HostOracle, WorksOutAnExampleDoneByHand) {
   Oracle oracle(device, true);
   const Trial trial(
       device, oracle,
-      problem_of("op=tn,m=2,n=2,k=2,alpha=2,beta=-1,bias_axis=per_row,activation=relu"));
-  const Inputs& inputs = trial.inputs();
+      problem_from("op=tn,m=2,n=2,k=2,alpha=2,beta=-1,bias_axis=per_row,activation=relu"));
   for (int index = 0; index < 4; ++index) {
-    store(device, inputs.a, index, index + 1);  // op(A) is [1 3; 2 4].
-    store(device, inputs.b, index, index + 5);  // B is [5 6; 7 8].
-    store(device, inputs.c, index, 30 * index);
-    store(device, inputs.bias, index % 2, index % 2 == 0 ? 1 : -1);
+    store(device, trial["a"], index, index + 1);  // op(A) is [1 3; 2 4].
+    store(device, trial["b"], index, index + 5);  // B is [5 6; 7 8].
+    store(device, trial["c"], index, 30 * index);
+    store(device, trial["bias"], index % 2, index % 2 == 0 ? 1 : -1);
   }
-  oracle.expect(trial.problem(), inputs, trial.expectations());
   std::vector<double> values;
-  for (const Expectation& each : expectations_of(device, trial)) values.push_back(each.value);
+  for (const Expectation& each : expect_anew(device, oracle, trial)) values.push_back(each.value);
   EXPECT_THAT(values, testing::ElementsAre(52 + 1, 60 - 30 + 1, 76 - 60 - 1, 0));
 }
 
@@ -65,15 +68,16 @@ TEST(HostOracle, WorksOutAConvolutionDoneByHand) {
        std::vector<std::pair<std::string, std::vector<double>>>{{"forward", {2, 8, 4}},
                                                                 {"input_gradient", {2, 2, 4, 3}},
                                                                 {"filter_gradient", {16, 7}}}) {
-    const Trial trial(device, oracle,
-                      problem_of("operation=conv,n=1,c=1,k=1,w=4,s=2,pad=1,stride=2,pass=" + pass));
-    for (const Tensor& tensor : {trial.inputs().a, trial.inputs().b}) {
+    const Trial trial(
+        device, oracle,
+        problem_from("operation=conv,n=1,c=1,k=1,w=4,s=2,pad=1,stride=2,pass=" + pass));
+    for (const Tensor& tensor :
+         {trial.tensors()[Roles(trial.problem()).a], trial.tensors()[Roles(trial.problem()).b]}) {
       for (int index = 0; index < tensor.elements(); ++index)
         store(device, tensor, index, index + 1);
     }
-    oracle.expect(trial.problem(), trial.inputs(), trial.expectations());
     std::vector<double> values;
-    for (const Expectation& each : expectations_of(device, trial)) values.push_back(each.value);
+    for (const Expectation& each : expect_anew(device, oracle, trial)) values.push_back(each.value);
     EXPECT_EQ(values, expected) << pass;
   }
 }
@@ -88,14 +92,14 @@ TEST(HostOracle, AnInfiniteFilterMayGiveNaNOnlyWhereItMeetsPadding) {
            {"pad=1,stride=2,pass=bprop", {2, infinity, 4, infinity}, {false, false, false, false}},
            {"pass=bprop", {infinity, infinity, infinity, 6}, {false, false, false, true}}}) {
     const Trial trial(device, oracle,
-                      problem_of("operation=conv,planted=inf,n=1,c=1,k=1,w=4,s=2," + settings));
-    for (const Tensor& tensor : {trial.inputs().a, trial.inputs().b}) {
+                      problem_from("operation=conv,planted=inf,n=1,c=1,k=1,w=4,s=2," + settings));
+    for (const Tensor& tensor :
+         {trial.tensors()[Roles(trial.problem()).a], trial.tensors()[Roles(trial.problem()).b]}) {
       for (int index = 0; index < tensor.elements(); ++index)
         store(device, tensor, index, index + 1);
     }
-    store(device, trial.inputs().b, 0, infinity);
-    oracle.expect(trial.problem(), trial.inputs(), trial.expectations());
-    const std::vector<Expectation> expected = expectations_of(device, trial);
+    store(device, trial.tensors()[Roles(trial.problem()).b], 0, infinity);
+    const std::vector<Expectation> expected = expect_anew(device, oracle, trial);
     for (size_t index = 0; index < values.size(); ++index) {
       EXPECT_EQ(expected[index].value, values[index]) << settings;
       EXPECT_EQ(expected[index].may_be_nan, latitudes[index]) << settings;
@@ -133,21 +137,21 @@ class BothOracles : public testing::TestWithParam<const char*> {};
 TEST_P(BothOracles, AgreeOnDataValuesBoundsAndVerdicts) {
   Device device("emulator");
   Oracle on_host(device, true), on_device(device, false);
-  const Problem problem = problem_of(GetParam());
+  const Problem problem = problem_from(GetParam());
   const Trial trial(device, on_device, problem);
 
-  const std::vector<double> a = download_values(device, trial.inputs().a);
+  const std::vector<double> a = download_values(device, trial.tensors()[Roles(trial.problem()).a]);
   const Trial host_trial(device, on_host, problem);
-  const std::vector<double> host_a = download_values(device, host_trial.inputs().a);
-  for (size_t index = 0; index < a.size() && problem.alpha != 0; ++index) {
-    const double step = std::max(2 * rounding_of(problem.type_a).relative, 1e-3);
+  const std::vector<double> host_a =
+      download_values(device, host_trial.tensors()[Roles(host_trial.problem()).a]);
+  for (size_t index = 0; index < a.size() && problem.scalar("alpha") != 0; ++index) {
+    const double step = std::max(2 * rounding_of(problem.type()).relative, 1e-3);
     if (!std::isfinite(a[index])) continue;
     ASSERT_NEAR(a[index], host_a[index], step * std::abs(a[index]));
   }
 
   const std::vector<Expectation> from_device = expectations_of(device, trial);
-  on_host.expect(problem, trial.inputs(), trial.expectations());
-  const std::vector<Expectation> from_host = expectations_of(device, trial);
+  const std::vector<Expectation> from_host = expect_anew(device, on_host, trial);
   for (size_t index = 0; index < from_host.size(); ++index) {
     const auto [value, tolerance, may_be_nan] = from_host[index];
     ASSERT_EQ(from_device[index].may_be_nan, may_be_nan) << index;
@@ -189,23 +193,17 @@ INSTANTIATE_TEST_SUITE_P(
         "operation=conv,n=2,c=4,k=6,groups=2,h=9,w=9,r=3,s=2,pad=2,dilation=2,has_bias=1,beta=1",
         "operation=conv,pass=bprop,layout=nchw,dtype=f16,n=2,c=3,k=2,d=3,w=8,t=2,s=2,stride=3,pad="
         "1",
-        "operation=conv,pass=update,layout=chwn,n=3,c=2,k=3,h=4,w=5,r=2,s=3,stride=2,alpha=2",
-        "operation=pool,dtype=f16,n=2,c=3,h=5,w=5,r=3,s=3,stride=2,pad=1",
-        "operation=pool,pass=bprop,layout=nchw,n=2,c=5,w=6,j=2,s=3,stride=1,data=integers",
-        "operation=pool,mode=average,layout=chwn,n=2,c=2,w=7,s=3,pad=2",
-        "operation=pool,mode=average_with_padding,pass=bprop,n=2,c=2,w=7,s=3,pad=1,stride=2",
-        "operation=pool,mode=l2,n=2,c=4,w=4,j=3,pad_c=1,s=2",
-        "operation=pool,mode=l2,pass=bprop,n=2,c=2,w=5,s=2,stride=1"));
+        "operation=conv,pass=update,layout=chwn,n=3,c=2,k=3,h=4,w=5,r=2,s=3,stride=2,alpha=2"));
 
 class Faults : public testing::TestWithParam<bool> {
  protected:
   // What a trial says about the fault.
   std::string diagnose(const std::string& settings,
-                       const std::function<void(const Tensor&, const ww_gemm_args&)>& fault) {
-    const Trial trial(device, oracle, problem_of(settings));
+                       const std::function<void(const Tensor&, const Arguments&)>& fault) {
+    const Trial trial(device, oracle, problem_from(settings));
     EXPECT_TRUE(trial.check(faulty(device, trial)).passed());
     const Tally tally = trial.check(
-        faulty(device, trial, [&](const ww_gemm_args& args) { fault(trial.result(), args); }));
+        faulty(device, trial, [&](const Arguments& args) { fault(trial.result(), args); }));
     EXPECT_FALSE(tally.passed());
     return trial.diagnose(tally);
   }
@@ -232,7 +230,7 @@ TEST_P(Faults, AWriteInPaddingOrBeforeTheStartIsFound) {
 }
 
 TEST_P(Faults, AWritePastTheWorkspaceIsFound) {
-  const std::string text = diagnose("m=2,n=2,k=2", [&](auto&, const ww_gemm_args& args) {
+  const std::string text = diagnose("m=2,n=2,k=2", [&](auto&, const Arguments& args) {
     device.set_bytes(reinterpret_cast<CUdeviceptr>(args.workspace), 0, args.workspace_bytes + 2);
   });
   EXPECT_EQ(text, "2 bytes were written outside the workspace\n");
@@ -243,11 +241,13 @@ INSTANTIATE_TEST_SUITE_P(OnHostAndDevice, Faults, testing::Bool());
 TEST(Trial, WhatMustNotBeReadIsNaN) {
   Device device("emulator");
   Oracle oracle(device, true);
-  const Trial trial(device, oracle, problem_of("m=2,n=2,k=2,lda=3,c=separate"));
-  const Tensor padded = {WW_TYPE_F32, 1, {{{3, 1}}}, trial.inputs().a.address};
+  const Trial trial(device, oracle, problem_from("m=2,n=2,k=2,lda=3,c=separate"));
+  const Tensor padded = {
+      WW_TYPE_F32, 1, {{{3, 1}}}, trial.tensors()[Roles(trial.problem()).a].address};
   EXPECT_THAT(download_values(device, padded),
               testing::ElementsAre(testing::Not(testing::IsNan()), testing::_, testing::IsNan()));
-  EXPECT_THAT(download_values(device, trial.inputs().c), testing::Each(testing::IsNan()));
+  EXPECT_THAT(download_values(device, trial.tensors()[Roles(trial.problem()).c]),
+              testing::Each(testing::IsNan()));
 }
 
 // The least term of bounded data is a quarter.
@@ -257,7 +257,7 @@ TEST(Bound, IsBelowAnyOneTermOfALongSum) {
   for (const char* settings :
        {"k=100000", "dtype=f32_split,k=100000", "dtype=tf32,k=8192", "dtype=f16,type_d=f32,k=8192",
         "dtype=e4m3,type_d=f32,k=256", "dtype=f16,type_d=f32,k=500000,data=integers"}) {
-    const Trial trial(device, oracle, problem_of(std::string("m=2,n=2,") + settings));
+    const Trial trial(device, oracle, problem_from(std::string("m=2,n=2,") + settings));
     for (const Expectation& each : expectations_of(device, trial)) {
       EXPECT_LT(each.tolerance, 0.25) << settings;
     }
@@ -268,14 +268,15 @@ TEST(Bound, HoldsForAPlainSumInF32) {
   Device device("emulator");
   Oracle oracle(device, true);
   for (const std::string& data : data_names()) {
-    const Trial trial(device, oracle, problem_of("op=nt,m=16,n=16,k=4000,data=" + data));
-    const std::vector<double> a = download_values(device, trial.inputs().a);
-    const std::vector<double> b = download_values(device, trial.inputs().b);
+    const Trial trial(device, oracle, problem_from("op=nt,m=16,n=16,k=4000,data=" + data));
+    const std::vector<double> a =
+        download_values(device, trial.tensors()[Roles(trial.problem()).a]);
+    const std::vector<double> b = download_values(device, trial["b"]);
     const std::vector<Expectation> expected = expectations_of(device, trial);
     for (int index = 0; index < 256; ++index) {
       float sum = 0;
       for (int term = 0; term < 4000; ++term) {
-        sum = std::fmaf(a[index / 16 * 4000 + term], b[index % 16 * 4000 + term], sum);
+        sum = std::fmaf(a[index / 16 * 4000 + term], b[term * 16 + index % 16], sum);
       }
       ASSERT_NEAR(sum, expected[index].value, expected[index].tolerance / 2) << data;
     }

@@ -8,6 +8,7 @@
 #include "lib/tuning/recorder.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "tests/rig/problems.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -18,9 +19,14 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
+std::vector<Shape> parse(const std::string& bytes, const std::string& file, Settings defaults) {
+  const Schema& operation = take_operation(defaults);
+  return parse_shapes(bytes, file, operation, defaults);
+}
+
 std::vector<std::string> shapes_in(const std::string& bytes, const Settings& defaults = {}) {
   std::vector<std::string> shapes;
-  for (const Shape& shape : parse_shapes(bytes, "mine.csv", defaults)) {
+  for (const Shape& shape : parse(bytes, "mine.csv", defaults)) {
     shapes.push_back(describe(shape.problem));
   }
   return shapes;
@@ -83,23 +89,23 @@ TEST(ShapeFile, ErrorsNameTheLineAndTheValue) {
 
 TEST(ShapeFile, ResultsCanBeReadAsShapes) {
   const Problem problem =
-      make_problem(parse_settings("dtype=tf32,op=tn,m=3,n=5,k=7,lda=4,alpha=0.3,activation=gelu"));
+      problem_from("dtype=tf32,op=tn,m=3,n=5,k=7,lda=4,alpha=0.3,activation=gelu");
   Record record = record_of(problem);
   record.insert(record.end(), {{"knobs", "split=2,order=\"1\""}, {"ours_us", std::nan("")}});
   EXPECT_THAT(shapes_in(to_csv({record})), ElementsAre(describe(problem)));
 }
 
 TEST(ShapeFile, ReadsWhatTheRuntimeRecords) {
-  const Problem problem = make_problem(parse_settings(
-      "dtype=f32_split,op=tn,m=3,n=5,k=7,batch=2,stride_b=0,lda=4,bias_axis=per_row"));
+  const Problem problem =
+      problem_from("dtype=f32_split,op=tn,m=3,n=5,k=7,batch=2,stride_b=0,lda=4,bias_axis=per_row");
   const TemporaryFolder folder;
-  runtime::Recorder(folder / "recorded.csv").record(runtime::make_problem(problem));
+  runtime::Recorder(folder / "recorded.csv").record(problem);
   EXPECT_THAT(shapes_in(read_text(folder / "recorded.csv")), ElementsAre(describe(problem)));
 }
 
 std::vector<std::string> windows_in(const std::string& text, const std::string& defaults) {
   std::vector<std::string> names;
-  for (const Shape& shape : parse_shapes(text, "layers.csv", parse_settings(defaults)))
+  for (const Shape& shape : parse(text, "layers.csv", parse_settings(defaults)))
     names.push_back(describe(shape.problem));
   return names;
 }
@@ -122,10 +128,10 @@ TEST(ShapeFile, ResultsAndRecordingsOfWindowsCanBeReadAsShapes) {
        {"operation=conv,dtype=f32_split,pass=bprop,n=2,c=4,k=6,groups=2,d=3,w=9,t=2,s=3,pad_w=1,"
         "dilation=2,has_bias=1,align_result=4",
         "operation=pool,dtype=bf16,mode=l2,layout=chwn,n=2,c=4,h=5,w=9,j=2,r=2,s=3,stride_h=1"}) {
-    const Problem problem = make_problem(parse_settings(settings));
-    const std::string operation = operation_of(problem);
+    const Problem problem = problem_from(settings);
+    const std::string& operation = problem.operation();
     const TemporaryFolder folder;
-    runtime::Recorder(folder / "recorded.csv").record(to_runtime(problem));
+    runtime::Recorder(folder / "recorded.csv").record(problem);
     for (const std::string& text :
          {to_csv({record_of(problem)}), read_text(folder / ("recorded." + operation + ".csv"))}) {
       EXPECT_THAT(windows_in(text, "operation=" + operation), ElementsAre(describe(problem)));
@@ -139,13 +145,14 @@ TEST(ShapeFile, TheShippedSuitesAreWhole) {
                                     {"ragged", 27},
                                     {"llm", 24},
                                     {"deepbench", 160}}) {
-    const auto shapes = read_shapes(WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv", {});
+    const auto shapes = read_shapes(WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv",
+                                    runtime::gemm_schema(), {});
     EXPECT_EQ(shapes.size(), count);
     EXPECT_EQ(shapes[0].suite, name);
   }
   for (const auto& [name, layers] : {std::pair{"convnets", 29}, {"deepbench-conv", 90}}) {
     const std::string path = WW_SOURCE_DIR "/benchmarks/shapes/"s + name + ".csv";
-    EXPECT_EQ(read_shapes(path, {{"operation", "conv"}}).size(), 3 * layers);
+    EXPECT_EQ(read_shapes(path, runtime::conv_schema(), {}).size(), 3 * layers);
   }
 }
 
@@ -173,7 +180,7 @@ TEST(CublasLtLog, NamesTheProblemThatTheSameCallWouldPose) {
 
 std::string notes_on(const std::string& text, const Settings& defaults = {}) {
   testing::internal::CaptureStderr();
-  parse_shapes(text, "mine.csv", defaults);
+  parse(text, "mine.csv", defaults);
   return testing::internal::GetCapturedStderr();
 }
 

@@ -102,9 +102,9 @@ def test_what_is_skipped_has_its_reason_and_is_counted(measure):
 
 
 def test_an_ignored_column_is_named(measure, shapes):
-    shapes.write_text("m,n,k,transa,ours_us\n4,4,4,1,2.5\n")
+    shapes.write_text("m,n,k,colour,ours_us\n4,4,4,1,2.5\n")
     notes = measure("verify", "--shapes", shapes).stderr
-    assert notes == f"{shapes}: note: the column 'transa' is not a setting, and is ignored\n"
+    assert notes == f"{shapes}: note: the column 'colour' is not a setting, and is ignored\n"
 
 
 def test_a_missing_gpu_is_not_a_pass(run_command, flawed):

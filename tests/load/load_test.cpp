@@ -5,7 +5,7 @@
 
 #include "harness/bench/stopwatch.hpp"
 #include "harness/device/status.hpp"
-#include "harness/verify/random_problems.hpp"
+#include "harness/verify/space.hpp"
 #include "tests/rig/rig.hpp"
 
 namespace warpwright::harness {
@@ -14,28 +14,24 @@ namespace {
 constexpr int thread_count = 8;
 
 // The call that plans, and takes a workspace from the handle's pool, by itself.
-ww_status call(const Problem& problem, const ww_gemm_args& args, CUstream stream) {
-  ww_handle* const handle = rig().library.handle();
-  if (!problem.windowed) return ww_gemm(handle, &problem, &args, stream);
-  if (const auto conv = problem.windowed->as<runtime::ConvProblem>()) {
-    const ww_conv_desc desc = to_desc(*conv);
-    const ww_conv_args tensors = conv_arguments(*conv, args);
-    return ww_conv(handle, &desc, &tensors, stream);
-  }
-  const ww_pool_desc desc = to_desc(problem.windowed->as<runtime::PoolProblem>().value());
-  const ww_pool_args tensors = pool_arguments(args);
-  return ww_pool(handle, &desc, &tensors, stream);
+ww_status call(const Problem& problem, const Arguments& args, CUstream stream) {
+  const std::vector<ww_field> fields = given_fields(problem);
+  const ww_problem posed = {sizeof posed, problem.operation().c_str(), fields.data(),
+                            fields.size()};
+  const ww_arguments view = args.view();
+  return ww_call(rig().library.handle(), &posed, &view, stream);
 }
 
 std::vector<Problem> random_problems(uint32_t seed, size_t count) {
-  const RandomProblems source = {{"gemm", "conv", "pool"}, {}, on_emulator()};
-  std::mt19937 random(seed);
+  const std::vector<const Schema*> operations = operations_in(rig().library.options().catalogs);
+  Dice dice(seed, "");
   std::vector<Problem> problems;
   while (problems.size() < count) {
-    const Problem problem = source.draw(random);
-    // A result that replaces C differs from one call to the next.
-    if (problem.c == c_in_place || rig().library.candidates(problem).empty()) continue;
-    problems.push_back(problem);
+    const auto problem =
+        random_problem(*Space::of(*dice.one_of(operations), {}, on_emulator()), dice);
+    // A result that replaces an input differs from one call to the next.
+    if (!problem || std::ranges::count(problem->passing, Passing::in_place) > 0) continue;
+    if (!rig().library.candidates(*problem).empty()) problems.push_back(*problem);
   }
   return problems;
 }
@@ -162,7 +158,7 @@ TEST(AFullGpu, RunsACallOrSaysWhatItLacksAndRecovers) {
   if (on_emulator()) GTEST_SKIP() << "the emulator's memory is the host's";
   std::list<Job> jobs = random_jobs(thread_count, 100);
   // Both operands are repacked, into more than the handle's pool keeps.
-  jobs.emplace_back(make_problem(parse_settings("dtype=f16,op=nt,m=511,n=511,k=400001")));
+  jobs.emplace_back(problem_from("dtype=f16,op=nt,m=511,n=511,k=400001"));
   CUstream stream = rig().device.stream();
   std::vector<const Job*> refused;
   {

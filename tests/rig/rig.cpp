@@ -55,17 +55,59 @@ void expect_candidates_right(const Problem& problem) {
 }
 
 void expect_launchable(const Problem& problem, const std::vector<Candidate>& candidates) {
-  const Block block = rig().device.memory().take(256);
-  void* const anywhere = reinterpret_cast<void*>(*block);
+  // Memory that is never touched costs the emulator nothing.
+  std::vector<Block> blocks;
+  const auto allocate = [&](size_t bytes) {
+    return reinterpret_cast<void*>(*blocks.emplace_back(rig().device.memory().take(bytes)));
+  };
+  Arguments args(problem);
+  std::ranges::transform(tensors_of(problem), args.tensors.begin(), [&](const Tensor& tensor) {
+    return tensor.elements() == 0 ? nullptr : allocate(tensor.span_bytes());
+  });
   for (const Candidate& candidate : candidates) {
     const Contender contender = rig().library.plan(problem, candidate);
-    ww_gemm_args args = ww_gemm_args_of(anywhere, anywhere, anywhere);
-    args.workspace = anywhere;
+    args.workspace = allocate(contender.workspace_bytes);
     args.workspace_bytes = contender.workspace_bytes;
     CUstream stream = rig().device.stream();
     EXPECT_NO_THROW(capture(rig().device, stream, [&] { contender.launch(args, stream); }))
         << candidate.name() << " on " << describe(problem);
   }
+}
+
+ww_gemm_args gemm_arguments(const Arguments& args) {
+  const auto floats = [&](const char* name) { return static_cast<const float*>(args[name]); };
+  return {sizeof(ww_gemm_args),
+          args["a"],
+          args["b"],
+          args["c"],
+          args["d"],
+          args["bias"],
+          floats("scale_a"),
+          floats("scale_b"),
+          static_cast<float>(args.scalar("alpha").real),
+          static_cast<float>(args.scalar("beta").real),
+          floats("alpha_pointer"),
+          floats("beta_pointer"),
+          args.workspace,
+          args.workspace_bytes};
+}
+
+ww_conv_args conv_arguments(const Arguments& args) {
+  const auto floats = [&](const char* name) { return static_cast<const float*>(args[name]); };
+  return {sizeof(ww_conv_args),
+          args["input"],
+          args["filter"],
+          args["output_gradient"],
+          args["addend"],
+          args["result"],
+          args["bias"],
+          nullptr,
+          static_cast<float>(args.scalar("alpha").real),
+          static_cast<float>(args.scalar("beta").real),
+          floats("alpha_pointer"),
+          floats("beta_pointer"),
+          args.workspace,
+          args.workspace_bytes};
 }
 
 }  // namespace warpwright::harness

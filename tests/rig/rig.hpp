@@ -10,6 +10,7 @@
 
 #include "harness/device/rig.hpp"
 #include "harness/verify/trial.hpp"
+#include "tests/rig/problems.hpp"
 
 namespace warpwright::harness {
 
@@ -28,5 +29,15 @@ void expect_right(const Trial& trial, const Tally& tally, const Candidate& candi
 void expect_candidates_right(const Problem& problem);
 // For what would take the emulator hours: checks the launches' limits, but does not run them.
 void expect_launchable(const Problem& problem, const std::vector<Candidate>& candidates);
+
+// For tests of the typed calls.
+inline ww_gemm_desc gemm_desc(const Problem& problem) {
+  return to_desc(problem.as<runtime::GemmProblem>().value());
+}
+inline ww_conv_desc conv_desc(const Problem& problem) {
+  return to_desc(problem.as<runtime::ConvProblem>().value());
+}
+ww_gemm_args gemm_arguments(const Arguments& args);
+ww_conv_args conv_arguments(const Arguments& args);
 
 }  // namespace warpwright::harness
