@@ -25,15 +25,28 @@ struct Place {
   Index entry, head, row;
 };
 
+// Input's own operator asks for the type at each element, which would take most of the time.
+template <class T>
+__device__ const T* row_of(const Input<4>& tensor, Place place) {
+  return static_cast<const T*>(tensor.data) + place.entry * tensor.strides[0] +
+         place.head * tensor.strides[1] + place.row * tensor.strides[2];
+}
+
+template <class T>
+__device__ Bounded dot(const T* left, const T* right, int count) {
+  double sum = 0, magnitude = 0;
+  for (int i = 0; i < count; ++i) {
+    const double a = static_cast<float>(left[i]), b = static_cast<float>(right[i]);
+    sum += a * b;
+    magnitude += fabs(a) * fabs(b);
+  }
+  return {sum, sum_error(count) * magnitude};
+}
+
 __device__ __noinline__ Bounded dot(const Problem& p, const Input<4>& a, Place x, const Input<4>& b,
                                     Place y) {
-  double sum = 0, magnitude = 0;
-  for (Index i = 0; i < p.head_dim; ++i) {
-    const double term = a(x.entry, x.head, x.row, i) * b(y.entry, y.head, y.row, i);
-    sum += term;
-    magnitude += fabs(term);
-  }
-  return {sum, sum_error(p.head_dim) * magnitude};
+  if (p.type == Type::f16) return dot(row_of<__half>(a, x), row_of<__half>(b, y), p.head_dim);
+  return dot(row_of<__nv_bfloat16>(a, x), row_of<__nv_bfloat16>(b, y), p.head_dim);
 }
 
 // A weighted sum of rows. The weights' errors are independent, so they add as squares; four times
@@ -44,10 +57,16 @@ struct RowSum {
   }
 
   __device__ __noinline__ void add(Bounded weight, const Input<4>& rows, Place place) {
-    for (Index i = 0; i < p.head_dim; ++i) {
-      const double element = rows(place.entry, place.head, place.row, i);
+    if (p.type == Type::f16) return add(weight, row_of<__half>(rows, place), p.head_dim);
+    add(weight, row_of<__nv_bfloat16>(rows, place), p.head_dim);
+  }
+
+  template <class T>
+  __device__ void add(Bounded weight, const T* row, int count) {
+    for (int i = 0; i < count; ++i) {
+      const double element = static_cast<float>(row[i]), error = weight.tolerance * element;
       sums[i] += weight.value * element;
-      squares[i] += weight.tolerance * element * weight.tolerance * element;
+      squares[i] += error * error;
     }
   }
 
