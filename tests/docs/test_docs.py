@@ -48,6 +48,7 @@ SPECS = {
     f"{page.stem}-{number}": spec
     for page, text in PAGES.items()
     for number, spec in enumerate(blocks(text, "toml"))
+    if "family_folders" not in spec  # It belongs to an example, whose test builds it.
 }
 
 

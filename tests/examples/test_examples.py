@@ -1,8 +1,10 @@
 """The examples, built outside the tree against an install prefix that has been moved."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +97,25 @@ def test_a_library_of_one_s_own_is_cut_down_to_its_tuning(prefix, tmp_path):
     assert after.endswith("from 20 to 20\n")
     assert after.count(" us\n") < before.count(" us\n")
     assert "it won when" in run(command, "explain", "gemm", "--shapes", shapes, *catalog)
+
+
+def test_the_tutorial_on_operations_runs_as_it_is_written(prefix, tmp_path, build_folder):
+    source = shutil.copytree(ROOT / "examples/rms_norm", tmp_path / "rms_norm")
+    files = "".join(path.read_text() for path in source.rglob("*.*") if path.suffix != ".pyc")
+    assert files.count("\n") < 150
+    page = (ROOT / "docs/operations.md").read_text()
+    variables = {
+        "PATH": f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "CMAKE_PREFIX_PATH": prefix,
+        "PYTHONPATH": build_folder / "python",
+    }
+    printed = ""
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        if language == "sh":
+            printed += run("bash", "-ec", f"cd '{source}'\n{text}", **variables)
+        elif language == "text":
+            assert printed.endswith(text)
+        else:
+            assert text in files
+    assert re.search(r"\b0 failed", printed)
+    assert "it won when" in printed

@@ -22,6 +22,15 @@ def shift(project, run_command):
     return project
 
 
+def test_a_new_operation_verifies_until_its_kernel_is_wrong(shift, run_command):
+    verify = ("verify", "shift", "--catalog", shift.output, "--all", "--device", "emulator")
+    shift.generate()
+    assert re.search(r"\b0 failed", run_command(*verify).stdout)
+    shift.edit("kernel.cu", "x += blockIdx.x * x_stride", "x += blockIdx.x * columns")
+    shift.generate()
+    run_command(*verify, status=1)
+
+
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
