@@ -14,7 +14,7 @@ inline constexpr std::int64_t unset = std::numeric_limits<std::int64_t>::min();
 struct Problem {
   // With every field unset.
   explicit Problem(const Schema& operation) : schema(&operation) {
-    std::fill_n(values.begin(), operation.fields.size(), unset);
+    std::fill(std::fill_n(values.begin(), operation.fields.size(), unset), values.end(), 0);
   }
 
   // A built-in operation's problem is also a struct with a member for each field.
@@ -22,7 +22,10 @@ struct Problem {
   requires requires { Fields::schema(); }
   Problem(const Fields& fields) : schema(&Fields::schema()) {
     static_assert(sizeof fields <= sizeof values);
-    std::memcpy(values.data(), &fields, sizeof fields);
+    // With a size that it knows, GCC copies by string instructions, which are slow to start.
+    const std::size_t count = schema->fields.size();
+    std::memcpy(values.data(), &fields, count * sizeof values[0]);
+    std::fill(values.begin() + count, values.end(), 0);
   }
 
   template <typename Fields>
@@ -44,7 +47,7 @@ struct Problem {
   }
 
   const Schema* schema;
-  std::array<std::int64_t, max_fields> values{};
+  std::array<std::int64_t, max_fields> values;  // Zeros follow those of the schema.
 };
 
 // The problem as catalogs see it: checked, with defaults filled in, and in one canonical form. All

@@ -97,8 +97,9 @@ ww_status attend(ww_handle* handle, const ww_attention_args* given, bool is_back
     const ww_scalar scalars[] = {{.real = args.scale}, {.real = args.softcap}};
     const ww_arguments general{sizeof general,     tensors,        std::size(tensors),  scalars,
                                std::size(scalars), args.workspace, args.workspace_bytes};
-    const Problem problem = problem_of(required(handle, "handle"), args, is_backward);
-    call(*handle, problem_of_call(problem, general), general, stream);
+    Problem problem = problem_of(required(handle, "handle"), args, is_backward);
+    fit_to_call(problem, general);
+    call(*handle, problem, general, stream);
   });
 }
 

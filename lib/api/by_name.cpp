@@ -97,7 +97,8 @@ ww_status ww_call_with(ww_handle* handle, const ww_problem* problem, const ww_ar
         arguments.workspace_bytes = more.workspace_bytes;
       }
     }
-    call(*handle, problem_of_call(given, arguments), arguments, stream);
+    fit_to_call(given, arguments);
+    call(*handle, given, arguments, stream);
   });
 }
 

@@ -28,8 +28,7 @@ Handle::Handle(const ww_options& options, const Driver* driver)
   selector_ = std::make_shared<Selector>(variants_, TuningFile{});
   for (auto catalog = variants_->catalogs().rbegin(); catalog != variants_->catalogs().rend();
        ++catalog) {
-    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name),
-               catalog->is_of_release_0_1 ? Knobs::check : Knobs::trust);
+    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name), Knobs::trust);
   }
   if (options.ignore_environment == 0) read_environment();
 }
@@ -120,9 +119,12 @@ void Handle::record(const Problem& problem) {
 std::size_t Handle::HashPlanKey::operator()(const PlanQuery& key) const {
   const auto& [problem, workspace_limit, context] = key;
   auto hash = static_cast<std::uint64_t>(workspace_limit) + context->id;
-  for (const std::int64_t value : std::span(problem.values).first(problem.schema->fields.size())) {
+  // It leaves out the kind, since few kinds share a shape.
+  const auto given = problem.schema->given_fields();
+  for (const std::size_t field : given.first(given.size() - problem.schema->kind_fields().size())) {
     // The products do not depend on each other, so they overlap.
-    hash = std::rotl(hash, 7) + static_cast<std::uint64_t>(value) * 0x9e3779b97f4a7c15;
+    hash =
+        std::rotl(hash, 7) + static_cast<std::uint64_t>(problem.values[field]) * 0x9e3779b97f4a7c15;
   }
   return hash ^ (hash >> 32);
 }

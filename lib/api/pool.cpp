@@ -15,32 +15,38 @@ using namespace warpwright::runtime;
 
 namespace {
 
+// For an OPTIONAL field, the descriptor's 0 means the default.
+// clang-format off
+#define WW_POOL_FIELDS(GIVEN, OPTIONAL)                                                        \
+  GIVEN(n) GIVEN(c) GIVEN(d) GIVEN(h) GIVEN(w) GIVEN(j) GIVEN(t) GIVEN(r) GIVEN(s)             \
+  GIVEN(pad_c) GIVEN(pad_d) GIVEN(pad_h) GIVEN(pad_w)                                          \
+  OPTIONAL(stride_c) OPTIONAL(stride_d) OPTIONAL(stride_h) OPTIONAL(stride_w)                  \
+  OPTIONAL(align_input) OPTIONAL(align_output_gradient) OPTIONAL(align_result)                 \
+  GIVEN(pass) GIVEN(layout) GIVEN(mode) GIVEN(type)
+// clang-format on
+
+#define WW_NAME(name) #name,
+constexpr std::string_view field_names[] = {WW_POOL_FIELDS(WW_NAME, WW_NAME)};
+
+// Where the schema has those fields. Looking them up would take longer than all the rest of a call.
+const std::uint8_t* indices_in(const Schema& schema) {
+  thread_local std::pair<const Schema*, std::array<std::uint8_t, std::size(field_names)>> latest;
+  auto& [indexed, indices] = latest;
+  if (std::exchange(indexed, &schema) != &schema) {
+    std::ranges::transform(field_names, indices.begin(),
+                           [&](std::string_view name) { return schema.find_field(name).value(); });
+  }
+  return indices.data();
+}
+
 Problem problem_of(Schemas schemas, const ww_pool_desc* given) {
   const ww_pool_desc desc = read_struct(given, "desc");
   if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
-  const auto optional = [](std::int64_t value) { return value != 0 ? value : unset; };
-  // clang-format off
-#define WW_GIVEN(name) {#name, desc.name}
-#define WW_OPTIONAL(name) {#name, optional(desc.name)}
-  const ww_field fields[] = {
-      WW_GIVEN(n), WW_GIVEN(c), WW_GIVEN(d), WW_GIVEN(h), WW_GIVEN(w),
-      WW_GIVEN(j), WW_GIVEN(t), WW_GIVEN(r), WW_GIVEN(s),
-      WW_GIVEN(pad_c), WW_GIVEN(pad_d), WW_GIVEN(pad_h), WW_GIVEN(pad_w),
-      WW_OPTIONAL(stride_c), WW_OPTIONAL(stride_d), WW_OPTIONAL(stride_h), WW_OPTIONAL(stride_w),
-      WW_OPTIONAL(align_input), WW_OPTIONAL(align_output_gradient), WW_OPTIONAL(align_result),
-      WW_GIVEN(pass), WW_GIVEN(layout), WW_GIVEN(mode), WW_GIVEN(type)};
-  // clang-format on
-  // Looking the names up would take longer than all the rest of a call.
-  thread_local const Schema* indexed = nullptr;
-  thread_local std::array<std::uint8_t, std::size(fields)> indices;
   Problem problem(require_schema(schemas, "pool"));
-  if (std::exchange(indexed, problem.schema) != problem.schema) {
-    std::ranges::transform(fields, indices.begin(), [&](const ww_field& field) {
-      return problem.schema->find_field(field.name).value();
-    });
-  }
-  for (std::size_t index = 0; index < indices.size(); ++index)
-    problem.values[indices[index]] = fields[index].value;
+  const std::uint8_t* index = indices_in(*problem.schema);
+#define WW_GIVEN(name) problem.values[*index++] = desc.name;
+#define WW_OPTIONAL(name) problem.values[*index++] = desc.name != 0 ? desc.name : unset;
+  WW_POOL_FIELDS(WW_GIVEN, WW_OPTIONAL)
   return problem;
 }
 
@@ -63,7 +69,8 @@ ww_status with_arguments(const ww_pool_args* given, Use use) {
 ww_status ww_pool(ww_handle* handle, const ww_pool_desc* desc, const ww_pool_args* args,
                   ww_stream stream) {
   return with_arguments(args, [&](const ww_arguments& general) {
-    const Problem problem = problem_of_call(problem_of(handle, desc), general);
+    Problem problem = problem_of(handle, desc);
+    fit_to_call(problem, general);
     call(*handle, problem, general, stream);
   });
 }

@@ -2,6 +2,7 @@
 
 #include "lib/catalog/reader.hpp"
 #include "lib/expression/parser.hpp"
+#include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
@@ -321,6 +322,14 @@ std::string Rules::setting_text(std::size_t setting) const {
     text += concat(index > 0 ? "," : "", knobs[index].name, "=", inputs[first_knob_input + index]);
   }
   return text;
+}
+
+std::optional<std::int64_t> Variant::error_growth() const {
+  if (operation != "conv") return 1;
+  for (const auto& [defined, value] : Reader::load(catalog_.bytes, recipe).definitions) {
+    if (defined == "error_growth") return parse_integer(value);
+  }
+  return 1;
 }
 
 const Rules& Variant::rules() const {

@@ -91,10 +91,8 @@ class Variant : public format::Variant {
   // Each throws StatusError, naming the variant, if an expression is wrong.
   const Rules& rules() const;
   const Steps& steps() const;
-  // Empty if it depends on the problem.
-  std::optional<std::int64_t> error_growth() const {
-    return rules().graph.constant_value(rules().error_growth);
-  }
+  // Empty if it depends on the problem. This compiles nothing.
+  std::optional<std::int64_t> error_growth() const;
 
  private:
   const Catalog& catalog_;

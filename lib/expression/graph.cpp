@@ -5,7 +5,8 @@
 namespace warpwright::runtime {
 namespace {
 
-inline std::int64_t compute(Operation operation, std::int64_t a, std::int64_t b, std::int64_t c) {
+[[gnu::always_inline]] inline std::int64_t compute(Operation operation, std::int64_t a,
+                                                   std::int64_t b, std::int64_t c) {
   switch (operation) {
 #define WW_CASE(name, count, value) \
   case Operation::name:             \
@@ -17,8 +18,9 @@ inline std::int64_t compute(Operation operation, std::int64_t a, std::int64_t b,
   }
 }
 
-inline std::int64_t value_of(const Node& node, std::span<const std::int64_t> inputs,
-                             std::span<const std::int64_t> values) {
+[[gnu::always_inline]] inline std::int64_t value_of(const Node& node,
+                                                    std::span<const std::int64_t> inputs,
+                                                    std::span<const std::int64_t> values) {
   if (node.operation == Operation::constant) return node.constant();
   if (node.operation == Operation::input) return inputs[node.a];
   return compute(node.operation, values[node.a], values[node.b], values[node.c]);

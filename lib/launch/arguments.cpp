@@ -10,7 +10,12 @@ std::uint64_t bits_of(std::uint64_t value) { return value; }
 // The operands are the schema's, in its order.
 template <typename Args, typename... Operands>
 Binding lay_out(const Args& args, Operands... operands) {
-  return {{0, bits_of(args.workspace), bits_of(operands)...}, args.workspace_bytes};
+  Binding binding;
+  binding.workspace_bytes = args.workspace_bytes;
+  std::size_t next = workspace_operand;
+  binding.values[next++] = bits_of(args.workspace);
+  ((binding.values[next++] = bits_of(operands)), ...);
+  return binding;
 }
 
 // A pointer that is not even aligned to its elements is left for the binder to reject by name.
@@ -44,8 +49,17 @@ std::span<const void* const> tensors_of(const ww_arguments& args, const Schema& 
 Binding bind(const Plan& plan, const ww_arguments& args) {
   const Schema& schema = *plan.problem().schema;
   Binding binding = lay_out(args);
-  std::size_t next = first_tensor_operand;
-  for (const void* tensor : tensors_of(args, schema)) binding.values[next++] = bits_of(tensor);
+  const std::span<const void* const> tensors = tensors_of(args, schema);
+  const std::vector<Schema::Formulas::Shape>& shapes = schema.formulas().tensors;
+  for (std::size_t index = 0; index < shapes.size(); ++index) {
+    const void* pointer = index < tensors.size() ? tensors[index] : nullptr;
+    const std::optional<std::size_t> flag = shapes[index].flag_field;
+    if (pointer != nullptr && flag && plan.problem().values[*flag] == 0) {
+      fail(WW_ERROR_INVALID_ARGUMENT, schema.tensors[index].name, " is given, but the problem's ",
+           schema.fields[*flag].name, " is 0; set it to 1, or pass null");
+    }
+    binding.values[first_tensor_operand + index] = bits_of(pointer);
+  }
   const auto scalars =
       checked_array("scalars", args.scalars, args.scalar_count, schema, schema.scalars.size());
   for (std::size_t index = 0; index < schema.scalars.size(); ++index) {
@@ -86,7 +100,7 @@ Binding bind(const Plan& plan, const ww_conv_args& args) {
                  args.beta);
 }
 
-Problem problem_of_call(Problem given, const ww_arguments& args) {
+void fit_to_call(Problem& given, const ww_arguments& args) {
   const Schema& schema = *given.schema;
   const std::span<const void* const> tensors = tensors_of(args, schema);
   std::size_t index = 0;
@@ -99,7 +113,6 @@ Problem problem_of_call(Problem given, const ww_arguments& args) {
       given.values[*shape.flag_field] = pointer != nullptr;
     }
   }
-  return given;
 }
 
 GemmProblem problem_of_call(ww_gemm_desc desc, const ww_gemm_args& args) {

@@ -12,7 +12,7 @@ Binding bind(const Plan& plan, const ww_conv_args& args);
 
 // The problem as it is with these arguments, for the calls that plan and run at once. What is not
 // read must neither narrow the choice nor miss a tuned entry.
-Problem problem_of_call(Problem given, const ww_arguments& args);
+void fit_to_call(Problem& given, const ww_arguments& args);
 GemmProblem problem_of_call(ww_gemm_desc desc, const ww_gemm_args& args);
 ConvProblem problem_of_call(ww_conv_desc desc, const ww_conv_args& args);
 

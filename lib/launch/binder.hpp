@@ -7,7 +7,7 @@ namespace warpwright::runtime {
 
 // The addresses, and the bits of the scalars, of one run, by Operand.
 struct Binding {
-  std::array<std::uint64_t, max_operands> values{};
+  std::array<std::uint64_t, max_operands> values;  // Only those of the schema are set.
   std::size_t workspace_bytes = 0;
 };
 

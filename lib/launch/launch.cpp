@@ -252,11 +252,16 @@ bool Launch::takes(Operand operand) const {
   return std::ranges::find(arguments_, operand, &Value::operand) != arguments_.end();
 }
 
-void Launch::redirect(const std::array<Operand, max_operands>& sources) {
+void Launch::connect(const std::array<Operand, max_operands>& sources) {
+  addresses_.reserve(arguments_.size());
+  varying_.reserve(arguments_.size());
   for (Value& value : arguments_) {
-    if (value.operand == null_operand) continue;
-    value.operand = sources[value.operand];
-    if (value.operand == null_operand) value.bits = 0;
+    if (value.operand != null_operand) {
+      value.operand = sources[value.operand];
+      if (value.operand == null_operand) value.bits = 0;
+    }
+    if (value.operand != null_operand) varying_.push_back(addresses_.size());
+    addresses_.push_back(&value.bits);
   }
 }
 
@@ -264,17 +269,19 @@ void Launch::run(const Driver& driver, const Binding& binding, CUstream stream) 
   // The driver reads as many bytes of each value as the kernel's parameter has.
   std::array<std::uint64_t, max_arguments> values;
   std::array<void*, max_arguments> addresses;
-  for (std::size_t index = 0; index < arguments_.size(); ++index) {
+  std::ranges::copy(addresses_, addresses.begin());
+  for (const std::size_t index : varying_) {
     values[index] = arguments_[index].resolve(binding);
     addresses[index] = &values[index];
   }
   alignas(128) std::array<CUtensorMap, max_tensor_maps> encoded;
   for (std::size_t index = 0; index < maps_.size(); ++index) {
     const TensorMap& map = maps_[index];
+    const std::uint64_t base = *static_cast<const std::uint64_t*>(addresses[map.argument]);
     addresses[map.argument] = &encoded[index];
-    if (values[map.argument] == 0) {
+    if (base == 0) {
       encoded[index] = {};
-    } else if (const CUresult result = map.encode(driver, values[map.argument], encoded[index])) {
+    } else if (const CUresult result = map.encode(driver, base, encoded[index])) {
       check(driver, result, concat("encode tensor map ", index, " of kernel ", name_));
     }
   }

@@ -13,9 +13,12 @@ class Launch {
                                        const Variant& variant, const Steps::Step& step,
                                        Inputs inputs, std::span<const std::int64_t> values);
 
+  Launch(Launch&&) = default;  // A copy would point into the original.
+
   bool takes(Operand operand) const;
-  // Takes each operand from its entry in `sources` instead. One from null_operand is 0.
-  void redirect(const std::array<Operand, max_operands>& sources);
+  // Must precede run(). Each operand will come from its entry in `sources`; from null_operand, as
+  // 0.
+  void connect(const std::array<Operand, max_operands>& sources);
   // Whether it was fitted to the context's count of SMs, and so may not run on fewer.
   bool needs_its_sms() const { return needs_its_sms_; }
   void run(const Driver& driver, const Binding& binding, CUstream stream) const;
@@ -30,7 +33,7 @@ class Launch {
 
     std::uint64_t resolve(const Binding& binding) const {
       const std::uint64_t base = binding.values[operand];
-      return base == 0 && operand != null_operand ? 0 : base + bits;
+      return base == 0 ? 0 : base + bits;
     }
   };
 
@@ -48,6 +51,8 @@ class Launch {
     CUresult encode(const Driver& driver, std::uint64_t address, CUtensorMap& map) const;
   };
 
+  Launch() = default;
+
   CUlaunchConfig configuration(CUstream stream) const;
 
   std::string_view name_;
@@ -57,6 +62,8 @@ class Launch {
   bool needs_its_sms_ = false;
   std::vector<CUlaunchAttribute> attributes_;
   std::vector<Value> arguments_;
+  std::vector<void*> addresses_;  // Of each argument's bits, which is all that a constant needs.
+  std::vector<std::uint16_t> varying_;  // The other arguments.
   std::vector<TensorMap> maps_;
 };
 

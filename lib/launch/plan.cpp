@@ -139,6 +139,7 @@ void Plan::prepare_binding(const Variant& variant) {
                                          workspace_alignment,
                                          1};
     preparation_binder_ = Binder(schema, both, 0, prepared);
+    for (Launch& launch : filter_preparation_) launch.connect(sources_of(variant, problem_, both));
   }
   if (const auto product = problem_.as<GemmProblem>(); product && product->epilogue != 0) {
     const std::size_t first = *schema.find_tensor("epilogue_operand_0");
@@ -162,7 +163,7 @@ void Plan::prepare_binding(const Variant& variant) {
   }
   binder_ = Binder(schema, shapes, candidate_.workspace_bytes);
   const Sources sources = sources_of(variant, problem_, shapes);
-  for (Launch& launch : launches_) launch.redirect(sources);
+  for (Launch& launch : launches_) launch.connect(sources);
 }
 
 void Plan::reject_operation(std::string_view operation) const {
@@ -202,7 +203,7 @@ void Plan::prepare_filter(const void* filter, void* prepared, CUstream stream) c
   require_operation("conv");
   if (prepared_filter_bytes_ == 0) return;
   const Schema& schema = *problem_.schema;
-  Binding binding;
+  Binding binding{};
   binding.values[schema.operand("filter")] = reinterpret_cast<std::uint64_t>(filter);
   binding.values[schema.operand("prepared_filter")] = reinterpret_cast<std::uint64_t>(prepared);
   preparation_binder_.check(binding);

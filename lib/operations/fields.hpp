@@ -14,7 +14,7 @@ namespace warpwright::runtime {
 #define WW_DECLARE_FIELD(name) std::int64_t name = 0;
 #define WW_COPY_FIELD_TO_DESC(name) copy_field(#name, problem.name, desc.name);
 
-// So that every coordinate of a convolution or a pooling fits a kernel's 32-bit integers.
+// So that every coordinate of a window fits a kernel's 32-bit integers.
 inline constexpr std::int64_t max_window_extent = INT32_MAX;
 
 template <typename... Parts>

@@ -1,8 +1,7 @@
 // What follows from a problem by its schema's formulas: defaults, checks and tensors.
 #include "lib/expression/parser.hpp"
 #include "lib/footprint.hpp"
-#include "lib/operations/fields.hpp"
-#include "lib/problem.hpp"
+#include "lib/operations/gemm.hpp"
 #include "lib/text.hpp"
 
 namespace warpwright::runtime {
@@ -77,6 +76,9 @@ void check_tensor(const Tensor& declared, const ww_tensor_shape& shape) {
     fail(WW_ERROR_INVALID_ARGUMENT, declared.name, " is ", join(extents, text, " x "),
          " with the strides ", join(strides, text), ", so ", fault);
   };
+  if (std::ranges::any_of(strides, [](std::int64_t stride) { return stride < 0; })) {
+    reject("it would run backwards, which no tensor may");
+  }
   if (span > max_elements) reject("it would span more than 2^48 elements");
   if (declared.access != WW_READ && Footprint(0, 1, extents, strides, 1).may_repeat()) {
     reject("two of its results may go to one element");
@@ -148,6 +150,7 @@ std::int64_t evaluate(const Problem& problem, const Formula& formula) {
 }
 
 bool is_empty(const Problem& problem) {
+  if (const auto product = problem.as<GemmProblem>()) return product->empty();
   const std::vector<ww_tensor_shape> shapes = tensor_shapes(problem);
   for (std::size_t index = 0; index < shapes.size(); ++index) {
     const ww_tensor_shape& shape = shapes[index];

@@ -34,17 +34,23 @@ std::string key_for(const std::string& text, const Variant& winner, const Varian
 
 // Of two entries for one problem, the one that is already in today's words stays.
 void rename_problems(std::map<std::string, Winner>& winners, const VariantSet& variants,
-                     std::set<std::string>& causes) {
+                     Knobs knobs, std::set<std::string>& causes) {
   std::map<std::string, Winner> renamed;
-  for (const auto& [text, winner] : winners) {
+  std::erase_if(winners, [&](const auto& entry) {
+    const auto& [text, winner] = entry;
+    if (knobs == Knobs::trust && !text.starts_with("conv ")) return false;
+    const Variant& variant = *variants.find(winner.variant);
+    if (knobs == Knobs::trust && !variant.catalog().is_of_release_0_1) return false;
     try {
-      const std::string key = key_for(text, *variants.find(winner.variant), variants);
-      if (key == text || !renamed.contains(key)) renamed[key] = winner;
+      const std::string key = key_for(text, variant, variants);
+      if (key == text) return false;
+      renamed.emplace(key, winner);
     } catch (const StatusError& error) {
       causes.insert(error.what());
     }
-  }
-  winners = std::move(renamed);
+    return true;
+  });
+  winners.merge(renamed);
 }
 
 }  // namespace
@@ -62,7 +68,7 @@ std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
       causes.insert(std::move(flaw));
       return true;
     });
-    if (knobs == Knobs::check) rename_problems(tuned.winners, variants, causes);
+    rename_problems(tuned.winners, variants, knobs, causes);
     kept += tuned.winners.size();
   }
   if (causes.empty()) return "";

@@ -97,7 +97,7 @@ TEST_F(Declared, OneCallTakesStridesScalarsAndAnOptionalOutput) {
 
 TEST_F(Declared, APlanTakesTheDefaultsOfScalars) {
   const ww::Plan plan = handle_.plan(Scaling(1, 2));
-  const void* tensors[] = {data_, data_ + 4, data_};  // The sums are not part of this problem.
+  const void* tensors[] = {data_, data_ + 4, nullptr};
   const ww_scalar factor = {.real = 3};
   EXPECT_THAT(failure_of([&] {
                 plan.run(ww_arguments{sizeof(ww_arguments), tensors, 3});
@@ -124,6 +124,8 @@ TEST_F(Declared, BadProblemsAndArgumentsAreNamed) {
        "the nearest supported problem has type = f32"},
       {call({sizeof(ww_problem), "scale"}, apart), "scale needs a value for rows"},
       {call({sizeof(ww_problem), "scales"}, apart), "the catalogs have: gemm, conv, pool, scale"},
+      {call(Scaling(2, 2, {{"has_sums", 0}}), {data_, data_, data_ + 8}),
+       "sums is given, but the problem's has_sums is 0"},
       {call(Scaling(2, 2), {data_}), "y is null"},
       {call(Scaling(2, 2), {data_, data_, data_, data_}), "there are 4 tensors, but scale has 3"},
       {call(Scaling(2, 2), {data_, data_ + 3}), "y overlaps x"},
