@@ -4,9 +4,12 @@
 //   each further one     a consumer, with 64 of the tile's queries and their outputs in registers
 //
 // In a step, a consumer starts one block's scores and the previous block's product with the values,
-// and does softmax on the first while the second runs. Consumers take turns at starting products,
-// so the tensor cores also work for one while the others do softmax. The steps run on from one tile
-// into the next, which leaves the tensor cores no gap between tiles.
+// and then turns those scores into weights. Consumers take turns at starting products, so the
+// tensor cores work for one while the others do softmax. The steps run on from one tile into the
+// next, which leaves the tensor cores no gap between tiles.
+//
+// Keys are visited from the last. The greatest scores tend to be near the diagonal, and once a row
+// has met one, most blocks need neither a new maximum nor a rescaled output.
 #include "attention/hopper/redo.cuh"
 #include "attention/hopper/tiles.cuh"
 #include "attention/shared/softmax.cuh"
@@ -22,6 +25,7 @@ constexpr int consumers = CONSUMERS, block_keys = KEYS;
 constexpr int query_stages = QUERY_STAGES * consumers, stages = STAGES;
 
 using Tiles = TileOrder<64 * consumers, block_keys>;
+using Scores = kit::Fragment<block_keys>;
 using QueryTile = kit::SharedTile<Element, 64, depth>;
 using KeyTile = kit::SharedTile<Element, block_keys, depth>;
 
@@ -58,7 +62,7 @@ __device__ void load_blocks(const Arguments& arguments, const kit::TensorMap* ma
   arguments.tiles.for_each([&](const Tile& tile) {
     const int head = arguments.problem.kv_head_of(tile.head);
 #pragma unroll 1
-    for (int key = tile.keys.begin; key < tile.keys.end; key += block_keys) {
+    for (int key = tile.last_block; key >= tile.first_block; key -= block_keys) {
       const auto [stage, full] = ring.claim();
       kit::load_tile(stage, map, {key, head, tile.batch}, full);
     }
@@ -82,24 +86,26 @@ class Consumer {
     if (index_ == consumers - 1) turn_of(0).arrive();
     int number = 0;
     Tile tile = tiles_.next(number);
-    step<true, false>(tile, tile.keys.begin);
-    for (;;) {
+    begin<false>(tile);
+    while (tile.exists()) {
 #pragma unroll 1
-      for (int key = tile.keys.begin + block_keys; key < tile.keys.end; key += block_keys) {
-        const kit::RowPair<float> shrink = step<false, true>(tile, key);
-        if (__any_sync(~0U, shrink[0] != 1 || shrink[1] != 1)) output_ *= shrink;
+      for (int key = tile.last_block - block_keys; key >= tile.first_block; key -= block_keys) {
+        Scores scores = multiply<true>(tile, key);
+        await_values();
+        if (softmax_.update_if_similar(scores, factor(), weights_)) continue;
+        output_ *= softmax_.update(scores, factor());
+        weights_ = kit::as_operand<Element>(scores);
       }
       const Softmax::Totals totals = softmax_.finish(factor(), problem_.sink_of(tile.head));
       const Tile finished = tile;
       tile = tiles_.next(number);
       if (tile.exists()) {
-        step<true, true>(tile, tile.keys.begin);
+        begin<true>(tile);
       } else {
         start_values();
         await_values();
       }
       store(finished, totals);
-      if (!tile.exists()) break;
     }
     if (index_ == 0) turn_of(0).arrive_and_wait();  // Takes the turn that was passed on last.
     if (__any_sync(~0U, is_spoiled_)) {
@@ -112,37 +118,39 @@ class Consumer {
     return {1 + consumer, 2 * kit::warpgroup_size};
   }
 
-  // Adds the previous block's weighted values to the output, and makes this block's weights.
-  // Returns what the output must then be multiplied by.
-  template <bool starts_tile, bool has_previous>
-  __device__ kit::RowPair<float> step(const Tile& tile, int first_key) {
-    kit::Fragment<block_keys> scores;
-    if (starts_tile) query_rows_ = kit::rows_of(queries_.acquire());
+  // A tile's first step. The previous tile's last weights meet their values meanwhile.
+  template <bool has_weights>
+  __device__ void begin(const Tile& tile) {
+    const int first = tile.first_query + first_row_;
+    unmasked_ = scale_ > 0 ? tiles_.band.keys_of_all({first, first + 16}) : Range{};
+    query_rows_ = kit::rows_of(queries_.acquire());
+    Scores scores = multiply<has_weights>(tile, tile.last_block);
+    softmax_ = {};
+    softmax_.update(scores, factor());
+    if (has_weights) await_values();
+    weights_ = kit::as_operand<Element>(scores);
+  }
+
+  // Returns a block's masked scores, and starts adding the previous block's values to the output.
+  template <bool has_weights>
+  __device__ Scores multiply(const Tile& tile, int first_key) {
+    Scores scores;
     const auto key_rows = kit::rows_of(keys_.acquire());
     turn_of(index_).arrive_and_wait();
     kit::wgmma<depth>(scores, query_rows_, key_rows, false);
-    if (has_previous) start_values();
+    if (has_weights) start_values();
     turn_of(index_ == consumers - 1 ? 0 : index_ + 1).arrive();
 
-    kit::wait_for<has_previous>(scores);
+    kit::wait_for<has_weights>(scores);
     keys_.release();
-    if (first_key + block_keys >= tile.keys.end) {
+    if (first_key == tile.first_block) {
       queries_.release();
       queries_.skip(consumers - 1);
     }
-    if (starts_tile) begin(tile);
     if (first_key < unmasked_.begin || first_key + block_keys > unmasked_.end) {
       mask(scores, tile.first_query + first_row_, first_key);
     }
-    const auto shrink = softmax_.update(scores, factor());
-    if (has_previous) {
-      // Unless a loop lies between them, ptxas moves the wait above the exponentials.
-      kit::pin(scores);
-      values_.acquire();
-      await_values();
-    }
-    weights_ = kit::as_operand<Element>(scores);
-    return shrink;
+    return scores;
   }
 
   __device__ void start_values() {
@@ -154,16 +162,10 @@ class Consumer {
     values_.release();
   }
 
-  __device__ void begin(const Tile& tile) {
-    const int first = tile.first_query + first_row_;
-    unmasked_ = scale_ > 0 ? tiles_.band.keys_of_all({first, first + 16}) : Range{};
-    softmax_ = {};
-  }
-
   // Softmax needs a positive factor, so mask() applies any other scale, to every block.
   __device__ float factor() const { return scale_ > 0 ? scale_ : 1; }
 
-  __device__ void mask(kit::Fragment<block_keys>& scores, int first_query, int first_key) const {
+  __device__ void mask(Scores& scores, int first_query, int first_key) const {
     if (!(scale_ > 0)) scores *= kit::filled<2>(scale_);
     const int origin = first_key + scores.first_column();
     kit::RowPair<int> begin, end;

@@ -11,10 +11,11 @@
 namespace attention {
 
 struct Tile {
-  __device__ bool exists() const { return keys.size() > 0; }
+  __device__ bool exists() const { return first_block >= 0; }
 
   int batch, head, first_query;
-  Range keys;  // To visit. A tile that sees none still visits one, which is masked.
+  // The first keys of the blocks to visit. A tile that sees no key still visits one, masked.
+  int first_block = -1, last_block;
 };
 
 template <int Queries, int Keys>
@@ -30,7 +31,8 @@ struct TileOrder {
         from_start == from_end ? 1 + is_paired : 1;  // The middle tile is its own mirror image.
     const int head = static_cast<int>(heads.take_from(job));
     const Range keys = band.keys_of_any({first_query, first_query + Queries});
-    return {static_cast<int>(job), head, first_query, keys.size() > 0 ? keys : Range{0, 1}};
+    const int last_block = keys.begin + max(keys.size() - 1, 0) / Keys * Keys;
+    return {static_cast<int>(job), head, first_query, keys.begin, last_block};
   }
 
   template <class Visit>

@@ -41,7 +41,8 @@ class Softmax {
     }
     // One multiply-add for each score leaves the offset's rounding error in the exponent. That is
     // harmless only while the offset is small, so a large one is subtracted first.
-    if (__any_sync(~0U, fmaxf(fabsf(offset[0]), fabsf(offset[1])) > 1024)) [[unlikely]] {
+    has_large_offset_ = __any_sync(~0U, fmaxf(fabsf(offset[0]), fabsf(offset[1])) > 1024);
+    if (has_large_offset_) [[unlikely]] {
       scores.for_each([&](float& score, int half, int) { score -= origin[half]; });
       offset = {};
     }
@@ -51,6 +52,26 @@ class Softmax {
     const kit::RowPair<float> added = reduce_rows(scores, kit::Sum());
     for (int half = 0; half < 2; ++half) sum_[half] = fmaf(sum_[half], shrink[half], added[half]);
     return shrink;
+  }
+
+  // The same without looking for a greater score, which saves about a third of the work. The
+  // weights may then pass 1. If they could pass 256, this returns false and adds nothing to the
+  // sums, and the caller goes on with update().
+  template <class T, int Keys>
+  __device__ bool update_if_similar(const kit::Fragment<Keys>& scores, float scale,
+                                    kit::Operand<T, Keys>& weights) {
+    const float factor = scale * log2_e;
+    const kit::RowPair<float> offset{{greatest_[0] * factor, greatest_[1] * factor}};
+    if (has_large_offset_) return false;
+    kit::Fragment<Keys> powers = scores;
+    powers.for_each([&](float& score, int half, int) {
+      score = fast_exp2(fmaf(score, factor, -offset[half]));
+    });
+    weights = kit::as_operand<T>(powers);
+    const kit::RowPair<float> added = reduce_rows(powers, kit::Sum());
+    if (!__all_sync(~0U, added[0] + added[1] <= 256)) return false;
+    for (int half = 0; half < 2; ++half) sum_[half] += added[half];
+    return true;
   }
 
   // A sink is a scaled score that joins only the denominator. All lanes call it together.
@@ -81,6 +102,7 @@ class Softmax {
 
   kit::RowPair<float> greatest_{{-infinity, -infinity}};
   kit::RowPair<float> sum_{};  // The lane's share.
+  bool has_large_offset_ = false;
 };
 
 }  // namespace attention
