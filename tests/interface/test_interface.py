@@ -33,7 +33,8 @@ def test_a_stored_spec_and_family_still_compute(run_command, stored, tmp_path):
     library = tmp_path / "library"
     run_command("generate", stored / "spec.toml", "-o", library)
     catalog = json.loads((library / "catalog.json").read_text())
-    names = [each["name"] for each in (*catalog["variants"], *catalog["expressions"])]
+    listed = (*catalog["variants"], *catalog["expressions"])
+    names = [each["name"] for each in listed if not each.get("reference")]
     assert names == (stored / "names.txt").read_text().split()
     arguments = ("--catalog", library, "--shapes", stored / "shapes.csv", "--all")
     assert "0 failed" in run_command("verify", "gemm", "--device", "emulator", *arguments).stdout
