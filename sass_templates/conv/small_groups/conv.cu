@@ -30,11 +30,13 @@ struct Axis {
   // Appends the coordinate to the number of a source pixel.
   __device__ bool meets(int start, int tap, uint32_t& pixel) const {
     auto position = static_cast<uint32_t>(start + tap * step);
-    if (TRANSPOSED && (static_cast<int>(position) < 0 || divisor.take_from(position) != 0)) {
-      return false;
+    bool is_whole = true;
+    if (TRANSPOSED && divisor.value > 1) {
+      const bool is_ahead = static_cast<int>(position) >= 0;
+      is_whole = is_ahead & (divisor.take_from(position) == 0);
     }
     pixel = pixel * sources + position;
-    return position < static_cast<uint32_t>(sources);
+    return is_whole & (position < static_cast<uint32_t>(sources));
   }
 };
 
