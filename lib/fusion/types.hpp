@@ -7,32 +7,28 @@
 #include <cstdint>
 #include <string_view>
 
+#include "lib/types.hpp"
+
 namespace warpwright::fusion {
 
 enum class Category : std::uint8_t { boolean, unsigned_integer, signed_integer, real };
 
 struct TypeInfo {
   ww_type code;
-  std::string_view name;
   Category category;
-  int bytes;
+  std::string_view name = runtime::type_names[code];
+  int bytes = static_cast<int>(runtime::element_bytes(code));
 };
 
 // Narrower types come first, so the first that can hold two others is their common type.
 inline constexpr TypeInfo types[] = {
-    {WW_TYPE_BOOL, "bool", Category::boolean, 1},
-    {WW_TYPE_U8, "u8", Category::unsigned_integer, 1},
-    {WW_TYPE_I8, "i8", Category::signed_integer, 1},
-    {WW_TYPE_U16, "u16", Category::unsigned_integer, 2},
-    {WW_TYPE_I16, "i16", Category::signed_integer, 2},
-    {WW_TYPE_U32, "u32", Category::unsigned_integer, 4},
-    {WW_TYPE_I32, "i32", Category::signed_integer, 4},
-    {WW_TYPE_U64, "u64", Category::unsigned_integer, 8},
-    {WW_TYPE_I64, "i64", Category::signed_integer, 8},
-    {WW_TYPE_F16, "f16", Category::real, 2},
-    {WW_TYPE_BF16, "bf16", Category::real, 2},
-    {WW_TYPE_F32, "f32", Category::real, 4},
-    {WW_TYPE_F64, "f64", Category::real, 8},
+    {WW_TYPE_BOOL, Category::boolean},       {WW_TYPE_U8, Category::unsigned_integer},
+    {WW_TYPE_I8, Category::signed_integer},  {WW_TYPE_U16, Category::unsigned_integer},
+    {WW_TYPE_I16, Category::signed_integer}, {WW_TYPE_U32, Category::unsigned_integer},
+    {WW_TYPE_I32, Category::signed_integer}, {WW_TYPE_U64, Category::unsigned_integer},
+    {WW_TYPE_I64, Category::signed_integer}, {WW_TYPE_F16, Category::real},
+    {WW_TYPE_BF16, Category::real},          {WW_TYPE_F32, Category::real},
+    {WW_TYPE_F64, Category::real},
 };
 
 // Declares an output whose type is an argument of the kernel.

@@ -9,7 +9,9 @@
 #include <bit>
 #include <cstring>
 #include <random>
+#include <span>
 
+#include "lib/types.hpp"
 #include "python/native/autograd.hpp"
 #include "python/native/module.hpp"
 
@@ -93,12 +95,11 @@ void copy_elements(const View& view, std::size_t axis, const std::byte* from, st
   }
 }
 
-std::int32_t index_of(const char* name, nb::handle given,
-                      std::initializer_list<const char*> words) {
+std::int32_t index_of(const char* name, nb::handle given, std::span<const std::string_view> words) {
   std::string known;
   std::int32_t index = 0;
-  for (const char* word : words) {
-    if (given.equal(nb::str(word))) return index;
+  for (const std::string_view word : words) {
+    if (given.equal(nb::str(word.data(), word.size()))) return index;
     known += concat(", '", word, "'");
     ++index;
   }
@@ -408,12 +409,14 @@ void set_random(Call& call, nb::handle seed, nb::handle offset, std::uint64_t& s
 
 std::int32_t activation_named(nb::handle name) {
   if (name.is_none()) return WW_ACTIVATION_NONE;
-  return WW_ACTIVATION_RELU + index_of("activation", name, {"relu", "gelu", "silu"});
+  return 1 + index_of("activation", name, std::span(runtime::activation_names).subspan(1));
 }
 
 std::int32_t precision_named(nb::handle name, ww_type operands) {
   if (name.is_none()) return WW_TYPE_DEFAULT;
-  const std::int32_t type = WW_TYPE_TF32 + index_of("precision", name, {"tf32", "f32_split"});
+  static_assert(WW_TYPE_F32_SPLIT == WW_TYPE_TF32 + 1);
+  const auto precisions = std::span(runtime::type_names).subspan(WW_TYPE_TF32, 2);
+  const std::int32_t type = WW_TYPE_TF32 + index_of("precision", name, precisions);
   return operands == WW_TYPE_F32 ? type : WW_TYPE_DEFAULT;
 }
 

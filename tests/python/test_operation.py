@@ -1,5 +1,6 @@
 """operation(): a user's own operation, from the folder `library`."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -124,6 +125,20 @@ def test_a_shared_library_serves_too(library, tmp_path):
     ones = ww.to_device(np.ones((1, 2), np.float32))
     pairs = ww.operation("pairs", library=tmp_path / "libtoys.so")
     assert pairs(x=ones[:, :1], other=ones[0]).get() == 2
+
+
+def test_its_calls_are_tuned_with_the_others(pairs, tmp_path, integers):
+    x, other = ww.to_device(integers(3, 5)), ww.to_device(integers(10))
+    before = pairs(x=x, other=other).get()
+    with ww.tune(tmp_path / "tuning.json", seconds=2):
+        pairs(x=x, other=other)
+        ww.matmul(x, x.T)
+    (gpu,) = json.loads((tmp_path / "tuning.json").read_text())["gpus"]
+    assert sorted(key.split()[:2] for key in gpu["winners"]) == [
+        ["gemm", "m=3"],
+        ["pairs", "rows=3"],
+    ]
+    assert_array_equal(pairs(x=x, other=other).get(), before)
 
 
 def test_the_default_library_has_pooling(integers):
