@@ -117,7 +117,7 @@ def _headers(source: str, target: str) -> dict[str, str]:
     line = _expander("render").Line
     lines = [line(text, "kernel.cu", number) for number, text in enumerate(source.split("\n"), 1)]
     try:
-        found = _expander("cuda").CudaSource(kernel, signature, lines, [_TEMPLATES]).headers
+        found = _expander("cuda").CudaSource(kernel, signature, {}, lines, [_TEMPLATES]).headers
     except _expander("errors").InputError as error:
         raise CompileError(error.report()) from None
     return {name: header.text for name, header in found.items()}
