@@ -143,11 +143,27 @@ Handler move_members(Decoder& decoder) {
   };
 }
 
+// The lanes whose mask is not the first lane's stay behind, and run the instruction later.
+void keep_first_group(Step& step, const Source& mask) {
+  const Lanes masks = step.read(mask);
+  LaneMask others = 0;
+  for (const int lane : LanesOf(step.lanes)) {
+    if (masks[lane] != masks[first_lane(step.lanes)]) others |= lane_bit(lane);
+  }
+  if (others == 0) return;
+  step.warp.paths.split(others, step.warp.paths.offset() - sass::instruction_bytes);
+  step.lanes &= ~others;
+}
+
+// With EXCLUSIVE, each group of lanes goes on alone, so that a vote counts only its own.
 Handler synchronize_warp(Decoder& decoder) {
-  const bool collective = decoder.take("COLLECTIVE");
+  const bool collective = decoder.take("COLLECTIVE"), exclusive = decoder.take("EXCLUSIVE");
   const Source mask = decoder.take("ALL") ? Source{.flip = all_lanes} : decoder.integer();
   if (collective) decoder.target();
-  return [=](Step& step) { wait_for(step, Paths::warp_sync, step.scalar(mask)); };
+  return [=](Step& step) {
+    if (exclusive) keep_first_group(step, mask);
+    wait_for(step, Paths::warp_sync, step.scalar(mask));
+  };
 }
 
 Handler yield(Decoder& decoder) {

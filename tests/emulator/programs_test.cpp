@@ -295,6 +295,16 @@ TEST_F(Program, WarpStatistics) {
   });
 }
 
+TEST_F(Program, AVoteCountsOnlyTheLanesOfItsMask) {
+  const auto x = random<int>(threads, 0, 100);
+  const CUdeviceptr out = session.allocate(4 * threads);
+  run("cooperation.vote_in_quads", three_blocks, {out, session.upload(x)});
+  expect<int>(out, threads, [&](int i) {
+    const auto quad = x.begin() + i / 4 * 4;
+    return std::all_of(quad, quad + 4, [](int value) { return value % 4 != 0; });
+  });
+}
+
 TEST_F(Program, Softmax) {
   constexpr int length = 75;
   const auto x = random<float>(2 * length, -400, 400, 100);

@@ -66,6 +66,11 @@ extern "C" __global__ void warp_statistics(int* out, const int* x) {
   out[3 * i + 2] = __syncthreads_count(x[i] > 0);
 }
 
+extern "C" __global__ void vote_in_quads(int* out, const int* x) {
+  const int i = thread_index();
+  out[i] = __all_sync(0xfu << (threadIdx.x & 28), x[i] % 4 != 0);
+}
+
 extern "C" __global__ void softmax(float* rows, int length) {
   float* row = rows + blockIdx.x * length;
   float largest = -INFINITY, sum = 0;
