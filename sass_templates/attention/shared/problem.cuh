@@ -31,7 +31,7 @@ struct View {
 
 struct Scale {
   // 2^127 is USUAL_SCALE in operation.py.
-  __device__ float value() const { return given == 0x1p127f ? __frsqrt_rn(head_dim) : given; }
+  __device__ float value() const { return given == 0x1p127f ? rsqrtf(head_dim) : given; }
 
   float given;
   int head_dim;
