@@ -58,9 +58,18 @@ void rename_problems(std::map<std::string, Winner>& winners, const VariantSet& v
 std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
                                std::string_view origin, Knobs knobs) {
   constexpr std::size_t most_named = 3;
+  std::set<std::string_view> operations;
+  for (const Variant& variant : variants.variants()) operations.insert(variant.operation);
+  // One file may serve several libraries. A product's variant may have won a convolution.
+  const auto is_for_another_library = [&](const auto& entry) {
+    const std::string_view text = entry.first;
+    return !operations.contains(text.substr(0, text.find(' '))) &&
+           variants.find(entry.second.variant) == nullptr;
+  };
   std::set<std::string> causes;
   std::size_t kept = 0, total = 0;
   for (auto& [gpu, tuned] : tuning) {
+    std::erase_if(tuned.winners, is_for_another_library);
     total += tuned.winners.size();
     std::erase_if(tuned.winners, [&](const auto& entry) {
       std::string flaw = flaw_of(entry.second, variants, knobs);

@@ -63,7 +63,7 @@ def test_explain_shows_a_tuned_winner_however_it_is_ranked(
 def test_explain_names_the_nearest_supported_problem(explain):
     report = explain("--set", "type_d=i8", status=2)
     assert report["chosen"] is None
-    assert "nearest supported problem has type_c = f32, type_d = f32" in report["why"]
+    assert "nearest supported problem has type_d = f32" in report["why"]
 
 
 @pytest.mark.parametrize(

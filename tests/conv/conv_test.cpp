@@ -215,7 +215,7 @@ TEST_F(Transformed, TooSmallAWorkspaceIsRefusedWithTheNumbers) {
 
   const ww_gemm_args of_product = ww_gemm_args_of(args.input, args.filter, args.result);
   EXPECT_EQ(ww_gemm_run(planned.get(), &of_product, nullptr), WW_ERROR_INVALID_ARGUMENT);
-  EXPECT_PRED_FORMAT2(IsSubstring, "the plan is from ww_conv_plan()", ww_last_error());
+  EXPECT_PRED_FORMAT2(IsSubstring, "the plan is for conv", ww_last_error());
 }
 
 }  // namespace

@@ -67,6 +67,14 @@ TEST_F(Tuning, AChangedKernelVoidsOnlyItsOwnEntries) {
   EXPECT_THAT(notices_, ElementsAre(HasSubstr("ignoring 1 of 2 tuned entries: plain has changed")));
 }
 
+TEST_F(Tuning, EntriesForOperationsThatTheLibraryLacksGiveNoNotice) {
+  const Winner foreign{"theirs", "1"};
+  update_tuning_file(
+      path_, {{gpu_, {90, {{"rms_norm rows=1", foreign}, {"pool n=1 c=1 type=f32", foreign}}}}});
+  create().load_tuning(path_);
+  EXPECT_THAT(notices_, testing::IsEmpty());
+}
+
 TEST_F(Tuning, AnIllegalWinnerIsNeverLaunched) {
   ww_gemm_desc invariant = f32_product(1, 8, 8);
   invariant.batch_invariant = 1;
