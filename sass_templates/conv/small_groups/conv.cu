@@ -81,7 +81,7 @@ __device__ float activate(float x, unsigned activation) {
 
 }  // namespace
 
-__global__ __launch_bounds__(threads) void KERNEL(KERNEL_PARAMETERS) {
+__global__ __launch_bounds__(threads, 2) void KERNEL(KERNEL_PARAMETERS) {
   Arguments arguments = KERNEL_ARGUMENTS;
   auto& [epilogue, source, source_strides, result_strides, filter, across, groups, summed, channels,
          result_pixels, w, h, d] = arguments;
