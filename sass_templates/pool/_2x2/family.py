@@ -9,9 +9,6 @@ from ...common.divisor import divisor
 from ..shared import kernels
 from ..shared.kernels import THREADS, C, D, H, Pooling, W, depth
 
-_INPUT_BYTES_OF_A_THREAD = 64
-_BLOCKS_ON_AN_SM = 6
-
 
 @dataclass(frozen=True)
 class Pool2x2(Pooling):
@@ -29,10 +26,11 @@ class Pool2x2(Pooling):
         """Of one item."""
         return self.run if self.access == "depth" else self.run // 2
 
-    @property
-    def items(self) -> int:
-        """Of one thread. More than 4 would need too many registers."""
-        return min(_INPUT_BYTES_OF_A_THREAD // (4 * self.windows * self.size), 4)
+    def items(self, is_forward: bool) -> int:
+        """Of one thread. These were the fastest on an H200."""
+        if self.access != "pair":
+            return 1
+        return 4 if is_forward else 2
 
     def variant(self) -> Variant:
         name = f"pool_2x2_{self.type}_{self.access}"
@@ -71,10 +69,10 @@ class Pool2x2(Pooling):
                 IS_FORWARD=is_forward,
                 BY_DEPTH=self.access == "depth",
                 RUN=self.run,
-                ITEMS=self.items,
+                ITEMS=self.items(is_forward),
             ),
             when=kernels.is_forward if is_forward else ~kernels.is_forward,
-            grid=[ceil_div(count, THREADS * self.items)],
+            grid=[ceil_div(count, THREADS * self.items(is_forward))],
             block=[THREADS],
             dependent=1,
             arguments={
@@ -85,6 +83,5 @@ class Pool2x2(Pooling):
                 "row_items": divisor(pool.q * depth // self.windows),
                 "pixel_items": divisor(maximum(depth // self.run, 1)),
                 "mode": u32(pool.mode),
-                "first_wave": u32(pool.sm_count * _BLOCKS_ON_AN_SM),
             },
         )

@@ -83,47 +83,43 @@ struct Item {
   Packet<Element, windows> gradient;
 };
 
-__global__ void __launch_bounds__(THREADS, 4)
-    KERNEL(const Element* input, const Element* output_gradient, Element* result, unsigned count,
-           unsigned row_items, unsigned row_items_inverse, unsigned pixel_items,
-           unsigned pixel_items_inverse, unsigned mode, unsigned first_wave) {
+struct Arguments {
+  const Element *input, *output_gradient;
+  Element* result;
+  unsigned count;
+  kit::Divisor<uint32_t> row_items, pixel_items;
+  unsigned mode;
+};
+
+__global__ void __launch_bounds__(THREADS, 4) KERNEL(KERNEL_PARAMETERS) {
+  const Arguments a = KERNEL_ARGUMENTS;
   // Items past the end repeat the last one's loads, and store nothing.
   const uint32_t first = blockIdx.x * THREADS * ITEMS + threadIdx.x;
   Item items[ITEMS];
   for (int i = 0; i < ITEMS; ++i) {
-    items[i].locate(min(first + i * THREADS, count - 1), {row_items, row_items_inverse},
-                    {pixel_items, pixel_items_inverse});
+    items[i].locate(min(first + i * THREADS, a.count - 1), a.row_items, a.pixel_items);
   }
 
-  pool::with_mode<Value, windows>(mode, [&]<class Part>(Part) {
+  pool::with_mode<Value, windows>(a.mode, [&]<class Part>(Part) {
     constexpr bool reads_input = IS_FORWARD || Part::has_summary;
-    // The first blocks start while the previous kernel drains.
-    if (blockIdx.x < first_wave) {
-      for (const Item& item : items) {
-        for (int run = 0; reads_input && run < runs; ++run) {
-          kit::prefetch(input + item.input_offset(run));
-        }
-        if (!IS_FORWARD) kit::prefetch(output_gradient + item.output_offset());
-      }
-    }
+    // A prefetch before this costs an H200 up to 0.9 µs, unless the previous kernel signals early.
     kit::wait_for_previous_kernel().start_if_brief(1);
-
     for (Item& item : items) {
       for (int run = 0; reads_input && run < runs; ++run) {
-        item.values[run] = kit::load<RUN>(input + item.input_offset(run));
+        item.values[run] = kit::load<RUN>(a.input + item.input_offset(run));
       }
-      if (!IS_FORWARD) item.gradient = kit::load<windows>(output_gradient + item.output_offset());
+      if (!IS_FORWARD) item.gradient = kit::load<windows>(a.output_gradient + item.output_offset());
     }
     for (int i = 0; i < ITEMS; ++i) {
       Item& item = items[i];
-      const bool exists = first + i * THREADS < count;
+      const bool exists = first + i * THREADS < a.count;
       if constexpr (IS_FORWARD) {
         const Packet<Element, windows> pooled = item.pooled<Part>();
-        if (exists) kit::store(result + item.output_offset(), pooled);
+        if (exists) kit::store(a.result + item.output_offset(), pooled);
       } else {
         item.distribute<Part>();
         for (int run = 0; run < runs; ++run) {
-          if (exists) kit::store(result + item.input_offset(run), item.values[run]);
+          if (exists) kit::store(a.result + item.input_offset(run), item.values[run]);
         }
       }
     }
