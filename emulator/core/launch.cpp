@@ -146,7 +146,7 @@ class Scheduler {
       const bool busy = run_round();
       resident_.remove_if([](const Cluster& cluster) { return cluster.live_warps == 0; });
       if (grid_.events != events) last_event_ = last_admission_ = grid_.executed;
-      idle_rounds_ = busy || grid_.events != events ? 0 : idle_rounds_ + 1;
+      idle_rounds_ = busy || grid_.events != events || is_last_chance() ? 0 : idle_rounds_ + 1;
       watch_progress();
     }
   }
@@ -160,6 +160,10 @@ class Scheduler {
     return true;
   }
 
+  // Many clusters that all compute for long use up the patience together. So before that counts as
+  // an endless loop, the oldest runs alone for as long again.
+  bool is_last_chance() const { return grid_.executed - last_event_ > grid_.settings.patience; }
+
   std::vector<Warp*> live_warps() {
     std::vector<Warp*> warps;
     for (Cluster& cluster : resident_) {
@@ -168,6 +172,7 @@ class Scheduler {
           if (warp.paths.live() != 0) warps.push_back(&warp);
         }
       }
+      if (is_last_chance()) break;
     }
     return warps;
   }
@@ -192,7 +197,7 @@ class Scheduler {
       for (size_t more = resident_.size(); more > 0 && admit(); --more) {
       }
     }
-    if (grid_.executed - last_event_ > grid_.settings.patience) {
+    if ((grid_.executed - last_event_) / 2 > grid_.settings.patience) {
       give_up(fmt::format(
           "deadlock or endless loop: {} instructions ran with no store, barrier or exit",
           grid_.settings.patience));

@@ -168,6 +168,14 @@ std::string busy_for(int rounds) {
          " ;\nbusy: IADD3 x, x, -1, RZ ; ISETP.GT.AND p, PT, x, RZ, PT ; @p BRA busy ;\n";
 }
 
+TEST(Patience, IsNotUsedUpByManyBlocksTogether) {
+  reset({.patience = 400'000});
+  Session session(driver());
+  const sass::Bytes cubin = sass::assemble(prologue + busy_for(100'000) + "EXIT ;", "test.sass");
+  EXPECT_NO_THROW(
+      session.launch(session.load(cubin, "test"), {.grid = {8, 1, 1}}, {CUdeviceptr{}}));
+}
+
 TEST_F(Check, LittleWorkFollowsTheStartOfTheNextKernel) {
   run_body(busy_for(30'000) + "PREEXIT ;");
   run_body("PREEXIT ;" + busy_for(20'000));
