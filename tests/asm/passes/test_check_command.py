@@ -1,5 +1,6 @@
 """The check verb, on our sources and on what ptxas compiled."""
 
+import itertools
 import json
 import random
 
@@ -70,5 +71,7 @@ def test_a_sample_of_the_toolkits_libraries_is_clean(run_command, tmp_path, name
     if not library.exists():
         pytest.skip(f"no {library}")
     cubins = corpus.cubins_of(library, "sm_90", tmp_path)
-    for cubin in random.Random(1).sample(cubins, 8):
+    random.Random(1).shuffle(cubins)
+    with_kernels = (x for x in cubins if "registers" in run_command("disasm", "--list", x).stdout)
+    for cubin in itertools.islice(with_kernels, 8):
         run_command("check", "--quiet", cubin)
