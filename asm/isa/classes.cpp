@@ -27,11 +27,11 @@ constexpr InstructionClass cautious{Pipe::other, variable, Flow::next, generic, 
 constexpr std::pair<InstructionClass, std::string_view> classes[] = {
     {computes(Pipe::alu),
      "BMSK F2FP F2IP FMNMX FMNMX3 FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3 IMNMX ISETP LEA "
-     "LOP3 "
-     "MOV P2R PLOP3 PRMT R2P SEL SGXT SHF VABSDIFF VABSDIFF4 VIADDMNMX VIMNMX VIMNMX3 VOTE"},
+     "LOP3 MOV P2R PLOP3 PRMT R2P SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3 "
+     "VOTE"},
     {computes(Pipe::fma), "FADD FADD2 FFMA FFMA2 FHADD FHFMA FMUL FMUL2 FSWZADD"},
     {computes(Pipe::fma_heavy), "IDP IMAD IMUL VIADD"},
-    {computes(Pipe::half), "HADD2 HFMA2 HMNMX2 HMUL2 HSET2 HSETP2 VHMNMX"},
+    {computes(Pipe::half), "HADD2 HFMA2 HMNMX2 HMUL2 HSET2 HSETP2"},
     {computes(Pipe::fp64), "DADD DFMA DMUL DSETP"},
     {computes(Pipe::transcendent, variable), "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC"},
     {computes(Pipe::tensor), "BMMA DMMA HMMA IMMA OMMA QMMA"},

@@ -75,3 +75,11 @@ def test_a_sample_of_the_toolkits_libraries_is_clean(run_command, tmp_path, name
     with_kernels = (x for x in cubins if "registers" in run_command("disasm", "--list", x).stdout)
     for cubin in itertools.islice(with_kernels, 8):
         run_command("check", "--quiet", cubin)
+
+
+def test_the_shipped_pooling_kernels_are_clean(run_command, build_folder):
+    """They hold packed comparisons, of which the toolkit's libraries have few."""
+    cubins = list(build_folder.glob("default_library/cubins/pool_*.sm_90.cubin"))
+    assert cubins
+    for cubin in cubins:
+        run_command("check", "--quiet", cubin)
