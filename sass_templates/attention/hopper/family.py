@@ -31,10 +31,11 @@ from ..shared import problem, tma
 
 MAX_SHARED_BYTES = 227 * 1024
 BARRIER_BYTES = 1024
-# Estimates, for one SM.
-PRODUCTS_PER_NS = 2750  # Multiply-adds.
-SCORES_PER_NS = 17  # Softmax, when nothing hides it.
-TILE_NS = 300
+# For one SM, fitted on an H200.
+PRODUCTS_PER_NS = 3200  # Multiply-adds.
+SCORES_PER_NS = 20  # Of all consumers together,
+LONE_SCORES_PER_NS = 13  # and of one.
+STEP_NS, TILE_NS = 90, 1400
 BYTES_PER_NS = 21
 
 
@@ -118,8 +119,8 @@ class Hopper(Family):
     def _cost(self, paired: Expr, jobs: Expr) -> dict[str, Value]:
         queries, keys = self.tile
         products = 2 * queries * keys * self.depth // PRODUCTS_PER_NS
-        softmax = queries * keys // SCORES_PER_NS
-        step = max(products, softmax) + min(products, softmax) // 10 + 60
+        one_consumer = products * 64 // queries + 64 * keys // LONE_SCORES_PER_NS + STEP_NS
+        step = max(products, queries * keys // SCORES_PER_NS, one_consumer)
         # Under a causal mask, the last tile sees the most keys, and the first the fewest.
         most = minimum(op.kv_len, op.highest - op.lowest + queries)
         fewest = minimum(maximum(op.highest + queries, 1), most)
