@@ -39,13 +39,27 @@ struct Job {
   Range heads, tiles;  // Of queries. There is at least one head.
 };
 
+// Numbers the tiles of all streams: by bundle, then by tile, then by stream.
+struct Bundles {
+  struct Place {
+    uint32_t stream, tile;
+  };
+
+  __device__ Place operator[](uint32_t number) const {
+    const auto [bundle, place] = bundle_tiles.divide(number);
+    const auto [tile, member] = (bundle < whole_bundles ? streams : last_streams).divide(place);
+    return {bundle * streams.value + member, tile};
+  }
+
+  uint32_t whole_bundles;
+  kit::Divisor<uint32_t> bundle_tiles, streams, last_streams;  // The last bundle may be smaller.
+};
+
 template <int Queries, int Keys>
 struct JobOrder {
   __device__ Job operator[](uint32_t ticket) const {
     if (ticket >= count) return {.batch = -1};
-    const auto [bundle, place] = bundle_jobs.divide(ticket);
-    const auto [key_tile, member] = (bundle < whole_bundles ? streams : last_streams).divide(place);
-    uint32_t batch = bundle * streams.value + member;
+    auto [batch, key_tile] = bundles[ticket];
     const int head_part = head_parts.take_from(batch), tile_part = tile_parts.take_from(batch);
     const int kv_head = kv_heads.take_from(batch);
 
@@ -60,8 +74,8 @@ struct JobOrder {
   }
 
   Band band;
-  uint32_t count, whole_bundles;
-  kit::Divisor<uint32_t> bundle_jobs, streams, last_streams;  // The last bundle may be smaller.
+  uint32_t count;
+  Bundles bundles;
   kit::Divisor<uint32_t> head_parts, tile_parts, kv_heads;
   int group, part_heads, part_tiles;
 };

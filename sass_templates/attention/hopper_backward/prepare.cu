@@ -19,6 +19,12 @@ struct Arguments {
   int strip_pieces;
 };
 
+// The rounding error of huge scores could give weights far above 1. NaN leaves those to redo.cu.
+__device__ float offset_of(float lse) {
+  if (lse == -infinity) return infinity;
+  return fabsf(lse) < 0x1p20F ? lse * log2_e : NAN;
+}
+
 }  // namespace attention
 
 __global__ __launch_bounds__(256) void KERNEL(KERNEL_PARAMETERS) {
@@ -50,7 +56,7 @@ __global__ __launch_bounds__(256) void KERNEL(KERNEL_PARAMETERS) {
   }
   delta = kit::quad_reduce(delta, kit::Sum());
   if (first_column == 0) {
-    problem.offsets[blockIdx.x][row] = lse == -infinity ? infinity : lse * log2_e;
+    problem.offsets[blockIdx.x][row] = offset_of(lse);
     problem.deltas[blockIdx.x][row] = delta;
   }
   if (problem.band.keys_of(query).size() == 0) {

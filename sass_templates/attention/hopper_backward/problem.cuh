@@ -2,6 +2,8 @@
 #pragma once
 
 #include "attention/shared/problem.cuh"
+#include "attention/shared/softmax.cuh"
+#include "common/wgmma.cuh"
 
 namespace attention {
 
@@ -17,7 +19,7 @@ struct alignas(16) StripNumbers {
   float values[strip_rows];
 };
 
-// What prepare.cu clears for the blocks of backward.cu.
+// What prepare.cu clears for the later passes.
 struct Status {
   unsigned next_ticket;
   int is_spoiled;  // Some result is Inf or NaN.
@@ -36,6 +38,16 @@ struct Backward {
     return partials + ((entry * kv_heads + kv_head) * band.kv_len + key) * scale.head_dim;
   }
 
+  // A warp stores 16 rows of dq, from `column` on.
+  template <int Columns>
+  __device__ void store_dq(kit::Fragment<Columns>& sums, float factor, int batch, int head,
+                           int query, int column) const {
+    sums *= kit::filled<2>(factor);
+    if (kit::has_non_finite(sums)) status->is_spoiled = 1;
+    kit::store_rows(dq.at(batch, head, query) + column, dq.row_stride, kit::as_operand<T>(sums),
+                    band.q_len - query, scale.head_dim - column);
+  }
+
   View<T> dq, dk, dv;
   Scale scale;
   Band band;
@@ -47,5 +59,13 @@ struct Backward {
   float* partials;
   Status* status;
 };
+
+// Turns exponents into P. The pins keep this between the start of a wgmma and its wait.
+template <int Columns>
+__device__ void exponentiate(kit::Fragment<Columns>& scores) {
+  kit::pin(scores);
+  scores.for_each([](float& score, int, int) { score = fast_exp2(score); });
+  kit::pin(scores);
+}
 
 }  // namespace attention

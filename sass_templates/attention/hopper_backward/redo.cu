@@ -13,6 +13,7 @@ using Row = kit::Packet<float, 8>;  // A lane's share.
 struct Arguments {
   Backward<Element> problem;
   View<const Element> q, k, v, o_gradient;
+  View<const float> saved_lse;
 };
 
 enum class Gradient { dq, dk, dv };
@@ -47,16 +48,16 @@ __device__ void redo_row(const Arguments& arguments, Element* result, int batch,
   for (int q_head = heads.begin; q_head < heads.end; ++q_head) {
     for (int other = others.begin; other < others.end && !is_settled; ++other) {
       const int query = is_dq ? row : other, key = is_dq ? other : row;
-      const int64_t strip = problem.strip_of(batch, q_head, query);
-      const float offset = problem.offsets[strip][query % strip_rows];
-      if (offset == infinity) continue;
+      const float lse = *arguments.saved_lse.at(batch, q_head, query);
+      if (lse == -infinity) continue;
       const Row q = read(arguments.q.at(batch, q_head, query));
       const Row k = read(arguments.k.at(batch, kv_head, key));
       const Row o_gradient = read(arguments.o_gradient.at(batch, q_head, query));
-      const float exponent = fmaf(dot(q, k), scale * log2_e, -offset);
-      float factor = exp2f(exponent > 0 ? 0 : exponent);
+      const float exponent = __fmul_rn(dot(q, k), scale) - lse;
+      float factor = expf(exponent > 0 ? 0 : exponent);
       if (gradient != Gradient::dv) {
-        const float delta = problem.deltas[strip][query % strip_rows];
+        const float delta =
+            problem.deltas[problem.strip_of(batch, q_head, query)][query % strip_rows];
         factor *= (dot(o_gradient, read(arguments.v.at(batch, kv_head, key))) - delta) * scale;
       }
       const Row& terms = is_dq ? k : gradient == Gradient::dk ? q : o_gradient;
