@@ -98,6 +98,14 @@ std::optional<size_t> scalar_in(const Schema& schema, size_t tensor) {
   return std::nullopt;
 }
 
+std::optional<size_t> saved_output(const Schema& schema, size_t input) {
+  constexpr std::string_view prefix = "saved_";
+  const std::string_view name = schema.tensors[input].name;
+  if (!name.starts_with(prefix) || !schema.find_field("pass")) return std::nullopt;
+  const std::optional<size_t> output = schema.find_tensor(name.substr(prefix.size()));
+  return output && schema.tensors[*output].access == WW_WRITE ? output : std::nullopt;
+}
+
 bool is_windowed(const Schema& schema) {
   const auto has = [&](const char* name) { return schema.find_field(name).has_value(); };
   return std::ranges::all_of(

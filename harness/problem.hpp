@@ -45,6 +45,8 @@ const runtime::Field* type_field_of(const Schema& schema);
 std::optional<size_t> output_over(const Schema& schema, size_t input);
 // The scalar that this tensor holds, if scalars are passed by pointer.
 std::optional<size_t> scalar_in(const Schema& schema, size_t tensor);
+// An input called saved_x holds what the first pass wrote to its output x.
+std::optional<size_t> saved_output(const Schema& schema, size_t input);
 // Whether it has a batch, channels, and a window that slides along d, h and w, as conv does.
 bool is_windowed(const Schema& schema);
 

@@ -10,7 +10,8 @@ std::array<int64_t, 3> tile_of(const runtime::Variant& variant) {
 }
 
 CaseBuilder::CaseBuilder(const Library& library, const Space& space,
-                         const runtime::Variant& variant, std::vector<Draft> starts, uint64_t seed)
+                         const runtime::Variant& variant, std::vector<Draft> starts, uint64_t seed,
+                         double room)
     : variant(variant),
       sm_count(library.device_info().sm_count),
       dice(seed, variant.name),
@@ -21,9 +22,8 @@ CaseBuilder::CaseBuilder(const Library& library, const Space& space,
   for (size_t count = starts_.size(); count > 1; --count) {
     std::swap(starts_[count - 1], starts_[dice.below(count)]);
   }
-  // However large a declared operation's tile is, a few of them must be affordable.
   const auto ragged = starts_[0].with(settings_of(space.ragged(variant, false))).build();
-  if (ragged && !space.schema.is_built_in()) most_cost_ = std::max(1.0, 4 * space.cost(*ragged));
+  if (ragged && !space.schema.is_built_in()) most_cost_ = std::max(1.0, room * space.cost(*ragged));
 }
 
 // A change must leave the draft legal, and either affordable or no dearer than it was.
@@ -81,13 +81,16 @@ size_t CaseBuilder::count_candidates(const Size& size) const {
 Draft CaseBuilder::mixed(Draft draft, double boost, bool is_large) {
   for (const auto& [chance, choices] : space_.features) {
     if (!dice.chance(chance * boost)) continue;
-    const Settings choice = dice.one_of(choices);
+    Settings choice = dice.one_of(choices);
     const auto sets = [&](const char* name) {
       return space_.schema.is_built_in() && choice.contains(name);
     };
     // A product that is skipped would not test the shape, nor an invariant one the splits.
     if (sets("alpha") && choice.at("alpha") == "0") continue;
     if (is_large && (sets("batch_invariant") || (sets("batch") && space_.keep_small))) continue;
+    for (const runtime::NamedNumber& side : variant.tile_fields) {
+      if (!space_.schema.is_built_in()) choice.erase(side.name);  // The case has chosen it.
+    }
     attempt(draft, draft.with(choice));
   }
   return draft;
@@ -166,7 +169,7 @@ std::vector<Draft> EdgeCases::starting_points(const runtime::Variant& variant) {
 std::vector<EdgeCase> EdgeCases::of(const runtime::Variant& variant, bool all) {
   const std::vector<Draft> starts = starting_points(variant);
   if (starts.empty()) return {};
-  CaseBuilder builder(library_, space_, variant, starts, seed_);
+  CaseBuilder builder(library_, space_, variant, starts, seed_, all ? 16 : 2);
   if (all) {
     builder.add_every_signature_and_feature();
     space_.add_cases(builder);

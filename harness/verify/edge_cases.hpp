@@ -22,8 +22,10 @@ std::array<int64_t, 3> tile_of(const runtime::Variant& variant);
 // size as the variant allows.
 class CaseBuilder {
  public:
+  // However large a declared operation's tile is, a case may cost `room` times its least ragged
+  // one.
   CaseBuilder(const Library& library, const Space& space, const runtime::Variant& variant,
-              std::vector<Draft> starts, uint64_t seed);
+              std::vector<Draft> starts, uint64_t seed, double room);
 
   // With a random mixture of the features that it accepts, each `boost` times as likely as usual.
   void add_mixed(const Size& size, double boost = 1);

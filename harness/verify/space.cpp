@@ -87,7 +87,8 @@ void Space::add_layout_features(const Settings& needs) {
     if (field.role == WW_FIELD_STRIDE) {
       choices = {"roomy", "dense", "odd", "half_aligned", "word_aligned"};
       if (needs.contains(field.name) || field.value == "1") choices.resize(3);
-      if (schema.tensors[use->tensor].access == WW_READ && !field.name.starts_with("ld"))
+      if (schema.tensors[use->tensor].access == WW_READ && !field.name.starts_with("ld") &&
+          !saved_output(schema, use->tensor))
         choices.emplace_back("shared");
     }
     for (std::string& choice : choices) choice = fmt::format("{}={}{}", field.name, choice, needed);
@@ -119,7 +120,8 @@ void Space::add_declared(const Words& taken) {
       feature.choices.push_back(modes.emplace_back(Settings{{field.name, value.name}}));
     }
     if (feature.choices.empty()) continue;
-    features.push_back(feature);
+    // A second draw makes up for one that the variant refuses.
+    features.insert(features.end(), is_option ? 1 : 2, feature);
     for (Settings& settings : together.choices) {
       if (is_option && dice.chance(0.6)) settings.merge(dice.one_of(feature.choices));
     }
@@ -236,7 +238,7 @@ Draft Space::draw(Dice& dice) const {
 // A declared reference is a plain loop for each element, and on the emulator it is emulated too.
 double Space::cost(const Problem& problem) const {
   const bool is_built_in = schema.is_built_in();
-  const double most_operations = keep_small ? (is_built_in ? 1e8 : 4e6) : 4e10;
+  const double most_operations = keep_small ? (is_built_in ? 1e8 : 1e6) : 4e10;
   const double most_elements = keep_small ? (is_built_in ? 4e6 : 4e4) : (is_built_in ? 4e8 : 4e7);
   return std::max(problem.operations() / most_operations, elements_of(problem) / most_elements);
 }
@@ -270,7 +272,8 @@ std::optional<Problem> random_problem(const Space& space, Dice& dice) {
   // They are many, so they are smaller than edge cases.
   const bool is_small = space.keep_small;
   if (problem->operations() > (is_small ? 2e6 : 1e10) ||
-      elements_of(*problem) > (is_small ? 2e5 : 6e7) || space.cost(*problem) > 0.25) {
+      elements_of(*problem) > (is_small ? 2e5 : 6e7) ||
+      space.cost(*problem) > (is_small ? 1 : 0.25)) {
     return std::nullopt;
   }
   draw_data(*problem, dice);

@@ -21,15 +21,6 @@ size_t guard_bytes(Device& device, const Tensor& tensor) {
   return round_up(std::clamp<size_t>(rows, 1, 256 * guard_unit), guard_unit);
 }
 
-// An input called saved_x holds what the first pass wrote to its output x.
-std::optional<size_t> saved_output(const Schema& schema, size_t input) {
-  constexpr std::string_view prefix = "saved_";
-  const std::string_view name = schema.tensors[input].name;
-  if (!name.starts_with(prefix) || !schema.find_field("pass")) return std::nullopt;
-  const std::optional<size_t> output = schema.find_tensor(name.substr(prefix.size()));
-  return output && schema.tensors[*output].access == WW_WRITE ? output : std::nullopt;
-}
-
 Fill filling_of(const Problem& problem, size_t index, const Tensor& tensor) {
   const runtime::Tensor& declared = problem.schema->tensors[index];
   Fill fill = {tensor.distinct(), problem.data,
