@@ -22,11 +22,8 @@ bool needs_addend(const Problem& problem) {
 }
 
 bool are_alike(const Tensor& input, const Tensor& output) {
-  const auto is_same = [](const Axis& left, const Axis& right) {
-    return left.extent == right.extent && left.stride == right.stride;
-  };
   return input.type == output.type && input.alignment == output.alignment &&
-         std::ranges::equal(input.axes, output.axes, is_same);
+         input.axes == output.axes;
 }
 
 // A convolution's result is judged in the order of its memory, with its channels as the columns

@@ -38,6 +38,7 @@ struct Problem : runtime::Problem {
   int32_t planted = planted_none;
   int32_t seed = 0;
   double error_growth = 1;  // Of the candidate that is being judged.
+  int64_t sample = 1;       // A declared reference may compute only about one in so many elements.
 };
 
 const runtime::Field* type_field_of(const Schema& schema);

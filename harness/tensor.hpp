@@ -10,6 +10,8 @@ namespace warpwright::harness {
 struct Axis {
   int64_t extent = 1;
   int64_t stride = 0;  // In elements.
+
+  bool operator==(const Axis&) const = default;
 };
 
 // An element's index counts in row-major order of the axes, whatever their strides.

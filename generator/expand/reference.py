@@ -9,7 +9,7 @@ from .arguments import Argument, f32, i64, ptr
 from .constants import ELEMENT_TYPES
 from .cuda import without_comments
 from .errors import InputError
-from .expression import Expr, Workspace, ceil_div, maximum, minimum, select
+from .expression import Expr, Knob, Workspace, ceil_div, maximum, minimum, select
 from .family import Kernel, Step, Variant
 from .members import Field, Tensor
 from .operation import Declaration, names_in
@@ -17,6 +17,8 @@ from .operation import Declaration, names_in
 _THREADS = 128
 _MOST_BLOCKS = 1 << 20
 _EXPECTED_BYTES = 16  # A value and a tolerance, both float64.
+# One in so many warps does its work. `bench` and `tune` raise it for large problems.
+_SAMPLES = [4**power for power in range(7)]
 
 
 def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Variant:
@@ -33,11 +35,16 @@ def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Vari
         "types": {each: ELEMENT_TYPES[each] for each in _types_of(inputs, declaration.fields)},
         "enumerations": _enumerations(declaration.fields),
     }
+    sample = Knob("sample", _SAMPLES)
     step = Step(
         kernel=Kernel(name, "generated/reference.cu.j2", "sm_80", context),
         grid=[minimum(ceil_div(maximum(*counts), _THREADS), _MOST_BLOCKS)],
         block=[_THREADS],
-        arguments={"expected": ptr(expected), **_arguments(declaration, inputs)},
+        arguments={
+            "expected": ptr(expected),
+            "sample": i64(sample),
+            **_arguments(declaration, inputs),
+        },
     )
     return Variant(name=name, operation=declaration.name, steps=[step])
 

@@ -48,6 +48,13 @@ Rotation rotation_for(const Problem& problem, double floor_us, size_t cache_byte
           count_for(final_replay_us, call_us, copies, 1024)};
 }
 
+// A declared reference is a plain loop, which would take seconds on a large problem.
+Problem sampled(Problem problem, const Device& device) {
+  const double most_operations = device.is_emulator() ? 1e6 : 1e10;
+  problem.sample = static_cast<int64_t>(std::max(problem.operations() / most_operations, 1.0));
+  return problem;
+}
+
 struct Entry {
   Contender contender;
   double us;
@@ -82,7 +89,8 @@ class Contest::Heat {
         stopwatch_(contest.stopwatch_),
         result_(result),
         rotation_(rotation_for(result.problem, result.floor_us, contest.cache_bytes_)),
-        trial_(rig_.device, *rig_.oracle, result.problem, {rotation_.copies, false}) {}
+        trial_(rig_.device, *rig_.oracle, sampled(result.problem, rig_.device),
+               {rotation_.copies, false}) {}
 
   // Nothing if it computes the wrong result.
   std::optional<Entry> screen(const Contender& contender, bool is_ours) {

@@ -194,7 +194,17 @@ Contender Library::reference(const Problem& problem) const {
     if (!default_library_) default_library_ = std::make_unique<Library>(device_, LibraryOptions());
     return default_library_->reference(problem);
   }
-  return plan_with(problem, {.size = sizeof(ww_plan_options), .reference = 1});
+  std::string knobs;
+  if (const runtime::Variant* variant =
+          selector_->variants().find(problem.operation() + "_reference")) {
+    for (const auto& knob : variant->rules().knobs) {
+      for (const int64_t value : knob.values) {
+        if (value <= problem.sample) knobs = fmt::format("{}={}", knob.name, value);
+      }
+    }
+  }
+  return plan_with(problem,
+                   {.size = sizeof(ww_plan_options), .knobs = or_null(knobs), .reference = 1});
 }
 
 Contender Library::plan(const Problem& problem, const Candidate& candidate) const {

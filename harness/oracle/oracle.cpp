@@ -164,7 +164,7 @@ std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tens
     Job job(*this);
     job.run("settle",
             Settle{tensors[index].type, job.reach<const Settle::Expected>(next, count),
-                   job.reach<Expectation>(*block, count)},
+                   job.reach<Expectation>(*block, count), problem.sample > 1},
             count);
     next += count * sizeof(Settle::Expected);
   }

@@ -18,6 +18,7 @@ class Oracle {
   // The references of declared operations are the library's, and always run on the device.
   Oracle(Device& device, bool on_host, const Library* library = nullptr);
 
+  const Library& library() const { return *library_; }
   // Leaves the padding as it is.
   void fill(Fill step);
   // The Expectations of each output that has elements, given what each tensor holds before the

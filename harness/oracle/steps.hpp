@@ -79,6 +79,7 @@ struct Expectation {
   double value;
   double tolerance;
   bool may_be_nan;  // An infinite or NaN factor met the zeros that pad a window.
+  bool is_unknown;  // It was not in the reference's sample, so it need only be written and no NaN.
 };
 
 // The bits of an element that was never written. They are NaN in every floating-point type.
@@ -98,6 +99,7 @@ WW_ANYWHERE inline bool is_right(int type, uint64_t bits, const Expectation& exp
   if (bits == unwritten_bits(type, expected)) return false;
   const double result = from_bits(type, bits);
   if (std::isnan(result)) return std::isnan(expected.value) || expected.may_be_nan;
+  if (expected.is_unknown) return true;
   if (!std::isfinite(expected.value)) return result == expected.value;
   if (!std::isfinite(expected.tolerance)) return false;
   if (std::isfinite(result)) return std::abs(result - expected.value) <= expected.tolerance;
@@ -122,9 +124,12 @@ struct Settle {
   int type;
   const Expected* from;
   Expectation* to;
+  bool is_sample;
 
   WW_ANYWHERE void operator()(int64_t index) const {
     to[index] = rounded(type, rounding_of(type), from[index].value, from[index].tolerance);
+    if (is_sample && std::bit_cast<uint64_t>(from[index].tolerance) == poison_bits(8))
+      to[index] = {.is_unknown = true};
   }
 };
 
@@ -181,7 +186,7 @@ struct Compare {
     tally.wrong += !passes;
     tally.written_in_result += bits != poison_bits(bytes);
     const double error = std::abs(from_bits(tensor.type, bits) - wanted.value);
-    if (passes && !std::isfinite(error)) return;
+    if (passes && (wanted.is_unknown || !std::isfinite(error))) return;
     tally.squared_error += error * error;
     tally.squared_expected += wanted.value * wanted.value;
     if (error > tally.worst * wanted.tolerance) tally.worst = error / wanted.tolerance;

@@ -88,7 +88,7 @@ std::string describe_wrong_elements(const Device& device, const std::string& nam
   for (int64_t index = 0; index < seen; ++index) {
     const uint64_t bits =
         load_bits(reinterpret_cast<uint64_t>(bytes.data()), result.offset_of(index), size);
-    const auto& [value, tolerance, may_be_nan] = expected[index];
+    const double value = expected[index].value, tolerance = expected[index].tolerance;
     if (is_right(result.type, bits, expected[index])) continue;
     const int64_t matrix = index / width / height;
     wrong[index] = matrices[matrix] = rows[index / width % height] = columns[index % width] = true;

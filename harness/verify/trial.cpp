@@ -6,6 +6,7 @@
 
 #include "harness/oracle/products.hpp"
 #include "harness/verify/pattern.hpp"
+#include "support/error.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -161,6 +162,23 @@ void Trial::fill(size_t index) const {
   }
 }
 
+// A sample of the reference is not enough, so the library runs the first pass, on the same inputs.
+bool Trial::copy_saved(const Problem& first, const std::map<size_t, Tensor>& saved) const {
+  const Trial earlier(device_, oracle_, first, {1, false});
+  try {
+    if (!earlier.check(oracle_.library().plan(first, {})).passed()) return false;
+  } catch (const Error& error) {
+    if (error.failure() != Failure::bad_input) throw;
+    return false;
+  }
+  for (const auto& [output, to] : saved) {
+    const Tensor& from = earlier.tensors()[output];
+    if (from.type != to.type || from.axes != to.axes) return false;
+    device_.copy(to.address, from.address, from.span_bytes());
+  }
+  return true;
+}
+
 void Trial::fill_saved() const {
   const Schema& schema = *problem_.schema;
   Problem first = problem_;
@@ -174,6 +192,8 @@ void Trial::fill_saved() const {
   if (saved.empty()) return;
   first.set("pass", schema.fields[*schema.find_field("pass")].values.at(0).number);
   first = resolved(first);
+  if (first.sample > 1 && copy_saved(first, saved)) return;
+  first.sample = 1;
   std::vector<Tensor> tensors = tensors_of(first);
   for (size_t index = 0; index < tensors.size(); ++index)
     tensors[index].address = tensors_[index].address;

@@ -82,6 +82,7 @@ class Trial {
 
   void fill(size_t index) const;
   void fill_saved() const;
+  bool copy_saved(const Problem& first, const std::map<size_t, Tensor>& saved) const;
 
   Device& device_;
   Oracle& oracle_;

@@ -153,7 +153,7 @@ TEST_P(BothOracles, AgreeOnDataValuesBoundsAndVerdicts) {
   const std::vector<Expectation> from_device = expectations_of(device, trial);
   const std::vector<Expectation> from_host = expect_anew(device, on_host, trial);
   for (size_t index = 0; index < from_host.size(); ++index) {
-    const auto [value, tolerance, may_be_nan] = from_host[index];
+    const auto [value, tolerance, may_be_nan, is_unknown] = from_host[index];
     ASSERT_EQ(from_device[index].may_be_nan, may_be_nan) << index;
     if (!std::isfinite(value)) {
       ASSERT_THAT(from_device[index].value, testing::NanSensitiveDoubleEq(value)) << index;

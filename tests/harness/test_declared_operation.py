@@ -79,6 +79,13 @@ def test_results_are_shapes_and_tuning_is_used(run, tmp_path):
     assert (chosen["tuned"], chosen["knobs"]) == (True, "threads=64")
 
 
+def test_a_large_benchmark_checks_a_sample_and_that_all_is_written(run):
+    shape = ("--set", "rows=64,columns=512,groups=130")
+    run("bench", *shape, *SOUND)
+    assert "in calls" in run("bench", *shape, "--variant", "*_skips_update", status=1).stdout
+    assert "unwritten" in run("bench", *shape, "--variant", "*_empty_range", status=1).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -14,3 +14,5 @@ class Segments(Operation):
     totals = writes("f32", [groups, columns], may_be=[start])
     counts = writes("i32", [groups], optional=True)
     calls = updates("i32", [groups])
+
+    work = rows * columns * groups  # Far too much, so that a small benchmark checks a sample.
