@@ -87,6 +87,25 @@ TEST_F(Safety, AProductsOutputMayBeOnlyItsAddend) {
   }
 }
 
+TEST_F(Safety, AnEpiloguesOperandIsCheckedToItsEnd) {
+  const ww::Handle handle = create(toy_catalog(
+      {{R"("hash")", R"("epilogue_operands": [{"shape": "per_row", "type": "f32"}], "hash")"},
+       {R"("value": "c")", R"("value": "epilogue_operand_0")"}}));
+  ww_gemm_desc desc = f32_product(8, 4, 4);
+  desc.epilogue = "named";
+  const ww::Plan plan = handle.plan(desc, forcing("plain", "split=1"));
+  const ww::Buffer<float> memory(handle, std::vector<float>(128));
+  const auto with_operand_at = [&](int element) {
+    const void* operand = memory.data() + element;
+    ww_gemm_args args = ww_gemm_args_of(memory.data(), memory.data(), memory.data() + 64);
+    args.epilogue_operands = &operand;
+    args.epilogue_operand_count = 1;
+    return failure_of([&] { plan.run(args); });
+  };
+  EXPECT_EQ(with_operand_at(56), "no failure");
+  EXPECT_THAT(with_operand_at(60), HasSubstr("d overlaps epilogue_operand_0"));
+}
+
 TEST_F(Safety, AnI8SumThatCouldWrapIsRefused) {
   const auto failure = [](const char* fields) {
     return failure_of(
