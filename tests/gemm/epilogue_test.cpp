@@ -130,7 +130,9 @@ TEST_F(NamedEpilogue, ComesBeforeStochasticRounding) {
 TEST_F(NamedEpilogue, MistakesAreNamed) {
   const Array any = random_array(WW_TYPE_F32, 64);
   const auto failure = [&](const char* epilogue, const std::vector<const void*>& operands) {
-    const ww_gemm_desc problem = gemm_desc(named(epilogue, "dtype=f16,m=8,n=8,k=8"));
+    ww_gemm_desc problem = ww_gemm_desc_of(WW_TYPE_F16, 8, 8, 8);
+    problem.transpose_b = 1;
+    problem.epilogue = epilogue;
     const Array d = random_array(WW_TYPE_F16, 64);
     ww_gemm_args args = ww_gemm_args_of(any.pointer(), any.pointer(), d.pointer());
     args.epilogue_operands = operands.data();
@@ -143,7 +145,7 @@ TEST_F(NamedEpilogue, MistakesAreNamed) {
   for (const auto& [message, wanted] : {
            std::pair{failure("mixd", {}), "epilogue=mixd"},
            {failure("mixed", {good, good}), "epilogue_operand_count is 2, but"},
-           {failure("mixed", {good, nullptr, good, good}), "epilogue_operands[1] is null"},
+           {failure("mixed", {good, nullptr, good, good}), "epilogue_operand_1 is null"},
            {failure("mixed", {good, good, odd, good}), "must be a multiple of 16"},
            {failure("two words", {}), "must be a C identifier"},
            {failure(nullptr, {}), "no variant runs"},
