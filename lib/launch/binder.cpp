@@ -182,6 +182,11 @@ void Binder::check_pair(const Slot& output, const Slot& other, const Binding& bi
 
 void Binder::check(Binding& binding, bool supplies_workspace) const {
   if (addend_ != null_operand) check_addend(binding);
+  for (const Slot& slot : slots_) {
+    const std::uint64_t start = binding.values[slot.operand];
+    if (start == 0 ? !slot.may_be_null : (start & (slot.shape.alignment - 1)) != 0)
+      reject_pointer(slot, start);
+  }
   const bool has_workspace = binding.values[workspace_operand] != 0;
   if (workspace_bytes_ > 0 && (has_workspace || !supplies_workspace)) {
     if (binding.workspace_bytes < workspace_bytes_) {
@@ -193,8 +198,7 @@ void Binder::check(Binding& binding, bool supplies_workspace) const {
   }
   for (const Slot& slot : slots_) {
     const std::uint64_t start = binding.values[slot.operand];
-    if (start == 0 && slot.may_be_null) continue;
-    if (start == 0 || (start & (slot.shape.alignment - 1)) != 0) reject_pointer(slot, start);
+    if (start == 0) continue;
     for (const Slot* output = slots_.data(); output != &slot && output->is_output; ++output) {
       const std::uint64_t written = binding.values[output->operand];
       if (written != 0 && written < start + slot.bytes && start < written + output->bytes) {
