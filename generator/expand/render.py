@@ -131,7 +131,7 @@ class Renderer:
             raise InputError(f"{file}:{error.lineno}", error.message or "", note) from error
         except jinja2.TemplateNotFound as error:
             missing = ValueError(f"there is no template '{error.name}'")
-            hint = "name a template by its folder and file, as in 'common/epilogue.ptx.j2'"
+            hint = "name a template by its folder and file, as in 'common/activation.ptx.j2'"
             missing.with_traceback(error.__traceback__)
             raise blame_family(missing, self.folders, hint, note) from error
         except InputError:

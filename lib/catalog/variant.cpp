@@ -231,9 +231,11 @@ Steps compile_steps(const Variant& variant) {
       compile.reject("no such kernel");
     }
     compile.enter("step", catalog.root.kernels[step.kernel].name);
-    Steps::Step compiled{{step.kernel, compile(step.when), compile(step.shared_bytes),
-                          compile(step.dependent), compile(step.grid), compile(step.block),
-                          compile(step.cluster)}};
+    // Kernels of release 0.1 signal the next one before they wait, which can hang a shared GPU.
+    const NodeId dependent =
+        catalog.is_of_release_0_1 ? result.graph.constant(0) : compile(step.dependent);
+    Steps::Step compiled{{step.kernel, compile(step.when), compile(step.shared_bytes), dependent,
+                          compile(step.grid), compile(step.block), compile(step.cluster)}};
     std::size_t map_count = 0;
     for (const format::Argument<Text>& argument : step.arguments) {
       compile.enter("argument", argument.name);

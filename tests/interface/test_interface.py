@@ -40,6 +40,13 @@ def test_a_stored_spec_and_family_still_compute(run_command, stored, tmp_path):
     assert "0 failed" in run_command("verify", "gemm", "--device", "emulator", *arguments).stdout
 
 
+def test_a_stored_librarys_early_signals_are_harmless(run_command, stored):
+    """Its transforms signal the next kernel before they wait for the previous one."""
+    layer = "n=1,c=8,k=8,h=6,w=6,r=3,s=3,pass=forward,max_error_growth=2"
+    arguments = ("--catalog", stored / "library", "--variant", "conv_winograd*", "--set", layer)
+    assert " 0 failed" in run_command("verify", "conv", "--device", "emulator", *arguments).stdout
+
+
 @pytest.mark.parametrize("file", ["kernel.sass", "listing.sass"])
 def test_stored_sass_still_computes(run_command, stored, tmp_path, file):
     cubin, x, y = (tmp_path / name for name in ("kernel.cubin", "x.npy", "y.npy"))
