@@ -70,6 +70,22 @@ def test_f32_split_rounds_no_more_than_ffma_on_its_shortest_sum(verify, data):
     assert 0 < split["relative_error"] <= ffma["relative_error"]
 
 
+@pytest.mark.parametrize("data", ["normal", "wide"])
+def test_f32_split_rounds_no_more_than_ffma_on_its_shortest_phases(verify, data):
+    problem = f"-n 1 -c 16 -k 43 --image 16x16 --filter 3x3 --pad 1 --stride 2 --set data={data}"
+    split = verify("wgmma_f32_split_input_gradient_128x64x64", problem)
+    ffma = verify("portable_any_input_gradient_64x64x16", problem)
+    assert 0 < split["relative_error"] <= ffma["relative_error"]
+
+
+@pytest.mark.parametrize("layer", ["c=192,k=192,groups=4", "c=16,k=32,d=16,t=3"])
+def test_strided_gradients_in_groups_or_in_3d_take_the_tensor_cores(run_command, layer):
+    settings = f"n=8,h=56,w=56,r=3,s=3,pad=1,stride=2,pass=input_gradient,{layer}"
+    result = run_command("explain", "conv", "--gpu", "h100", "--json", "--set", settings)
+    [problem] = json.loads(result.stdout)["problems"]
+    assert "f32_split" in problem["chosen"]["variant"]
+
+
 @pytest.mark.parametrize("width", [1, 4])
 @pytest.mark.parametrize("computes", PASSES[:2])
 def test_small_groups_with_strides_and_the_whole_epilogue(verify, computes, width):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from generator.expand import Family, Value, Variant, conv, maximum, reject_unless
+from generator.expand import Family, Value, Variant, ceil_div, conv, minimum, reject_unless
 
 from ...products.hopper.tiling import Tiling
 from ..shared.axes import WINDOWS, Pass, product
@@ -59,9 +59,12 @@ def _type_requirements(tiling: Tiling, computes: Pass) -> list[tuple[Value, str]
     if element.planes == 1:
         has_types = (conv.type == element.inputs[0]) & (conv.type_compute == element.compute)
         return [(has_types, f"the type must be {tiling.type}")]
+    # A stride deals the taps out among its phases. The longest counts, up to 4/3 of the mean.
+    longest = conv.group_k * product(ceil_div(x.taps, x.stride) for x in WINDOWS)
+    mean = conv.group_k * conv.taps // product(minimum(x.taps, x.stride) for x in WINDOWS)
     terms = {
         "forward": conv.group_c * conv.taps,
-        "input_gradient": conv.group_k * product(maximum(x.taps // x.stride, 1) for x in WINDOWS),
+        "input_gradient": minimum(longest, mean * 4 // 3),
         "filter_gradient": conv.n * conv.output_pixels,
     }[computes]
     return [
