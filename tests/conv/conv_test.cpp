@@ -193,7 +193,10 @@ TEST_F(Transformed, APreparedFilterSavesALaunchAndMustBeGiven) {
   // A trial passes no filter once it has prepared one.
   const Trial trial(rig().device, *rig().oracle, constant);
   expect_right(trial, trial.check(rig().library.plan(constant, candidate_)), candidate_);
-  const ww_conv_args args = conv_arguments(trial.arguments());
+  const Workspace workspace(rig().device, ww_plan_workspace_bytes(prepared.get()));
+  Arguments operands = trial.arguments();
+  workspace.attach_to(operands);
+  const ww_conv_args args = conv_arguments(operands);
   EXPECT_EQ(ww_conv_run(prepared.get(), &args, nullptr), WW_ERROR_INVALID_ARGUMENT);
   EXPECT_PRED_FORMAT2(IsSubstring, "prepared_filter is null", ww_last_error());
 }
