@@ -118,7 +118,9 @@ TEST_P(Conv, PointwiseAndCoveringFiltersRunAsProducts) {
     }
   }
   const Problem layer = problems_of("pass=forward,n=32,c=256,k=512,h=28,w=28")[0];
-  EXPECT_PRED_FORMAT2(IsSubstring, "gemm", rig().library.choose(layer, false).candidate.family);
+  // A plain f32 product keeps off the tensor cores, and a convolution need not.
+  const char* const fastest = GetParam() == "f32" ? "conv_wgmma" : "gemm";
+  EXPECT_PRED_FORMAT2(IsSubstring, fastest, rig().library.choose(layer, false).candidate.family);
 }
 
 TEST_P(Conv, OneCallFindsAlignmentAndAWorkspaceByItself) {
