@@ -22,7 +22,7 @@ def verify(run_command):
 
 
 @pytest.mark.parametrize("sms", [1, 2, 7])
-@pytest.mark.parametrize("depth", [64, 96, 128])
+@pytest.mark.parametrize("depth", [32, 64, 96, 128])
 def test_key_tiles_take_turns_however_many_blocks_are_resident(verify, depth, sms):
     verify(depth, f"{LONG},head_dim=8", sms=sms, seed=sms)
 

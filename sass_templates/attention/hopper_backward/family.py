@@ -46,7 +46,7 @@ INPUTS = (op.q, op.k, op.v, op.o_gradient)
 @dataclass(frozen=True)
 class HopperBackward(Family):
     type: Literal["f16", "bf16"]
-    depth: Literal[64, 96, 128, 192, 256]  # The largest head size that it takes.
+    depth: Literal[32, 64, 96, 128, 192, 256]  # The largest head size that it takes.
     stages: tuple[int, int, int]  # Of keys, of values, and of queries with o_gradient.
     # Up to a depth of 128: the stages of dS, and of pieces of dq. Above: the keys of one step of
     # dq.cu, and its stages of keys and values together.
@@ -190,9 +190,9 @@ class HopperBackward(Family):
         main_loop = define("main_loop_ns", jobs.busiest_steps() * step_ns)
         # Equal jobs start evenly spaced. Those of a causal mask are shorter, and end in bunches.
         spaced = device.sm_count * TRAIL_NS // (jobs.most_steps * step_ns)
-        wanted = define(
-            "wanted_bundle", minimum(select(op.has_band, maximum(2 * spaced, 32), spaced), 64)
-        )
+        needed = minimum(select(op.has_band, maximum(2 * spaced, 32), spaced), 64)
+        # On an H200, few streams did best as one bundle.
+        wanted = define("wanted_bundle", select(jobs.streams <= 32, 32, needed))
         waiting = main_loop * maximum(wanted - bundle, 0) // maximum(8 * wanted, 1)
         # The larger a bundle, the more of its sums leave L2 between turns.
         return [step], {"main_loop": main_loop, "turns": waiting + main_loop * bundle // 1000}
