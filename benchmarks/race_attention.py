@@ -23,8 +23,8 @@ import warpwright as ww
 
 Call: TypeAlias = Callable[[], Sequence[Tensor]]
 
-# An H100 SXM's, as in `warpwright bench`.
-OPERATIONS_PER_US, BYTES_PER_US = 800e6, 3.0e6
+# As in `warpwright bench`: what a Hopper SM sustains in a cycle, and a copy's share of the bus.
+OPERATIONS_PER_CYCLE, BUS_SHARE = 3061, 0.895
 REPLAY_US = 500
 LONG_CALL_US = 1000
 # The peers' backward passes round as we do, but in another order.
@@ -161,11 +161,18 @@ class Timer:
         return graph
 
 
+def least_us(operations: int, size: int) -> float:
+    gpu = torch.cuda.get_device_properties(0)  # Its clocks are in kHz.
+    operations_per_us = OPERATIONS_PER_CYCLE * gpu.multi_processor_count * gpu.clock_rate / 1000
+    bytes_per_us = BUS_SHARE * gpu.memory_bus_width / 8 * 2 * gpu.memory_clock_rate / 1000
+    return float(max(operations / operations_per_us, size / bytes_per_us))
+
+
 def measure(
     timer: Timer, shape: Shape, is_backward: bool, dtype: torch.dtype, peers: Sequence[str]
 ) -> dict[str, object]:
     operations, size = shape.operations(is_backward), shape.least_bytes(is_backward)
-    floor_us = max(operations / OPERATIONS_PER_US, size / BYTES_PER_US)
+    floor_us = least_us(operations, size)
     copies = 1 if floor_us > LONG_CALL_US else max(math.ceil(2.5 * timer.cache_bytes / size), 2)
     count = max(math.ceil(REPLAY_US / (floor_us + 2)), copies)
     operands = [shape.operands(dtype) for _ in range(copies)]
