@@ -78,7 +78,7 @@ struct Fill {
 struct Expectation {
   double value;
   double tolerance;
-  bool may_be_nan;  // An infinite or NaN factor met the zeros that pad a window.
+  bool may_be_nan;  // An infinite or NaN factor met a zero: of padding, or of underflow.
   bool is_unknown;  // It was not in the reference's sample, so it need only be written and no NaN.
 };
 
@@ -128,6 +128,7 @@ struct Settle {
 
   WW_ANYWHERE void operator()(int64_t index) const {
     to[index] = rounded(type, rounding_of(type), from[index].value, from[index].tolerance);
+    to[index].may_be_nan = std::isinf(from[index].value) && from[index].tolerance < 0;
     if (is_sample && std::bit_cast<uint64_t>(from[index].tolerance) == poison_bits(8))
       to[index] = {.is_unknown = true};
   }

@@ -89,7 +89,8 @@ class Attention(Operation):
     q = reads(type, q_shape)
     k = reads(type, kv_shape)
     v = reads(type, kv_shape)
-    sinks = reads("f32", [heads], optional=True)
+    # No sink is +Inf or NaN, and `verify` plants those in an input that names no filling.
+    sinks = reads("f32", [heads], optional=True, fill="positive")
     mask_batch = extent(batch, least=0, trials=[1])
     mask_heads = extent(heads, trials=[1])
     mask_rows = extent(q_len, least=0, trials=[1])

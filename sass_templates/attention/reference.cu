@@ -57,6 +57,7 @@ struct RowSum {
   }
 
   __device__ __noinline__ void add(Bounded weight, const Input<4>& rows, Place place) {
+    if (!(fabs(weight.value) > weight.tolerance)) may_vanish = true;
     if (p.type == Type::f16) return add(weight, row_of<__half>(rows, place), p.head_dim);
     add(weight, row_of<__nv_bfloat16>(rows, place), p.head_dim);
   }
@@ -73,11 +74,13 @@ struct RowSum {
   __device__ __noinline__ void store(Expected* row) const {
     for (Index i = 0; i < p.head_dim; ++i) {
       row[i] = {sums[i], 4 * sqrt(squares[i]) + rounding(p) * fabs(sums[i])};
+      if (isinf(sums[i]) && may_vanish) row[i].tolerance = -1;
     }
   }
 
   const Problem& p;
   double sums[most_head_dim], squares[most_head_dim];
+  bool may_vanish = false;  // A weight may round to zero, which turns an infinity into NaN.
 };
 
 // Queries and keys count from its start. A row that no sequence holds is in an empty one.
