@@ -30,14 +30,12 @@ def flash(sequence, q, k, v, sinks):
     """FlashAttention-2 has one diagonal, at the bottom right, so another becomes a window."""
     options, rows, columns = sequence.options, q.shape[1], k.shape[1]
     shift = columns - rows
-    left = -1 if sequence.lowest <= 1 - rows else shift - sequence.lowest
-    right = -1 if sequence.highest >= columns - 1 else sequence.highest - shift
+    left = None if sequence.lowest <= 1 - rows else shift - sequence.lowest
+    right = None if sequence.highest >= columns - 1 else sequence.highest - shift
     is_plain = sinks is None and options.get("mask") is None and not options.get("softcap")
-    # It takes a side that is as long as the keys to be unbounded.
-    fits = all(side == -1 or 0 <= side < columns for side in (left, right))
-    fits &= (left >= 0 or sequence.lowest <= 1 - rows) and (
-        right >= 0 or sequence.highest >= columns - 1
-    )
+    # It confuses a side that is as long as the keys with an unbounded one, in both directions.
+    fits = all(side is None or 0 <= side < columns for side in (left, right))
+    fits &= left is None or right is not None or rows <= columns
     if not (q.is_cuda and is_plain and fits and sequence.scale > 0):
         raise CannotRun
     inputs = (each.transpose(0, 1).contiguous()[None] for each in (q, k, v))

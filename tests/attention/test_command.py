@@ -35,6 +35,11 @@ def test_random_problems_agree_with_the_reference(run):
     assert " 0 failed" in run("verify", "--random", 30).stdout
 
 
+def test_an_inf_whose_probability_underflows_may_give_nan(run):
+    shape = "batch=1,heads=1,q_len=20,head_dim=16,scale=8,planted=inf,seed=3"
+    assert " 0 failed" in run("verify", "--pass", "forward", "--set", shape).stdout
+
+
 def test_bench_times_both_passes(run, tmp_path):
     run("bench", "--set", SMALL, "--csv", tmp_path / "times.csv")
     rows = list(csv.DictReader((tmp_path / "times.csv").open()))

@@ -36,7 +36,7 @@ def assert_close(results, expected):
     assert results.keys() == expected.keys()
     step = torch.finfo(results["o"].dtype).eps
     for name, wanted in expected.items():
-        size = max(wanted.nan_to_num(0, 0, 0).abs().flatten().tolist(), default=0)
+        size = float(wanted.nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
         bound = 2e-3 if name == "lse" else 2 * step * size + 1e-5
         torch.testing.assert_close(
             results[name].double(), wanted, rtol=step, atol=bound, msg=f"{name}: {{}}".format
