@@ -14,7 +14,7 @@ struct Tile {
 
   // The address of a packet. Its row and column are each a lane's own part, and a constant.
   __device__ uint32_t at(int row, int column, int more_rows = 0, int more_columns = 0) const {
-    const int packet = (column / 8 + more_columns % 64 / 8) ^ row % 8;
+    const int packet = (column / 8 + more_columns % 64 / 8) ^ (row + more_rows % 8) % 8;
     return address + (row * row_bytes + packet * 16) + more_rows * row_bytes +
            more_columns / 64 * 128;
   }
@@ -47,14 +47,14 @@ __device__ void store_anywhere(T* to, const Packet<T>& packet, bool is_aligned) 
 
 // Starts to fill a tile with the first `rows` rows and `columns` columns of a matrix, and with
 // zeros beyond. `start_of(row)` points to a row; it is called for absent rows too, which are not
-// read. `columns` is a multiple of 8. All the block's threads call it together.
+// read. `columns` is a multiple of 8. The Threads are a warp or the whole block.
 template <int Threads, class T, int Rows, int Columns, class StartOf>
 __device__ void copy_async(Tile<T, Rows, Columns> tile, int rows, int columns, bool is_aligned,
                            StartOf start_of) {
   constexpr int rows_at_once = Threads / 8;
-  const int row = threadIdx.x / 8, column = threadIdx.x % 8 * 8;
+  const int row = threadIdx.x % Threads / 8, column = threadIdx.x % 8 * 8;
   if (Rows < rows_at_once && row >= Rows) return;
-  if (is_aligned) {
+  if (is_aligned) [[likely]] {
 #pragma unroll
     for (int down = 0; down < Rows; down += rows_at_once) {
       const T* from = start_of(row + down) + column;
@@ -62,7 +62,7 @@ __device__ void copy_async(Tile<T, Rows, Columns> tile, int rows, int columns, b
 #pragma unroll
       for (int right = 0; right < Columns; right += 64) {
         const int bytes = row + down < rows && column + right < columns ? 16 : 0;
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
                          tile.at(row, column, down, right)),
                      "l"(from + right), "r"(bytes));
       }
@@ -85,11 +85,11 @@ __device__ void copy_async(Tile<T, Rows, Columns> tile, int rows, int columns, b
 // Closes a group of copies, which may be empty.
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// Waits until the whole block's copies have landed, but for the newest `Pending` groups.
-template <int Pending>
+// Waits until all those threads' copies have landed, but for the newest `Pending` groups.
+template <int Pending, int Threads>
 __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-  __syncthreads();
+  Threads == 32 ? __syncwarp() : __syncthreads();
 }
 
 namespace detail {

@@ -10,9 +10,6 @@ from ..shared import problem
 
 # What sm_86, sm_89 and sm_120 give a block.
 PORTABLE_SHARED_BYTES = 99 * 1024
-# Measured on an H100, for one SM.
-BYTES_PER_NS = 23
-PRODUCTS_PER_NS = 1000  # Multiply-adds.
 
 
 def scoring() -> dict[str, Argument | problem.Struct]:

@@ -3,8 +3,8 @@
 //
 // A warp multiplies 16 rows by WARP_KEYS keys at a time. For long queries the warps lie side by
 // side over the rows (ROW_WARPS), and for decoding over the keys (KEY_WARPS). Tiles of keys and of
-// values take turns in one ring of SLOTS slots. On Hopper, the parts may be the blocks of a
-// cluster.
+// values take turns in one ring of SLOTS slots. The warps' sums meet in shared memory, and the
+// parts' in merge.cu or, on Hopper, in a cluster.
 #include "attention/general/rows.cuh"
 #include "common/barrier.cuh"
 #if HOPPER
@@ -18,7 +18,8 @@ constexpr int tile_rows = 16 * ROW_WARPS, tile_keys = WARP_KEYS * KEY_WARPS;
 constexpr int slices = DEPTH / 8;
 
 using QueryTile = kit::Tile<Element, tile_rows, DEPTH>;
-using KeyTile = kit::Tile<Element, tile_keys, DEPTH>;
+using KeyTile = kit::Tile<Element, WARP_KEYS, DEPTH>;
+static_assert(ROW_WARPS == 1 || KEY_WARPS == 1);
 
 #if HOPPER
 // The blocks of a cluster merge the rows in turn. Each sends its part of a row to that row's block.
@@ -26,6 +27,7 @@ struct Inbox {
   // All threads call this, and kit::cluster_wait() before they send.
   __device__ void open(const Rows& rows, int parts) {
     if (threadIdx.x == 0) {
+      // Every part sends each of this block's rows.
       const int messages = (rows.count - blockIdx.y + parts - 1) & -parts;
       full.initialize(1);
       full.arrive_expecting(messages * sizeof letters[0]);
@@ -50,7 +52,7 @@ struct Inbox {
     }
   }
 
-  Part letters[tile_rows][slices];
+  Part letters[tile_rows][slices];  // By turn, and then by sender.
   kit::Barrier full;
 };
 #endif
@@ -62,7 +64,7 @@ struct Shared {
   };
 
   union {
-    char tiles[QueryTile::bytes + SLOTS * KeyTile::bytes];
+    char tiles[QueryTile::bytes + SLOTS * KEY_WARPS * KeyTile::bytes];
     Results results;
   };
 #if HOPPER
@@ -71,49 +73,46 @@ struct Shared {
 };
 static_assert(sizeof(Shared) == SHARED_BYTES);
 
-// Brings a block's keys through the ring. Even steps are tiles of k, and odd ones of v.
+// Brings keys through the ring. Even steps are tiles of k, and odd ones of v. Warps that lie over
+// the keys each copy their own, so they never wait for one another.
 struct KeyRing {
+  static constexpr int copiers = 32 * ROW_WARPS;
+
+  __device__ int first_key(unsigned tile) const {
+    return keys.begin + tile * tile_keys + key_warp * WARP_KEYS;
+  }
+  __device__ KeyTile slot_of(unsigned step) const {
+    return slots.part<WARP_KEYS>(step % SLOTS * KEY_WARPS + key_warp);
+  }
+
   __device__ void fetch(unsigned step) const {
-    const int first = keys.begin + step / 2 * tile_keys, left = keys.end - first;
+    const int first = first_key(step / 2), left = keys.end - first;
     const View<const Element> view = step % 2 == 0 ? a.k : a.v;
-    const KeyTile tile = slots.part<tile_keys>(step % SLOTS);
-    if (left > 0 && a.is_aligned && !a.page_table.entries) {
+    // Past the last tile a group is empty, so that the waits still count right.
+    if (step / 2 * tile_keys >= keys.size()) return kit::commit_copies();
+    if (a.is_aligned && !a.page_table.entries) [[likely]] {
       const Element* const start = step % 2 == 0 ? dense_k : dense_v;
-      kit::copy_async<threads>(tile, left, a.head_dim, true,
+      kit::copy_async<copiers>(slot_of(step), left, a.head_dim, true,
                                [&](int row) { return start + (first + row) * view.row_stride; });
-    } else if (left > 0) {
-      kit::copy_async<threads>(tile, left, a.head_dim, a.is_aligned, [&](int row) {
+    } else {
+      kit::copy_async<copiers>(slot_of(step), left, a.head_dim, a.is_aligned, [&](int row) {
         return rows.key_in(view, min(first + row, keys.end - 1));
       });
     }
     kit::commit_copies();
   }
 
-#if PREFETCH
-  // Asks L2 for what will first fill the ring, in far fewer instructions than the copies take.
-  __device__ void prefetch() const {
-    constexpr int lines = DEPTH / 64;
-    const int column = threadIdx.x % lines * 64;
-#pragma unroll
-    for (int row = 0; row < PREFETCH * tile_keys; row += threads / lines) {
-      const int key = keys.begin + row + threadIdx.x / lines;
-      if (key >= keys.end || column >= a.head_dim) continue;
-      kit::prefetch(dense_k + key * a.k.row_stride + column);
-      kit::prefetch(dense_v + key * a.v.row_stride + column);
-    }
-  }
-#endif
-
   // Waits for the step's tile, and refills the slot of the step before.
   __device__ KeyTile take(unsigned step) const {
-    kit::wait_for_copies<SLOTS - 2>();
+    kit::wait_for_copies<SLOTS - 2, copiers>();
     fetch(step + SLOTS - 1);
-    return slots.part<tile_keys>(step % SLOTS);
+    return slot_of(step);
   }
 
   const Arguments& a;
   const Rows& rows;
   Range keys;
+  int key_warp;
   KeyTile slots;
   const Element *dense_k = rows.first_in(a.k), *dense_v = rows.first_in(a.v);
 };
@@ -132,12 +131,11 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   const Band& band = rows.sequence.band;
   const Range keys = own_part(band.keys_of_any(rows.queries), a.parts_log2);
   const int parts = 1 << a.parts_log2;
+  const unsigned warp = kit::warp_index();
+  const int row_warp = warp % ROW_WARPS, key_warp = warp % KEY_WARPS;
 
   const QueryTile queries{kit::shared_address(shared.tiles)};
-  const KeyRing ring{a, rows, keys, {queries.address + QueryTile::bytes}};
-#if PREFETCH
-  if (!a.page_table.entries) ring.prefetch();
-#endif
+  const KeyRing ring{a, rows, keys, key_warp, {queries.address + QueryTile::bytes}};
   wait_for_inputs();
   kit::copy_async<threads>(queries, rows.count, a.head_dim, a.is_aligned,
                            [&](int row) { return rows.in(a.q, rows[row]); });
@@ -148,8 +146,6 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   if (is_cluster) shared.inbox.open(rows, parts);
 #endif
 
-  const unsigned warp = kit::warp_index();
-  const int row_warp = warp % ROW_WARPS, key_warp = warp / ROW_WARPS % KEY_WARPS;
   const Rows::Row own[2] = {rows[16 * row_warp + kit::row_of(0)],
                             rows[16 * row_warp + kit::row_of(1)]};
   const Range unhidden = band.keys_of_all(rows.queries);
@@ -158,14 +154,14 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   const bool is_plain = scale > 0x1p-100F && !a.scoring.has_softcap && !a.scoring.mask.data;
   const float unit = is_plain ? scale : 1;
 
+  kit::wait_for_copies<SLOTS - 2, threads>();  // The queries came with the first keys.
   Softmax softmax;
   kit::Fragment<DEPTH> sums{};
 #pragma unroll 1
   for (unsigned tile = 0; tile * tile_keys < keys.size(); ++tile) {
-    const int first = keys.begin + tile * tile_keys + key_warp * WARP_KEYS;
-    auto scores = kit::multiply_transposed(queries.part<16>(row_warp),
-                                           ring.take(2 * tile).part<WARP_KEYS>(key_warp));
-    if (!is_plain) {
+    const int first = ring.first_key(tile);
+    auto scores = kit::multiply_transposed(queries.part<16>(row_warp), ring.take(2 * tile));
+    if (!is_plain) [[unlikely]] {
       a.scoring.score(scores);
       const int key = min(first, keys.end - 1);
       const Pair starts[2] = {{own[0].head, own[0].query, key}, {own[1].head, own[1].query, key}};
@@ -175,12 +171,12 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
     if (first < unhidden.begin || first + WARP_KEYS > unhidden.end) {
       hide_outside(scores, first, band.keys_of(own[0].query), band.keys_of(own[1].query));
     }
-    const auto values = ring.take(2 * tile + 1).part<WARP_KEYS>(key_warp);
+    const auto values = ring.take(2 * tile + 1);
     sums *= softmax.update(scores, unit);
     kit::multiply_add(sums, kit::as_operand<Element>(scores), values);
   }
 
-  kit::wait_for_copies<0>();
+  kit::wait_for_copies<0, threads>();
   Shared::Results& results = shared.results;
   results.sums.put(warp, sums);
   const Softmax::Totals totals = softmax.finish(unit);
@@ -196,8 +192,8 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
 
 #pragma unroll 1
   for (int row = threadIdx.x / slices; row < rows.count; row += threads / slices) {
-    const auto part_at = [&](int warp) {
-      const int at = row + warp * tile_rows;
+    const auto part_at = [&](int other) {
+      const int at = row + other * tile_rows;
       return Part{results.sums.take(at), results.greatest[at], results.weight[at]};
     };
     const Part part = KEY_WARPS == 1 ? part_at(0) : Part::sum<KEY_WARPS>(KEY_WARPS, part_at);

@@ -32,6 +32,10 @@ _PART_BYTES = 40  # For 8 columns.
 _MERGE_WARPS = 8
 _LARGEST_CLUSTER = 16
 _HOPPER_SHARED_BYTES = 227 * 1024
+# For one SM of an H200.
+_SM_BYTES_PER_NS = 64  # Through its shared memory.
+_MEMORY_BYTES_PER_NS = 34
+_PRODUCTS_PER_NS = 1000  # Multiply-adds.
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,6 @@ class Forward:
     warp_keys: int
     slots: int
     is_hopper: bool = False
-    prefetch: int = 0
 
     def __post_init__(self) -> None:
         most = _HOPPER_SHARED_BYTES if self.is_hopper else base.PORTABLE_SHARED_BYTES
@@ -70,7 +73,7 @@ class Forward:
         inbox = self.rows * depth // 8 * _PART_BYTES + 16 if self.is_hopper else 0
         return max(tiles, results) + inbox
 
-    def variant(self, name: str, parts: Knob) -> Variant:
+    def variant(self, name: str, parts: Knob, *limits: problem.Requirement) -> Variant:
         family, target = self.family, "sm_90a" if self.is_hopper else "sm_80"
         in_cluster = Knob("in_cluster", [1, 0]) if self.is_hopper else 0
         merges = define("merges", (parts > 1) & (in_cluster == 0))
@@ -105,7 +108,7 @@ class Forward:
         kernel = family.kernel(
             name, "general/forward.cu", target, DEPTH=family.depth, ROW_WARPS=self.row_warps,
             KEY_WARPS=self.key_warps, WARP_KEYS=self.warp_keys, SLOTS=self.slots,
-            PREFETCH=self.prefetch, HOPPER=int(self.is_hopper), SHARED_BYTES=self.shared_bytes,
+            HOPPER=int(self.is_hopper), SHARED_BYTES=self.shared_bytes,
             BLOCKS=self._blocks_per_sm,
         )  # fmt: skip
         merge = family.kernel(
@@ -133,6 +136,7 @@ class Forward:
         ]
         requires = [
             *family.requirements("forward"),
+            *limits,
             (tiles < 2**31, "there must be under 2^31 tiles"),
             (parts <= ceil_div(op.kv_len, self.keys), "each part must have keys"),
             ((parts == 1) | (tiles * parts <= 16 * device.sm_count), "it has blocks enough"),
@@ -158,17 +162,23 @@ class Forward:
         sequence_keys = op.kv_len // select(op.kv_offsets.is_used, op.batch, 1)
         keys = minimum(sequence_keys, op.keys_before + op.keys_after + tile_queries)
         steps = define("steps", ceil_div(keys, parts * self.keys))
-        # One warp's pace, and the tensor cores' when an SM has several blocks.
-        latency = 250 + self.warp_keys * depth // 8
-        products = 2 * self.rows * self.keys * depth // base.PRODUCTS_PER_NS
-        waves = ceil_div(blocks, device.sm_count * self._blocks_per_sm)
-        busiest = ceil_div(blocks, device.sm_count)
-        main_loop = maximum(waves * (steps * latency + 1500), busiest * steps * products)
+        # A step takes as long as one warp needs, or as the SM needs for all of its blocks.
+        latency = 390 + self.warp_keys * depth // 6
+        products = 2 * self.rows * self.keys * depth // _PRODUCTS_PER_NS
+        throughput = max(products, 4 * self.keys * depth // _SM_BYTES_PER_NS)
+        # Large clusters leave some SMs of each group idle.
+        sms = define(
+            "sms", select(~merges & (parts > 2), device.sm_count * 7 // 8 + 1, device.sm_count)
+        )
+        waves = ceil_div(blocks, sms * self._blocks_per_sm)
+        paced = maximum(waves * latency, ceil_div(blocks, sms) * throughput)
+        main_loop = define("main_loop_ns", steps * paced + (waves - 1) * (1500 + 30 * self.rows))
         cache_bytes = op.batch * op.kv_heads * keys * op.head_dim * 4
-        memory = define("memory_ns", cache_bytes // (base.BYTES_PER_NS * device.sm_count))
+        memory = define("memory_ns", cache_bytes // (_MEMORY_BYTES_PER_NS * device.sm_count))
+        in_cluster = select(parts > 1, 400 + 60 * parts + 2 * blocks, 0)
         return {
-            "launch": 2000 if self.is_hopper else 3000,
+            "launch": 3400 if self.is_hopper else 4400,
             "memory": memory,
-            "main_loop": maximum(main_loop - memory, main_loop // 16),
-            "merge": select(merges, 2000 + 4 * blocks, select(parts > 1, 500 + 2 * blocks, 0)),
+            "main_loop": maximum(main_loop - memory * 7 // 8, main_loop // 8),
+            "merge": select(merges, 1500 + 4 * blocks, in_cluster),
         }

@@ -133,11 +133,14 @@ class Rows {
     if (hides && !slice.is_finite(total.sums) && !isnan(total.weight)) [[unlikely]] {
       total = add_visible(slice, row, keys);
     }
-    if (a.sinks) total.add({Part{{}, a.sinks[row.head], 1}});
+    const bool is_empty = total.weight == 0;
+    const float sink = a.sinks ? a.sinks[row.head] : -infinity;
+    if (a.sinks) total.add({Part{{}, sink, 1}});
     const float inverse = __fdividef(1, total.weight);
-    for (float& sum : total.sums.elements) sum = total.weight == 0 ? 0 : sum * inverse;
+    for (float& sum : total.sums.elements) sum = is_empty ? 0 : sum * inverse;
     slice.store(in(a.o, row), total.sums);
-    if (a.lse.data && slice.index() == 0) *in(a.lse, row) = total.greatest + __logf(total.weight);
+    if (!a.lse.data || slice.index() > 0) return;
+    *in(a.lse, row) = is_empty ? sink : total.greatest + __logf(total.weight);
   }
 
   int index;  // Of the sequence.

@@ -165,8 +165,8 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   if (!FOR_KEYS) write_statistics(a, block);
 
   // The next tile of the other side to be fetched.
-  int next_head = met.size() > 0 ? block.other_heads.begin : block.other_heads.end,
-      next_first = met.begin;
+  int next_head = met.size() > 0 ? block.other_heads.begin : block.other_heads.end;
+  int next_first = met.begin;
   const auto fetch_next = [&](int stage) {
     if (next_head < block.other_heads.end) {
       fetch(stages.part<STEP>(2 * stage), a.other, met.end - next_first,
@@ -183,8 +183,11 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   for (int stage = 0; next_head < block.other_heads.end; stage ^= 1) {
     const int head = next_head, first = next_first;
     next_first += STEP;
-    if (next_first >= met.end) ++next_head, next_first = met.begin;
-    kit::wait_for_copies<0>();
+    if (next_first >= met.end) {
+      ++next_head;
+      next_first = met.begin;
+    }
+    kit::wait_for_copies<0, threads>();
     fetch_next(stage ^ 1);
 
     using Scores = kit::Fragment<STEP>;
@@ -192,9 +195,10 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
       return block.pair(min(row_of(half), block.rows.end - 1), head, min(column, met.end - 1));
     };
     Statistics queries[Scores::size];
-    for (int i = 0; i < Scores::size; ++i)
-      queries[i] = block.statistics(
-          pair_of(Scores::half(i), first + Scores::first_column() + Scores::offset(i)));
+    for (int i = 0; i < Scores::size; ++i) {
+      const int column = first + Scores::first_column() + Scores::offset(i);
+      queries[i] = block.statistics(pair_of(Scores::half(i), column));
+    }
 
     const OtherTile other[2] = {stages.part<STEP>(2 * stage), stages.part<STEP>(2 * stage + 1)};
     Scores scores = kit::multiply_transposed(own.part<16>(warp), other[0]);
@@ -214,12 +218,13 @@ __global__ void __launch_bounds__(threads, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
     if (first < unhidden.begin || first + STEP > unhidden.end) {
       hide_outside(scores, first, block.met_by(row_of(0)), block.met_by(row_of(1)));
     }
-    for (int i = 0; i < Scores::size; ++i)
+    for (int i = 0; i < Scores::size; ++i) {
       scores[i] = queries[i].probability(scores[i]) * factors[i];
+    }
     kit::multiply_add(sums, kit::as_operand<Element>(scores), block.is_dv ? other[1] : other[0]);
   }
 
-  kit::wait_for_copies<0>();
+  kit::wait_for_copies<0, threads>();
   shared.sums.put(warp, sums);
   __syncthreads();
   const Slice<slices> slice{a.head_dim, a.is_aligned};

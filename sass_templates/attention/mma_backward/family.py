@@ -6,14 +6,18 @@ from generator.expand import (
     Expr,
     Kernel,
     Step,
+    Value,
     Variant,
     Workspace,
+    ceil_div,
     define,
     device,
     i32,
     i64,
     maximum,
+    minimum,
     ptr,
+    select,
 )
 
 from ...common.divisor import divisor
@@ -23,6 +27,7 @@ from ..shared import problem
 
 _ROWS = 64
 _THREADS = 128
+_BLOCK_NS = 5000  # An estimate, for its first loads and its last stores.
 _SINK_THREADS = 1024
 _STATISTICS = {
     "data": ptr(Workspace("statistics", op.q_batch * op.heads * op.q_len * 8)),
@@ -38,13 +43,15 @@ class MmaBackward(base.General):
     def _step_rows(self) -> int:
         return 16 if self.depth == 256 else 32
 
+    @property
+    def _blocks_per_sm(self) -> int:
+        return 3 if self.depth == 64 else 2
+
     def variant(self) -> Variant:
         name = f"attention_mma_backward_{self.type}_{_ROWS}x{self._step_rows}x{self.depth}"
         query_tiles = define("query_tiles", problem.query_tiles(_ROWS))
         key_tiles = define("key_tiles", problem.key_tiles(_ROWS))
         most_blocks = maximum(query_tiles * op.heads, key_tiles * op.kv_heads)
-        # It does eight products where the operation's work counts five.
-        products = op.work // op.head_dim * self.depth * 4 // 5
         return Variant(
             name=name,
             tile={"q_len": _ROWS, "kv_len": _ROWS},
@@ -53,8 +60,9 @@ class MmaBackward(base.General):
                 (most_blocks < 2**31, "there must be under 2^31 tiles"),
             ],
             cost={
-                "launch": 9000 + 4 * self.depth,
-                "main_loop": products // (base.PRODUCTS_PER_NS * device.sm_count),
+                "launch": 6000,
+                "dq": self._time(query_tiles * op.heads, 1, op.kv_len),
+                "dk_dv": self._time(2 * key_tiles * op.kv_heads, problem.group, op.q_len),
             },
             steps=[
                 self._step(f"{name}_dq", query_tiles, for_keys=False),
@@ -62,6 +70,13 @@ class MmaBackward(base.General):
                 _sinks_step(),
             ],
         )
+
+    def _time(self, blocks: Expr, heads: Value, rows: Expr) -> Expr:
+        """Of a kernel whose blocks each walk over so many rows of so many heads."""
+        met = minimum(rows // select(op.is_packed, op.batch, 1), op.highest - op.lowest + _ROWS)
+        step_ns = 950 + self._step_rows * self.depth // 6  # On an H200.
+        waves = ceil_div(blocks, device.sm_count * self._blocks_per_sm)
+        return waves * (_BLOCK_NS + heads * ceil_div(met, self._step_rows) * step_ns)
 
     def _step(self, name: str, tiles_of_head: Expr, for_keys: bool) -> Step:
         queries = {"first": problem.view(op.q), "second": problem.view(op.o_gradient)}
@@ -72,7 +87,7 @@ class MmaBackward(base.General):
         shared_bytes = max(tile_bytes, self.staging_bytes(_THREADS // 32))
         kernel = self.kernel(
             name, "mma_backward/backward.cu", DEPTH=self.depth, STEP=self._step_rows,
-            FOR_KEYS=int(for_keys), SHARED_BYTES=shared_bytes, BLOCKS=3 if self.depth == 64 else 2,
+            FOR_KEYS=int(for_keys), SHARED_BYTES=shared_bytes, BLOCKS=self._blocks_per_sm,
         )  # fmt: skip
         return Step(
             kernel=kernel,
