@@ -7,6 +7,7 @@ from .arguments import flattened
 from .epilogue import Epilogue
 from .expression import Definition, Knob, Named, Value, Workspace, expression, to_json
 from .family import Step, Variant
+from .members import Tensor
 from .operation import Declaration, Json, names_in
 
 
@@ -80,13 +81,16 @@ def _with_output_tests(variant: Variant) -> list[tuple[Value, str]]:
     return [*tests, (gemm.epilogue == 0, "it has no named epilogue")]
 
 
-def _tests_of_what_is_ignored(declaration: Declaration, entry: Json) -> list[Json]:
+def _tests_of_what_is_not_passed(
+    declaration: Declaration, entry: Json, ignored: Sequence[Tensor]
+) -> list[Json]:
     """A variant is never given a stride, or an optional tensor, that its kernels do not get."""
     passed = set(_names([entry["define"], entry["steps"]]))
     mentioned = {*passed, *_names(entry["requires"])}
+    allowed = passed | {each.text for tensor in ignored for each in (tensor, *tensor.strides)}
     tests = []
     for field in declaration.fields:
-        if field.role == "stride" and field.name not in passed:
+        if field.role == "stride" and field.name not in allowed:
             tests.append((field == field.formulas[0], f"it takes only a dense {field}"))
         elif field.role == "type" and len(field.values) > 1 and field.name not in mentioned:
             typed = {tensor.name for tensor in declaration.tensors if tensor.type is field}
@@ -95,7 +99,7 @@ def _tests_of_what_is_ignored(declaration: Declaration, entry: Json) -> list[Jso
                     f"the variant must say which '{field}' it takes, in its 'requires'"
                 )
     for tensor in declaration.tensors:
-        if tensor.flag is not None and tensor.name not in passed:
+        if tensor.flag is not None and tensor.name not in allowed:
             tests.append((~tensor.flag, f"it does not take '{tensor}'"))
     return [{"test": to_json(test), "reason": why} for test, why in tests]
 
@@ -149,5 +153,6 @@ def describe_variant(variant: Variant, declaration: Declaration | None = None) -
         "steps": steps,
     }
     if declaration:
-        entry["requires"] = [*requires, *_tests_of_what_is_ignored(declaration, entry)]
+        implied = _tests_of_what_is_not_passed(declaration, entry, variant.ignores)
+        entry["requires"] = [*requires, *implied]
     return entry

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from .arguments import Arguments
 from .epilogue import Epilogue
 from .expression import Value
+from .members import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,8 @@ class Variant:
     # For a product: the one named epilogue and the one rounding that it runs.
     epilogue: Epilogue | None = None
     rounding: str = "nearest"
+    # Inputs that cannot change its results. Its kernels need not be passed them, or their strides.
+    ignores: Sequence[Tensor] = ()
 
 
 class Family(ABC):

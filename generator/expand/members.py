@@ -119,6 +119,9 @@ class Tensor(Member):
             for axis in reversed(range(len(self.extents) - 1)):
                 stride = strides[0] * self.extents[axis + 1]
                 if self._layout == "free":
+                    # An input that is absent, such as a mask, may be too large to have strides.
+                    if self.flag is not None and self.access == "read" and len(strides) == 1:
+                        stride *= self.flag
                     fields.append(
                         stride := Field("stride", f"{self}_stride_{axis}", default=stride)
                     )

@@ -1,8 +1,6 @@
 // The C API: the typed front of attention, which sass_templates/attention/operation.py declares.
 #include <warpwright/attention.h>
 
-#include <cmath>
-
 #include "lib/api/calls.hpp"
 
 namespace warpwright::runtime {
@@ -82,9 +80,10 @@ ww_status attend(ww_handle* handle, const ww_attention_args* given, bool is_back
                  ww_stream stream) {
   return guarded([&] {
     const ww_attention_args args = read_struct(given, "args");
-    if (!std::isfinite(args.softcap) || args.softcap < 0) {
+    const bool can_divide = args.softcap >= 1e-30F && args.softcap <= 1e30F;  // In f32.
+    if (args.softcap != 0 && !can_divide) {
       fail(WW_ERROR_INVALID_ARGUMENT, "softcap is ", std::to_string(args.softcap),
-           ", but it must be positive and finite, or 0 for none");
+           ", but it must be from 1e-30 to 1e30, or 0 for none");
     }
     // In the declaration's order. A pass ignores the tensors of the other.
     // clang-format off

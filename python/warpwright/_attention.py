@@ -1,6 +1,5 @@
 """Scaled dot-product attention. docs/attention.md defines the options."""
 
-import math
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -107,12 +106,22 @@ def _problem(
             raise TypeError(f"window is {window!r}, but it must be a pair (left, right)")
         problem["window_left"], problem["window_right"] = window
     if (softcap := options.get("softcap")) is not None:
-        if not 0 < softcap < math.inf:
-            raise ValueError(f"softcap is {softcap}, but it must be positive and finite, or None")
+        if not 1e-30 <= softcap <= 1e30:  # Kernels divide by it in float32.
+            raise ValueError(f"softcap is {softcap}, but it must be from 1e-30 to 1e30, or None")
         problem["has_softcap"] = True
     if (mask := options.get("mask")) is not None:
-        problem["mask"] = mask[(None,) * (4 - mask.ndim)] if mask.ndim < 4 else mask
+        problem["mask"] = _with_four_axes(mask)
     return problem
+
+
+def _with_four_axes(mask: AnyArray) -> AnyArray:
+    """A last axis that was expanded shrinks to one key again, since its stride must be 1."""
+    if not hasattr(mask, "ndim"):
+        raise TypeError(f"mask is a {type(mask).__name__}, but it must be an array")
+    if mask.ndim < 4:
+        mask = mask[(None,) * (4 - mask.ndim)]
+    strides = mask.stride() if hasattr(mask, "stride") else getattr(mask, "strides", None)
+    return mask[..., :1] if strides and strides[-1] == 0 else mask
 
 
 def _sizes(q: AnyArray, k: AnyArray, options: Options) -> dict[str, int]:

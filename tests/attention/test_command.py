@@ -59,6 +59,11 @@ def test_every_shape_of_the_suites_has_a_kernel(run, suite):
     run("explain", "--shapes", ROOT / f"benchmarks/shapes/{suite}.csv", "--dtype", "bf16")
 
 
+def test_a_mask_that_is_absent_does_not_limit_the_lengths(run):
+    shape = f"batch=1,heads=64,q_len={2**30 - 1},head_dim=8,causal=1,window_left=99"
+    assert run("explain", "--set", shape).stdout.count("runs:    attention_") == 2
+
+
 def test_a_causal_mask_of_unequal_lengths_is_bad_input(run):
     result = run("explain", "--set", f"{SMALL},kv_len=30", status=2)
     assert "q_len is 20 and kv_len is 30" in result.stderr

@@ -82,6 +82,28 @@ def test_empty_problems_give_zeros(batch, q_len, kv_len, has_sinks):
     assert not any(each.any() for name, each in results.items() if name != "lse")
 
 
+@pytest.mark.parametrize("way", ["strides", "mask", "lengths", "packed", "paged"])
+def test_an_empty_problem_takes_every_option(way):
+    tensors = [each.transpose(1, 2) for each in operands(2, 2, 16, heads=5, kv_heads=0)]
+    assert [each.shape[2] for each in tensors] == [5, 0, 0, 5]
+    options = {
+        "strides": {},
+        "mask": {"mask": torch.ones(5, 1, dtype=torch.bool)},
+        "lengths": {"kv_lengths": integers(0)},
+        "packed": {"q_offsets": integers(0, 2, 5), "kv_offsets": integers(0, 0, 0)},
+        "paged": {"page_table": integers([])},
+    }[way]
+    if way == "paged":
+        tensors = operands(5, 4, 16)[:3]
+    results = oracle.ours(*tensors, **options)
+    assert results["o"].shape == (1, 2, 5, 16) and (results.pop("lse") == -math.inf).all()
+    assert not any(each.any() for each in results.values())
+
+
+def test_a_mask_may_be_expanded_along_the_keys():
+    check(*operands(9, 20, 16), mask=(torch.arange(9) % 3 > 0)[:, None].expand(9, 20))
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("diagonal", ["top_left", "bottom_right"])
 def test_causal_masks_and_windows_follow_the_named_diagonal(shape, diagonal):
@@ -139,6 +161,12 @@ def test_a_later_key_reaches_no_earlier_query(head_dim, poison):
     assert not results["o"][:, :, 50:].isfinite().any()
     early = [{name: each[name][:, :, :50] for name in ("o", "dq")} for each in (results, expected)]
     assert_close(*early)
+
+
+def test_a_row_whose_scores_are_all_minus_infinity_gives_zeros():
+    q, k, v, _ = operands(130, 130, 64)
+    q[..., 0], k[:, :, 0, 0], v[:, :, 0] = 1, -math.inf, math.inf
+    assert not ww.attention(q, k, v, causal=True)[:, :, 0].any()
 
 
 @pytest.mark.parametrize("poison", NON_FINITE)
@@ -231,6 +259,7 @@ def test_bad_input_is_refused_with_its_numbers():
         ("mask_columns is 5.*kv_len = 6", (q, k, v), {"mask": torch.zeros(4, 5)}),
         ("window_left is -1", (q, k, v), {"window": (-1, 0)}),
         ("softcap is 0", (q, k, v), {"softcap": 0}),
+        (r"softcap is 3e\+38", (q, k, v), {"softcap": 3e38}),
         ("causal is 'left'", (q, k, v), {"causal": "left"}),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -107,4 +107,5 @@ def test_a_paged_cache(call, normal):
     assert_equal([o], [ww.attention(q, k, v, causal="bottom_right", page_table=table)])
     assert "page_size is 0" in call("ww_attention", arrays, pages=7)
     assert "softcap is -1" in call("ww_attention", arrays, softcap=-1)
+    assert "from 1e-30 to 1e30" in call("ww_attention", arrays, softcap=3e38)
     assert "no backward" in call("ww_attention_gradient", arrays, pages=7, page_size=4)

@@ -44,4 +44,6 @@ class Empty(Family):
             (problem.is_empty, "there must be no queries or no keys"),
             (size_of(op.type) == 2, "the type must have 16 bits"),
         ]
-        return Variant(name=name, requires=requires, steps=[step])
+        operands = (op.q, op.k, op.v, op.saved_o, op.saved_lse, op.o_gradient)
+        options = (op.mask, op.q_offsets, op.kv_offsets, op.kv_lengths, op.page_table)
+        return Variant(name=name, requires=requires, steps=[step], ignores=operands + options)

@@ -58,7 +58,7 @@ __device__ void redo_rows(const Problem<T>& problem, const Tile& tile, int first
       total = fmaf(total, shrink, weight);
       greatest = offset;
     }
-    for (float& sum : sums.elements) sum *= total == 0 ? 0 : __fdividef(1, total);
+    for (float& sum : sums.elements) sum = total == 0 ? 0 : sum * __fdividef(1, total);
     if (has_columns) kit::store(row + column, kit::narrow<T>(sums));
   }
 }
