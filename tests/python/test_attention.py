@@ -227,6 +227,18 @@ def test_gradients_with_shared_key_heads_repeat_bit_for_bit(options, torch_devic
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("head_dim", [32, 64, 96, 128, 192, 256])
+def test_hoppers_pipelines_repeat_on_a_busy_chip(head_dim, causal):
+    """A stage that is refilled too early shows only here: the emulator keeps loads in order."""
+    tensors = operands(1500, 1500, head_dim, batch=4, heads=8, kv_heads=4)
+    first = oracle.ours(*tensors, causal=causal)
+    for _ in range(10):
+        again = oracle.ours(*tensors, causal=causal)
+        assert all(torch.equal(first[name], again[name]) for name in first)
+
+
 @pytest.mark.parametrize("q_len", [1, 20])
 def test_wild_numbers_on_the_device_lead_nowhere(q_len):
     """The emulator, or compute-sanitizer, reports any access out of bounds."""
