@@ -23,8 +23,9 @@ constexpr const char* function_template = R"(
 )";
 
 // warpwright.h has the functions of the others.
-bool is_own(const Declaration& operation) {
-  return find_schema(basic_schemas(), operation.name) == nullptr;
+// The default library's operations have their functions in the public headers, written by hand.
+bool gets_function(const Library& library, const Declaration& operation) {
+  return library.name != "ww_default" && find_schema(basic_schemas(), operation.name) == nullptr;
 }
 
 // A field may be called anything, even `int` or `stream`, so its parameter has a suffix.
@@ -65,7 +66,7 @@ std::string enumerate_values(const Library& library, const Declaration& operatio
 std::string declare_operations(const Library& library) {
   std::string text;
   for (const Declaration& operation : library.operations) {
-    if (!is_own(operation)) continue;
+    if (!gets_function(library, operation)) continue;
     text += enumerate_values(library, operation) +
             "\n/* As ww_call(). `options` may be null, or give any of these fields:\n";
     for (const Field& field : operation.fields) {
@@ -81,7 +82,7 @@ std::string declare_operations(const Library& library) {
 std::string define_operations(const Library& library) {
   std::string text;
   for (const Declaration& operation : library.operations) {
-    if (!is_own(operation)) continue;
+    if (!gets_function(library, operation)) continue;
     std::string fields, tensors, scalars;
     for (const Field& field : operation.fields) {
       if (field.value.empty()) fields += fmt::format("{{\"{0}\", {0}_}}, ", field.name);

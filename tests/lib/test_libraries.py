@@ -45,9 +45,10 @@ def test_only_the_system_s_libraries_are_needed(build_folder, library):
     assert needed <= {"c", "m", "dl", "pthread", "gcc_s", "stdc++", "ld"}
 
 
-def test_the_header_is_strict_c99():
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
-    output_of("cc", *flags, "-fsyntax-only", "-xc", INCLUDE / "warpwright/operation.h")
+@pytest.mark.parametrize("header", sorted(file.name for file in INCLUDE.rglob("*.h")))
+def test_each_header_is_strict_c99_by_itself(header):
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE}"]
+    output_of("cc", *flags, "-fsyntax-only", "-xc", INCLUDE / "warpwright" / header)
 
 
 @pytest.fixture(scope="module")
