@@ -94,6 +94,13 @@ def test_small_groups_with_strides_and_the_whole_epilogue(verify, computes, widt
         verify(f"small_groups_f32_{computes}_x{width}", f"{layer},{extras}")
 
 
+@pytest.mark.parametrize("planted", ["none", "inf", "nan"])
+@pytest.mark.parametrize("activation", ["none", "relu", "gelu", "silu"])
+def test_small_groups_activate_like_the_other_epilogues(verify, activation, planted):
+    settings = f"groups=4,activation={activation},planted={planted}"
+    verify("small_groups_f32_forward_x4", f"{LAYER} -c 16 -k 16 --set {settings}")
+
+
 # In channels_first, the portable kernel may win a layer of few channels, since it needs no copies.
 @pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
 @pytest.mark.parametrize("dtype", ["f32", "tf32", "bf16"])

@@ -5,6 +5,7 @@
 // block's channels, as [tap][summed channel][thread across][4].
 //
 // A tap that meets no pixel is left out, rather than multiplied by 0: it may be infinite.
+#include "common/activation.cuh"
 #include "common/divisor.cuh"
 #include "common/packet.cuh"
 
@@ -70,14 +71,6 @@ struct Window {
   int w, h, d;
   uint32_t image;
 };
-
-// GELU's tanh form and SiLU are both x * sigmoid(y). The floor gives -Inf the limit 0.
-__device__ float activate(float x, unsigned activation) {
-  if (activation == 0) return x;
-  if (activation == RELU) return x < 0 ? 0 : x;
-  const float y = activation == GELU ? 1.5957691216F * (x + 0.044715F * x * x * x) : x;
-  return (x < -1000 ? -1000 : x) / (1 + expf(-y));
-}
 
 }  // namespace
 
@@ -159,7 +152,7 @@ __global__ __launch_bounds__(threads, 2) void KERNEL(KERNEL_PARAMETERS) {
       float value = alpha * sums[p][i];
       if (beta != 0) value = fmaf(beta, addend[at + i * result_strides.channel], value);
       if (bias != nullptr) value += bias[channel + i];
-      sums[p][i] = activate(value, activation);
+      sums[p][i] = kit::activate(value, activation);
       if (width == 1) result[at + i * result_strides.channel] = sums[p][i];
     }
     if (width == 4) kit::store(result + at, sums[p]);

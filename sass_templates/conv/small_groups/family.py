@@ -25,8 +25,8 @@ from generator.expand import (
 )
 from generator.expand.window import Strides
 
+from ...common.activation import ACTIVATION_CODES
 from ...common.divisor import divisor
-from ...common.portable import CODES
 from ..shared.axes import CHANNELS_LAST, WINDOWS, Window
 from ..shared.epilogue import epilogue_arguments
 
@@ -80,7 +80,7 @@ class ConvSmallGroups(Family):
         name = f"conv_small_groups_f32_{self.computes}_x{self.width}"
         context = {
             "THREADS": THREADS, "PIXELS": PIXELS, "WIDTH": self.width,
-            "TRANSPOSED": int(not is_forward), "RELU": CODES["relu"], "GELU": CODES["gelu"],
+            "TRANSPOSED": int(not is_forward), **ACTIVATION_CODES,
         }  # fmt: skip
         step = Step(
             kernel=Kernel(name, "conv/small_groups/conv.cu", "sm_80", context),
