@@ -97,6 +97,22 @@ class Tensor(Member):
         self.extents = tuple(map(expression, extents))
         self.flag = flag() if optional else None
         self._layout = strides
+        for other in may_be:
+            self._check_can_replace(other)
+
+    def _check_can_replace(self, other: "Tensor") -> None:
+        """Extents and types that are formulas may agree in some problems, which a call checks."""
+        if len(other.extents) != len(self.extents):
+            raise ValueError(
+                f"may_be lists '{other}', whose rank is {len(other.extents)}, but this output's is "
+                f"{len(self.extents)}; an output can replace only an input of its own shape"
+            )
+        mine, theirs = _types_of(self.type), _types_of(other.type)
+        if mine and theirs and set(mine).isdisjoint(theirs):
+            raise ValueError(
+                f"may_be lists '{other}', whose type is {' or '.join(theirs)}, but this output's "
+                f"is {' or '.join(mine)}; an output can replace only an input of its own type"
+            )
 
     @property
     def elements(self) -> Expr:
@@ -258,6 +274,12 @@ def _choice(role: str, values: Sequence[str | int], default: Value | None) -> Fi
     field = Field(role, default=None if default is None else expression(default))
     field.values = values
     return field
+
+
+def _types_of(type: Expr) -> list[str]:
+    """Those that it can stand for, or none if it is a formula."""
+    values = type.values if isinstance(type, Field) else [type.text]
+    return [name for name in map(str, values) if name in ELEMENT_TYPES]
 
 
 def _check_type(name: str) -> None:

@@ -17,6 +17,7 @@ from .operation import Declaration, names_in
 _THREADS = 128
 _MOST_BLOCKS = 1 << 20
 _EXPECTED_BYTES = 16  # A value and a tolerance, both float64.
+_STRAY_READ_BYTES = 256  # StrayRead of the template, which follows the expected values.
 # One in so many warps does its work. `bench` and `tune` raise it for large problems.
 _SAMPLES = [4**power for power in range(7)]
 
@@ -26,7 +27,8 @@ def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Vari
     by_rows = _outputs_by_rows(declaration, file, folders)
     inputs = [tensor for tensor in declaration.tensors if tensor.access != "write"]
     counts = [_count(tensor) for tensor in declaration.outputs]
-    expected = Workspace("expected", reduce(Expr.__add__, counts) * _EXPECTED_BYTES)
+    total = reduce(Expr.__add__, counts)
+    expected = Workspace("expected", total * _EXPECTED_BYTES + _STRAY_READ_BYTES)
     context = {
         "file": file,
         "operation": declaration,
@@ -60,6 +62,8 @@ def _arguments(declaration: Declaration, inputs: Sequence[Tensor]) -> dict[str, 
     for tensor in inputs:
         arguments |= {f"data_{tensor}": ptr(tensor), f"type_{tensor}": i64(tensor.type)}
         arguments |= {f"stride_{n}_{tensor}": i64(each) for n, each in enumerate(tensor.strides)}
+        extents = [select(tensor.is_used, tensor.extents[0], 0), *tensor.extents[1:]]
+        arguments |= {f"bound_{n}_{tensor}": i64(each) for n, each in enumerate(extents)}
     for tensor in declaration.outputs:
         arguments[f"count_{tensor}"] = i64(_count(tensor))
         arguments |= {f"extent_{n}_{tensor}": i64(each) for n, each in enumerate(tensor.extents)}

@@ -1,8 +1,12 @@
 #include "harness/oracle/oracle.hpp"
 
+#include <fmt/format.h>
+
 #include <list>
+#include <span>
 
 #include "harness/oracle/products.hpp"
+#include "support/error.hpp"
 
 namespace warpwright::harness {
 namespace {
@@ -35,6 +39,29 @@ void multiply_on_host(const Product& product) {
       reinterpret_cast<Sums*>(d.address)[offset] = sums;
     }
   }
+}
+
+// What generated/reference.cu.j2 leaves after the expected values.
+struct StrayRead {
+  int32_t line;  // Negative if every read was inside its tensor.
+  int32_t tensor;
+  std::array<int64_t, 8> indices;
+  std::array<char, 184> file;
+};
+
+void reject_stray_read(StrayRead read, const Schema& schema, const std::vector<Tensor>& tensors) {
+  if (read.line < 0) return;
+  const Tensor& tensor = tensors.at(read.tensor);
+  const size_t rank = schema.tensors[read.tensor].extents.size();
+  std::vector<int64_t> extents(rank);
+  for (size_t axis = 0; axis < rank; ++axis) extents[axis] = tensor.axes[axis].extent;
+  read.file.back() = '\0';
+  throw Error({read.file.data(), read.line},
+              fmt::format("the reference reads {}({}), but {}", schema.tensors[read.tensor].name,
+                          fmt::join(std::span(read.indices).first(rank), ", "),
+                          tensor.elements() == 0
+                              ? "that tensor is absent or empty in this problem"
+                              : fmt::format("its extents are [{}]", fmt::join(extents, ", "))));
 }
 
 }  // namespace
@@ -168,6 +195,7 @@ std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tens
             count);
     next += count * sizeof(Settle::Expected);
   }
+  reject_stray_read(device_.download<StrayRead>(next, 1)[0], *problem.schema, tensors);
   return blocks;
 }
 

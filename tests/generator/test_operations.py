@@ -31,6 +31,15 @@ def test_a_new_operation_verifies_until_its_kernel_is_wrong(shift, run_command):
     run_command(*verify, status=1)
 
 
+def test_a_reference_that_reads_out_of_bounds_is_placed(shift, run_command):
+    shift.edit("reference.cu", "p.x(row, column)", "p.x(row, column + 1)")
+    shift.generate()
+    problem = ("--set", "type=f16,rows=1,columns=5", "--device", "emulator")
+    report = run_command("verify", "shift", "--catalog", shift.output, *problem, status=2).stderr
+    cause = "the reference reads x(0, 5), but its extents are [1, 5]"
+    assert f"shift/reference.cu:5: error: {cause}" in report
+
+
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
@@ -95,6 +104,8 @@ MISTAKES = [
     ("operation.py", "bias = ", "x = ", [".py:13:", "already has something called 'x'"]),
     ("operation.py", "bias = ", "sm_count = ", [".py:13:", "'sm_count' is reserved"]),
     ("operation.py", "may_be=[x]", "may_be=x", [".py:14:", "list of tensors"]),
+    ("operation.py", "may_be=[x]", "may_be=[bias]", [".py:14:", "'bias', whose rank is 1"]),
+    ("operation.py", "writes(type", 'writes("i32"', [".py:14:", "f16 or bf16, but", "is i32"]),
     ("operation.py", "y = writes", "# ", ["operation.py:6:", "Shift has no output"]),
     ("operation.py", LAST_LINE, "    rules = [rows > 1]", [".py:16:", "a test and a message"]),
     ("operation.py", LAST_LINE, '    rules = [(rows > 1, "{row}")]', [".py:16:", "'row'"]),
