@@ -15,6 +15,7 @@ void Scoreboard::wait(int scoreboard, size_t outstanding, Clock& clock) {
     };
     advance(read_through_, oldest.read_queue);
     advance(written_through_, oldest.write_queue);
+    if (oldest.follows_copies) advance(read_through_, Queue::copy);
     retired_[scoreboard] = oldest.serial;
     if (oldest.completes) clock.see(*oldest.completes);
   }
@@ -55,14 +56,19 @@ void Scoreboard::issue(const Dependencies& instruction, LaneMask lanes, uint32_t
                        std::optional<Moment> completes) {
   const uint8_t on_read = instruction.read_scoreboard;
   const uint8_t on_write = instruction.write_scoreboard;
+  // ptxas relies on a global load reading its registers after every earlier LDGSTS has.
+  const bool follows_copies = instruction.read_queue == Queue::memory &&
+                              instruction.write_queue == Queue::none &&
+                              on_write != Dependencies::none;
   ++serial_;
   if (on_read != Dependencies::none) {
     raised_[on_read].push_back({serial_, instruction.read_queue, Queue::none,
-                                on_write == Dependencies::none ? completes : std::nullopt});
+                                on_write == Dependencies::none ? completes : std::nullopt,
+                                follows_copies});
   }
   if (on_write != Dependencies::none) {
     raised_[on_write].push_back(
-        {serial_, instruction.read_queue, instruction.write_queue, completes});
+        {serial_, instruction.read_queue, instruction.write_queue, completes, follows_copies});
   }
   if (!instruction.variable_latency || lanes == 0) return;
 

@@ -60,6 +60,7 @@ class Scoreboard {
     Queue read_queue;
     Queue write_queue;
     std::optional<Moment> completes;
+    bool follows_copies;
   };
   using QueueSerials = std::array<uint32_t, 32>;  // By Queue.
 
