@@ -113,6 +113,8 @@ void fit_to_call(Problem& given, const ww_arguments& args) {
       given.values[*shape.flag_field] = pointer != nullptr;
     }
   }
+  // One call has no plan for which a filter could have been prepared.
+  if (&schema == &conv_schema()) given.set("constant_filter", 0);
 }
 
 GemmProblem problem_of_call(ww_gemm_desc desc, const ww_gemm_args& args) {

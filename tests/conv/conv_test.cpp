@@ -118,9 +118,10 @@ TEST_P(Conv, PointwiseAndCoveringFiltersRunAsProducts) {
     }
   }
   const Problem layer = problems_of("pass=forward,n=32,c=256,k=512,h=28,w=28")[0];
-  // A plain f32 product keeps off the tensor cores, and a convolution need not.
-  const char* const fastest = GetParam() == "f32" ? "conv_wgmma" : "gemm";
-  EXPECT_PRED_FORMAT2(IsSubstring, fastest, rig().library.choose(layer, false).candidate.family);
+  // A plain f32 product keeps off the tensor cores, so there the winner depends on the GPU.
+  const std::string family = rig().library.choose(layer, false).candidate.family;
+  EXPECT_TRUE(family.starts_with("gemm") || (GetParam() == "f32" && family == "conv_wgmma"))
+      << family;
 }
 
 TEST_P(Conv, OneCallFindsAlignmentAndAWorkspaceByItself) {
@@ -135,6 +136,20 @@ TEST_P(Conv, OneCallFindsAlignmentAndAWorkspaceByItself) {
         << ww_last_error();
     expect_right(trial, trial.judge(), {"one call"});
   }
+}
+
+TEST_P(Conv, OneCallByNameReadsTheFilterEvenIfItIsConstant) {
+  const Problem problem = problems_of(
+      "pass=forward,n=8,c=64,k=64,h=6,w=6,r=3,s=3,layout=channels_first,constant_filter=1")[0];
+  const Trial trial(rig().device, *rig().oracle, problem);
+  const std::vector<ww_field> fields = given_fields(problem);
+  const ww_problem posed = {sizeof posed, "conv", fields.data(), fields.size()};
+  const Arguments operands = trial.arguments();
+  const ww_arguments args = operands.view();
+  trial.reset_result();
+  ASSERT_EQ(ww_call(rig().library.handle(), &posed, &args, rig().device.stream()), WW_SUCCESS)
+      << ww_last_error();
+  expect_right(trial, trial.judge(), {"one call"});
 }
 
 INSTANTIATE_TEST_SUITE_P(In, Conv, testing::ValuesIn(dtype_names(runtime::conv_schema())),
