@@ -154,9 +154,11 @@ struct Sequence {
     return {total, isfinite(total) ? error + 0x1p-22 * (1 + fabs(value) + fabs(added)) : 0};
   }
 
-  // The error that it is given never takes it past 1.
+  // The error that it is given never takes it past 1, nor does the rounding of a saved log-sum-exp.
   __device__ __noinline__ static Bounded probability(Bounded score, Bounded log_sum) {
-    const double exponent = score.value - log_sum.value, value = exp(exponent);
+    const double excess = score.value - log_sum.value;
+    const double exponent = excess > 0 && excess <= log_sum.tolerance ? 0 : excess;
+    const double value = exp(exponent);
     const double most = exp(fmin(exponent + score.tolerance + log_sum.tolerance, 0.0));
     return {value, fmax(most - value, value * fmin(score.tolerance + log_sum.tolerance, 1.0))};
   }
@@ -221,13 +223,17 @@ __device__ void o(const Problem& p, Index entry, Index head, Index row, Expected
   const Index query = row - sequence.first_query;
   const Bounded log_sum = sequence.log_sum_exp(head, query);
   RowSum sum(p);
-  for (Index key = 0; key < sequence.keys && log_sum.value != -INFINITY; ++key) {
+  bool has_weight = false;  // A row whose scores are all -Inf is like one that sees no key.
+  for (Index key = 0; key < sequence.keys; ++key) {
     if (!sequence.shows(head, query, key)) continue;
     Bounded slope;
-    const Bounded weight = Sequence::probability(sequence.score(head, query, key, slope), log_sum);
-    sum.add(sequence.rounded(weight), p.v, sequence.key_at(head, key));
+    const Bounded score = sequence.score(head, query, key, slope);
+    has_weight |= score.value != -INFINITY;
+    sum.add(sequence.rounded(Sequence::probability(score, log_sum)), p.v,
+            sequence.key_at(head, key));
   }
-  sum.store(result);
+  if (has_weight) return sum.store(result);
+  for (Index i = 0; i < p.head_dim; ++i) result[i] = {0, 0};
 }
 
 __device__ void dq(const Problem& p, Index entry, Index head, Index row, Expected* result) {

@@ -40,6 +40,23 @@ def test_an_inf_whose_probability_underflows_may_give_nan(run):
     assert " 0 failed" in run("verify", "--pass", "forward", "--set", shape).stdout
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        # Scores of 1e11, whose saved log-sum-exp is rounded down by thousands.
+        "pass=backward,batch=1,heads=2,page_size=5,mask_rows=1,saved_lse_stride_1=36,"
+        "planted=outlier,seed=513",
+        # The first row's one score is -Inf, and its value Inf.
+        "pass=forward,batch=2,heads=1,causal=top_left,has_sinks=1,has_page_table=1,planted=inf,"
+        "seed=921",
+        "pass=forward,batch=2,heads=1,causal=top_left,has_sinks=1,planted=inf,seed=921",
+    ],
+)
+def test_scores_at_the_ends_of_their_range(run, problem):
+    shape = f"dtype=bf16,q_len=33,kv_len=70,head_dim=64,{problem}"
+    assert " 0 failed" in run("verify", "--set", shape).stdout
+
+
 def test_bench_times_both_passes(run, tmp_path):
     run("bench", "--set", SMALL, "--csv", tmp_path / "times.csv")
     rows = list(csv.DictReader((tmp_path / "times.csv").open()))

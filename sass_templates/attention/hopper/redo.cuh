@@ -45,6 +45,7 @@ __device__ void redo_rows(const Problem<T>& problem, const Tile& tile, int first
     const Range keys = problem.band.keys_of(query);
     float greatest = problem.sink_of(tile.head), total = greatest == -infinity ? 0 : 1;
     kit::Packet<float, 8> sums{};
+    bool has_weight = false;
 #pragma unroll 1
     for (int key = keys.begin; key < keys.end && !isnan(total); ++key) {
       const auto others = load(problem.k.at(tile.batch, kv_head, key));
@@ -57,8 +58,9 @@ __device__ void redo_rows(const Problem<T>& problem, const Tile& tile, int first
       for (int i = 0; i < 8; ++i) sums[i] = fmaf(weight, values[i], sums[i] * shrink);
       total = fmaf(total, shrink, weight);
       greatest = offset;
+      has_weight |= score != -infinity;
     }
-    for (float& sum : sums.elements) sum = total == 0 ? 0 : sum * __fdividef(1, total);
+    for (float& sum : sums.elements) sum = has_weight ? sum * __fdividef(1, total) : 0;
     if (has_columns) kit::store(row + column, kit::narrow<T>(sums));
   }
 }
