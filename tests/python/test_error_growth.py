@@ -1,6 +1,7 @@
 """Convolutions sum directly unless the caller allows more error, in all three interfaces."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -8,15 +9,18 @@ import pytest
 import warpwright as ww
 from warpwright.nervana import NervanaGPU
 
-WINDOWS = 32 * 9  # The outputs whose windows hold one pixel.
+# Winograd's method pays only when the layer fills the device, and the emulator has few SMs.
+EMULATED = os.environ.get("WARPWRIGHT_DEVICE", "emulator") == "emulator"
+BATCH, DEPTH = (16, 32) if EMULATED else (256, 128)
+WINDOWS = DEPTH * 9  # The outputs whose windows hold one pixel.
 
 
 @pytest.fixture
 def operands():
     """One pixel is NaN, which Winograd's method spreads over its tile."""
-    x = np.ones((16, 32, 12, 12), np.float32)
+    x = np.ones((BATCH, DEPTH, 12, 12), np.float32)
     x[0, 0, 5, 5] = np.nan
-    return x, np.ones((32, 32, 3, 3), np.float32)
+    return x, np.ones((DEPTH, DEPTH, 3, 3), np.float32)
 
 
 def test_the_plain_functions(operands):
@@ -32,7 +36,9 @@ def test_the_plain_functions(operands):
 def test_nervana(operands):
     def reach(**options):
         ng = NervanaGPU(default_dtype=np.float32, **options)
-        layer = ng.conv_layer(np.float32, 16, 32, 32, H=12, W=12, R=3, S=3, pad_h=1, pad_w=1)
+        layer = ng.conv_layer(
+            np.float32, BATCH, DEPTH, DEPTH, H=12, W=12, R=3, S=3, pad_h=1, pad_w=1
+        )
         out = ng.empty(layer.dimO)
         ng.fprop_conv(layer, *(ng.array(np.moveaxis(each, 0, -1)) for each in operands), out)
         return np.isnan(out.get()).sum()
