@@ -86,7 +86,7 @@ def chart(suites: list[Suite]) -> str:
     def text(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    title = "cuBLASLt's or cuDNN's time over ours on an H100: each shape, and the geometric mean"
+    title = "The peer's time over ours on an H200: each shape, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
     for tick in (tick for tick in (0.5, 0.8, 1, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
         color = "black" if tick == 1 else "#ddd"

@@ -68,7 +68,8 @@ def test_the_readme_s_c_compiles():
 
 
 def test_the_tables_and_the_chart_are_those_of_the_results():
-    products, convolutions = map(summarize.read_suites, ("gemm", "conv"))
-    for suites in (products, convolutions):
+    operations = [summarize.read_suites(operation) for operation in summarize.TYPES]
+    for suites in operations:
         assert summarize.table(suites) in PAGES[ROOT / "docs/benchmarks.md"]
-    assert summarize.chart(products + convolutions) == (ROOT / "docs/speed.svg").read_text()
+    chart = summarize.chart([suite for suites in operations for suite in suites])
+    assert chart == (ROOT / "docs/speed.svg").read_text()
