@@ -128,8 +128,7 @@ TEST_F(Check, Races) {
 TEST_F(Check, AGlobalLoadReadsItsAddressAfterAnEarlierCopyHas) {
   const std::string copy =
       "LEA y, tid, tile, 2 ;\n.ordered\n{= stall=8} LDGSTS.E [y], desc[memory][mine.64] ;";
-  const std::string reuse =
-      "{= stall=8 wait=0} MOV mine, x ; LDGDEPBAR ; DEPBAR.LE SB0, 0 ;\n.end";
+  const std::string reuse = "{= stall=8 wait=0} MOV mine, x ; LDGDEPBAR ; DEPBAR.LE SB0, 0 ;\n.end";
   run_body(copy + "{= stall=8 write=0} LDG.E x, desc[memory][mine.64] ;" + reuse);
   EXPECT_REPORT(run_body(copy + "{= stall=8 write=0} LDC x, c[0][0] ;" + reuse),
                 "overwritten before");
