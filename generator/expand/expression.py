@@ -204,6 +204,11 @@ def ceil_log2(value: Value) -> Expr:
     return _call("ceil_log2", value)
 
 
+def gcd(first: Value, second: Value) -> Expr:
+    """It is 0 unless both are positive."""
+    return _call("gcd", first, second)
+
+
 def size_of(element_type: Value) -> Expr:
     """The bytes in one element."""
     return _call("size_of", element_type)

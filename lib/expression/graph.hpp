@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
@@ -40,7 +41,8 @@ namespace warpwright::runtime {
   OPERATION(bits_of, 1, element_bits(a))                                                  \
   OPERATION(size_of, 1, element_bytes(a))                                                 \
   OPERATION(select, 3, a != 0 ? b : c)                                                    \
-  OPERATION(divide_by_inverse, 3, quotient_by_inverse(a, b, c))
+  OPERATION(divide_by_inverse, 3, quotient_by_inverse(a, b, c))                           \
+  OPERATION(gcd, 2, a > 0 && b > 0 ? std::gcd(a, b) : 0)
 
 enum class Operation : std::uint8_t {
   constant,

@@ -161,6 +161,9 @@ class Parser {
       const NodeId divisor = inner();
       result = graph_.apply(Operation::ceil_div, result, divisor);
       if (name == "round_up") result = graph_.apply(Operation::multiply, result, divisor);
+    } else if (name == "gcd") {
+      expect(',');
+      result = graph_.apply(Operation::gcd, result, inner());
     } else if (name == "ceil_log2") {
       result = graph_.apply(Operation::ceil_log2, result);
     } else if (name == "size_of" || name == "bits_of") {

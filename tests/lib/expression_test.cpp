@@ -46,6 +46,7 @@ TEST(Expression, FollowsC) {
                                                         {"ceil_div(n, -2)", 4},
                                                         {"round_up(m, 8)", 16},
                                                         {"ceil_log2(m) + ceil_log2(1)", 4},
+                                                        {"gcd(m, 15) + gcd(n, 7)", 5},
                                                         {"size_of(bf16)", 2},
                                                         {"size_of(m - 6)", 1},
                                                         {"bits_of(u64) + size_of(n)", 64},
