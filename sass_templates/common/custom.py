@@ -1,5 +1,6 @@
 """What a spec can add to a GEMM's output: a named epilogue, and stochastic rounding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -43,7 +44,7 @@ class Customisable(Family):
         if not self.is_custom:
             return variant
         steps = [self._customised(x) if "d" in x.arguments else x for x in variant.steps]
-        return self._renamed(variant, steps)
+        return self.renamed(variant, steps)
 
     def followed_by_custom_step(self, variant: Variant) -> Variant:
         """For kernels that cannot take PTX, and whose D is f32: one more pass over D, in place."""
@@ -65,25 +66,27 @@ class Customisable(Family):
             },
         )
         return replace(
-            self._renamed(variant, [*variant.steps, self._customised(step)]),
+            self.renamed(variant, [*variant.steps, self._customised(step)]),
             requires=[*variant.requires, (blocks < 2**31, "D must have under 2^41 elements")],
             cost={**variant.cost, "finish": 2000 + 3 * blocks},
         )
 
     @property
-    def _suffix(self) -> str:
+    def suffix(self) -> str:
+        """What the names of its variants and kernels end in."""
         named = f"_{self.epilogue.name}" if self.epilogue else ""
         return named + ("_stochastic" if self.rounding == "stochastic" else "")
 
-    def _renamed(self, variant: Variant, steps: list[Step]) -> Variant:
-        name = variant.name + self._suffix
+    def renamed(self, variant: Variant, steps: Sequence[Step]) -> Variant:
+        """The variant with these steps, for just this epilogue and rounding."""
+        name = variant.name + self.suffix
         return replace(
             variant, name=name, steps=steps, epilogue=self.epilogue, rounding=self.rounding
         )
 
     def _customised(self, step: Step) -> Step:
         context = {**step.kernel.context, "custom": self}
-        kernel = replace(step.kernel, name=step.kernel.name + self._suffix, context=context)
+        kernel = replace(step.kernel, name=step.kernel.name + self.suffix, context=context)
         return replace(
             step, kernel=kernel, arguments={**step.arguments, **self._custom_arguments()}
         )
@@ -93,14 +96,22 @@ class Customisable(Family):
         arguments = {f"operand{i}": ptr(gemm.epilogue_operands[i]) for i in range(count)}
         if self.rounding == "nearest":
             return arguments
-        own_bits = select(gemm.type_d == "f16", 10, select(gemm.type_d == "bf16", 7, 23))
-        kept_bits = select(gemm.mantissa_bits > 0, gemm.mantissa_bits, own_bits)
+        rounding = rounding_arguments()
         return arguments | {
-            "random_seed": u64(gemm.random_seed),
-            "random_offset": u64(gemm.random_offset),
-            "random_offset_pointer": ptr(gemm.random_offset_pointer),
+            **{name: value for name, value in rounding.items() if name.startswith("random")},
             "quads_in_row": u64(ceil_div(gemm.n, 4)),
             "quads_in_matrix": u64(ceil_div(gemm.n, 4) * gemm.m),
-            "dropped_bits": u32((Expr("1") << 23 - kept_bits) - 1),
-            "least_normal": u32(select(gemm.type_d == "f16", _F16_LEAST_NORMAL, 0)),
+            **rounding,
         }
+
+
+def rounding_arguments() -> dict[str, Argument]:
+    own_bits = select(gemm.type_d == "f16", 10, select(gemm.type_d == "bf16", 7, 23))
+    kept_bits = select(gemm.mantissa_bits > 0, gemm.mantissa_bits, own_bits)
+    return {
+        "random_seed": u64(gemm.random_seed),
+        "random_offset": u64(gemm.random_offset),
+        "random_offset_pointer": ptr(gemm.random_offset_pointer),
+        "dropped_bits": u32((Expr("1") << 23 - kept_bits) - 1),
+        "least_normal": u32(select(gemm.type_d == "f16", _F16_LEAST_NORMAL, 0)),
+    }

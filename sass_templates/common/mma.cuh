@@ -1,6 +1,7 @@
 // Products on the tensor cores of every chip from sm_80, from tiles in shared memory.
 #pragma once
 
+#include "common/async_copy.cuh"
 #include "common/fragment.cuh"
 
 namespace kit {
@@ -77,19 +78,9 @@ __device__ void copy_async(Tile<T, Rows, Columns> tile, int rows, int columns, b
       if (row + down < rows && column + right < columns) {
         packet = load_anywhere(start_of(row + down) + column + right, false);
       }
-      store(static_cast<T*>(__cvta_shared_to_generic(tile.at(row, column, down, right))), packet);
+      store(in_shared<T>(tile.at(row, column, down, right)), packet);
     }
   }
-}
-
-// Closes a group of copies, which may be empty.
-__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Waits until all those threads' copies have landed, but for the newest `Pending` groups.
-template <int Pending, int Threads>
-__device__ void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-  Threads == 32 ? __syncwarp() : __syncthreads();
 }
 
 namespace detail {
