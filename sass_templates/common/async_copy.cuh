@@ -40,6 +40,17 @@ __device__ inline uint32_t fresh_thread_index() {
   return thread;
 }
 
+// The same for any other value, of 32 or 64 bits.
+template <class T>
+__device__ T fresh(T value) {
+  if constexpr (sizeof value == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+
 // What lies at an address in the shared window.
 template <class T>
 __device__ T* in_shared(uint32_t address) {

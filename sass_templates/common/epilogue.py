@@ -41,6 +41,7 @@ def epilogue_arguments(family: Customisable) -> Arguments:
     """The members of a product's kit::Epilogue."""
     pointers = ("c", "d", "bias", "scale_a", "scale_b", "alpha_pointer", "beta_pointer")
     operands = {f"operand{i}": ptr(x) for i, x in enumerate(gemm.epilogue_operands)}
+    custom = operands | rounding_arguments()
     return {
         **{name: ptr(getattr(gemm, name)) for name in pointers},
         "alpha": f32(gemm.alpha),
@@ -53,7 +54,7 @@ def epilogue_arguments(family: Customisable) -> Arguments:
         "scale_b_step": u32(gemm.scale_mode_b == "per_row"),
         "activation": u32(gemm.activation),
         "c_after_activation": u32(gemm.c_after_activation),
-        **({"custom": operands | rounding_arguments()} if family.is_custom else {}),
+        **({"custom": custom} if family.is_custom else {}),
     }
 
 
