@@ -4,7 +4,6 @@
 
 #include <map>
 
-#include "asm/cubin/abi.hpp"
 #include "asm/cubin/writer.hpp"
 #include "asm/encode.hpp"
 #include "asm/listing/decode.hpp"
@@ -72,7 +71,7 @@ void require_ending(const Kernel& kernel, const Isa& isa) {
               {"end it with an EXIT or a branch that has no condition"});
 }
 
-int registers_at_launch(const Kernel& kernel, const Resources& needs) {
+int registers_at_launch(const Kernel& kernel, const Resources& needs, const Chip& chip) {
   const SourceLocation where = kernel.locate(kernel.place);
   if (needs.reconfigured_registers != 0 && kernel.declared_registers == 0) {
     throw Error(where,
@@ -88,7 +87,7 @@ int registers_at_launch(const Kernel& kernel, const Resources& needs) {
   }
   const int registers =
       most != 0 ? kernel.declared_registers : std::max(needs.registers, fewest_registers);
-  require_registers_fit(kernel, registers, kernel.threads);
+  require_registers_fit(kernel, registers, kernel.threads, chip);
   return registers;
 }
 
@@ -101,12 +100,12 @@ KernelImage image_of(const Kernel& source, const Isa& isa, const AssembleOptions
   kernel.code = encode(source, &isa).code;
   append_closing(kernel.code, isa);
   for (const Parameter& parameter : source.parameters) {
-    kernel.parameters.push_back({parameter.offset - abi::parameter_base, parameter.size});
+    kernel.parameters.push_back({parameter.offset - isa.chip().parameter_base, parameter.size});
     kernel.parameter_bytes = kernel.parameters.back().offset + parameter.size;
   }
-  kernel.registers = registers_at_launch(source, needs);
+  kernel.registers = registers_at_launch(source, needs, isa.chip());
   kernel.barriers = needs.barriers;
-  kernel.shared_bytes = abi::reserved_shared_bytes + source.shared_bytes;
+  kernel.shared_bytes = isa.chip().shared_base + source.shared_bytes;
   kernel.frame_bytes = kernel.stack_bytes = source.local_bytes;
   if (source.threads != 0) kernel.max_threads = {static_cast<uint32_t>(source.threads), 1, 1};
   kernel.required_cluster = source.cluster;
@@ -128,13 +127,13 @@ void set_places(Kernel& kernel, const DebugTable& debug, const std::string& file
   }
 }
 
-void set_declarations(Kernel& kernel, const CubinKernel& declared) {
+void set_declarations(Kernel& kernel, const CubinKernel& declared, const Chip* chip) {
   const auto& block =
       declared.required_threads[0] != 0 ? declared.required_threads : declared.max_threads;
   kernel.threads = static_cast<int>(std::min(1024U, block[0] * block[1] * block[2]));
   kernel.declared_registers = static_cast<int>(declared.registers);
-  kernel.shared_bytes =
-      declared.shared_bytes - std::min(declared.shared_bytes, abi::reserved_shared_bytes);
+  const uint32_t shared_base = chip != nullptr ? chip->shared_base : 0;
+  kernel.shared_bytes = declared.shared_bytes - std::min(declared.shared_bytes, shared_base);
   kernel.local_bytes = declared.stack_bytes;
   kernel.cluster = declared.required_cluster;
 }
@@ -166,7 +165,7 @@ Module compile(std::string_view source, const std::string& name) {
   const Cubin cubin = read_cubin(assemble_listing(source, name, {.check = false}, &module), name);
   for (Kernel& kernel : module.kernels) {
     if (const CubinKernel* declared = cubin.find_kernel(kernel.name))
-      set_declarations(kernel, *declared);
+      set_declarations(kernel, *declared, Chip::find(cubin.target));
   }
   return module;
 }
@@ -181,7 +180,7 @@ Module decode_module(ByteView file, const std::string& name) {
     for (const auto& entry : references.code) {
       Kernel kernel = decode_section(cubin.elf, entry.first, find_isa(cubin.target), references);
       const CubinKernel* declared = by_section[entry.first];
-      if (declared != nullptr) set_declarations(kernel, *declared);
+      if (declared != nullptr) set_declarations(kernel, *declared, Chip::find(cubin.target));
       set_places(kernel, declared != nullptr ? declared->debug : DebugTable(), name);
       module.kernels.push_back(std::move(kernel));
     }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "asm/cubin/abi.hpp"
-
 namespace warpwright::sass {
 namespace {
 
@@ -153,21 +151,21 @@ Resources measure(const Kernel& kernel, const Isa& isa) {
     if (variable.file != RegisterFile::general || !variable.pin) continue;
     needs.registers = std::max(needs.registers, *variable.pin + variable.count);
   }
-  needs.registers += abi::hidden_registers;
+  needs.registers += hidden_registers;
   return needs;
 }
 
-void require_registers_fit(const Kernel& kernel, int registers, int threads) {
-  // Each of the four schedulers has a quarter of the registers, and gives them out in eights.
-  const auto rounded_threads = static_cast<int>(round_up(std::max(threads, 1), 128));
-  const int most = std::min(255, abi::registers_in_a_block / rounded_threads / 8 * 8);
+void require_registers_fit(const Kernel& kernel, int registers, int threads, const Chip& chip) {
+  const int most = chip.registers_by_warps((threads + 31) / 32);
   if (registers <= most) return;
   throw Error(
       kernel.locate(kernel.place),
       fmt::format("'{}' needs {} registers, but {} can have at most {}", kernel.name, registers,
-                  most == 255 ? "a thread" : fmt::format("each of {} threads", threads), most),
+                  most == chip.registers_per_thread ? "a thread"
+                                                    : fmt::format("each of {} threads", threads),
+                  most),
       {fmt::format("the count includes two hidden ones, so stay below R{}",
-                   most - abi::hidden_registers)});
+                   most - hidden_registers)});
 }
 
 }  // namespace warpwright::sass

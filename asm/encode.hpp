@@ -35,6 +35,6 @@ struct Resources {
 Resources measure(const Kernel& kernel, const Isa& isa);
 
 // Throws if a block of `threads` cannot have `registers` each.
-void require_registers_fit(const Kernel& kernel, int registers, int threads);
+void require_registers_fit(const Kernel& kernel, int registers, int threads, const Chip& chip);
 
 }  // namespace warpwright::sass

@@ -50,5 +50,7 @@ install(PROGRAMS $<TARGET_FILE:warpwright> RENAME $<TARGET_SONAME_FILE_NAME:warp
         DESTINATION warpwright/lib ${in_wheel})
 install(DIRECTORY ../generator/expand DESTINATION warpwright/share/warpwright/generator ${in_wheel}
         PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ../asm/isa/tables DESTINATION warpwright/share/warpwright/asm/isa ${in_wheel}
+        FILES_MATCHING PATTERN *.toml)
 install(DIRECTORY ../sass_templates ../tuning DESTINATION warpwright/share/warpwright ${in_wheel}
         PATTERN __pycache__ EXCLUDE)

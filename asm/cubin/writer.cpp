@@ -2,8 +2,8 @@
 
 #include <elf.h>
 
-#include "asm/cubin/abi.hpp"
 #include "asm/cubin/info.hpp"
+#include "asm/isa/chip.hpp"
 
 // The sections, symbols and records are those of ptxas 13.0, less the ones for debuggers.
 
@@ -59,7 +59,7 @@ Bytes compatibility(std::string_view target) {
                      InfoRecord::of_words(11, {0, 0})});
 }
 
-Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol) {
+Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol, const Chip& chip) {
   const CubinKernel& kernel = image.kernel;
   std::vector<InfoRecord> records{InfoRecord::of_words(attribute::api_version, {api_version})};
   const auto add_words = [&](uint8_t id, const auto& words) {
@@ -90,7 +90,7 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol) {
     records.push_back(
         {Format::half, attribute::parameter_size, static_cast<uint16_t>(kernel.parameter_bytes)});
     add_words(attribute::parameter_bank,
-              std::array{bank_symbol, kernel.parameter_bytes << 16 | abi::parameter_base});
+              std::array{bank_symbol, kernel.parameter_bytes << 16 | chip.parameter_base});
   }
   add_words(attribute::workarounds, std::array{8U});
   return write_info(records);
@@ -99,7 +99,7 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol) {
 class Writer {
  public:
   Writer(std::string_view target, const std::vector<KernelImage>& images)
-      : images_(images), parts_(images.size()) {
+      : chip_(Chip::of(target)), images_(images), parts_(images.size()) {
     elf_.flags = sm_90_flags;
     add({.alignment = 0});
     add({".shstrtab", section_type::strtab});
@@ -168,7 +168,7 @@ class Writer {
                               16,
                               0,
                               {},
-                              std::max(kernel.shared_bytes, abi::reserved_shared_bytes)});
+                              std::max(kernel.shared_bytes, chip_.shared_base)});
     }
   }
 
@@ -177,7 +177,7 @@ class Writer {
       const CubinKernel& kernel = images_[k].kernel;
       parts_[k].bank = add({".nv.constant0." + kernel.name, section_type::progbits,
                             flag::allocate | flag::info_link, 0, parts_[k].text, 4, 0,
-                            Bytes(abi::parameter_base + kernel.parameter_bytes)});
+                            Bytes(chip_.parameter_base + kernel.parameter_bytes)});
     }
   }
 
@@ -231,7 +231,7 @@ class Writer {
       const CubinKernel& kernel = images_[k].kernel;
       const Parts& parts = parts_[k];
       elf_.sections[parts.info].info = parts.text;
-      elf_.sections[parts.info].data = kernel_attributes(images_[k], parts.bank_symbol);
+      elf_.sections[parts.info].data = kernel_attributes(images_[k], parts.bank_symbol, chip_);
       for (const auto& [id, value] : {std::pair{attribute::register_count, kernel.registers},
                                       {attribute::frame_size, kernel.frame_bytes},
                                       {attribute::min_stack_size, kernel.stack_bytes}}) {
@@ -241,6 +241,7 @@ class Writer {
     elf_.sections[file_info_].data = write_info(records);
   }
 
+  const Chip& chip_;
   const std::vector<KernelImage>& images_;
   std::vector<Parts> parts_;
   Elf elf_;

@@ -8,6 +8,7 @@
 #include "asm/isa/alias.hpp"
 #include "asm/isa/classes.hpp"
 #include "asm/isa/decode.hpp"
+#include "asm/isa/embedded.hpp"
 #include "asm/isa/encode.hpp"
 #include "asm/isa/explain.hpp"
 #include "support/text.hpp"
@@ -38,11 +39,7 @@ Match match_or_throw(const Table& table, const Instruction& instruction,
   return found;
 }
 
-int alignment_of(RegisterFile file, int width) {
-  constexpr int accumulator_alignment = 8;  // Only the warpgroup MMAs have operands this wide.
-  if (file == RegisterFile::general && width > 16) return accumulator_alignment;
-  return width > 2 ? 4 : width;
-}
+int alignment_of(int width) { return width > 2 ? 4 : width; }
 
 SourceSlot slot_of(const RegisterField& field) {
   if (field.file != RegisterFile::general) return SourceSlot::none;
@@ -59,11 +56,11 @@ void for_each_register_access(const Match& found, const Instruction& instruction
       const std::optional<Register>& reg = instruction.operands[index].part(field.part);
       if (!reg || reg->is_zero()) continue;
       if (const int width = field.reads == nullptr ? 0 : field.reads->in(found.word); width > 0) {
-        visit(Access{index, field.part, *reg, width, alignment_of(field.file, width), false,
-                     slot_of(field), field.reuse_bit != 0});
+        visit(Access{index, field.part, *reg, width, alignment_of(width), false, slot_of(field),
+                     field.reuse_bit != 0});
       }
       if (const int width = field.writes == nullptr ? 0 : field.writes->in(found.word); width > 0) {
-        visit(Access{index, field.part, *reg, width, alignment_of(field.file, width), true});
+        visit(Access{index, field.part, *reg, width, alignment_of(width), true});
       }
     }
     ++index;
@@ -161,14 +158,14 @@ const Isa& Isa::of(std::string_view target) {
   static std::map<std::string_view, Isa> loaded;
   const std::lock_guard lock(mutex);
   std::vector<std::string> known;
-  for (const EmbeddedTable& table : embedded_tables()) {
+  for (const EmbeddedFile& table : embedded_instruction_tables()) {
     // The table of sm_90a serves sm_90 as well, and that of sm_100a serves sm_100f.
-    const std::string_view plain = table.target.substr(0, table.target.find('a'));
+    const std::string_view plain = table.stem.substr(0, table.stem.find('a'));
     const bool family =
-        plain != table.target && target.starts_with(plain) && target.substr(plain.size()) == "f";
-    if (target == table.target || target == plain || family)
-      return loaded.try_emplace(table.target, table.text).first->second;
-    known.emplace_back(table.target);
+        plain != table.stem && target.starts_with(plain) && target.substr(plain.size()) == "f";
+    if (target == table.stem || target == plain || family)
+      return loaded.try_emplace(table.stem, table.text, Chip::of(target)).first->second;
+    known.emplace_back(table.stem);
   }
   throw Error(Failure::bad_input, fmt::format("there is no instruction table for '{}'", target),
               {"the targets are " + join(known, ", ")});
@@ -176,11 +173,12 @@ const Isa& Isa::of(std::string_view target) {
 
 std::vector<std::string_view> Isa::targets() {
   std::vector<std::string_view> names;
-  for (const EmbeddedTable& table : embedded_tables()) names.push_back(table.target);
+  for (const EmbeddedFile& table : embedded_instruction_tables()) names.push_back(table.stem);
   return names;
 }
 
-Isa::Isa(std::string_view table_text) : table_(std::make_unique<Table>(table_text)) {}
+Isa::Isa(std::string_view table_text, const Chip& chip)
+    : table_(std::make_unique<Table>(table_text)), chip_(chip) {}
 
 Isa::~Isa() = default;
 

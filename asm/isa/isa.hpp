@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "asm/isa/chip.hpp"
 #include "asm/isa/instruction.hpp"
 #include "support/error.hpp"
 
@@ -100,8 +101,10 @@ class Isa {
   static std::vector<std::string_view> targets();
 
   // From the text of a table; see docs/isa.md.
-  explicit Isa(std::string_view table_text);
+  Isa(std::string_view table_text, const Chip& chip);
   ~Isa();
+
+  const Chip& chip() const { return chip_; }
 
   // `address` is the instruction's offset in its section. All registers must be physical. An
   // integer is accepted for a target, and for a float unless it is hexadecimal. A 32-bit immediate
@@ -122,6 +125,7 @@ class Isa {
 
  private:
   std::unique_ptr<const Table> table_;
+  const Chip& chip_;
 };
 
 // The control fields lie in the same bits of every word, whether or not the table knows it.

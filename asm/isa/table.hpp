@@ -41,12 +41,4 @@ uint64_t shape_of(const std::vector<Operand>& operands);
 // An operand of this form, with zero for every register and number.
 Operand blank_operand(const OperandForm& form);
 
-struct EmbeddedTable {
-  std::string_view target;
-  std::string_view text;
-};
-
-// The files of asm/isa/tables, which the build puts into the library.
-std::span<const EmbeddedTable> embedded_tables();
-
 }  // namespace warpwright::sass

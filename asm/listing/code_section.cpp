@@ -162,7 +162,8 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target, const
   return section;
 }
 
-void declare_resources(Elf& elf, uint32_t section, const Kernel& kernel, const Resources& needs) {
+void declare_resources(Elf& elf, uint32_t section, const Kernel& kernel, const Resources& needs,
+                       const Chip& chip) {
   const auto refuse = [&](const std::string& why) {
     throw Error(
         kernel.locate(kernel.place),
@@ -187,7 +188,7 @@ void declare_resources(Elf& elf, uint32_t section, const Kernel& kernel, const R
   }
   if (!raised) return;
 
-  require_registers_fit(kernel, needs.registers, threads);
+  require_registers_fit(kernel, needs.registers, threads, chip);
   const bool is_kernel = std::ranges::any_of(elf.symbols, [&](const ElfSymbol& symbol) {
     return symbol.section == section && (symbol.other & ElfSymbol::entry) != 0;
   });

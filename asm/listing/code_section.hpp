@@ -30,6 +30,7 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target, const
                               const AssembleOptions& options);
 
 // Raises the counts of registers and barriers as far as needed, and lists the exits anew.
-void declare_resources(Elf& elf, uint32_t section, const Kernel& kernel, const Resources& needs);
+void declare_resources(Elf& elf, uint32_t section, const Kernel& kernel, const Resources& needs,
+                       const Chip& chip);
 
 }  // namespace warpwright::sass

@@ -53,7 +53,7 @@ class ListingReader {
                     fmt::format("the flags are those of {}, not of {}", target_of(elf_), target_));
     }
     for (const auto& [index, section] : edited_) {
-      declare_resources(elf_, index, section.kernel, *section.needs);
+      declare_resources(elf_, index, section.kernel, *section.needs, Chip::of(target_));
     }
     return write_elf(std::move(elf_));
   }

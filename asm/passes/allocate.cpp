@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "asm/passes/occupancy.hpp"
 #include "asm/passes/passes.hpp"
 #include "asm/passes/placement.hpp"
 #include "asm/syntax/printer.hpp"
@@ -21,18 +20,15 @@ struct FileRange {
 };
 
 // A block must fit on a multiprocessor, whatever .max_registers allows.
-int general_limit(const Kernel& kernel) {
-  int registers = std::min(kernel.max_registers, most_registers);
+int general_limit(const Kernel& kernel, const Chip& chip) {
   const bool reconfigures = kernel.declared_registers != 0;
-  while (!reconfigures && warps_by_registers(registers) * 32 < std::min(kernel.threads, 1024)) {
-    --registers;
-  }
-  return registers - hidden_registers;
+  const int warps = reconfigures ? 1 : (kernel.threads + 31) / 32;
+  return std::min(kernel.max_registers, chip.registers_by_warps(warps)) - hidden_registers;
 }
 
 // ptxas leaves UR0 to UR3 alone, and so do we.
-std::array<FileRange, 4> file_ranges(const Kernel& kernel) {
-  return {{{RegisterFile::general, "registers", 0, general_limit(kernel)},
+std::array<FileRange, 4> file_ranges(const Kernel& kernel, const Chip& chip) {
+  return {{{RegisterFile::general, "registers", 0, general_limit(kernel, chip)},
            {RegisterFile::uniform, "uniform registers", 4, 63},
            {RegisterFile::predicate, "predicates", 0, 7},
            {RegisterFile::uniform_predicate, "uniform predicates", 0, 7}}};
@@ -111,8 +107,8 @@ std::string live_names(const Demand& demand, RegisterFile file, int position) {
 
 [[noreturn]] void fail(const Demand& demand, const FileRange& range, const std::string& problem) {
   const auto [position, live] = peak_pressure(demand, range.file);
-  const bool can_raise =
-      range.file == RegisterFile::general && range.limit < most_registers - hidden_registers;
+  const bool can_raise = range.file == RegisterFile::general &&
+                         range.limit < demand.code.chip.registers_per_thread - hidden_registers;
   throw Error(demand.code.locate(position / 2),
               fmt::format("out of {}: {} are live here, {}", range.noun, live, problem),
               {"live: " + live_names(demand, range.file, position),
@@ -121,11 +117,14 @@ std::string live_names(const Demand& demand, RegisterFile file, int position) {
 }
 
 // With no .max_registers, only registers that cost no occupancy count as spare.
-int spare_limit(const Kernel& kernel, const FileRange& range, int used) {
-  if (range.file != RegisterFile::general || kernel.max_registers < most_registers) {
+int spare_limit(const Code& code, const FileRange& range, int used) {
+  const Chip& chip = code.chip;
+  if (range.file != RegisterFile::general ||
+      code.kernel.max_registers < chip.registers_per_thread) {
     return range.limit;
   }
-  const int free_of_charge = registers_at_same_occupancy(used + hidden_registers);
+  const int free_of_charge =
+      chip.registers_by_warps(chip.warps_by_registers(used + hidden_registers));
   return std::min(range.limit, free_of_charge - hidden_registers);
 }
 
@@ -141,7 +140,7 @@ Placement place(const Demand& demand, const FileRange& range) {
          fmt::format("and alignment and pins leave no room among the {} for '{}'", available,
                      to_string(name, &demand.code.kernel)));
   }
-  const int limit = spare_limit(demand.code.kernel, range, tight.registers_used());
+  const int limit = spare_limit(demand.code, range, tight.registers_used());
   Placement banked(demand, range.file, range.first, limit);
   Placement& chosen = range.file == RegisterFile::general && !banked.pack(true) ? banked : tight;
   chosen.spread(limit);
@@ -187,7 +186,7 @@ void allocate_registers(Kernel& kernel, const Isa& isa) {
   demand.rivals = find_rivals(code, demand.liveness);
 
   std::vector<int> numbers(demand.liveness.values.size());
-  for (const FileRange& range : file_ranges(kernel)) {
+  for (const FileRange& range : file_ranges(kernel, code.chip)) {
     const Placement placement = place(demand, range);
     for (int value = 0; value < std::ssize(numbers); ++value) {
       if (demand.liveness.values[value].name.file != range.file) continue;

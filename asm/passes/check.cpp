@@ -8,7 +8,6 @@
 
 #include "asm/passes/dependences.hpp"
 #include "asm/passes/in_flight.hpp"
-#include "asm/passes/occupancy.hpp"
 #include "asm/passes/reuse_cache.hpp"
 #include "asm/syntax/printer.hpp"
 
@@ -192,10 +191,10 @@ class Checker {
       if (instruction.opcode != reconfigure) continue;
       registers = std::max(registers, static_cast<int>(instruction.operands.back().value));
     }
-    if (registers == 0) registers = std::min(code_.kernel.max_registers, most_registers);
+    if (registers == 0) registers = code_.kernel.max_registers;
     RegisterSet beyond;
-    for (int number = std::max(registers - hidden_registers, 0); number < most_registers;
-         ++number) {
+    for (int number = std::max(registers - hidden_registers, 0);
+         number < code_.chip.registers_per_thread; ++number) {
       beyond.set(number);
     }
     for (int node = 0; node < code_.size(); ++node) {

@@ -32,7 +32,8 @@ void add_accesses(Node& node, const Instruction& instruction, const Isa& isa) {
 
 }  // namespace
 
-Code::Code(const Kernel& source, const Isa& isa) : kernel(source) {
+Code::Code(const Kernel& source, const Isa& isa)
+    : kernel(source), chip(isa.chip()), timing(Timing::of(chip)) {
   nodes.reserve(kernel.statements.size());
   for (int index = 0; index < std::ssize(kernel.statements); ++index) {
     const Statement& current = kernel.statements[index];
@@ -44,7 +45,7 @@ Code::Code(const Kernel& source, const Isa& isa) : kernel(source) {
       continue;
     }
     try {
-      node.kind = class_on_sm_90(current.instruction, isa);
+      node.kind = timed_class(current.instruction, isa);
       node.traits = traits_of(current.instruction, node.kind);
       add_accesses(node, current.instruction, isa);
     } catch (const EncodingError& error) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "asm/passes/register_set.hpp"
+#include "asm/passes/timing.hpp"
 #include "asm/passes/traits.hpp"
 #include "asm/program.hpp"
 
@@ -59,6 +60,8 @@ class Code {
   }
 
   const Kernel& kernel;
+  const Chip& chip;
+  const Timing& timing;
   std::vector<Node> nodes;
   std::vector<Block> blocks;  // In address order, so the first is the entry.
   std::vector<Loop> loops;    // By header.

@@ -139,7 +139,7 @@ int reach_of(const Code& code) {
 
 Requirement requirement_between(const Code& code, const Predecessor& earlier, int node) {
   using Reason = Requirement::Reason;
-  const Timing& timing = Timing::sm_90();
+  const Timing& timing = code.timing;
   const Node& first = code.nodes[earlier.node];
   const Node& second = code.nodes[node];
   Requirement result;

@@ -1,5 +1,5 @@
-// The passes that turn a parsed kernel into one that can be encoded. They model sm_90 only;
-// docs/scheduling.md describes them.
+// The passes that turn a parsed kernel into one that can be encoded. docs/scheduling.md describes
+// them.
 #pragma once
 
 #include <string_view>

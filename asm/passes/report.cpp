@@ -1,15 +1,11 @@
 #include "asm/passes/report.hpp"
 
 #include "asm/passes/in_flight.hpp"
-#include "asm/passes/occupancy.hpp"
 #include "asm/passes/reuse_cache.hpp"
 
 namespace warpwright::sass {
 namespace {
 
-constexpr int most_blocks = 32;
-constexpr int shared_bytes_per_sm = 228 * 1024;
-constexpr int reserved_shared_bytes = 1024;
 constexpr int shared_granule = 128;
 
 int count_used(const RegisterSet& used, RegisterFile file, int size) {
@@ -17,18 +13,19 @@ int count_used(const RegisterSet& used, RegisterFile file, int size) {
   return size;
 }
 
-void add_occupancy(Report& report) {
-  const int by_registers = warps_by_registers(report.registers);
+void add_occupancy(Report& report, const Chip& chip) {
+  const int by_registers = chip.warps_by_registers(report.registers);
   report.warps_per_sm = by_registers;
-  report.limited_by = by_registers < most_warps ? "registers" : "warps";
+  report.limited_by = by_registers < chip.threads_per_sm / 32 ? "registers" : "warps";
   if (report.threads == 0) return;
   const int warps = (report.threads + 31) / 32;
-  const int granules =
-      (report.shared_bytes + reserved_shared_bytes + shared_granule - 1) / shared_granule;
+  const auto granules =
+      (report.shared_bytes + chip.reserved_shared_bytes + shared_granule - 1) / shared_granule;
   report.blocks_per_sm = by_registers / warps;
   for (const auto& [blocks, limit] :
-       {std::pair(shared_bytes_per_sm / shared_granule / granules, "shared memory"),
-        std::pair(most_blocks, "blocks")}) {
+       {std::pair(static_cast<int>(chip.shared_bytes_per_sm / shared_granule / granules),
+                  "shared memory"),
+        std::pair(chip.blocks_per_sm, "blocks")}) {
     if (blocks >= report.blocks_per_sm) continue;
     report.blocks_per_sm = blocks;
     report.limited_by = limit;
@@ -99,11 +96,12 @@ Report report_on(const Code& code, const LaunchShape& launch) {
       .instructions = code.size(),
       .registers = kernel.declared_registers != 0
                        ? kernel.declared_registers
-                       : count_used(used, RegisterFile::general, most_registers) + hidden_registers,
+                       : count_used(used, RegisterFile::general, code.chip.registers_per_thread) +
+                             hidden_registers,
       .uniform_registers = count_used(used, RegisterFile::uniform, 63),
       .shared_bytes = static_cast<int>(kernel.shared_bytes) + launch.dynamic_shared_bytes,
       .threads = launch.threads != 0 ? launch.threads : kernel.threads};
-  add_occupancy(report);
+  add_occupancy(report, code.chip);
 
   const std::vector<int> conflicts = conflict_cycles(code);
   for (int node = 0; node < code.size(); ++node) {

@@ -15,10 +15,10 @@ bool is_fixed(const Code& code, int node) {
          never_runs(statement.instruction.guard);
 }
 
-int latency_between(const Node& first, const Node& second) {
+int latency_between(const Timing& timing, const Node& first, const Node& second) {
   int cycles = 1;
   for_each_pairing(first, second, [&](const Pairing& pairing, int) {
-    cycles = std::max(cycles, Timing::sm_90().distance(pairing).safe);
+    cycles = std::max(cycles, timing.distance(pairing).safe);
   });
   if (overlap(first.late_reads, second.writes)) cycles = std::max(cycles, first.traits.read_cycles);
   if (overlap(first.writes, second.reads | second.writes)) {
@@ -36,7 +36,8 @@ class Stretch {
       Task& current = tasks_[task];
       if (node(task).writes.any()) current.chain = node(task).traits.write_cycles;
       if (end < code.size()) {
-        current.chain = std::max(current.chain, latency_between(node(task), code.nodes[end]));
+        current.chain =
+            std::max(current.chain, latency_between(code_.timing, node(task), code.nodes[end]));
       }
       for (const Edge& edge : current.dependents) {
         current.chain = std::max(current.chain, edge.cycles + tasks_[edge.task].chain);
@@ -98,7 +99,7 @@ class Stretch {
     if (earlier < 0 || earlier == task) return;
     std::vector<Edge>& edges = tasks_[earlier].dependents;
     if (!edges.empty() && edges.back().task == task) return;
-    edges.push_back({task, latency_between(node(earlier), node(task))});
+    edges.push_back({task, latency_between(code_.timing, node(earlier), node(task))});
     ++tasks_[task].blockers;
   }
 

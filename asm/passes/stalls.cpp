@@ -24,7 +24,7 @@ class Stalls {
     // What an instruction needs for itself comes first, since padding cannot stand in for it.
     for (int node = 0; node < code_.size(); ++node) {
       if (!code_.nodes[node].kind.ordered || code_.statement(node).pinned.stall) continue;
-      const int own = Timing::sm_90().stall(issue_name(code_.instruction(node))).safe;
+      const int own = code_.timing.stall(issue_name(code_.instruction(node))).safe;
       cycles_[node] = std::max(cycles_[node], own);
     }
     for (int node = 0; node + 1 < code_.size(); ++node) {

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <mutex>
+
 #include "asm/passes/passes.hpp"
 #include "support/text.hpp"
 
@@ -58,7 +61,10 @@ Distance find_or(const std::unordered_map<uint64_t, Distance>& map, uint64_t key
 
 }  // namespace
 
-bool is_modelled(std::string_view target) { return target == "sm_90" || target == "sm_90a"; }
+bool is_modelled(std::string_view target) {
+  const Chip* chip = Chip::find(target);
+  return chip != nullptr && !chip->timing_table.empty();
+}
 
 uint64_t Pairing::key() const {
   const auto pack = [](const Port& port) {
@@ -74,9 +80,11 @@ std::string to_string(const Pairing& pairing) {
                      to_string(pairing.second));
 }
 
-const Timing& Timing::sm_90() {
-  static const Timing timing(sm_90_timing_table());
-  return timing;
+const Timing& Timing::of(const Chip& chip) {
+  static std::mutex mutex;
+  static std::map<std::string_view, Timing> loaded;
+  const std::lock_guard lock(mutex);
+  return loaded.try_emplace(chip.name, chip.timing_table).first->second;
 }
 
 Timing::Timing(std::string_view table) {

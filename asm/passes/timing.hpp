@@ -1,11 +1,12 @@
-// The distances, in cycles, that instructions of fixed latency must keep. The data is sm_90.timing,
-// which build_tools/derive_timing.cpp measures in ptxas's output.
+// The distances, in cycles, that instructions of fixed latency must keep. The data is a chip's
+// .timing file, which build_tools/derive_timing.cpp measures in ptxas's output.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
+#include "asm/isa/chip.hpp"
 #include "asm/isa/instruction.hpp"
 
 namespace warpwright::sass {
@@ -44,7 +45,7 @@ class Timing {
   // No pairing needs more cycles than this.
   static constexpr int horizon = 48;
 
-  static const Timing& sm_90();
+  static const Timing& of(const Chip& chip);
   explicit Timing(std::string_view table);
 
   Distance distance(const Pairing& pairing) const;
@@ -67,8 +68,5 @@ class Timing {
 
 // The opcode, with the modifier where that tells different operations apart: WARPGROUP.ARRIVE.
 Symbol issue_name(const Instruction& instruction);
-
-// The text of sm_90.timing.
-std::string_view sm_90_timing_table();
 
 }  // namespace warpwright::sass

@@ -78,7 +78,7 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
 
 }  // namespace
 
-InstructionClass class_on_sm_90(const Instruction& instruction, const Isa& isa) {
+InstructionClass timed_class(const Instruction& instruction, const Isa& isa) {
   static const Symbol dmma("DMMA");
   InstructionClass kind = isa.classify(instruction);
   kind.variable_latency |= instruction.opcode == dmma;

@@ -33,8 +33,8 @@ struct Traits {
   Symbol chain_class;  // Of a warpgroup MMA, as the next one takes over its accumulators.
 };
 
-// The ISA's class, as sm_90 times it.
-InstructionClass class_on_sm_90(const Instruction& instruction, const Isa& isa);
+// The ISA's class, as the chip times it.
+InstructionClass timed_class(const Instruction& instruction, const Isa& isa);
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind);
 

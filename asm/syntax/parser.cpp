@@ -4,7 +4,6 @@
 
 #include <unordered_set>
 
-#include "asm/cubin/abi.hpp"
 #include "asm/cubin/bytes.hpp"
 #include "asm/syntax/statement_parser.hpp"
 #include "support/text.hpp"
@@ -21,6 +20,7 @@ constexpr ParameterType parameter_types[] = {
     {"ptr", 8}, {"u8", 1},  {"u16", 2}, {"u32", 4}, {"u64", 8}, {"i8", 1},          {"i16", 2},
     {"i32", 4}, {"i64", 8}, {"f16", 2}, {"f32", 4}, {"f64", 8}, {"tensor_map", 128}};
 
+constexpr uint32_t most_parameter_bytes = 4096;
 constexpr size_t deepest_nesting = 200;
 
 void read_origin(Scanner& scanner) {
@@ -32,17 +32,20 @@ void read_origin(Scanner& scanner) {
 // Everything from one .kernel to the next.
 class KernelParser {
  public:
-  KernelParser(Scanner& scanner, Kernel& kernel)
+  KernelParser(Scanner& scanner, Kernel& kernel, const Chip& chip)
       : scanner_(scanner),
         kernel_(kernel),
+        chip_(chip),
         names_(scanner, kernel),
         statements_(scanner, names_, kernel),
         numbers_(scanner, &names_) {
-    for (const abi::Builtin& builtin : abi::builtins) {
-      names_.declare(builtin.name, {Meaning::Kind::parameter, builtin.offset, builtin.size});
-    }
-    dynamic_shared_ =
-        &names_.declare("dynamic_shared", {Meaning::Kind::number, abi::reserved_shared_bytes});
+    constexpr auto parameter = Meaning::Kind::parameter;
+    names_.declare("block_dim", {parameter, chip.block_dim, 12});
+    names_.declare("grid_dim", {parameter, chip.grid_dim, 12});
+    names_.declare("stack_pointer", {parameter, chip.stack_pointer, 4});
+    names_.declare("dynamic_shared_bytes", {parameter, chip.dynamic_shared_bytes, 4});
+    names_.declare("global_descriptor", {parameter, chip.global_descriptor, 8});
+    dynamic_shared_ = &names_.declare("dynamic_shared", {Meaning::Kind::number, chip_.shared_base});
   }
 
   void read() {
@@ -86,11 +89,14 @@ class KernelParser {
 
   void read_setting(std::string_view name, const Place& where) {
     if (name == ".threads") {
-      kernel_.threads = static_cast<int>(numbers_.bounded(1, 1024, "the number of threads"));
+      kernel_.threads =
+          static_cast<int>(numbers_.bounded(1, chip_.threads_per_block, "the number of threads"));
     } else if (name == ".max_registers") {
-      kernel_.max_registers = static_cast<int>(numbers_.bounded(3, 255, "the register limit"));
+      kernel_.max_registers =
+          static_cast<int>(numbers_.bounded(3, chip_.registers_per_thread, "the register limit"));
     } else if (name == ".launch_registers") {
-      kernel_.declared_registers = static_cast<int>(numbers_.bounded(24, 255, "the count"));
+      kernel_.declared_registers =
+          static_cast<int>(numbers_.bounded(24, chip_.registers_per_thread, "the count"));
     } else if (name == ".local") {
       kernel_.local_bytes = round_up(numbers_.bounded(0, 512 << 10, "the local size"), 8);
     } else if (name == ".cluster") {
@@ -175,12 +181,12 @@ class KernelParser {
     Parameter parameter{std::string(name)};
     const uint32_t alignment = read_alignment(read_parameter_type(parameter));
     const uint32_t end = kernel_.parameters.empty()
-                             ? abi::parameter_base
+                             ? chip_.parameter_base
                              : kernel_.parameters.back().offset + kernel_.parameters.back().size;
     parameter.offset = round_up(end, alignment);
-    if (parameter.offset + parameter.size - abi::parameter_base > abi::most_parameter_bytes) {
+    if (parameter.offset + parameter.size - chip_.parameter_base > most_parameter_bytes) {
       scanner_.fail(where, fmt::format("with '{}' the parameters exceed {} bytes", name,
-                                       abi::most_parameter_bytes));
+                                       most_parameter_bytes));
     }
     names_.declare(name, {Meaning::Kind::parameter, parameter.offset, parameter.size, where});
     kernel_.parameters.push_back(std::move(parameter));
@@ -192,7 +198,7 @@ class KernelParser {
     parameter.type = scanner_.word();
     if (parameter.type == "bytes") {
       scanner_.expect('[', "and the size");
-      parameter.size = numbers_.bounded(1, abi::most_parameter_bytes, "the size");
+      parameter.size = numbers_.bounded(1, most_parameter_bytes, "the size");
       scanner_.expect(']', "after the size");
       return 8;
     }
@@ -211,20 +217,20 @@ class KernelParser {
     scanner_.expect(':', "and the size in bytes");
     const int64_t size = numbers_.bounded(0, INT32_MAX, "the size");
     const uint32_t offset = round_up(shared_end_, read_alignment(16));
-    if (offset + size > abi::most_static_shared_bytes) {
+    if (offset + size > chip_.static_shared_bytes) {
       scanner_.fail(where,
                     fmt::format("with '{}' static shared memory takes {} bytes, but the most is {}",
-                                name, offset + size, abi::most_static_shared_bytes),
+                                name, offset + size, chip_.static_shared_bytes),
                     {"address the rest from dynamic_shared, and ask for it at the launch"});
     }
     if (dynamic_shared_->used) {
       scanner_.fail(where, fmt::format("'{}' would move dynamic_shared, which is in use", name),
                     {"declare static shared memory before the first use of dynamic_shared"});
     }
-    names_.declare(name, {Meaning::Kind::number, abi::reserved_shared_bytes + offset, 0, where});
+    names_.declare(name, {Meaning::Kind::number, chip_.shared_base + offset, 0, where});
     shared_end_ = offset + size;
     kernel_.shared_bytes = round_up(shared_end_, 16);
-    dynamic_shared_->value = abi::reserved_shared_bytes + kernel_.shared_bytes;
+    dynamic_shared_->value = chip_.shared_base + kernel_.shared_bytes;
   }
 
   void read_constant() {
@@ -253,6 +259,7 @@ class KernelParser {
 
   Scanner& scanner_;
   Kernel& kernel_;
+  const Chip& chip_;
   Names names_;
   StatementParser statements_;
   ExpressionParser numbers_;
@@ -286,7 +293,7 @@ void read_kernel(Scanner& scanner, Module& module) {
     if (other.name != kernel.name) continue;
     scanner.fail(kernel.place, fmt::format("the kernel '{}' is defined twice", kernel.name));
   }
-  KernelParser(scanner, kernel).read();
+  KernelParser(scanner, kernel, Chip::of(module.target)).read();
   module.kernels.push_back(std::move(kernel));
 }
 

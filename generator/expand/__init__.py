@@ -2,6 +2,7 @@
 
 from . import conv, device, gemm, pool
 from .arguments import Argument, Arguments, f32, i32, i64, im2col_map, ptr, tensor_map, u32, u64
+from .chip import Chip
 from .constants import CONSTANTS, ELEMENT_TYPES
 from .epilogue import Epilogue
 from .expression import (
@@ -42,7 +43,7 @@ from .operation import Operation
 null = Expr("null")
 
 __all__ = [
-    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Arguments", "Epilogue", "Expr", "Family",
+    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Arguments", "Chip", "Epilogue", "Expr", "Family",
     "IllegalCombination", "Kernel", "Knob", "Operation", "Step", "Value", "Variant", "Workspace",
     "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define", "derived", "device",
     "element_type", "extent", "extents", "f32", "flag", "gcd", "gemm", "i32", "i64", "im2col_map",

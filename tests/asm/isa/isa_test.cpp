@@ -232,7 +232,7 @@ TEST(Targets, AreFoundWithOrWithoutTheirSuffix) {
 
 TEST(TableText, IsCheckedLineByLine) {
   const std::string start = "version 1\nopcode NOP\n";
-  EXPECT_TRUE(Isa(start + "form NOP 0_918 @P").decode({0x7918, 0}, 0));
+  EXPECT_TRUE(Isa(start + "form NOP 0_918 @P", hopper().chip()).decode({0x7918, 0}, 0));
   for (const auto& [text, reason] : Cases{
            {"version 2", "expected version 1"},
            {"opcode NOP", "expected a version"},
@@ -241,7 +241,8 @@ TEST(TableText, IsCheckedLineByLine) {
            {start + "form NOP 0_918 @P | reg R@121-128", "below 128"},
            {start + "choice $c 72 2:.X", "below 2"},
        }) {
-    EXPECT_THAT([&] { Isa{text}; }, testing::ThrowsMessage<Error>(HasSubstr(reason)));
+    EXPECT_THAT([&] { Isa(text, hopper().chip()); },
+                testing::ThrowsMessage<Error>(HasSubstr(reason)));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "asm/cubin/elf.hpp"
 #include "asm/cubin/fatbin.hpp"
+#include "asm/isa/embedded.hpp"
 #include "asm/isa/table.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -61,7 +62,8 @@ std::vector<Word> library_words(const std::string& name, std::string_view target
 class Tables : public testing::TestWithParam<std::string_view> {};
 
 TEST_P(Tables, EveryFormReadsAsInNvdisasm) {
-  const Table table(std::ranges::find(embedded_tables(), GetParam(), &EmbeddedTable::target)->text);
+  const Table table(
+      std::ranges::find(embedded_instruction_tables(), GetParam(), &EmbeddedFile::stem)->text);
   const Isa& isa = Isa::of(GetParam());
   std::mt19937_64 random(1);
   std::vector<Word> words;

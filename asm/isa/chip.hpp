@@ -1,0 +1,58 @@
+// What differs from one GPU architecture to the next, apart from the instructions. The data is in
+// asm/isa/tables/*.toml, and docs/isa.md explains each field.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace warpwright::sass {
+
+enum class Feature : uint8_t { fp8_mma, stmatrix, tma, clusters, dependent_launch, wgmma };
+
+// A kernel that declares N registers may name R0 to R(N-3).
+inline constexpr int hidden_registers = 2;
+
+struct Chip {
+  // By target: sm_90 and sm_90a are one chip. For an unknown one, of() throws Error.
+  static const Chip& of(std::string_view target);
+  static const Chip* find(std::string_view target);
+  static std::span<const Chip> all();  // The oldest first.
+
+  bool has(Feature feature) const { return (features >> static_cast<int>(feature) & 1) != 0; }
+
+  // How many warps an SM holds if each thread has this many registers.
+  int warps_by_registers(int registers) const;
+  // The most registers that each thread can have while an SM holds this many warps.
+  int registers_by_warps(int warps) const;
+
+  std::string_view name;  // Such as "sm_90".
+  int capability = 0;
+  uint32_t features = 0;
+
+  int threads_per_block = 0;
+  int threads_per_sm = 0;
+  int blocks_per_sm = 0;
+  int registers_per_thread = 0;
+  int registers_per_sm = 0;
+  uint32_t static_shared_bytes = 0;     // Also the most that a block gets without opting in.
+  uint32_t shared_bytes_per_block = 0;  // With opting in.
+  uint32_t shared_bytes_per_sm = 0;
+  uint32_t reserved_shared_bytes = 0;  // What the system adds for each block.
+  int fp32_lanes = 0;                  // Of an SM.
+
+  uint32_t shared_base = 0;  // The address of a kernel's first byte of shared memory.
+
+  // Where the driver puts things in constant bank 0.
+  uint32_t block_dim = 0;
+  uint32_t grid_dim = 0;
+  uint32_t stack_pointer = 0;
+  uint32_t dynamic_shared_bytes = 0;
+  uint32_t sm_count = 0;
+  uint32_t global_descriptor = 0;
+  uint32_t parameter_base = 0;
+
+  std::string_view timing_table;  // The text of its .timing file.
+};
+
+}  // namespace warpwright::sass
