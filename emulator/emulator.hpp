@@ -6,6 +6,7 @@
 
 #include "emulator/core/launch.hpp"
 #include "lib/driver.hpp"
+#include "support/parallel.hpp"
 
 namespace warpwright::emulator {
 
@@ -15,6 +16,8 @@ struct Configuration {
   uint64_t memory_bytes = uint64_t{80} << 30;  // Of each device.
   uint64_t patience = Settings().patience;
   Observer observer;
+  int threads = processor_count();
+  bool blocks_in_order = false;
 };
 
 // Makes calls to one of the driver's functions fail.

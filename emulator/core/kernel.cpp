@@ -25,6 +25,25 @@ bool holds_instruction(const sass::CubinKernel& image, uint64_t offset) {
          offset + sass::instruction_bytes <= image.code.size();
 }
 
+bool is_variable(const sass::Elf& elf, const sass::ElfSymbol& symbol) {
+  if (symbol.type != symbol.object || symbol.section >= elf.sections.size()) return false;
+  const uint64_t size = elf.sections[symbol.section].size();
+  return symbol.size != 0 && symbol.value <= size && symbol.size <= size - symbol.value;
+}
+
+bool reaches_others(const sass::Instruction& instruction) {
+  const std::string_view opcode = instruction.opcode.text();
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(instruction.modifiers,
+                               [&](const auto& modifier) { return modifier.text() == name; });
+  };
+  if (opcode == "CALL") return has("ABS");
+  if (opcode == "LD" || opcode == "LDG") return has("STRONG") || has("MMIO");
+  constexpr std::string_view writers[] = {"ST",   "STG",     "ATOM",     "ATOMG",  "RED",
+                                          "REDG", "UTMASTG", "UTMAREDG", "UBLKCP", "UBLKRED"};
+  return std::ranges::count(writers, opcode) != 0;
+}
+
 Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
   const sass::Isa& isa = sass::Isa::of(target);
   const sass::InstructionClass kind = isa.classify(instruction);
@@ -39,7 +58,8 @@ Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
                        .read_scoreboard = instruction.control.read_scoreboard,
                        .write_scoreboard = instruction.control.write_scoreboard,
                        .wait_mask = instruction.control.wait_mask},
-      .steers = kind.flow != sass::Flow::next || kind.ordered || kind.pipe == sass::Pipe::memory};
+      .steers = kind.flow != sass::Flow::next || kind.ordered || kind.pipe == sass::Pipe::memory,
+      .reaches_others = reaches_others(instruction)};
   Dependencies& dependencies = operation.dependencies;
   for (const sass::Access& access : isa.accesses(instruction)) {
     if (access.operand == sass::Access::guard) continue;
@@ -96,13 +116,15 @@ const Operation& Kernel::operation(uint32_t offset) {
     throw Fault{"execution has left the kernel's code", {{"end every path with EXIT"}}};
   }
   auto& operation = operations_[offset / sass::instruction_bytes];
-  if (!operation) {
+  if (operation == nullptr) {
+    const std::lock_guard lock(decoding_);
+    if (operation != nullptr) return *operation;
     const auto instruction = sass::Isa::of(target).decode(word_at(image_, offset), offset);
     if (!instruction) {
       throw Fault{"unknown instruction: the sm_90a table does not explain this word",
                   {{"nvdisasm shows what it is; docs/isa.md says how to extend the table"}}};
     }
-    operation = std::make_unique<Operation>(prepare(*instruction, offset));
+    operation = &decoded_.emplace_back(prepare(*instruction, offset));
   }
   return *operation;
 }
@@ -125,43 +147,77 @@ Module::Module(sass::Cubin cubin, GlobalMemory& memory)
                 fmt::format("the emulator cannot run code for {}", cubin_.target),
                 {"build the kernel for sm_90 or sm_90a"});
   }
-  std::map<uint32_t, Place> loaded;
-  for (uint32_t index = 0; index < cubin_.elf.sections.size(); ++index) {
-    const sass::Section& section = cubin_.elf.sections[index];
-    if (section.name.starts_with(".nv.global")) {
-      variables_[index] = memory.allocate(section.size());
-      loaded[index] = memory.at(variables_[index], section.size());
-    } else if (section.name.starts_with(".nv.constant")) {
-      loaded[index] = constants_.emplace(index, Storage(section.size())).first->second.at(0);
-    }
+  const sass::Elf& elf = cubin_.elf;
+  for (uint32_t index = 0; index < elf.sections.size(); ++index) {
+    const sass::Section& section = elf.sections[index];
+    if (section.name.starts_with(".nv.constant")) constants_.emplace(index, section.size());
   }
-  for (const auto& [index, contents] : loaded) {
-    const sass::Section& section = cubin_.elf.sections[index];
-    contents.fill(0, section.size());
-    std::ranges::copy(section.data, contents.data);
+  // Each variable is an allocation of its own, so that an access beyond it shows.
+  for (uint32_t index = 0; index < elf.symbols.size(); ++index) {
+    constexpr uint8_t managed = 4;
+    const sass::ElfSymbol& symbol = elf.symbols[index];
+    if (!is_variable(elf, symbol) || !elf.sections[symbol.section].name.starts_with(".nv.global"))
+      continue;
+    variables_.try_emplace(index, memory, symbol.size,
+                           (symbol.other & managed) != 0 ? Residence::managed : Residence::device);
+  }
+  initialize();
+}
+
+void Module::initialize() {
+  const sass::Elf& elf = cubin_.elf;
+  const auto load = [&](uint32_t index, Place contents) {
+    contents.fill(0, elf.sections[index].size());
+    std::ranges::copy(elf.sections[index].data, contents.data);
     relocate(index, contents);
+  };
+  for (const auto& [section, storage] : constants_) load(section, storage.at(0));
+  std::map<uint32_t, Storage> sections;
+  for (const auto& [index, variable] : variables_) {
+    const sass::ElfSymbol& symbol = elf.symbols[index];
+    if (constants_.contains(symbol.section)) continue;
+    const auto [section, is_new] =
+        sections.try_emplace(symbol.section, elf.sections[symbol.section].size());
+    if (is_new) load(symbol.section, section->second.at(0));
+    variable.place().copy_from(section->second.at(symbol.value), symbol.size);
   }
 }
 
-Module::~Module() {
-  for (const auto& [section, address] : variables_) memory_.release(address);
+std::optional<Range> Module::variable(std::string_view name) {
+  for (uint32_t index = 0; index < cubin_.elf.symbols.size(); ++index) {
+    const sass::ElfSymbol& symbol = cubin_.elf.symbols[index];
+    if (symbol.name != name || !is_variable(cubin_.elf, symbol)) continue;
+    if (const Storage* bank = constants(symbol.section)) {
+      variables_.try_emplace(index, memory_, bank->at(symbol.value), symbol.size);
+    }
+    if (const auto address = address_of(index)) return Range{*address, symbol.size};
+  }
+  return std::nullopt;
 }
 
-// Gives the addresses of variables. Any other relocation leaves its bytes uninitialized, so that a
-// kernel is refused only if it depends on one.
+// A function that the cubin leaves undefined is the driver's, such as vprintf.
+std::optional<uint64_t> Module::address_of(uint32_t symbol) const {
+  if (const auto found = variables_.find(symbol); found != variables_.end()) {
+    return found->second.address();
+  }
+  if (symbol >= cubin_.elf.symbols.size()) return std::nullopt;
+  const sass::ElfSymbol& function = cubin_.elf.symbols[symbol];
+  if (function.type != function.function || function.section != 0) return std::nullopt;
+  return uint64_t{window::system_calls} << 32 | symbol;
+}
+
+// Any other relocation than such an address leaves its bytes uninitialized, so that a kernel is
+// refused only if it depends on one.
 void Module::relocate(uint32_t section, Place contents) {
   for (const sass::Relocation& relocation : sass::relocations_of(cubin_.elf, section)) {
     const uint64_t size = cubin_.elf.sections[section].size();
     if (size < 8 || relocation.offset > size - 8) continue;
-    if (relocation.symbol >= cubin_.elf.symbols.size()) continue;
-    const auto& symbol = cubin_.elf.symbols[relocation.symbol];
-    const auto variables = variables_.find(symbol.section);
     const Place place = contents + relocation.offset;
     const bool is_address = relocation.type == sass::Relocation::address_64 ||
                             relocation.type == generic_address_relocation;
-    if (is_address && variables != variables_.end()) {
-      const uint64_t address = variables->second + symbol.value + relocation.addend;
-      place.assign(&address, 8);
+    if (auto address = address_of(relocation.symbol); address && is_address) {
+      *address += relocation.addend;
+      place.assign(&*address, 8);
     } else {
       std::memset(place.defined, 0, 8);
     }

@@ -1,8 +1,10 @@
 // A cubin loaded into a device, and its kernels, decoded as they run.
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <map>
-#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,7 @@ struct Operation {
   Dependencies dependencies;
   int highest_register = -1;
   bool steers = false;  // It branches, synchronizes or touches memory: its guard must be defined.
+  bool reaches_others = false;  // It writes global memory, or may poll what another block writes.
   Handler handler;
 };
 
@@ -27,6 +30,7 @@ class Kernel {
  public:
   Kernel(const Module& module, const sass::CubinKernel& image);
 
+  const Module& module() const { return module_; }
   const sass::CubinKernel& image() const { return image_; }
   int allocated_registers() const;
   uint32_t static_shared_end() const;  // Where dynamic shared memory starts.
@@ -43,14 +47,15 @@ class Kernel {
  private:
   const Module& module_;
   const sass::CubinKernel& image_;
-  std::vector<std::unique_ptr<Operation>> operations_;
+  std::vector<std::atomic<const Operation*>> operations_;  // Into decoded_, or null.
+  std::deque<Operation> decoded_;
+  std::mutex decoding_;
 };
 
 // Holds the cubin's __device__ variables in `memory` for as long as it lives.
 class Module {
  public:
   Module(sass::Cubin cubin, GlobalMemory& memory);
-  ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
@@ -58,13 +63,19 @@ class Module {
   Kernel& kernel(const std::string& name);  // Throws Error when there is none.
   const Storage* constants(uint32_t section) const;
 
+  // Gives the variables their initial values.
+  void initialize();
+  // Where the host reaches a __device__, __managed__ or __constant__ variable, and its size.
+  std::optional<Range> variable(std::string_view name);
+
  private:
+  std::optional<uint64_t> address_of(uint32_t symbol) const;
   void relocate(uint32_t section, Place contents);
 
   sass::Cubin cubin_;
   GlobalMemory& memory_;
-  std::map<uint32_t, uint64_t> variables_;  // Section to address.
-  std::map<uint32_t, Storage> constants_;   // By section.
+  std::map<uint32_t, Allocation> variables_;  // By symbol.
+  std::map<uint32_t, Storage> constants_;     // By section.
   std::map<std::string, Kernel> kernels_;
 };
 

@@ -3,12 +3,15 @@
 
 #include <fmt/core.h>
 
-#include <list>
+#include <cfenv>
+#include <memory>
 #include <numeric>
+#include <span>
 
 #include "asm/isa/isa.hpp"
 #include "emulator/core/kernel.hpp"
 #include "emulator/core/launch_rules.hpp"
+#include "support/parallel.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -16,10 +19,19 @@ namespace {
 constexpr int shortest_turn = 32, longest_turn = 512;  // Instructions.
 // Rounds in which every warp only stalled or polled, before that counts as a deadlock.
 constexpr int idle_round_limit = 64;
-// Instructions without an event, before another cluster is let in that might bring one about.
-constexpr uint64_t admission_interval = 100'000;
+// Rounds without an event, before more clusters are let in that might bring one about.
+constexpr int admission_interval = 32;
+// So many clusters run at a time, whatever the host, unless they have more warps than this.
+constexpr uint64_t usual_clusters = 64, usual_warps = 512;
+constexpr int turns_per_round = 8;
+constexpr uint64_t instructions_worth_a_thread = 1000;
 // About 35 µs. An H100 that switched processes hung when 100 µs of work followed the signal.
 constexpr uint32_t most_cycles_after_signal = 65'536;
+
+// A round has two phases. First the clusters run apart, on any number of threads, while global
+// memory does not change. Then the warps that are parked before an instruction that reaches other
+// blocks execute it, one after another. So the result depends only on the seed.
+enum class Phase : uint8_t { apart, in_order };
 
 // SplitMix64. The standard distributions differ between libraries, and a seed must not.
 class Random {
@@ -30,6 +42,13 @@ class Random {
     value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
     value = (value ^ value >> 27) * 0x94d049bb133111eb;
     return (value ^ value >> 31) % bound;
+  }
+
+  template <typename Element>
+  void shuffle(std::vector<Element>& elements) {
+    for (size_t left = elements.size(); left > 1; --left) {
+      std::swap(elements[below(left)], elements[left - 1]);
+    }
   }
 
  private:
@@ -63,7 +82,7 @@ void limit_work_after_signal(const Step& step) {
                {"that can hang a GPU that processes share: signal near the end, or not at all"}}};
 }
 
-void execute(Step& step, const Operation& operation) {
+void execute(Step& step, const Operation& operation, Phase phase) {
   Warp& warp = step.warp;
   const Dependencies& dependencies = operation.dependencies;
   for (const int scoreboard : LanesOf(dependencies.wait_mask)) {
@@ -80,6 +99,9 @@ void execute(Step& step, const Operation& operation) {
   }
   step.lanes &= step.test(operation.guard);
 
+  warp.parked = operation.reaches_others && step.lanes != 0 && phase == Phase::apart;
+  if (warp.parked) return;
+
   // A handler that branches or stalls overrides this.
   warp.paths.jump(step.offset + sass::instruction_bytes);
   if (step.lanes != 0) {
@@ -93,43 +115,87 @@ void execute(Step& step, const Operation& operation) {
   if (observer && step.lanes != 0) observer(warp, operation, step.lanes);
 }
 
-// Runs a warp until its turn is over, or it has exited, or all its paths wait.
-void take_turn(Warp& warp, int instructions) {
-  Grid& grid = warp.block.cluster.grid;
+// Runs a warp until its turn is over, or it has exited or parked, or all its paths wait.
+void take_turn(Warp& warp, Phase phase) {
+  Cluster& cluster = warp.block.cluster;
   size_t waiting_paths = 0;
   bool has_looped = false;
-  for (; instructions > 0 && waiting_paths < warp.paths.count(); --instructions) {
+  while (warp.turn_left > 0 && waiting_paths < warp.paths.count()) {
     Step step(warp, warp.paths.offset());
     const LaneMask path = step.lanes = warp.paths.lanes();
     warp.stalled_on = nullptr;
     try {
-      execute(step, grid.kernel.operation(step.offset));
+      execute(step, cluster.grid.kernel.operation(step.offset), phase);
     } catch (const Fault& fault) {
       const int first = first_lane(step.lanes != 0 ? step.lanes : path);
       report(fault, warp, step.lane >= 0 ? step.lane : first, step.offset);
     }
-    ++grid.executed;
+    if (warp.parked) return;
+    ++cluster.executed;
+    --warp.turn_left;
     if (!step.finished) warp.paths.jump(step.offset);
     has_looped = warp.paths.live() != 0 && warp.paths.offset() <= step.offset;
     if (warp.stalled_on != nullptr) {
       ++waiting_paths;
       warp.paths.switch_path();
     }
+    if (phase == Phase::in_order) break;
   }
   if (warp.paths.live() == 0) warp.block.retire(warp);
   // A warp's paths share its uniform registers, and ptxas counts on no other path running in the
   // middle of straight code. Switching where a loop repeats is enough for a spin to end.
-  if (instructions == 0 && has_looped && warp.stalled_on == nullptr) warp.paths.switch_path();
+  if (warp.turn_left == 0 && has_looped && warp.stalled_on == nullptr) warp.paths.switch_path();
 }
+
+std::vector<Warp*> live_warps(Cluster& cluster) {
+  std::vector<Warp*> warps;
+  for (Block& block : cluster.blocks) {
+    for (Warp& warp : block.warps) {
+      if (warp.paths.live() != 0) warps.push_back(&warp);
+    }
+  }
+  return warps;
+}
+
+// A cluster that has been let in. The thread that first runs it builds it.
+struct Resident {
+  uint64_t number;
+  Random random;
+  std::unique_ptr<Cluster> cluster;
+  std::vector<Warp*> warps;  // Those that have not exited.
+
+  void run_apart(Grid& grid) {
+    if (!cluster) warps = live_warps(*(cluster = std::make_unique<Cluster>(grid, number)));
+    bool busy = true;
+    for (int turn = 0; busy && turn < turns_per_round; ++turn) {
+      busy = false;
+      random.shuffle(warps);
+      for (Warp* warp : warps) {
+        if (warp->parked || warp->paths.live() == 0) continue;
+        if (warp->turn_left == 0) {
+          warp->turn_left = shortest_turn + random.below(longest_turn - shortest_turn);
+        }
+        take_turn(*warp, Phase::apart);
+        busy |= warp->stalled_on == nullptr && !warp->parked;
+      }
+      std::erase_if(warps, [](const Warp* warp) { return warp->paths.live() == 0; });
+    }
+  }
+};
 
 class Scheduler {
  public:
   explicit Scheduler(Grid& grid)
       : grid_(grid), random_(grid.settings.seed), total_(volume(grid.clusters)) {
+    const Launch& launch = grid.launch;
     const uint64_t blocks =
         grid.settings.sm_count *
-        blocks_per_sm(grid.kernel, volume(grid.launch.block), grid.launch.dynamic_shared_bytes);
-    capacity_ = std::max<uint64_t>(blocks / volume(grid.launch.cluster), 1);
+        blocks_per_sm(grid.kernel, volume(launch.block), launch.dynamic_shared_bytes);
+    capacity_ = std::max<uint64_t>(blocks / volume(launch.cluster), 1);
+    const uint64_t warps = volume(launch.cluster) * ((volume(launch.block) - 1) / warp_size + 1);
+    usual_ =
+        launch.cooperative ? total_ : std::clamp<uint64_t>(usual_warps / warps, 2, usual_clusters);
+    if (grid.settings.blocks_in_order) return;
     // A stride that is coprime to the count visits every cluster once, with no list to shuffle.
     next_ = random_.below(total_);
     do {
@@ -139,14 +205,12 @@ class Scheduler {
 
   void run() {
     while (started_ < total_ || !resident_.empty()) {
-      // Two at a time interleave their global accesses, and keep the host's caches warm.
-      while (resident_.size() < 2 && admit()) {
+      while (resident_.size() < usual_ && admit()) {
       }
-      const uint64_t events = grid_.events;
-      const bool busy = run_round();
-      resident_.remove_if([](const Cluster& cluster) { return cluster.live_warps == 0; });
-      if (grid_.events != events) last_event_ = last_admission_ = grid_.executed;
-      idle_rounds_ = busy || grid_.events != events || is_last_chance() ? 0 : idle_rounds_ + 1;
+      run_round();
+      std::erase_if(resident_, [](const Resident& each) {
+        return each.cluster && each.cluster->live_warps == 0;
+      });
       watch_progress();
     }
   }
@@ -154,63 +218,74 @@ class Scheduler {
  private:
   bool admit() {
     if (started_ == total_ || resident_.size() == capacity_) return false;
-    resident_.emplace_back(grid_, next_);
+    resident_.push_back({next_, Random(random_.below(UINT64_MAX))});
     next_ = (next_ + stride_) % total_;
     ++started_;
+    expected_work_ += volume(grid_.launch.block);
     return true;
   }
 
   // Many clusters that all compute for long use up the patience together. So before that counts as
   // an endless loop, the oldest runs alone for as long again.
-  bool is_last_chance() const { return grid_.executed - last_event_ > grid_.settings.patience; }
+  bool is_last_chance() const { return last_chance_.has_value(); }
 
-  std::vector<Warp*> live_warps() {
-    std::vector<Warp*> warps;
-    for (Cluster& cluster : resident_) {
-      for (Block& block : cluster.blocks) {
-        for (Warp& warp : block.warps) {
-          if (warp.paths.live() != 0) warps.push_back(&warp);
-        }
+  void run_round() {
+    const std::span running(resident_.data(), is_last_chance() ? 1 : resident_.size());
+    const uint64_t threads = grid_.settings.observer ? 1 : grid_.settings.threads;
+    parallel_for(running.size(),
+                 std::min(threads, expected_work_ / instructions_worth_a_thread + 1),
+                 [&](size_t index) { running[index].run_apart(grid_); });
+
+    parked_.clear();
+    bool busy = false;
+    for (const Resident& each : running) {
+      for (Warp* warp : each.warps) {
+        if (warp->parked) parked_.push_back(warp);
+        busy |= warp->stalled_on == nullptr;
       }
-      if (is_last_chance()) break;
     }
-    return warps;
+    random_.shuffle(parked_);
+    for (Warp* warp : parked_) take_turn(*warp, Phase::in_order);
+
+    ++quiet_rounds_;
+    const uint64_t before = grid_.executed;
+    for (const Resident& each : running) collect(*each.cluster);
+    expected_work_ = grid_.executed - before;
+    idle_rounds_ = busy || quiet_rounds_ == 0 || is_last_chance() ? 0 : idle_rounds_ + 1;
   }
 
-  // Gives each warp a turn. False if all of them ended it waiting.
-  bool run_round() {
-    std::vector<Warp*> warps = live_warps();
-    bool busy = false;
-    for (size_t left = warps.size(); left > 0; --left) {
-      std::swap(warps[random_.below(left)], warps[left - 1]);
-      Warp& warp = *warps[left - 1];
-      take_turn(warp, shortest_turn + random_.below(longest_turn - shortest_turn));
-      busy |= warp.stalled_on == nullptr;
-    }
-    return busy;
+  // Takes over what a cluster has counted in a round.
+  void collect(Cluster& cluster) {
+    grid_.executed += std::exchange(cluster.executed, 0);
+    if (std::exchange(cluster.events, 0) != 0) quiet_rounds_ = 0;
   }
 
   void watch_progress() {
+    if (quiet_rounds_ == 0) {
+      last_event_ = grid_.executed;
+      last_chance_.reset();
+      return;
+    }
     if (idle_rounds_ > idle_round_limit) give_up("deadlock: every warp waits for another");
-    if (grid_.executed - last_admission_ > admission_interval) {
-      last_admission_ = grid_.executed;
+    if (quiet_rounds_ % admission_interval == 0) {
       for (size_t more = resident_.size(); more > 0 && admit(); --more) {
       }
     }
-    if ((grid_.executed - last_event_) / 2 > grid_.settings.patience) {
+    if (grid_.executed - last_chance_.value_or(last_event_) <= grid_.settings.patience) return;
+    if (is_last_chance()) {
       give_up(fmt::format(
           "deadlock or endless loop: {} instructions ran with no store, barrier or exit",
           grid_.settings.patience));
     }
+    last_chance_ = grid_.executed;
   }
 
   [[noreturn]] void give_up(const std::string& message) {
     constexpr size_t most_notes = 12;
-    const std::vector<Warp*> warps = live_warps();
+    const std::vector<Warp*> warps = live_warps(*resident_.front().cluster);
     Fault fault{message};
     const Warp* previous = nullptr;
     for (const Warp* warp : warps) {
-      if (&warp->block.cluster != &warps[0]->block.cluster) break;
       const bool like_previous = previous != nullptr && &previous->block == &warp->block &&
                                  previous->paths.offset() == warp->paths.offset();
       previous = warp;
@@ -226,16 +301,33 @@ class Scheduler {
 
   Grid& grid_;
   Random random_;
-  std::list<Cluster> resident_;
-  uint64_t total_, capacity_, started_ = 0, next_, stride_;
-  uint64_t last_event_ = 0, last_admission_ = 0;  // In executed instructions.
+  std::vector<Resident> resident_;  // The oldest first.
+  std::vector<Warp*> parked_;
+  uint64_t total_, capacity_, usual_, started_ = 0, next_ = 0, stride_ = 1;  // In clusters.
+  uint64_t expected_work_ = 0, last_event_ = 0;  // In executed instructions,
+  std::optional<uint64_t> last_chance_;          // as is the start of this.
+  uint64_t quiet_rounds_ = 0;                    // Since the last event.
   int idle_rounds_ = 0;
+};
+
+// The calling program may round otherwise, or flush subnormals as -ffast-math makes it do.
+class DefaultRounding {
+ public:
+  DefaultRounding() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultRounding() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_{};
 };
 
 }  // namespace
 
 uint64_t run(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings) {
   check_launch(kernel, launch);
+  const DefaultRounding rounding;
   Grid grid(kernel, launch, memory, settings);
   Scheduler(grid).run();
   return grid.executed;

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "emulator/core/lanes.hpp"
@@ -32,6 +34,7 @@ struct Launch {
   Extent cluster{1, 1, 1};
   uint32_t dynamic_shared_bytes = 0;
   bool dependent = false;           // It may start before the previous kernel has finished.
+  bool cooperative = false;         // All its blocks are resident at once.
   std::vector<uint8_t> parameters;  // As the kernel lays them out.
 };
 
@@ -44,10 +47,20 @@ struct Settings {
   // This many instructions with no store, barrier or exit are taken for an endless loop.
   uint64_t patience = 20'000'000;
   Observer observer;
+  int threads = 1;  // Of the host. Results do not depend on it.
+  // Blocks start by their index, as on a GPU. CUDA does not promise that, but CUB counts on it.
+  bool blocks_in_order = false;
+  std::string* printed = nullptr;  // Takes what the kernel prints.
+};
+
+// The kernel's own assert has failed. what() has the lines that a GPU prints.
+struct FailedAssertion : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 // Returns how many instructions the warps executed. Throws Error: Failure::bad_input for a launch
-// that the driver would refuse, and Failure::check when the kernel breaks a rule.
+// that the driver would refuse, and Failure::check when the kernel breaks a rule. Or it throws
+// FailedAssertion.
 uint64_t run(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings);
 
 }  // namespace warpwright::emulator

@@ -15,6 +15,7 @@ constexpr uint32_t stack_pointer = 0x28, dynamic_shared_bytes = 0x2c, sm_count =
 constexpr uint32_t reserved_shared = 0x114, has_clusters = 0x140, cluster = 0x144;
 constexpr uint32_t cluster_reciprocal = 0x150, clusters = 0x15c, cluster_blocks = 0x188;
 constexpr uint32_t parameter_address = 0x198;
+constexpr uint32_t grid_barrier_high = 0x44, grid_barrier_low = 0x48;  // %envreg1 and %envreg2.
 }  // namespace bank_offset
 
 // Code finds its cluster by truncating index * reciprocal, so the reciprocal must not be low.
@@ -46,6 +47,10 @@ void fill_bank_zero(const Grid& grid) {
   put(bank_offset::clusters, grid.clusters);
   put(bank_offset::cluster_blocks, static_cast<uint32_t>(volume(launch.cluster)));
   put(bank_offset::parameter_address, uint64_t{window::parameters} << 32 | image.parameter_base);
+  if (grid.barrier) {
+    put(bank_offset::grid_barrier_high, static_cast<uint32_t>(grid.barrier->address() >> 32));
+    put(bank_offset::grid_barrier_low, static_cast<uint32_t>(grid.barrier->address()));
+  }
   std::ranges::copy(launch.parameters, grid.bank_zero.at(image.parameter_base).data);
 }
 
@@ -60,6 +65,8 @@ Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Set
                launch.grid[2] / launch.cluster[2]},
       shared_bytes(kernel.static_shared_end() + launch.dynamic_shared_bytes),
       bank_zero(kernel.bank_zero_bytes()) {
+  constexpr uint64_t barrier_bytes = 8;
+  if (launch.cooperative) barrier.emplace(memory, barrier_bytes).place().fill(0, barrier_bytes);
   fill_bank_zero(*this);
 }
 
@@ -73,7 +80,7 @@ Place Grid::constant(int bank, uint32_t offset, uint32_t bytes) const {
 void Barrier::arrive(Warp& warp, std::optional<Outcome>* ticket) {
   warp.release(outcome.clock);
   ++arrived;
-  ++warp.block.cluster.grid.events;
+  ++warp.block.cluster.events;
   if (ticket != nullptr) tickets.push_back(ticket);
 }
 
@@ -136,7 +143,7 @@ void Block::retire(Warp& warp) {
   warp.release(retired);
   --live_warps;
   --cluster.live_warps;
-  ++cluster.grid.events;
+  ++cluster.events;
   for (Barrier& barrier : barriers) open_if_complete(barrier);
   // A warp that has arrived at the cluster's barrier need not stay to wait.
   cluster.barrier.arrived -= std::erase(cluster.barrier.tickets, &warp.cluster_barrier);

@@ -18,10 +18,12 @@ namespace warpwright::emulator {
 struct Block;
 struct Cluster;
 
-// The upper words of generic addresses that lead elsewhere than to global memory.
+// The upper words of generic addresses that lead elsewhere than to global memory. They are above
+// the host's addresses, which managed and pinned memory have.
 namespace window {
-inline constexpr uint32_t shared = 0x7f01, local = 0x7f02, parameters = 0x7f03;
-}
+inline constexpr uint32_t shared = 0x17f01, local = 0x17f02, parameters = 0x17f03;
+inline constexpr uint32_t system_calls = 0x17f04;  // The lower word is the function's symbol.
+}  // namespace window
 
 // Bits 24 and up of a shared address select a block of the cluster.
 inline constexpr int block_rank_shift = 24;
@@ -40,8 +42,8 @@ struct Grid {
   Extent clusters;
   uint32_t shared_bytes;
   Storage bank_zero;
-  uint64_t executed = 0;  // Instructions, which also serve as the time.
-  uint64_t events = 0;    // Changes that another warp could be waiting for.
+  std::optional<Allocation> barrier;  // What the blocks of a cooperative launch meet at.
+  uint64_t executed = 0;  // Instructions of earlier rounds, which also serve as the time.
 };
 
 // Warps that wait for each other: one of a block's 16 barriers, or the cluster's.
@@ -100,6 +102,8 @@ struct Warp {
   std::optional<Barrier::Outcome> cluster_barrier;
   uint32_t barrier_result = 0;  // Of the last BAR.RED.
   const char* stalled_on = nullptr;
+  int turn_left = 0;    // Instructions.
+  bool parked = false;  // Before an instruction that must wait for the end of the round.
   uint32_t cycles_since_signal = 0;  // The least that it has taken since its block's signal.
 };
 
@@ -133,6 +137,8 @@ struct Cluster {
   uint64_t number;
   Agent agents = previous_kernel.agent;
   uint32_t live_warps = 0;
+  uint64_t executed = 0;  // Instructions in this round.
+  uint64_t events = 0;    // Changes in this round that another warp could be waiting for.
   Barrier barrier;
   std::deque<Block> blocks;
 };

@@ -85,6 +85,13 @@ Device& System::current_device() {
   return *device;
 }
 
+void System::flush_printed() {
+  if (printed.empty()) return;
+  std::fwrite(printed.data(), 1, printed.size(), stdout);
+  std::fflush(stdout);
+  printed.clear();
+}
+
 void provide_devices(runtime::Driver& table) {
   table.init = [](unsigned) {
     require(!the_system().devices.empty(), "there is no device", CUDA_ERROR_NO_DEVICE);
@@ -138,6 +145,7 @@ void provide_devices(runtime::Driver& table) {
     the_system().forbid_during_capture(
         [&](const Stream& stream) { return stream.device == &device; },
         "a context cannot be synchronized while one of its streams is capturing");
+    the_system().flush_printed();
     return CUDA_SUCCESS;
   };
 }

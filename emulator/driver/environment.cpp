@@ -52,6 +52,8 @@ Configuration configuration_from_environment() {
   if (!patience.text().empty()) {
     configuration.patience = patience.number<uint64_t>(patience.text(), 1);
   }
+  const Variable threads("WARPWRIGHT_EMULATOR_THREADS", "a positive number");
+  if (!threads.text().empty()) configuration.threads = threads.number(threads.text(), 1);
   return configuration;
 }
 

@@ -97,6 +97,8 @@ Launch describe(const CUlaunchConfig& config, CUfunction function, Device& devic
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
       const auto& [x, y, z] = attribute.value.clusterDim;
       launch.cluster = {x, y, z};
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      launch.cooperative = attribute.value.cooperative != 0;
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       launch.dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
     }
@@ -113,6 +115,10 @@ Launch describe(const CUlaunchConfig& config, CUfunction function, Device& devic
           "a cluster of more than 8 blocks needs the kernel's opt-in",
           CUDA_ERROR_INVALID_CLUSTER_SIZE);
   check_launch(kernel, launch);
+  const uint64_t per_sm = blocks_per_sm(kernel, volume(launch.block), launch.dynamic_shared_bytes);
+  require(!launch.cooperative || volume(launch.grid) <= per_sm * device.sm_count,
+          "the blocks of a cooperative launch must all fit on the device at once",
+          CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
   return launch;
 }
 
@@ -132,10 +138,12 @@ CUresult launch_kernel(const CUlaunchConfig* config, CUfunction function, void**
   return the_system().submit(config->hStream, [=, &device] {
     System& system = the_system();
     const Configuration& wanted = system.configuration;
+    system.flush_printed();
     ++system.statistics.launches;
     system.statistics.instructions +=
         run(load(function, device), launch, device.memory,
-            {device.sm_count, wanted.seed, wanted.patience, wanted.observer});
+            {device.sm_count, wanted.seed, wanted.patience, wanted.observer, wanted.threads,
+             wanted.blocks_in_order, &system.printed});
   });
 }
 

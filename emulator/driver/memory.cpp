@@ -129,6 +129,7 @@ void provide_memory(runtime::Driver& table) {
     return copy_to_device(to, from, bytes, nullptr);
   };
   table.copy_to_host = [](void* to, CUdeviceptr from, size_t bytes) {
+    the_system().flush_printed();
     return copy_to_host(to, from, bytes, nullptr);
   };
   table.copy_to_device_async = copy_to_device;

@@ -36,6 +36,7 @@ CUresult synchronize(CUstream handle) {
   the_system().forbid_during_capture(
       [&](const Stream& stream) { return stream.capture && &*stream.capture == capture; },
       "a capturing stream cannot be synchronized");
+  the_system().flush_printed();
   return CUDA_SUCCESS;
 }
 
@@ -129,6 +130,7 @@ void provide_streams(runtime::Driver& table) {
   table.event_destroy = [](CUevent event) { return the_system().events.remove(event); };
   table.event_record = record;
   table.event_synchronize = table.event_query = [](CUevent event) {
+    the_system().flush_printed();
     the_system().events[event];
     return CUDA_SUCCESS;
   };

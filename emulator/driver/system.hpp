@@ -115,6 +115,8 @@ struct System {
   CUresult submit(CUstream stream, Work work);
   // For calls that a capture forbids: they fail, and invalidate each capture that `affects` picks.
   void forbid_during_capture(const std::function<bool(const Stream&)>& affects, const char* rule);
+  // As on a GPU, what kernels print appears when the host next waits, or launches another.
+  void flush_printed();
 
   Configuration configuration;
   std::deque<Device> devices;
@@ -127,6 +129,7 @@ struct System {
   Handles<CUmemoryPool, Device*> pools;
   std::vector<InjectedFailure> failures;
   Statistics statistics;
+  std::string printed;
 };
 
 struct ThreadState {

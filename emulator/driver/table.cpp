@@ -55,8 +55,12 @@ CUresult attempt(std::string_view function, const std::function<void()>& body) {
     last_refusal = refusal;
   } catch (const Fault& fault) {
     last_refusal = {CUDA_ERROR_INVALID_VALUE, fault.message};
+  } catch (const FailedAssertion& assertion) {
+    the_system().flush_printed();
+    last_refusal = {CUDA_ERROR_ASSERT, assertion.what()};
   } catch (const Error& error) {
     const bool ran = error.failure() == Failure::check;
+    if (ran) the_system().flush_printed();
     last_refusal = {ran ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE, error};
   } catch (const std::bad_alloc&) {
     last_refusal = {CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory"};
@@ -102,6 +106,7 @@ CUresult error_name(CUresult result, const char** name) {
     WW_NAME(CUDA_ERROR_INVALID_HANDLE)
     WW_NAME(CUDA_ERROR_ILLEGAL_STATE)
     WW_NAME(CUDA_ERROR_NOT_FOUND)
+    WW_NAME(CUDA_ERROR_ASSERT)
     WW_NAME(CUDA_ERROR_LAUNCH_FAILED)
     WW_NAME(CUDA_ERROR_NOT_SUPPORTED)
     WW_NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)

@@ -11,7 +11,7 @@ Accessor::Accessor(Step& step, bool write, Route route, Moment moment)
                            static_cast<uint8_t>(step.warp.index),
                            route,
                            write} {
-  if (write) ++step.grid().events;
+  if (write) ++step.cluster().events;
 }
 
 bool Accessor::is_global(Space space, uint64_t address) {

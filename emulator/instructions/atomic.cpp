@@ -147,7 +147,7 @@ void update_memory(Step& step, const Update& update, Space space, const WideLane
     std::memcpy(&old, place.data, bytes);
     const uint64_t next = update.next(old, first[lane], second[lane]);
     place.assign(&next, bytes);
-    if (next != old) ++step.grid().events;
+    if (next != old) ++step.cluster().events;
     results[lane] = update.result(old, first[lane]);
   }
   if (bytes == 8) return step.write_wide(d, results);

@@ -155,7 +155,7 @@ Handler resize_registers(Decoder& decoder) {
     if (!available) return step.poll("registers that other warps give up");
     step.block().free_registers -= more;
     step.warp.register_limit = count;
-    ++step.grid().events;
+    ++step.cluster().events;
   };
 }
 

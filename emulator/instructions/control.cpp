@@ -1,6 +1,7 @@
 // Branches, calls, convergence and waiting on scoreboards.
 #include "asm/isa/isa.hpp"
 #include "emulator/instructions/decoder.hpp"
+#include "emulator/instructions/system_call.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -78,10 +79,7 @@ Handler branch_indirectly(Decoder& decoder) {
 
 // A call is a branch: the caller has saved the return address.
 Handler call(Decoder& decoder) {
-  if (decoder.take("ABS")) {
-    throw Fault{"the emulator cannot call a function that lies outside the kernel's code",
-                {{"printf, malloc and a failed assert do that, and so does code built with -G"}}};
-  }
+  if (decoder.take("ABS")) return system_call(decoder);
   const bool through_pointer = decoder.at(OperandKind::reg) && !decoder.at_predicate();
   return through_pointer ? branch_indirectly(decoder) : branch(decoder);
 }

@@ -118,7 +118,7 @@ Handler arrive(Decoder& decoder) {
       update(barrier, arrivals, effect.bytes + effect.bytes_per_unit * units);
     }
     step.warp.start_epoch();
-    ++step.grid().events;
+    ++step.cluster().events;
     step.write_wide(token, tokens);
   };
 }
@@ -158,7 +158,7 @@ Handler arrive_after_copies(Decoder& decoder) {
       update(barrier, arrives ? 1 : 0, arrives ? 0 : -1);
     }
     ++step.warp.copies.epoch;
-    ++step.grid().events;
+    ++step.cluster().events;
   };
 }
 

@@ -50,7 +50,9 @@ uint64_t block_index(const Step& step, int /*lane*/) {
   return step.block().index[axis];
 }
 
-uint64_t time(const Step& step, int /*lane*/) { return step.grid().executed; }
+uint64_t time(const Step& step, int /*lane*/) {
+  return step.grid().executed + step.cluster().executed;
+}
 
 uint64_t sm_index(const Step& step, int /*lane*/) {
   const uint64_t block = step.cluster().number * step.cluster().blocks.size() + step.block().rank;

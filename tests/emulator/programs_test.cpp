@@ -233,7 +233,7 @@ TEST_F(Program, DeviceVariablesThatPointToOthers) {
 TEST_F(EmulatorTest, AFailedAssertIsNamed) {
   run("control.insist", three_blocks, {threads});
   EXPECT_REPORT(run("control.insist", three_blocks, {threads - 1}),
-                "cannot call a function.*thread \\(63, 0, 0\\).*a failed assert");
+                "control.cu:[0-9]+: .*thread: \\[63,0,0] Assertion .* failed");
 }
 
 TEST_F(Program, SpinLock) {
