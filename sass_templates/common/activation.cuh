@@ -34,11 +34,37 @@ __device__ inline float gelu(float x) {
   return detail::times_sigmoid(x, x * fmaf(x * x, cubic, linear));
 }
 
+// x Phi(x) = max(x, 0) - |x| Phi(-|x|), with the polynomial of activation.ptx.j2 for log2
+// Phi(-|x|).
+__device__ inline float gelu_exact(float x) {
+  constexpr float coefficients[] = {-1.89034154e-06F, 2.85575934e-05F, -0.00013761624F,
+                                    -0.000245970732F, 0.00719293999F,  -0.0525751635F,
+                                    -0.459186345F,    -1.15110719F,    -1};
+  float tail = coefficients[0];
+#pragma unroll
+  for (int i = 1; i < 9; ++i) tail = fmaf(tail, fabsf(x), coefficients[i]);
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+  return fmaf(-fminf(fabsf(x), 1000), tail, relu(x));
+}
+
 #ifdef ACTIVATION_RELU  // ACTIVATION_CODES of activation.py is in the kernel's context.
+// Calls use(function) with the named activation, or not at all. So many values share one branch.
+template <class Use>
+__device__ void with_activation(unsigned activation, Use use) {
+  if (activation == ACTIVATION_RELU) {
+    use([](float x) { return relu(x); });
+  } else if (activation == ACTIVATION_GELU) {
+    use([](float x) { return gelu(x); });
+  } else if (activation == ACTIVATION_SILU) {
+    use([](float x) { return silu(x); });
+  } else if (activation == ACTIVATION_GELU_EXACT) {
+    use([](float x) { return gelu_exact(x); });
+  }
+}
+
 __device__ inline float activate(float x, unsigned activation) {
-  if (activation == ACTIVATION_RELU) return relu(x);
-  if (activation == ACTIVATION_GELU) return gelu(x);
-  return activation == ACTIVATION_SILU ? silu(x) : x;
+  with_activation(activation, [&](auto function) { x = function(x); });
+  return x;
 }
 #endif
 

@@ -4,5 +4,6 @@ from generator.expand import CONSTANTS
 
 # For a kernel's context.
 ACTIVATION_CODES = {
-    f"ACTIVATION_{name.upper()}": CONSTANTS[name] for name in ("relu", "gelu", "silu")
+    **{f"ACTIVATION_{name.upper()}": CONSTANTS[name] for name in ("relu", "gelu", "silu")},
+    "ACTIVATION_GELU_EXACT": 4,
 }

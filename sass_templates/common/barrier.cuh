@@ -16,6 +16,18 @@ __device__ Layout& shared_memory() {
   return *reinterpret_cast<Layout*>(dynamic_shared);
 }
 
+__device__ inline uint32_t cluster_rank() {
+  uint32_t rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// The same place in the shared memory of the cluster's block `rank`.
+__device__ inline uint32_t in_block(uint32_t rank, uint32_t address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
 // True for one lane. All lanes call it together.
 __device__ inline bool elect_one() {
   uint32_t is_elected;
@@ -44,6 +56,16 @@ class Barrier {
   }
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+  // At this barrier's twin in the cluster's block `rank`, which must not have ended.
+  __device__ void arrive_at(uint32_t rank) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(rank, address()))
+                 : "memory");
+  }
+  // Once the thread's earlier cp.async copies have landed.
+  __device__ void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                 : "memory");
   }
   __device__ void arrive_expecting(uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
@@ -116,6 +138,20 @@ class Ring {
     advance();
   }
 
+  // For threads that fill it with cp.async. Each of them counts as a writer.
+  __device__ void publish_copies() {
+    barriers_.full[index_].arrive_after_copies();
+    advance();
+  }
+
+  // The loader waits for every release, so that its block outlives those from other blocks.
+  __device__ void drain() {
+    for (int stage = 0; stage < Stages; ++stage) {
+      reserve();
+      advance();
+    }
+  }
+
   __device__ uint32_t index() const { return index_; }
 
   // A reader waits until its current stage is full.
@@ -127,6 +163,14 @@ class Ring {
   // All lanes call it, once the warp has finished reading. The next stage becomes the current one.
   __device__ void release() {
     if (elect_one()) barriers_.empty[index_].arrive();
+    advance();
+  }
+
+  // The same where `sharers` neighbouring blocks, a power of two, multicast into each other's
+  // stages.
+  __device__ void release(int sharers) {
+    __syncwarp();
+    if (lane_index() < sharers) barriers_.empty[index_].arrive_at(cluster_rank() ^ lane_index());
     advance();
   }
 

@@ -22,17 +22,26 @@ __device__ inline void cluster_wait() {
 template <class T>
 __device__ void send_to_block(unsigned rank, T& place, const T& value, Barrier& full) {
   static_assert(alignof(T) >= 8);
-  const auto remote = [&](uint32_t address) {
-    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
-    return address;
-  };
-  const auto words = bit_cast<Packet<uint64_t, sizeof(T) / 8>>(value);
-  const uint32_t to = remote(shared_address(&place)), barrier = remote(full.address());
-  for (int i = 0; i < words.size; ++i) {
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
-                     to + 8 * i),
-                 "l"(words[i]), "r"(barrier)
-                 : "memory");
+  const uint32_t to = in_block(rank, shared_address(&place));
+  const uint32_t barrier = in_block(rank, full.address());
+  if constexpr (alignof(T) >= 16) {
+    const auto words = bit_cast<Packet<uint32_t, sizeof(T) / 4>>(value);
+    for (int i = 0; i < words.size; i += 4) {
+      asm volatile(
+          "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+          " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to + 4 * i),
+          "r"(words[i]), "r"(words[i + 1]), "r"(words[i + 2]), "r"(words[i + 3]), "r"(barrier)
+          : "memory");
+    }
+  } else {
+    const auto words = bit_cast<Packet<uint64_t, sizeof(T) / 8>>(value);
+    for (int i = 0; i < words.size; ++i) {
+      asm volatile(
+          "st.async.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to +
+                                                                                            8 * i),
+          "l"(words[i]), "r"(barrier)
+          : "memory");
+    }
   }
 }
 

@@ -101,6 +101,53 @@ __device__ void prefetch_tile(const TensorMap* map, Corner corner) {
   }
 }
 
+// One thread calls these for one box of a map of three or five dimensions. The coordinates run from
+// the innermost, and `box` is a multiple of 1,024 bytes if the map has a swizzle.
+__device__ inline void load_box(void* box, const TensorMap* map, int3 at, Barrier& full) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(box)),
+      "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address())
+      : "memory");
+}
+
+__device__ inline void load_box(void* box, const TensorMap* map, const int (&at)[5],
+                                Barrier& full) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(shared_address(box)),
+      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "r"(full.address())
+      : "memory");
+}
+
+__device__ inline void prefetch_box(const TensorMap* map, const int (&at)[5]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map),
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));
+}
+
+// `ranks` has a bit for each block of the cluster that gets the box, and its bytes on its `full`.
+__device__ inline void multicast_box(void* box, const TensorMap* map, int3 at, Barrier& full,
+                                     uint16_t ranks) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(box)),
+      "l"(map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(full.address()), "h"(ranks)
+      : "memory");
+}
+
+// An H100 writes whole units of 16 bytes, even past the tensor's last column.
+__device__ inline void store_box(const TensorMap* map, int3 at, const void* box) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(shared_address(box))
+      : "memory");
+}
+
+// Returns once the thread's store_box() calls have read their boxes.
+__device__ inline void wait_until_boxes_are_read() {
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
 // One thread calls each of the following. They copy a whole object, whose size and both of whose
 // addresses are multiples of 16 bytes.
 template <class T>

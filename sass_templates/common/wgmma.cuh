@@ -1,4 +1,4 @@
-// Hopper's tensor cores, for f16 and bf16. sm_90a.
+// Hopper's tensor cores, for f16, bf16 and e4m3. sm_90a.
 //
 // The four warps of a warpgroup multiply 64 rows together, and each holds 16 of them as a Fragment.
 #pragma once
@@ -13,7 +13,7 @@ inline constexpr int warpgroup_size = 128;
 // A SharedTile as an operand. Unless it is transposed, the sum runs along the tile's columns.
 template <class T, int Rows, bool Transposed>
 struct TileOperand {
-  // The matrix descriptor for one step of 16 terms. Its fields count units of 16 bytes.
+  // The matrix descriptor for one step of 32 bytes. Its fields count units of 16 bytes.
   __device__ uint64_t descriptor(int step) const {
     constexpr uint32_t panel = Rows * 128 / 16, eight_rows = 1024 / 16, swizzle_128 = 1;
     const uint32_t offset = Transposed ? 2 * step * eight_rows : step / 4 * panel + step % 4 * 2;
@@ -53,13 +53,13 @@ __device__ void pin(Operand<T, Columns>& operand) {
 
 namespace detail {
 
-template <int Depth, int Columns, class Step>
+template <int Bytes, int Columns, class Step>
 __device__ void issue_group(Fragment<Columns>& sums, Step step) {
-  static_assert(Depth % 16 == 0);
+  static_assert(Bytes % 32 == 0);
   pin(sums);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-  for (int index = 0; index < Depth / 16; ++index) step(index);
+  for (int index = 0; index < Bytes / 32; ++index) step(index);
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
@@ -70,7 +70,7 @@ __device__ void issue_group(Fragment<Columns>& sums, Step step) {
 template <int Depth, int Columns, class T, int RowsA, bool TransposeA, int RowsB, bool TransposeB>
 __device__ void wgmma(Fragment<Columns>& sums, TileOperand<T, RowsA, TransposeA> a,
                       TileOperand<T, RowsB, TransposeB> b, bool accumulate) {
-  detail::issue_group<Depth>(sums, [&](int step) {
+  detail::issue_group<Depth * sizeof(T)>(sums, [&](int step) {
     detail::wgmma_step<T, TransposeA, TransposeB>(sums, a.descriptor(step), b.descriptor(step),
                                                   accumulate || step > 0);
   });
@@ -81,7 +81,7 @@ template <int Depth, int Columns, class T, int RowsB, bool TransposeB>
 __device__ void wgmma(Fragment<Columns>& sums, Operand<T, Depth>& a,
                       TileOperand<T, RowsB, TransposeB> b, bool accumulate) {
   pin(a);
-  detail::issue_group<Depth>(sums, [&](int step) {
+  detail::issue_group<Depth * sizeof(T)>(sums, [&](int step) {
     detail::wgmma_step<T, TransposeB>(sums, a.words + 4 * step, b.descriptor(step),
                                       accumulate || step > 0);
   });

@@ -1,19 +1,35 @@
-// wgmma for each width from 16 to 256, in f16 and bf16. wgmma.cuh is what kernels use.
+// wgmma for each width from 16 to 256, in f16, bf16 and e4m3. wgmma.cuh is what kernels use.
 //
 // Inline assembly must name each register, so the lists are built up eight registers at a time.
 #pragma once
 
 #include "common/fragment.cuh"
 
+struct __nv_fp8_e4m3;
+
 namespace kit::detail {
 
 template <class T>
 struct Ptx {
-  static constexpr char types[] = "f16.f16";
+  static constexpr char types[] = "k16.f32.f16.f16";
 };
 template <>
 struct Ptx<bf16> {
-  static constexpr char types[] = "bf16.bf16";
+  static constexpr char types[] = "k16.f32.bf16.bf16";
+};
+template <>
+struct Ptx<__nv_fp8_e4m3> {
+  static constexpr char types[] = "k32.f32.e4m3.e4m3";
+};
+
+// The last two operands, which only 16-bit types have.
+template <int Bytes, bool A, bool B>
+struct Transposes {
+  static constexpr char text[] = {',', '0' + A, ',', '0' + B, 0};
+};
+template <>
+struct Transposes<1, false, false> {
+  static constexpr char text[] = " ";
 };
 
 // clang-format off
@@ -58,16 +74,16 @@ struct Ptx<bf16> {
   template <class T, bool transpose_a, bool transpose_b>                                           \
   __device__ void wgmma_step(Fragment<n>& d, uint64_t a, uint64_t b, bool accumulate) {            \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #i0 ", 0;"                                     \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.%" #i1 " {" KIT_NAMES_##n "}, "   \
-                 "%" #i2 ", %" #i3 ", p, 1, 1, %" #i4 ", %" #i5 "; }"                              \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "%" #i1 " {" KIT_NAMES_##n "}, "           \
+                 "%" #i2 ", %" #i3 ", p, 1, 1%" #i4 "; }"                                          \
                  : KIT_VALUES_##n(d)                                                               \
                  : "r"(int{accumulate}), "C"(Ptx<T>::types), "l"(a), "l"(b),                       \
-                   "n"(int{transpose_a}), "n"(int{transpose_b}));                                  \
+                   "C"(Transposes<sizeof(T), transpose_a, transpose_b>::text));                    \
   }                                                                                                \
   template <class T, bool transpose_b>                                                             \
   __device__ void wgmma_step(Fragment<n>& d, const uint32_t* a, uint64_t b, bool accumulate) {     \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #i0 ", 0;"                                     \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.%" #i1 " {" KIT_NAMES_##n "}, "   \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "%" #i1 " {" KIT_NAMES_##n "}, "           \
                  "{%" #i2 ", %" #i3 ", %" #i4 ", %" #i5 "}, %" #i6 ", p, 1, 1, %" #i7 "; }"        \
                  : KIT_VALUES_##n(d)                                                               \
                  : "r"(int{accumulate}), "C"(Ptx<T>::types), "r"(a[0]), "r"(a[1]), "r"(a[2]),      \
