@@ -4,33 +4,21 @@ Both peers are reached through PyTorch, so all three run in one process, on the 
 """
 
 import argparse
-import csv
-import math
-import statistics
 import sys
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
 
 import torch
+from racing import TYPES, Call, Timer, least_us, options_parser, read_shapes, run
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import warpwright as ww
 
-Call: TypeAlias = Callable[[], Sequence[Tensor]]
-
-# As in `warpwright bench`: what a Hopper SM sustains in a cycle, and a copy's share of the bus.
-OPERATIONS_PER_CYCLE, BUS_SHARE = 3061, 0.895
-REPLAY_US = 500
-LONG_CALL_US = 1000
 # The peers' backward passes round as we do, but in another order.
 MOST_DIFFERENCE = 0.02
 PEERS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash2": SDPBackend.FLASH_ATTENTION}
-TYPES = {"bf16": torch.bfloat16, "f16": torch.float16}
 
 
 @dataclass(frozen=True)
@@ -119,62 +107,12 @@ def contenders(
             yield name + (" folded" if is_folded else ""), calls
 
 
-class Timer:
-    def __init__(self, rounds: int) -> None:
-        self.cache_bytes: int = torch.cuda.get_device_properties(0).L2_cache_size
-        self._rounds = rounds
-        self._sweep = torch.ones(self.cache_bytes)
-        self._counter = torch.zeros(1)
-
-    def times(self, sides: dict[str, list[Call]], count: int) -> dict[tuple[str, bool], float]:
-        """The microseconds of a call of each side, apart (True) and back to back (False)."""
-        graphs = {("", True): self._capture([list], count, True)}
-        for name, calls in sides.items():
-            for is_apart in (True, False) if count > 1 else (True,):
-                graphs[name, is_apart] = self._capture(calls, count, is_apart)
-        samples: dict[tuple[str, bool], list[Any]] = {key: [] for key in graphs}
-        for round in range(self._rounds + 1):
-            for key in [*graphs][:: -1 if round % 2 else 1]:
-                start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-                self._sweep.sum()  # The replay is also queued while this runs.
-                start.record()
-                graphs[key].replay()
-                end.record()
-                samples[key].append((start, end))
-        torch.cuda.synchronize()
-        medians = {
-            key: statistics.median(1e3 * start.elapsed_time(end) for start, end in pairs[1:])
-            for key, pairs in samples.items()
-        }
-        spacers = medians.pop(("", True))
-        return {key: (us - spacers * key[1]) / count for key, us in medians.items()}
-
-    def _capture(self, calls: Sequence[Call], count: int, is_apart: bool) -> Any:
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin()
-        results = {}  # While a result is held, the next one goes elsewhere, so outputs rotate too.
-        for number in range(count):
-            if is_apart:
-                self._counter.add_(1)
-            results[number % len(calls)] = calls[number % len(calls)]()
-        graph.capture_end()
-        return graph
-
-
-def least_us(operations: int, size: int) -> float:
-    gpu = torch.cuda.get_device_properties(0)  # Its clocks are in kHz.
-    operations_per_us = OPERATIONS_PER_CYCLE * gpu.multi_processor_count * gpu.clock_rate / 1000
-    bytes_per_us = BUS_SHARE * gpu.memory_bus_width / 8 * 2 * gpu.memory_clock_rate / 1000
-    return float(max(operations / operations_per_us, size / bytes_per_us))
-
-
 def measure(
     timer: Timer, shape: Shape, is_backward: bool, dtype: torch.dtype, peers: Sequence[str]
 ) -> dict[str, object]:
     operations, size = shape.operations(is_backward), shape.least_bytes(is_backward)
     floor_us = least_us(operations, size)
-    copies = 1 if floor_us > LONG_CALL_US else max(math.ceil(2.5 * timer.cache_bytes / size), 2)
-    count = max(math.ceil(REPLAY_US / (floor_us + 2)), copies)
+    copies, count = timer.rotation(size, floor_us)
     operands = [shape.operands(dtype) for _ in range(copies)]
     sides = dict(contenders(shape, is_backward, operands, peers))
     times = timer.times(sides, count)
@@ -200,16 +138,11 @@ def measure(
     }
 
 
-def read_shapes(path: Path) -> list[Shape]:
-    lines = [line for line in path.read_text().splitlines() if not line.startswith("#")]
-    return [Shape(**{name: int(row[name]) for name in row}) for row in csv.DictReader(lines)]
-
-
 def rows(options: argparse.Namespace) -> Iterator[dict[str, object]]:
     timer = Timer(options.rounds)
     for name in options.passes:
         for path in options.shapes:
-            for shape in read_shapes(path):
+            for shape in read_shapes(path, Shape):
                 if name == "backward" and shape.is_decoding:
                     continue
                 row = {"suite": path.stem, **asdict(shape), "pass": name, "dtype": options.dtype}
@@ -218,32 +151,8 @@ def rows(options: argparse.Namespace) -> Iterator[dict[str, object]]:
                 torch.cuda.empty_cache()
 
 
-def main() -> None:
-    passes = ["forward", "backward"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", type=Path, action="append", required=True, metavar="FILE")
-    parser.add_argument("--dtype", choices=TYPES, default="bf16")
-    parser.add_argument("--passes", nargs="+", choices=passes, default=passes)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
-    parser.add_argument("--rounds", type=int, default=11, help="samples of each time")
-    parser.add_argument("--csv", type=Path, required=True, metavar="FILE")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.exit(3, "PyTorch finds no GPU\n")
-    warnings.simplefilter("ignore", UserWarning)  # PyTorch's reasons for refusing a backend.
-    torch.manual_seed(0)
-    torch.set_default_device("cuda")
-    torch.set_grad_enabled(False)
-    torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
-    done = []
-    for row in rows(options):
-        print(*row.values(), flush=True)
-        done.append(row)
-        with options.csv.open("w", newline="") as file:
-            writer = csv.DictWriter(file, row, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(done)
-
-
 if __name__ == "__main__":
-    main()
+    parser = options_parser(__doc__, ["forward", "backward"])
+    parser.add_argument("--dtype", choices=TYPES, default="bf16")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS])
+    run(parser, rows)

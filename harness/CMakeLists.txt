@@ -2,12 +2,11 @@ find_package(CUDAToolkit REQUIRED)
 find_program(WARPWRIGHT_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 find_program(WARPWRIGHT_BIN2C bin2c HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 
-# The harness's own kernels are embedded as a cubin, which the emulator needs and Hopper loads at
-# once, and as PTX for other GPUs.
+# The harness's own kernels are embedded as cubins, which the emulator needs, and as PTX for later GPUs.
 add_custom_command(
   OUTPUT kernels.c
   COMMAND ${WARPWRIGHT_NVCC} -fatbin --no-compress -std=c++20 --expt-relaxed-constexpr
-          -gencode arch=compute_80,code=sm_90 -gencode arch=compute_80,code=compute_80
+          -arch=compute_80 -code=sm_80,sm_90,sm_100,sm_120,compute_80
           -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/lib/include -MD -MF kernels.d
           -MT kernels.c ${CMAKE_CURRENT_SOURCE_DIR}/oracle/kernels.cu -o kernels.fatbin
   COMMAND ${WARPWRIGHT_BIN2C} --const --type longlong --name warpwright_harness_kernels
@@ -15,7 +14,7 @@ add_custom_command(
   DEPENDS oracle/kernels.cu
   DEPFILE kernels.d)
 
-warpwright_component(harness harness ww_support ww_runtime nlohmann_json::nlohmann_json
+warpwright_component(harness harness ww_support ww_isa ww_runtime nlohmann_json::nlohmann_json
                      ${CMAKE_DL_LIBS})
 find_library(ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
 target_link_libraries(ww_harness PUBLIC ${ICU_LIBRARY})

@@ -60,8 +60,17 @@ std::optional<size_t> find_scalar(const Schema& schema, const std::string& name)
 
 bool is_arithmetic(int64_t type) { return type == WW_TYPE_TF32 || type == WW_TYPE_F32_SPLIT; }
 
+// The dtypes that stand for bf16 results and a format of a layer's weights.
+const Settings weight_formats = {{"w4a16", "int4"}, {"e4m3_block", "e4m3_block"}};
+
+bool is_layer(const Schema& schema) { return schema.name == "linear" || schema.name == "experts"; }
+
 void set_dtype(Problem& problem, const std::string& dtype) {
   parse_word("dtype", dtype, dtype_names(*problem.schema));
+  if (is_quantized(dtype)) {
+    problem.set("type", "bf16");
+    return problem.set("weights", weight_formats.at(dtype));
+  }
   const bool is_f32 = problem.schema->is_built_in() && (dtype == "tf32" || dtype == "f32_split");
   problem.set(type_field_of(*problem.schema)->name, is_f32 ? "f32" : dtype);
   if (is_f32) problem.set("type_compute", dtype);
@@ -113,7 +122,9 @@ SettingList field_settings(const Problem& problem) {
   const bool is_product = problem.operation() == "gemm";
   Words folded = is_product ? Words{"m", "n", "k", "transpose_a", "transpose_b"} : Words{"pass"};
   if (const Field* type = type_field_of(*problem.schema)) folded.push_back(type->name);
-  if (dtype_of(problem) != runtime::type_names[problem.type()]) folded.emplace_back("type_compute");
+  if (dtype_of(problem) != runtime::type_names[problem.type()]) {
+    folded.insert(folded.end(), {"type_compute", "weights"});
+  }
   const runtime::Problem telling = runtime::without_defaults(problem);
   SettingList list;
   for (const auto& [name, text] : runtime::field_texts(problem)) {
@@ -150,7 +161,7 @@ std::string own_setting(const Schema& schema, const std::string& name) {
 Words setting_names(const Schema& schema) {
   Words names;
   if (type_field_of(schema) != nullptr && !schema.find_field("dtype")) names.emplace_back("dtype");
-  if (schema.name == "gemm") names.emplace_back("op");
+  if (schema.name == "gemm" || schema.name == "linear") names.emplace_back("op");
   if (is_windowed(schema)) names.insert(names.end(), {"batch", "pad", "stride"});
   if (is_windowed(schema) && schema.find_field("dilation_w")) names.emplace_back("dilation");
   for (const size_t index : schema.given_fields()) {
@@ -191,8 +202,13 @@ Words dtype_names(const Schema& schema) {
     names.insert(names.begin() + 1, {"f32_split", "tf32"});
     std::erase(names, "i32");  // No kernel multiplies those.
   }
+  if (is_layer(schema)) {
+    for (const auto& [dtype, format] : weight_formats) names.push_back(dtype);
+  }
   return names;
 }
+
+bool is_quantized(const std::string& dtype) { return weight_formats.contains(dtype); }
 
 const Words& data_names() {
   static const Words names = {"bounded", "integers", "normal", "positive", "wide", "tiny", "huge"};
@@ -248,6 +264,8 @@ void apply(Problem& problem, const std::string& name, const std::string& text) {
     problem.seed = static_cast<int32_t>(parse_count(name, text) % INT32_MAX);
   } else if (const std::optional<size_t> tensor = schema.find_tensor(name)) {
     problem.passing[*tensor] = static_cast<Passing>(parse_word(name, text, passings));
+  } else if (name == "op" && schema.name == "linear") {
+    if (text != "nt") reject(name, text, "nt, since a layer's weights are n by k");
   } else if (name == "op") {
     const int op = parse_word(name, text, ops);
     problem.set("transpose_a", op / 2);
@@ -291,6 +309,11 @@ std::vector<Problem> make_problems(const Schema& schema, Settings settings) {
       break;
     }
     settings["pass"] = pass;
+    // Only plain weights have gradients, and only without an epilogue.
+    if (schema.name == "experts" && !problems.empty() &&
+        problems[0]["weights"] + problems[0]["activation"] + problems[0]["gate"] != 0) {
+      break;
+    }
     problems.push_back(make_problem(schema, settings));
   }
   return problems;
@@ -298,6 +321,12 @@ std::vector<Problem> make_problems(const Schema& schema, Settings settings) {
 
 std::string dtype_of(const Problem& problem) {
   if (type_field_of(*problem.schema) == nullptr) return "";
+  if (is_layer(*problem.schema) && problem.type() == WW_TYPE_BF16) {
+    const Field& field = problem.schema->fields[problem.schema->find_field("weights").value()];
+    for (const auto& [dtype, format] : weight_formats) {
+      if (runtime::value_text(field, problem["weights"]) == format) return dtype;
+    }
+  }
   const int64_t compute = problem.schema->is_built_in() ? problem["type_compute"] : 0;
   return std::string(runtime::type_names[is_arithmetic(compute) && problem.type() == WW_TYPE_F32
                                              ? compute

@@ -21,6 +21,8 @@ bool is_count_setting(const Schema& schema, const std::string& name);
 Words required_extents(const Schema& schema);
 // The values of "dtype", which sets the first type, or for tf32 and f32_split the arithmetic.
 Words dtype_names(const Schema& schema);
+// Whether it is one that also sets the format of a layer's weights.
+bool is_quantized(const std::string& dtype);
 const Words& data_names();
 const Words& planted_names();
 

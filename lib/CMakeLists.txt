@@ -14,6 +14,23 @@ file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_L
 set_source_files_properties(shared_object.cpp PROPERTIES
   COMPILE_DEFINITIONS WW_LIBRARIES_FROM_PROGRAMS="${libraries}")
 
+# The runtime links none of the assembler, so it gets the few numbers that it needs of each chip.
+file(GLOB records CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/asm/isa/tables/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${records})
+set(chips "")
+foreach(record ${records})
+  string(APPEND chips "{")
+  foreach(key capability shared_bytes_per_block shared_bytes_per_sm fp32_lanes mma_lanes
+              tensor_lanes)
+    file(STRINGS ${record} line REGEX "^${key} = ")
+    string(REGEX REPLACE "^${key} = ([0-9]+).*" "\\1, " value "${line}")
+    string(APPEND chips "${value}")
+  endforeach()
+  string(APPEND chips "},\n")
+endforeach()
+file(CONFIGURE OUTPUT chip_records.inc CONTENT "${chips}")
+set_source_files_properties(device.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 # warpwright_add_runtime(<target> SHARED|STATIC <output name> [sources...]) makes a library for
 # users from the runtime's objects: it needs nothing else of ours, and exports only the C API.
 function(warpwright_add_runtime target kind output_name)

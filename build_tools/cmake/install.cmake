@@ -23,6 +23,7 @@ install(DIRECTORY lib/include/ TYPE INCLUDE)
 install(DIRECTORY generator/expand DESTINATION share/warpwright/generator PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY asm/isa/tables DESTINATION share/warpwright/asm/isa FILES_MATCHING PATTERN *.toml)
 install(DIRECTORY sass_templates DESTINATION share/warpwright PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY benchmarks/shapes DESTINATION share/warpwright/benchmarks)
 install(DIRECTORY tuning DESTINATION share/warpwright OPTIONAL)
 install(FILES LICENSE TYPE DOC)
 

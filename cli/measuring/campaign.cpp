@@ -42,7 +42,7 @@ std::vector<Shape> checked_shapes(const Campaign::Flags& flags) {
 std::unique_ptr<harness::Peer> open_peer(const Campaign::Flags& flags, const harness::Rig& rig) {
   if (!flags.peer) return nullptr;
   const std::string& operation = flags.shapes.operations[0]->name;
-  if (!flags.shapes.operations[0]->is_built_in()) {
+  if (!flags.shapes.operations[0]->is_built_in() && operation != "linear") {
     throw Error(Failure::bad_input, operation + " has no peer",
                 {"leave out --peer; floor_us is the least time for its work and its bytes"});
   }

@@ -55,7 +55,8 @@ void check_one_source(const ShapeFlags& flags, const harness::Settings& settings
           : !flags.image && !flags.filter && std::ranges::none_of(extents, is_option)) {
     return;
   }
-  const std::string options = schema.name == "gemm" ? "all of -m, -n and -k"
+  const std::string options = schema.name == "gemm" || schema.name == "linear"
+                                  ? "all of -m, -n and -k"
                               : harness::is_windowed(schema)
                                   ? fmt::format("-{}, --image and --filter", join(extents, ", -"))
                                   : fmt::format("--set {}=...", join(extents, "=...,"));
@@ -81,7 +82,8 @@ void ShapeFlags::add_to(Options& options) {
       .required(false);
   options.value("shapes", files, "FILE", "a CSV file with a shape in each row; may be repeated");
   options.value("dtype", dtype_lists, "TYPE[,TYPE]",
-                "for a product: " + join(harness::dtype_names(runtime::gemm_schema()), ", "));
+                "for a product: " + join(harness::dtype_names(runtime::gemm_schema()), ", ") +
+                    ", w4a16, e4m3_block");
   options.value("m,m", named["m"], "ROWS", "one product's rows of D");
   options.value("n,n", named["n"], "COUNT",
                 "its columns; or the batch of a convolution or pooling");
@@ -107,6 +109,12 @@ void ShapeFlags::add_to(Options& options) {
 
 void ShapeFlags::find_operation(const std::vector<std::string>& catalogs) {
   operations = harness::operations_in(catalogs);
+  // A quantized product is a layer.
+  const auto types = split(join(dtype_lists, ","), ',');
+  if (std::ranges::any_of(types, harness::is_quantized) &&
+      (operation == "gemm" || (operation.empty() && given()))) {
+    operation = "linear";
+  }
   if (operation.empty()) return;
   harness::Words names;
   for (const harness::Schema* schema : operations) names.push_back(schema->name);
@@ -175,11 +183,18 @@ std::vector<harness::Shape> ShapeFlags::read(int data) const {
   return shapes;
 }
 
-void RigFlags::add_to(Options& options) {
+void RigFlags::add_device_to(Options& options) {
   options.value("device", device, "DEVICE", "by default WARPWRIGHT_DEVICE, else the GPU")
       .one_of({"gpu", "emulator"});
+  options.value(
+      "chip", chip, "CHIP",
+      "such as sm_86: the chip to emulate; on a GPU, only that chip's variants, within its limits");
   options.value("catalog", library.catalogs, "DIR",
                 "a library from 'warpwright generate', instead of the default; may be repeated");
+}
+
+void RigFlags::add_to(Options& options) {
+  add_device_to(options);
   options.value("tuning", library.tuning, "FILE", "a file from 'warpwright tune'; may be repeated");
   options.value("variant", library.variants, "GLOB",
                 "only the variants that match; may be repeated");
@@ -193,6 +208,7 @@ void RigFlags::check_output(const std::string& path) const {
 
 std::string RigFlags::as_flags() const {
   std::string flags = device.empty() ? "" : " --device " + device;
+  if (!chip.empty()) flags += " --chip " + chip;
   for (const std::string& catalog : library.catalogs) flags += " --catalog " + catalog;
   return flags;
 }

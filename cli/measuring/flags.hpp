@@ -43,6 +43,7 @@ struct ShapeFlags {
 // Which device, library and variants.
 struct RigFlags : harness::RigOptions {
   void add_to(Options& options);
+  void add_device_to(Options& options);  // Only those that say which device and catalogs.
 
   // Those that a command must repeat to use the same device and library, each after a space.
   std::string as_flags() const;

@@ -44,6 +44,12 @@ class Chip:
         known = ", ".join(chip.name for chip in Chip.all())
         raise ValueError(f"'{target}' is not a known chip; the chips are {known}")
 
+    @staticmethod
+    def like(target: str | int) -> "Chip":
+        """As of(), but a chip without a record, such as sm_87, gets the last one before it."""
+        capability = Target.parse(str(target)).capability
+        return [chip for chip in Chip.all() if chip.capability <= capability][-1]
+
     @property
     def name(self) -> str:
         return f"sm_{self.capability}"

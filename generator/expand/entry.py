@@ -1,14 +1,17 @@
 """Turns a Variant into its entry in catalog.json. docs/catalog.md defines the keys."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
-from . import gemm
+from . import device, gemm
 from .arguments import flattened
+from .chip import Chip
 from .epilogue import Epilogue
-from .expression import Definition, Knob, Named, Value, Workspace, expression, to_json
+from .expression import Definition, Knob, Named, Value, Workspace, expression, select, to_json
 from .family import Step, Variant
 from .members import Tensor
 from .operation import Declaration, Json, names_in
+from .targets import Target
 
 
 class _Writer:
@@ -81,6 +84,16 @@ def _with_output_tests(variant: Variant) -> list[tuple[Value, str]]:
     return [*tests, (gemm.epilogue == 0, "it has no named epilogue")]
 
 
+def _tests_of_shared_memory(variant: Variant) -> Iterator[tuple[Value, str]]:
+    """For the steps that serve several chips, and may need more than one of those has."""
+    least = min(chip.shared_bytes_per_block for chip in Chip.all())
+    for step in variant.steps:
+        is_small = isinstance(step.shared_bytes, int) and step.shared_bytes <= least
+        if not is_small and not Target.parse(step.kernel.target).is_exact:
+            needed = select(step.when, step.shared_bytes, 0)
+            yield needed <= device.max_shared_bytes, "it needs more shared memory than this GPU has"
+
+
 def _tests_of_what_is_not_passed(
     declaration: Declaration, entry: Json, ignored: Sequence[Tensor]
 ) -> list[Json]:
@@ -131,11 +144,30 @@ def _tile(variant: Variant, declaration: Declaration | None) -> object:
     return dict(variant.tile) if declaration else [variant.tile.get(name, 1) for name in sizes]
 
 
+def launch_of(entry: Json) -> list[object]:
+    """What a variant's hash covers besides its code. Cost and legality may change without a new
+    tuning, and so may the definitions that only they use."""
+    needed = set(_names([entry["workspace"], entry["steps"]])) | {"error_growth"}
+    definitions: list[Json] = []
+    for definition in reversed(cast(list[Json], entry["define"])):
+        if definition["name"] in needed:
+            needed.update(_names(definition))
+            definitions.insert(0, definition)
+    return [entry["knobs"], definitions, entry["workspace"], entry["steps"]]
+
+
 def describe_variant(variant: Variant, declaration: Declaration | None = None) -> Json:
     """Every key but those that depend on the library: family, hash and targets."""
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
     tests = _with_output_tests(variant) if variant.operation == "gemm" else list(variant.requires)
+    # Code for one chip also runs on some later ones, which the variant may not be for.
+    for chip in Chip.all():
+        if not variant.chips(chip):
+            tests.append(
+                (device.compute_capability != chip.capability, f"it is not for {chip.name}")
+            )
+    tests += _tests_of_shared_memory(variant)
     if variant.error_growth != 1:
         if variant.operation != "conv" or variant.error_growth < 1:
             raise ValueError("error_growth is for convolutions, and must be at least 1")

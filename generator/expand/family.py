@@ -1,10 +1,11 @@
 """What a kernel family tells the generator. docs/generator.md has a worked example."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .arguments import Arguments
+from .chip import Chip
 from .epilogue import Epilogue
 from .expression import Value
 from .members import Tensor
@@ -19,12 +20,14 @@ class Kernel:
     template: str
     # "sm_90a" means that chip alone; "sm_80" means that one and all later ones.
     target: str
-    # The template's variables, besides `kernel`. In a .cu file they are macros, besides KERNEL.
+    # The template's variables, besides `kernel` and `chip`. In a .cu file they are macros.
     context: Mapping[str, object] = field(default_factory=dict)
     # CUDA C++ only: the __global__ function, such as "norm<float, 8>", if it is not `name`.
     entry: str = ""
     # CUDA C++ only: options for nvcc.
     flags: Sequence[str] = ()
+    # Such as ["sm_90"]: chips from there on get a build of their own, with its own __CUDA_ARCH__.
+    later_targets: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,6 +68,8 @@ class Variant:
     rounding: str = "nearest"
     # Inputs that cannot change its results. Its kernels need not be passed them, or their strides.
     ignores: Sequence[Tensor] = ()
+    # Which of the chips that its kernels' targets allow it is for.
+    chips: Callable[[Chip], bool] = field(default=lambda chip: True)
 
 
 class Family(ABC):

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
+from .chip import Chip
 from .cuda import Header
 from .cuda_options import CudaOptions
-from .entry import describe_variant
+from .entry import describe_variant, launch_of
 from .errors import InputError
 from .family import Variant
 from .loader import Listed
@@ -14,13 +16,11 @@ from .named_expressions import NamedExpression
 from .operation import Declaration, Json
 from .reference import reference_variant
 from .render import Renderer
-from .source import Recipe, Source, make_source
+from .renderings import Renderings, kernel_entry
+from .source import Recipe
 from .targets import Architectures, Target, narrowest
 
-# A variant's hash covers its code and these. Cost and legality may change without a new tuning.
-_LAUNCH_KEYS = ("knobs", "define", "workspace", "steps")
-
-_EXPRESSION_TARGET = "sm_80"
+_EXPRESSION_TARGET = Target.parse("sm_80")
 
 
 class Library:
@@ -28,7 +28,7 @@ class Library:
         self._name = name
         self._architectures = architectures
         self._renderer = renderer
-        self._sources: dict[str, Source] = {}
+        self._kernels: dict[str, Renderings] = {}
         self.headers: dict[str, Header] = {}
         self._operations: dict[str, Declaration] = {}
         self.variants: list[Json] = []
@@ -61,12 +61,10 @@ class Library:
     def write(self, folder: Path) -> None:
         (folder / "sources").mkdir(parents=True, exist_ok=True)
         kernels = []
-        for source in self._sources.values():
-            (folder / source.file).write_text(source.text, encoding="utf-8")
-            name, target = source.recipe.kernel.name, source.recipe.kernel.target
-            kernels.append(_kernel(name, source.file, target, source.architectures, source.variant))
-            if source.flags:
-                kernels[-1] |= {"flags": source.flags, "headers": list(source.headers)}
+        for kernel in self._kernels.values():
+            for file, source in kernel.files().items():
+                (folder / file).write_text(source.text, encoding="utf-8")
+            kernels.append(kernel.entry)
         for name, header in self.headers.items():
             copy = folder / "sources/include" / name
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -75,9 +73,8 @@ class Library:
             for name, text in expression.sources.items():
                 file = f"sources/{name}.ptx"
                 (folder / file).write_text(text, encoding="utf-8")
-                kernels.append(
-                    _kernel(name, file, _EXPRESSION_TARGET, self._architectures, expression.name)
-                )
+                images = _EXPRESSION_TARGET.images(self._architectures)
+                kernels.append(kernel_entry(name, images, expression.name) | {"source": file})
         catalog = {
             "format": "warpwright-catalog",
             "version": 1,
@@ -96,14 +93,20 @@ class Library:
         if not variant.steps:
             raise ValueError("a variant needs at least one step")
         targets = [Target.parse(step.kernel.target) for step in variant.steps]
-        architectures = self._architectures.that_run(targets)
+        recipes = [Recipe.of(step, cuda) for step in variant.steps]
+        architectures = _architectures_of(variant, recipes, self._architectures.that_run(targets))
         if not architectures:
             return {}
         entry = describe_variant(variant, declaration)
-        sources = [self._source(Recipe.of(step, cuda), variant.name) for step in variant.steps]
-        for source in sources:
-            source.architectures |= architectures
-        content = [*(entry[key] for key in _LAUNCH_KEYS), *(source.code for source in sources)]
+        # The hash covers the code for every known chip, so that it is the same in all libraries.
+        known = Architectures(tuple(chip.capability for chip in Chip.all())).that_run(targets)
+        chips = _architectures_of(variant, recipes, known).capabilities
+        codes = []
+        for recipe in recipes:
+            kernel = self._kernel(recipe, variant.name, chips)
+            kernel.architectures |= architectures
+            codes += [source.code for source in kernel.sources(chips)]
+        content = [*launch_of(entry), *codes]
         return {
             "name": variant.name,
             "family": family,
@@ -112,29 +115,34 @@ class Library:
             **entry,
         }
 
-    def _source(self, recipe: Recipe, variant: str) -> Source:
+    def _kernel(self, recipe: Recipe, variant: str, chips: Sequence[int]) -> Renderings:
         name = recipe.kernel.name
-        known = self._sources.get(name)
+        known = self._kernels.get(name)
         if known and known.recipe.is_same_as(recipe):
             return known
-        source = make_source(recipe, self._renderer, variant)
-        if known and known.code != source.code:
+        kernel = Renderings(recipe, self._renderer, variant)
+        sources = kernel.sources(chips)
+        if known and [each.code for each in known.sources(chips)] != [e.code for e in sources]:
             raise ValueError(
                 f"the kernel {name} has other code or arguments in variant {known.variant}; "
                 "put what differs in its name"
             )
-        for included, header in source.headers.items():
+        for included, header in (item for source in sources for item in source.headers.items()):
             first = self.headers.setdefault(included, header)
             if first.file != header.file:
                 raise ValueError(f"'{included}' names both {first.file} and {header.file}")
-        return self._sources.setdefault(name, source)
+        return self._kernels.setdefault(name, kernel)
 
 
-def _kernel(name: str, file: str, target: str, architectures: Architectures, user: str) -> Json:
-    return {
-        "name": name,
-        "file": f"fatbins/{name}.fatbin",
-        "source": file,
-        "images": Target.parse(target).images(architectures),
-        "variant": user,
-    }
+def _architectures_of(
+    variant: Variant, recipes: Sequence[Recipe], wanted: Architectures
+) -> Architectures:
+    """Those that the variant is for, and that have the shared memory that it always needs."""
+    needs = [s.shared_bytes for s in variant.steps if isinstance(s.shared_bytes, int)]
+
+    def suits(chip: Chip) -> bool:
+        return variant.chips(chip) and max(needs, default=0) <= chip.shared_bytes_per_block
+
+    has_sass = any(recipe.signature.language == "sass" for recipe in recipes)
+    capabilities = (each for each in wanted.capabilities if suits(Chip.like(each)))
+    return Architectures(tuple(capabilities), wanted.has_ptx and not has_sass)

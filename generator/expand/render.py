@@ -13,6 +13,7 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 
 from . import limits
+from .chip import Chip
 from .errors import InputError, blame_family, short_name
 from .family import Kernel
 from .lines import Line, assembly_text
@@ -96,11 +97,25 @@ _FUNCTIONS = {
 _FILTERS = {"hex": hex, "log2": _log2, "float_bits": _float_bits}
 
 
+class _WatchedChip:
+    """What a template sees as `chip`."""
+
+    def __init__(self, target: str, on_read: Callable[[], None]) -> None:
+        self._target, self._on_read = target, on_read
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._on_read()
+        return getattr(Chip.like(self._target), name)
+
+
 class Renderer:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = folders
         self._compiled = _CompiledTemplates()
         self.templates = _Templates(folders)
+        self.chip_readers: set[str] = set()  # The kernels whose text depends on the chip.
 
     def render(self, kernel: Kernel, signature: Signature, variant: str) -> str:
         """The text of a SASS or PTX kernel."""
@@ -118,7 +133,9 @@ class Renderer:
             keep_trailing_newline=True,
             extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", _MarkLines],
         )
-        environment.globals.update({**_FUNCTIONS, **kernel.context, "kernel": signature})
+        chip = _WatchedChip(signature.target, lambda: self.chip_readers.add(kernel.name))
+        environment.globals.update({**_FUNCTIONS, "chip": chip, **kernel.context})
+        environment.globals["kernel"] = signature
         environment.filters.update(_FILTERS)
         note = f"in variant {variant}"
         try:

@@ -1,10 +1,11 @@
 """One kernel's source, in any of the three languages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from . import limits
 from .arguments import Arguments, flattened
+from .chip import Chip
 from .cuda import CudaSource, Header
 from .cuda_options import CudaOptions, check_flags
 from .errors import InputError
@@ -14,9 +15,20 @@ from .parameters import check_parameters
 from .render import Renderer
 from .signature import Signature
 from .spec import is_c_name
-from .targets import Architectures, Target
+from .targets import Target
 
 _LANGUAGES = {".sass.j2": "sass", ".ptx.j2": "ptx", ".cu": "cu", ".cu.j2": "cu"}
+
+
+def _waits_where_it_must(kernel: Kernel) -> bool:
+    """A .cu file gets the instruction that waits only from a target that has it."""
+    first = min(chip.capability for chip in Chip.all() if chip.has("dependent_launch"))
+    later = [each for each in map(Target.parse, kernel.later_targets) if not each.is_exact]
+    return (
+        not kernel.template.endswith((".cu", ".cu.j2"))
+        or Target.parse(kernel.target).capability >= first
+        or any(each.capability == first for each in later)
+    )
 
 
 @dataclass(frozen=True)
@@ -38,16 +50,21 @@ class Recipe:
         if language is None:
             endings = ", ".join(_LANGUAGES)
             raise ValueError(f"the template '{kernel.template}' must end in one of {endings}")
-        if language == "sass" and not Target.parse(kernel.target).is_exact:
-            raise ValueError(
-                f"SASS is for one chip, such as sm_90a, but the target is {kernel.target}"
-            )
         if language != "cu" and (kernel.entry or kernel.flags):
             raise ValueError(f"'entry' and 'flags' are for CUDA C++, not for {kernel.template}")
         check_flags(kernel.flags)
+        is_plain = isinstance(step.dependent, int) and not step.dependent
+        if not is_plain and not _waits_where_it_must(kernel):
+            raise ValueError(
+                f"the step of {kernel.name} is dependent, so it needs code that waits from sm_90 "
+                'on: give it that target, or later_targets=["sm_90"]'
+            )
         types = {name: argument.type for name, argument in arguments.items()}
         signature = Signature(kernel.name, kernel.target, language, types)
         return Recipe(kernel, signature, step.arguments, options)
+
+    def for_target(self, target: Target) -> "Recipe":
+        return replace(self, signature=replace(self.signature, target=str(target)))
 
     def is_same_as(self, other: "Recipe") -> bool:
         """Spares rendering a shared kernel again. Argument order matters, unlike in a dict's ==."""
@@ -61,19 +78,12 @@ class Recipe:
             return False
 
 
-@dataclass
+@dataclass(frozen=True)
 class Source:
-    recipe: Recipe
-    variant: str  # The first that uses it, for errors.
     text: str
     code: str  # What of the text, the headers and the flags can change the machine code.
     headers: Mapping[str, Header] = field(default_factory=dict)
     flags: Sequence[str] = ()
-    architectures: Architectures = Architectures()
-
-    @property
-    def file(self) -> str:
-        return f"sources/{self.recipe.kernel.name}.{self.recipe.signature.language}"
 
 
 def make_source(recipe: Recipe, renderer: Renderer, variant: str) -> Source:
@@ -86,12 +96,12 @@ def make_source(recipe: Recipe, renderer: Renderer, variant: str) -> Source:
         if signature.language != "cu":
             check_parameters(signature, lines)
             text = assembly_text(lines, signature.language)
-            return Source(recipe, variant, text, code_only(text))
+            return Source(text, code_only(text))
         folders = [*renderer.folders, *recipe.options.include_folders]
         unit = CudaSource(kernel, signature, recipe.arguments, lines, folders)
     except InputError as error:
         error.notes.append(f"in variant {variant}")
         raise
-    flags = [f"-arch={Target.parse(kernel.target)}", *recipe.options.flags, *kernel.flags]
+    flags = [f"-arch={Target.parse(signature.target)}", *recipe.options.flags, *kernel.flags]
     code = "\n".join([*flags, *signature.arguments.values(), unit.code])
-    return Source(recipe, variant, unit.text, code, unit.headers, flags)
+    return Source(unit.text, code, unit.headers, flags)

@@ -49,7 +49,8 @@ const Tool& nvcc() {
 }
 
 std::string ptx_path(const KernelPlan& kernel) {
-  return kernel.is_cuda() ? "cubins/" + kernel.name + ".ptx" : kernel.source;
+  const std::string stem = std::filesystem::path(kernel.source).stem();
+  return kernel.is_cuda() ? "cubins/" + stem + ".ptx" : kernel.source;
 }
 
 template <typename Action>

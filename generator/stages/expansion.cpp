@@ -62,23 +62,48 @@ std::string checked_name(const Json& value) {
   return name;
 }
 
-KernelPlan read_kernel(const Json& kernel) {
-  KernelPlan plan{.name = checked_name(kernel.at("name")), .variant = kernel.at("variant")};
-  plan.source = "sources/" + plan.name +
-                fs::path(kernel.at("source").get<std::string>()).extension().string();
-  plan.flags = kernel.value("flags", Strings());
-  plan.headers = kernel.value("headers", Strings());
+void read_source(const Json& build, KernelPlan& plan) {
+  const fs::path file = build.at("source").get<std::string>();
+  plan.source = "sources/" + file.filename().string();
+  plan.flags = build.value("flags", Strings());
+  plan.headers = build.value("headers", Strings());
   for (const fs::path header : plan.headers) {
     if (header.is_absolute() || std::ranges::count(header, "..") > 0) {
       throw std::invalid_argument("'" + header.string() + "' is not a header's name");
     }
   }
+}
+
+KernelPlan read_kernel(const Json& kernel) {
+  KernelPlan plan{.name = checked_name(kernel.at("name")), .variant = kernel.at("variant")};
+  read_source(kernel, plan);
   plan.fatbin = "fatbins/" + plan.name + ".fatbin";
-  for (const Json& image : kernel.at("images")) plan.images.push_back(checked_name(image));
+  const Json others = kernel.value("other_sources", Json::object());
+  for (const Json& listed : kernel.at("images")) {
+    const std::string& image = plan.images.emplace_back(checked_name(listed));
+    if (!others.contains(image)) continue;
+    KernelPlan other{.name = plan.name, .variant = plan.variant, .images = {image}};
+    read_source(others.at(image), other);
+    plan.others.push_back(other);
+  }
   return plan;
 }
 
 }  // namespace
+
+std::vector<KernelPlan> KernelPlan::units() const {
+  std::vector<KernelPlan> all = {*this};
+  for (const KernelPlan& other : others) {
+    std::erase(all[0].images, other.images[0]);
+    const auto same = std::ranges::find(all, other.source, &KernelPlan::source);
+    if (same == all.end()) {
+      all.push_back(other);
+    } else {
+      same->images.push_back(other.images[0]);
+    }
+  }
+  return all;
+}
 
 fs::path data_folder() {
   const fs::path installed = prefix() / "share/warpwright";

@@ -19,7 +19,11 @@ struct KernelPlan {
   // For CUDA C++: nvcc's options, and the names of its headers under sources/include.
   std::vector<std::string> flags;
   std::vector<std::string> headers;
+  // For each image that has a source of its own, the kernel as if it had only that image.
+  std::vector<KernelPlan> others;
 
+  // What is compiled: each source once, with the images that are made from it.
+  std::vector<KernelPlan> units() const;
   bool is_cuda() const { return source.ends_with(".cu"); }
 };
 

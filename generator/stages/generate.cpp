@@ -1,5 +1,6 @@
 #include "generator/stages/generate.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <mutex>
 
@@ -14,6 +15,13 @@
 namespace warpwright::generator {
 namespace {
 
+std::vector<KernelPlan> units_of(const LibraryPlan& plan) {
+  std::vector<KernelPlan> units;
+  for (const KernelPlan& kernel : plan.kernels)
+    std::ranges::move(kernel.units(), std::back_inserter(units));
+  return units;
+}
+
 // Takes up the sources of an earlier run, which the user may have edited since.
 Expansion resume(const ExpandOptions& options, const std::string& folder) {
   if (!options.name.empty() || !options.architectures.empty() || !options.only.empty() ||
@@ -26,7 +34,7 @@ Expansion resume(const ExpandOptions& options, const std::string& folder) {
     expansion.inputs.push_back(options.spec + "/" + file);
     write_file(folder + "/" + file, read_text(expansion.inputs.back()));
   };
-  for (const KernelPlan& kernel : read_plan(options.spec).kernels) {
+  for (const KernelPlan& kernel : units_of(read_plan(options.spec))) {
     copy(kernel.source);
     for (const std::string& header : kernel.headers) copy(header_path(header));
   }
@@ -38,7 +46,8 @@ void compile_all(const LibraryPlan& plan, const Compiler& compiler, int jobs,
                  const Observer& observer, GenerateSummary& summary) {
   std::vector<const KernelPlan*> cuda_kernels;
   std::vector<std::pair<const KernelPlan*, std::string>> tasks;
-  for (const KernelPlan& kernel : plan.kernels) {
+  const std::vector<KernelPlan> units = units_of(plan);
+  for (const KernelPlan& kernel : units) {
     if (kernel.is_cuda()) cuda_kernels.push_back(&kernel);
     for (const std::string& image : kernel.images) tasks.emplace_back(&kernel, image);
   }

@@ -192,7 +192,7 @@ class Contest::Heat {
     if (!contender.restated) return trial_;
     const Problem& problem = *contender.restated;
     return restated_trials_
-        .try_emplace(describe(problem), rig_.device, *rig_.oracle, problem,
+        .try_emplace(describe(problem), rig_.device, *rig_.oracle, sampled(problem, rig_.device),
                      Placement{rotation_.copies, false})
         .first->second;
   }

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include "harness/settings.hpp"
 #include "lib/operations/gemm.hpp"
 #include "support/error.hpp"
 
@@ -67,7 +68,7 @@ cudaDataType data_type(int type) {
 
 bool has_counterpart(const GemmProblem& problem, bool device_scalars) {
   return !problem.sum_batch && problem.bias_axis != WW_BIAS_PER_ROW &&
-         problem.activation != WW_ACTIVATION_SILU && !problem.c_after_activation &&
+         problem.activation <= WW_ACTIVATION_GELU && !problem.c_after_activation &&
          !(device_scalars && problem.type_compute == WW_TYPE_I32) && !problem.empty() &&
          problem.k > 0;
 }
@@ -114,6 +115,13 @@ class Product {
     if (problem.scale_mode_a == WW_SCALE_PER_ROW) {
       set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
     }
+  }
+
+  // A scale for each 1 x 128 elements of A, and for each 128 x 128 of B.
+  void scale_by_blocks() {
+    problem_.scale_mode_a = problem_.scale_mode_b = WW_SCALE_PER_TENSOR;  // They have pointers.
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F);
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
   }
 
   std::vector<cublasLtMatmulHeuristicResult_t> algorithms() const {
@@ -196,6 +204,20 @@ class Product {
   Owned<cublasLtMatmulDesc_t> operation_;
 };
 
+Arguments as_product(const Arguments& layer) {
+  Arguments product{Problem(runtime::gemm_schema())};
+  for (const auto& [theirs, ours] : {std::pair{"a", "x"},
+                                     {"b", "w"},
+                                     {"d", "y"},
+                                     {"scale_a", "x_scales"},
+                                     {"scale_b", "w_scales"}}) {
+    product[theirs] = layer[ours];
+  }
+  product.workspace = layer.workspace;
+  product.workspace_bytes = layer.workspace_bytes;
+  return product;
+}
+
 class CublasLt : public Peer {
  public:
   CublasLt() {
@@ -210,22 +232,67 @@ class CublasLt : public Peer {
   }
 
   std::vector<Contender> contenders(const Problem& problem) override {
+    if (problem.operation() == "linear") return for_layer(problem);
     const GemmProblem fields = problem.as<GemmProblem>().value();
     if (!has_counterpart(fields, problem.device_scalars)) return {};
-    const auto product = std::make_shared<const Product>(handle_, fields, problem.device_scalars);
+    return listed(std::make_shared<Product>(handle_, fields, problem.device_scalars),
+                  std::identity());
+  }
+
+ private:
+  template <typename Translate>
+  static std::vector<Contender> listed(const std::shared_ptr<const Product>& product,
+                                       Translate translate) {
     std::vector<Contender> all;
     for (const cublasLtMatmulHeuristicResult_t& result : product->algorithms()) {
       if (result.state != CUBLAS_STATUS_SUCCESS) continue;
       all.push_back({{.variant = fmt::format("cublaslt_{}", all.size())},
                      result.workspaceSize,
-                     [product, algorithm = result.algo](const Arguments& args, CUstream stream) {
-                       product->launch(algorithm, args, stream);
+                     [=, algorithm = result.algo](const Arguments& args, CUstream stream) {
+                       product->launch(algorithm, translate(args), stream);
                      }});
     }
     return all;
   }
 
- private:
+  // It has no gates and no 4-bit weights, so it makes the bare product of a layer's plain weights.
+  std::vector<Contender> for_layer(const Problem& layer) {
+    const auto text = [&](const char* field) { return std::to_string(layer[field]); };
+    Settings settings = {{"m", text("m")},
+                         {"n", text("weight_rows")},
+                         {"k", text("k")},
+                         {"op", "nt"},
+                         {"data", data_names()[layer.data]}};
+    if (dtype_of(layer) == "e4m3_block") return with_block_scales(layer, settings);
+    settings["dtype"] = runtime::type_names[layer.type()];
+    const Problem product = make_problem(runtime::gemm_schema(), settings);
+    std::vector<Contender> all = contenders(product);
+    for (Contender& contender : all) contender.restated = product;
+    return all;
+  }
+
+  // It wants the rows of both tensors of scales to be multiples of 16 bytes.
+  std::vector<Contender> with_block_scales(const Problem& layer, Settings settings) {
+    const auto padded = [](int64_t count) { return std::to_string((count + 3) / 4 * 4); };
+    for (const std::string& rows : {settings["m"], padded(layer["m"])}) {
+      Settings of_layer = settings;
+      of_layer["m"] = settings["m"] = rows;
+      of_layer.insert({{"dtype", "e4m3_block"},
+                       {"x_scales_stride_0", padded(layer["m"])},
+                       {"w_scales_stride_0", padded(layer["k_blocks"])}});
+      Settings of_product = settings;
+      of_product.insert({{"dtype", "e4m3"}, {"type_d", "bf16"}});
+      const auto product = std::make_shared<Product>(
+          handle_, make_problem(runtime::gemm_schema(), of_product).as<GemmProblem>().value(),
+          false);
+      product->scale_by_blocks();
+      std::vector<Contender> all = listed(product, as_product);
+      for (Contender& contender : all) contender.restated = make_problem(*layer.schema, of_layer);
+      if (!all.empty()) return all;
+    }
+    return {};
+  }
+
   Owned<cublasLtHandle_t> handle_;
 };
 

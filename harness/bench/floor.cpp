@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "harness/device/status.hpp"
 #include "harness/numbers.hpp"
+#include "harness/settings.hpp"
+#include "lib/device.hpp"
 
 namespace warpwright::harness {
 
@@ -21,6 +24,7 @@ double least_bytes(const Problem& problem) {
 double Ceilings::operations_per_us(const Problem& problem) const {
   const int64_t compute = problem.get("type_compute", WW_TYPE_F32);
   if (compute == WW_TYPE_F32_SPLIT) return tensor_per_us / 6;  // Six bf16 products.
+  if (dtype_of(problem) == "e4m3_block") return tensor_per_us * 2;
   if (size_of(problem.type()) >= 4 && compute != WW_TYPE_TF32) return f32_per_us;
   return tensor_per_us * 2 / size_of(problem.type());
 }
@@ -31,21 +35,13 @@ double Ceilings::floor_us(const Problem& problem) const {
 }
 
 Ceilings ceilings_of(const Device& device) {
-  // The emulator has no clocks, and poses as an H100.
-  if (device.is_emulator()) return {66.9e6, 800e6, 3.0e6};
-  const int major = device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  const int capability =
-      10 * major + device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  const double sm_cycles_per_us = device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
-                                  (device.attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000.0);
-  const double bus_bytes_per_us = device.attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) /
-                                  8.0 * 2 *
-                                  device.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) / 1000;
-  // Operations in a cycle of one SM. Under its power limit an H100 sustains three quarters of its
-  // nominal 4096, and a copy 89.5% of its bus. For other chips these are nominal figures.
-  const double f32 = capability == 80 ? 128 : 256;
-  const double tensor = capability == 80 ? 2048 : major == 9 ? 3061 : major == 10 ? 8192 : 1024;
-  return {f32 * sm_cycles_per_us, tensor * sm_cycles_per_us, 0.895 * bus_bytes_per_us};
+  const ww_device_info info =
+      reporting_status([&] { return runtime::query_device(device.driver(), 0); });
+  // A multiply-add is two operations.
+  const double operations = 2.0 * info.sm_count * static_cast<double>(info.clock_mhz);
+  return {operations * static_cast<double>(info.ffma_per_cycle),
+          operations * static_cast<double>(info.tensor_per_cycle),
+          1000.0 * static_cast<double>(info.bytes_per_ns)};
 }
 
 }  // namespace warpwright::harness

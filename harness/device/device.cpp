@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "asm/isa/chip.hpp"
 #include "harness/device/status.hpp"
 
 extern "C" const unsigned long long warpwright_harness_kernels[];
@@ -17,11 +18,17 @@ bool names_emulator(const std::string& name) {
   return (name.empty() && variable != nullptr ? variable : name) == "emulator";
 }
 
+const runtime::Driver& open_driver(const std::string& name, const std::string& chip) {
+  if (!chip.empty() && names_emulator(name)) setenv("WARPWRIGHT_CHIP", chip.c_str(), 1);
+  return *reporting_status([&] { return &runtime::open_driver(name); });
+}
+
 }  // namespace
 
-Device::Device(const std::string& name, Allocation allocation)
-    : driver_(*reporting_status([&] { return &runtime::open_driver(name); })),
+Device::Device(const std::string& name, Allocation allocation, const std::string& chip)
+    : driver_(open_driver(name, chip)),
       is_emulator_(names_emulator(name)),
+      pose_(chip.empty() ? 0 : sass::Chip::of(chip).capability),
       memory_(driver_,
               allocation == Allocation::usual ? is_emulator_ : allocation == Allocation::exact) {
   check(driver_.device_get(&ordinal_, 0), "find the first device");
@@ -37,6 +44,11 @@ int Device::attribute(CUdevice_attribute which) const {
   int value = 0;
   check(driver_.device_get_attribute(&value, which, ordinal_), "query the device");
   return value;
+}
+
+int Device::compute_capability() const {
+  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
 void Device::check(CUresult result, std::string_view action) const {

@@ -24,14 +24,18 @@ class Device {
  public:
   enum class Allocation { usual, pooled, exact };  // The usual is exact on the emulator only.
 
-  // `name` is as in ww_options::device. Makes the device's primary context current.
-  explicit Device(const std::string& name, Allocation allocation = Allocation::usual);
+  // `name` is as in ww_options::device, and `chip` as in RigOptions. Makes the device's primary
+  // context current.
+  explicit Device(const std::string& name, Allocation allocation = Allocation::usual,
+                  const std::string& chip = "");
 
   const runtime::Driver& driver() const { return driver_; }
   bool is_emulator() const { return is_emulator_; }
   CUstream stream() const { return stream_.get(); }
   MemoryPool& memory() { return memory_; }
   int attribute(CUdevice_attribute which) const;
+  int compute_capability() const;
+  int pose() const { return pose_; }  // The capability that it is to pass for, or 0.
 
   // Throws Error. `action` completes "could not ...".
   void check(CUresult result, std::string_view action) const;
@@ -68,6 +72,7 @@ class Device {
 
   const runtime::Driver& driver_;
   bool is_emulator_;
+  int pose_;
   CUdevice ordinal_ = 0;
   Owned<CUcontext> context_;
   Owned<CUstream> stream_;

@@ -41,6 +41,7 @@ Owned<ww_handle*> create_handle(const Device& device, const std::vector<std::str
   const ww_options options = {sizeof options, catalogs.data(), catalogs.size()};
   ww_handle* handle = nullptr;
   require(runtime::create_on_driver(device.driver(), &options, &handle));
+  handle->pose_as(device.pose());
   return {handle, ww_destroy};
 }
 
@@ -81,6 +82,12 @@ Library::Library(const Device& device, LibraryOptions options)
 }
 
 bool Library::passes_filter(const std::string& variant) const {
+  if (const runtime::VariantSet& all = selector_->variants(); device_.pose() != 0) {
+    // The variant must be built for the chip that is asked for, and for the one that runs it.
+    const runtime::Variant& found = *all.find(variant);
+    if (!all.runs_on(found, device_.pose()) || !all.runs_on(found, device_.compute_capability()))
+      return false;
+  }
   return options_.variants.empty() ||
          std::ranges::any_of(options_.variants, [&](auto& glob) { return matches(glob, variant); });
 }

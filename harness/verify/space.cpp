@@ -44,14 +44,15 @@ std::unique_ptr<Space> Space::of(const Schema& schema, const Words& dtypes, bool
   if (schema.name == "gemm") return make_product_space(schema, dtypes, keep_small);
   if (is_windowed(schema)) return make_window_space(schema, dtypes, keep_small);
   auto space = std::make_unique<Space>(schema, dtypes, keep_small);
-  space->add_declared({});
+  const bool names_weights = !dtypes.empty() && std::ranges::all_of(dtypes, is_quantized);
+  space->add_declared(names_weights ? Words{"weights"} : Words());
   return space;
 }
 
 Space::Space(const Schema& schema, const Words& dtypes, bool keep_small)
     : schema(schema), keep_small(keep_small) {
   for (const std::string& dtype : dtype_names(schema)) {
-    if (!dtypes.empty() && std::ranges::count(dtypes, dtype) == 0) continue;
+    if (dtypes.empty() ? is_quantized(dtype) : std::ranges::count(dtypes, dtype) == 0) continue;
     signatures.push_back(Draft(schema).with({{"dtype", dtype}}));
   }
   if (type_field_of(schema) == nullptr && dtypes.empty()) signatures.emplace_back(schema);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+#include <random>
 #include <span>
 
 #include "harness/oracle/products.hpp"
@@ -42,6 +44,18 @@ Fill filling_of(const Problem& problem, size_t index, const Tensor& tensor) {
   std::ranges::stable_sort(std::span(fill.tensor.axes).first(tensor.rank), std::greater(),
                            &Axis::stride);
   return fill;
+}
+
+// Where each share ends: a multinomial over Dirichlet(2) weights, as a router gives its experts.
+std::vector<int32_t> uneven_shares(int64_t count, int32_t total, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::vector<double> weights(count);
+  for (double& weight : weights) weight = std::gamma_distribution(2.0)(random);
+  std::discrete_distribution<size_t> share(weights.begin(), weights.end());
+  std::vector<int32_t> ends(count);
+  for (int32_t item = 0; item < total; ++item) ++ends[share(random)];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  return ends;
 }
 
 // The seed chooses where to plant: in one input it shows most, and in all it mixes most.
@@ -154,6 +168,12 @@ void Trial::fill(size_t index) const {
     return device_.upload(tensor.address, &value, sizeof value);
   }
   Fill fill = filling_of(problem_, index, tensor);
+  if (fill.data == data_offsets && problem_.data == data_normal && tensor.rank == 1 &&
+      tensor.type == WW_TYPE_I32) {
+    const std::vector<int32_t> ends =
+        uneven_shares(tensor.elements(), static_cast<int32_t>(fill.scale), fill.seed);
+    return device_.upload(tensor.address, ends.data(), ends.size() * sizeof(int32_t));
+  }
   if (problem_.schema->is_built_in() && !adapt_filling(problem_, index, fill)) return;
   oracle_.fill(fill);
   if (problem_.planted != planted_none && !is_integer(tensor.type) &&

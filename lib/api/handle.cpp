@@ -57,7 +57,7 @@ void Handle::notify(const std::string& message) const {
 const std::shared_ptr<Session>& Handle::session() {
   return session_.get([this] {
     return std::make_shared<Session>(driver_ != nullptr ? *driver_ : open_driver(device_name_),
-                                     variants_);
+                                     variants_, pose_);
   });
 }
 

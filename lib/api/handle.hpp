@@ -21,6 +21,9 @@ class Handle {
   // A null `driver` is opened on first use, as `options` say.
   Handle(const ww_options& options, const Driver* driver);
 
+  // Before its first use of a device: makes that pass for an earlier chip. See posing_as().
+  void pose_as(int compute_capability) { pose_ = compute_capability; }
+
   const std::shared_ptr<Session>& session();
   const DeviceInfo& device_of(CUstream stream = nullptr);
   Schemas schemas() const { return variants_->schemas(); }
@@ -61,6 +64,7 @@ class Handle {
   ww_notice_callback notice_;
   void* notice_data_;
   bool ignore_tuning_;
+  int pose_ = 0;
   std::optional<Recorder> recorder_;
   std::atomic<bool> recording_has_failed_ = false;
   std::shared_ptr<const VariantSet> variants_;

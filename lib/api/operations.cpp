@@ -43,7 +43,7 @@ DeviceInfo read_device(const ww_device_info* given) {
     fail(WW_ERROR_INVALID_ARGUMENT, "device->sm_count is ", device.sm_count,
          ", but it must be positive");
   }
-  return device;
+  return with_rates(device);
 }
 
 void report_candidates(const Selector& selector, const Problem& problem, const DeviceInfo& device,

@@ -11,8 +11,11 @@ using format::ArgumentType;
 using format::Reader;
 using format::Text;
 
-constexpr std::string_view device_names[] = {"sm_count", "compute_capability", "max_shared_bytes",
-                                             "l2_bytes", "resident_clusters"};
+constexpr std::string_view device_names[] = {
+    "sm_count",         "compute_capability",  "max_shared_bytes",
+    "l2_bytes",         "shared_bytes_per_sm", "clock_mhz",
+    "bytes_per_ns",     "ffma_per_cycle",      "mma_per_cycle",
+    "tensor_per_cycle", "resident_clusters"};
 static_assert(first_device_input + std::size(device_names) == first_knob_input);
 
 // For each node: bit 0 if it depends on resident_clusters, and then a bit for each knob.
@@ -283,10 +286,8 @@ Steps compile_steps(const Variant& variant) {
 Inputs make_inputs(const Problem& problem, const DeviceInfo& device) {
   Inputs inputs;
   std::ranges::copy(problem.values, inputs.begin());
-  std::ranges::copy(
-      std::array<std::int64_t, std::tuple_size_v<Inputs> - first_device_input>{
-          device.sm_count, device.compute_capability, device.shared_bytes, device.l2_bytes},
-      inputs.begin() + first_device_input);
+  std::ranges::copy(inputs_of(device), inputs.begin() + first_device_input);
+  std::fill(inputs.begin() + resident_clusters_input, inputs.end(), 0);
   return inputs;
 }
 

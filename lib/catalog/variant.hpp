@@ -11,7 +11,7 @@ namespace warpwright::runtime {
 // The inputs of a variant's expressions: the problem's fields, the device, resident_clusters, and
 // then the knobs.
 inline constexpr std::size_t first_device_input = max_fields;
-inline constexpr std::size_t resident_clusters_input = first_device_input + 4;
+inline constexpr std::size_t resident_clusters_input = first_device_input + device_input_count;
 inline constexpr std::size_t first_knob_input = resident_clusters_input + 1;
 inline constexpr std::size_t max_knobs = 16;
 using Inputs = std::array<std::int64_t, first_knob_input + max_knobs>;

@@ -31,8 +31,8 @@ class RelaxedCapture {
 
 }  // namespace
 
-Session::Session(const Driver& driver, std::shared_ptr<const VariantSet> variants)
-    : driver_(driver), variants_(std::move(variants)) {
+Session::Session(const Driver& driver, std::shared_ptr<const VariantSet> variants, int pose)
+    : driver_(driver), variants_(std::move(variants)), pose_(pose) {
   initialize(driver);
   int count = 0;
   check(driver, driver.device_get_count(&count), "count the devices");
@@ -95,6 +95,7 @@ const Context& Session::context_of(CUcontext handle) const {
     CUdevice device = 0;
     check(driver_, driver_.context_get_device(&device), "find the current device");
     Context context{handle, id, device, query_device(driver_, device), true};
+    if (pose_ != 0) context.info = posing_as(context.info, pose_);
     // A driver that cannot tell has no green contexts.
     CUdevResource resource{};
     if (driver_.context_get_resource != nullptr &&

@@ -20,7 +20,8 @@ struct Context {
 // Safe to use from several threads. Everything throws StatusError.
 class Session {
  public:
-  Session(const Driver& driver, std::shared_ptr<const VariantSet> variants);
+  // With a `pose`, each device passes for a chip of that compute capability.
+  Session(const Driver& driver, std::shared_ptr<const VariantSet> variants, int pose = 0);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -77,6 +78,7 @@ class Session {
 
   const Driver& driver_;
   std::shared_ptr<const VariantSet> variants_;  // Kernels are known by its records.
+  int pose_;
   std::deque<Device> devices_;
   mutable std::mutex contexts_mutex_;
   mutable std::map<std::pair<CUcontext, unsigned long long>, Context> contexts_;

@@ -120,8 +120,8 @@ const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo
   });
   KindKey key(problem.schema, {}, gpu != tuning_.end() ? &gpu->second : nullptr, model_for(device));
   auto& [schema, inputs, tuning, model] = key;
-  inputs.reserve(4 + schema->kind_fields().size());
-  inputs.assign({device.sm_count, device.compute_capability, device.shared_bytes, device.l2_bytes});
+  inputs.reserve(device_input_count + schema->kind_fields().size());
+  std::ranges::copy(inputs_of(device), std::back_inserter(inputs));
   for (const std::size_t index : schema->kind_fields()) inputs.push_back(problem.values[index]);
 
   const std::lock_guard lock(mutex_);

@@ -183,7 +183,10 @@ Regret regret_of(const TimedProblem& problem, const CostModel* model) {
 DeviceInfo tuned_device(const GpuKey& gpu, const GpuTuning& tuning) {
   DeviceInfo device = typical_device(static_cast<int>(tuning.compute_capability));
   for (const DeviceInfo& known : known_devices()) {
+    const int capability = static_cast<int>(tuning.compute_capability);
     if (gpu.name == known.name) device = known;
+    if (gpu.name == concat(known.name, " as sm_", capability))
+      device = posing_as(known, capability);
   }
   device.sm_count = static_cast<std::int32_t>(gpu.sm_count);
   device.name[gpu.name.copy(device.name, sizeof device.name - 1)] = '\0';

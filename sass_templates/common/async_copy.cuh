@@ -59,8 +59,8 @@ __device__ T* in_shared(uint32_t address) {
 
 // The address in that window of the block's dynamic shared memory.
 __device__ inline uint32_t dynamic_shared_address() {
-  extern __shared__ __align__(128) char dynamic_shared[];
-  return static_cast<uint32_t>(__cvta_generic_to_shared(dynamic_shared));
+  extern __shared__ __align__(128) char dynamic_bytes[];
+  return static_cast<uint32_t>(__cvta_generic_to_shared(dynamic_bytes));
 }
 
 }  // namespace kit

@@ -7,11 +7,14 @@
 
 #include <cstdint>
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
-#error "dependent launch needs a kernel whose target is sm_90 or later"
-#endif
-
 namespace kit {
+
+// Earlier chips start a kernel only when the one before it has ended.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+constexpr bool starts_early = false;
+#else
+constexpr bool starts_early = true;
+#endif
 
 class NextKernel {
  public:
@@ -20,7 +23,9 @@ class NextKernel {
   // One thread signals for its whole block. So `trips_left` is how many times the block's slowest
   // thread will yet wait for memory, where loads that are in flight together count once.
   __device__ void start_if_brief(int64_t trips_left) const {
-    if (trips_left <= most_trips) asm volatile("griddepcontrol.launch_dependents;");
+    if constexpr (starts_early) {
+      if (trips_left <= most_trips) asm volatile("griddepcontrol.launch_dependents;");
+    }
   }
 
  private:
@@ -31,7 +36,7 @@ class NextKernel {
 // Global memory is read and written only after this. Do not declare a pointer to const as
 // __restrict__: the compiler may move its loads above the wait.
 __device__ inline NextKernel wait_for_previous_kernel() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  if constexpr (starts_early) asm volatile("griddepcontrol.wait;" ::: "memory");
   return NextKernel();
 }
 

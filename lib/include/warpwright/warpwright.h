@@ -104,6 +104,13 @@ typedef struct ww_device_info {
   int32_t sm_count;
   int64_t shared_bytes; /* The most that one block may have. */
   int64_t l2_bytes;
+  /* What cost formulas take their rates from. Where one is 0, a typical GPU's stands in. */
+  int64_t shared_bytes_per_sm;
+  int64_t clock_mhz;
+  int64_t bytes_per_ns;     /* Read and written by a large copy. */
+  int64_t ffma_per_cycle;   /* The f32 multiply-adds of one SM. */
+  int64_t mma_per_cycle;    /* Its 16-bit multiply-adds by mma.sync, with f32 sums. */
+  int64_t tensor_per_cycle; /* Those that its fastest instruction sustains, such as wgmma. */
 } ww_device_info;
 
 /* The calling thread's device, with as many SMs as its context has. */

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from generator.expand import (
     Arguments,
+    Chip,
     Expr,
     Knob,
     Step,
@@ -31,11 +32,10 @@ from . import base
 _PART_BYTES = 40  # For 8 columns.
 _MERGE_WARPS = 8
 _LARGEST_CLUSTER = 16
-_HOPPER_SHARED_BYTES = 227 * 1024
-# For one SM of an H200.
-_SM_BYTES_PER_NS = 64  # Through its shared memory.
-_MEMORY_BYTES_PER_NS = 34
-_PRODUCTS_PER_NS = 1000  # Multiply-adds.
+_HOPPER_SHARED_BYTES = Chip.of("sm_90").shared_bytes_per_block
+# The shares of an SM's rates that the kernel reaches, as fitted on an H200.
+_SM_BYTES_PER_NS = device.per_ns(32.4)  # Through its shared memory.
+_PRODUCTS_PER_NS = device.mma_per_cycle * device.clock_mhz // 2400  # Multiply-adds.
 
 
 @dataclass(frozen=True)
@@ -154,8 +154,9 @@ class Forward:
 
     @property
     def _blocks_per_sm(self) -> int:
-        """On an H100, where 8 warps may each have all the registers that they can use."""
-        return min(max(8 // self.warps, 1), 228 * 1024 // (self.shared_bytes + 1024))
+        """The most on any chip. Only 8 warps can each have all the registers that they can use."""
+        room = max(chip.shared_bytes_per_sm for chip in Chip.all()) // (self.shared_bytes + 1024)
+        return min(max(8 // self.warps, 1), room)
 
     def _cost(self, tiles: Expr, tile_queries: Expr, parts: Expr, merges: Expr) -> dict[str, Value]:
         depth, blocks = self.family.depth, tiles * parts
@@ -165,16 +166,17 @@ class Forward:
         # A step takes as long as one warp needs, or as the SM needs for all of its blocks.
         latency = 390 + self.warp_keys * depth // 6
         products = 2 * self.rows * self.keys * depth // _PRODUCTS_PER_NS
-        throughput = max(products, 4 * self.keys * depth // _SM_BYTES_PER_NS)
+        throughput = maximum(products, 4 * self.keys * depth // _SM_BYTES_PER_NS)
         # Large clusters leave some SMs of each group idle.
         sms = define(
             "sms", select(~merges & (parts > 2), device.sm_count * 7 // 8 + 1, device.sm_count)
         )
-        waves = ceil_div(blocks, sms * self._blocks_per_sm)
+        room = maximum(device.shared_bytes_per_sm // (self.shared_bytes + 1024), 1)
+        waves = ceil_div(blocks, sms * minimum(self._blocks_per_sm, room))
         paced = maximum(waves * latency, ceil_div(blocks, sms) * throughput)
         main_loop = define("main_loop_ns", steps * paced + (waves - 1) * (1500 + 30 * self.rows))
         cache_bytes = op.batch * op.kv_heads * keys * op.head_dim * 4
-        memory = define("memory_ns", cache_bytes // (_MEMORY_BYTES_PER_NS * device.sm_count))
+        memory = define("memory_ns", cache_bytes // device.bandwidth(104))
         in_cluster = select(parts > 1, 400 + 60 * parts + 2 * blocks, 0)
         return {
             "launch": 3400 if self.is_hopper else 4400,

@@ -5,6 +5,7 @@ from typing import Literal
 
 from generator.expand import (
     ELEMENT_TYPES,
+    Chip,
     Expr,
     Family,
     Kernel,
@@ -29,14 +30,14 @@ from ...common.divisor import divisor
 from ..operation import Attention as op
 from ..shared import problem, tma
 
-MAX_SHARED_BYTES = 227 * 1024
+MAX_SHARED_BYTES = Chip.of("sm_90").shared_bytes_per_block
 BARRIER_BYTES = 1024
 # For one SM, fitted on an H200.
-PRODUCTS_PER_NS = 3200  # Multiply-adds.
-SCORES_PER_NS = 20  # Of all consumers together,
-LONE_SCORES_PER_NS = 13  # and of one.
+PRODUCTS_PER_NS = device.per_ns(1616)  # Multiply-adds.
+SCORES_PER_NS = device.per_ns(10.2)  # Of all consumers together,
+LONE_SCORES_PER_NS = device.per_ns(6.6)  # and of one.
 STEP_NS, TILE_NS = 90, 1400
-BYTES_PER_NS = 21
+BYTES_PER_NS = maximum(device.bandwidth(65) // device.sm_count, 1)
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class Hopper(Family):
         queries, keys = self.tile
         products = 2 * queries * keys * self.depth // PRODUCTS_PER_NS
         one_consumer = products * 64 // queries + 64 * keys // LONE_SCORES_PER_NS + STEP_NS
-        step = max(products, queries * keys // SCORES_PER_NS, one_consumer)
+        step = maximum(products, queries * keys // SCORES_PER_NS, one_consumer)
         # Under a causal mask, the last tile sees the most keys, and the first the fewest.
         most = minimum(op.kv_len, op.highest - op.lowest + queries)
         fewest = minimum(maximum(op.highest + queries, 1), most)

@@ -34,8 +34,8 @@ MAX_SHARED_BYTES = 227 * 1024
 CONTROL_BYTES = 3 * 1024  # Barriers, jobs, offsets and deltas.
 SMALL_BLOCK = 256
 # Estimates.
-PRODUCTS_PER_NS = 2300  # Multiply-adds of one SM.
-BYTES_PER_NS = 2500
+PRODUCTS_PER_NS = device.per_ns(1162)  # Multiply-adds of one SM.
+BYTES_PER_NS = device.bandwidth(60)
 LAUNCH_NS = 2500
 TRAIL_NS = 6000  # How far a job should start behind the one that it takes turns with.
 CACHED_BYTES = 16 * 2**20  # What L2 keeps of tensors that all SMs read.
@@ -236,7 +236,7 @@ class HopperBackward(Family):
             + dq_steps * self._products_ns(6 * STRIP * keys)
         }
 
-    def _products_ns(self, pairs: int) -> int:
+    def _products_ns(self, pairs: int) -> Expr:
         return pairs * self.depth // PRODUCTS_PER_NS
 
     def _maps(self, queries: int, keys: int) -> Arguments:

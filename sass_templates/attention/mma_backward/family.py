@@ -74,7 +74,10 @@ class MmaBackward(base.General):
     def _time(self, blocks: Expr, heads: Value, rows: Expr) -> Expr:
         """Of a kernel whose blocks each walk over so many rows of so many heads."""
         met = minimum(rows // select(op.is_packed, op.batch, 1), op.highest - op.lowest + _ROWS)
-        step_ns = 950 + self._step_rows * self.depth // 6  # On an H200.
+        # Fitted on an H200.
+        step_ns = 950 + 400_000 * self._step_rows * self.depth // (
+            device.mma_per_cycle * device.clock_mhz
+        )
         waves = ceil_div(blocks, device.sm_count * self._blocks_per_sm)
         return waves * (_BLOCK_NS + heads * ceil_div(met, self._step_rows) * step_ns)
 

@@ -13,6 +13,7 @@ from generator.expand import (
     Workspace,
     ceil_div,
     define,
+    device,
     pool,
     ptr,
     select,
@@ -39,7 +40,7 @@ from ..shared.kernels import (
 )
 
 _LAUNCH_NS = 2000
-_LOADS_PER_NS_PER_SM = 12  # An estimate, for one thread's load with its arithmetic.
+_LOADS_PER_NS_PER_SM = device.per_ns(6.1)  # An estimate, for one thread's load with its arithmetic.
 
 
 def _shrunk(axis: Axis, factor: Value) -> Axis:

@@ -10,6 +10,7 @@ from generator.expand import (
     Kernel,
     Value,
     define,
+    device,
     minimum,
     one_of,
     pool,
@@ -18,7 +19,7 @@ from generator.expand import (
 
 THREADS = 256
 PACKET_BYTES = 16
-DRAM_BYTES_PER_NS = 2900
+DRAM_BYTES_PER_NS = device.bandwidth(97)
 
 is_forward = pool.pass_ == "forward"
 is_channels_last = pool.layout == "channels_last"

@@ -11,6 +11,7 @@ from generator.expand import (
     Variant,
     ceil_div,
     define,
+    device,
     i32,
     maximum,
     minimum,
@@ -29,7 +30,7 @@ _THREADS = 128
 
 # Fitted to the times of all candidates on an H100.
 _STEP_LATENCY_NS = 100
-_INSTRUCTIONS_PER_NS_PER_SM = 200  # Of threads.
+_INSTRUCTIONS_PER_NS_PER_SM = device.per_ns(101.1)  # Of threads.
 
 # By stride, forward and in the gradient: the instructions of a step, and the blocks that the
 # registers let an SM hold.

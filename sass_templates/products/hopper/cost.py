@@ -1,14 +1,15 @@
-"""Estimates, in nanoseconds, that both wgmma families use. The rates were fitted on an H100."""
+"""Estimates, in nanoseconds, that both wgmma families use. The shares were fitted on an H100."""
 
-from generator.expand import Expr, Value, gemm, maximum, minimum, select, size_of
+from generator.expand import Expr, Value, device, gemm, maximum, minimum, select, size_of
 
 from .launch import Launch
 from .tiling import STAGE_DEPTH_BYTES
 
-DRAM_BYTES_PER_NS = 2900
-L2_BYTES_PER_NS_PER_SM = 110
-SHARED_BYTES_PER_NS_PER_SM = 245
-TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = 6700  # Multiply-adds, times the bytes of an element.
+DRAM_BYTES_PER_NS = device.bandwidth(97)
+L2_BYTES_PER_NS_PER_SM = device.per_ns(55.6)
+SHARED_BYTES_PER_NS_PER_SM = device.per_ns(124)
+# Multiply-adds, times the bytes of an element.
+TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = device.per_ns(3384)
 LEAST_STEP_NS = 135
 OUTSIDE_ROW_NS = 2
 REPACK_LAUNCH_NS = 2600
