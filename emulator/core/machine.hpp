@@ -75,6 +75,12 @@ struct TransactionBarrier {
   Clock completed;
 };
 
+// What the arrivals at an mbarrier in memory have seen: see instructions/polled_barrier.hpp.
+struct PolledBarrier {
+  Clock arrivals;
+  Clock completed;
+};
+
 struct Warp {
   Warp(Block& block, int index, LaneMask lanes);
 
@@ -123,6 +129,7 @@ struct Block {
   int free_registers = 0;  // Per lane, summed over the warps that gave them up.
   std::array<Barrier, 16> barriers;
   std::map<uint32_t, TransactionBarrier> transaction_barriers;  // By address.
+  std::map<uint32_t, PolledBarrier> polled_barriers;  // By the address that is polled.
   Clock retired;                   // An exited warp counts as having arrived at every barrier.
   std::optional<uint32_t> signal;  // The offset of the PREEXIT that let the next kernel start.
 };

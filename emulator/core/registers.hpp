@@ -13,7 +13,7 @@ namespace warpwright::emulator {
 class Slot {
  public:
   static constexpr int first_uniform = 256;
-  static constexpr int first_predicate = first_uniform + 64;
+  static constexpr int first_predicate = first_uniform + 80;  // The most that a chip has.
   static constexpr int first_uniform_predicate = first_predicate + 8;
   static constexpr int count = first_uniform_predicate + 8;
 

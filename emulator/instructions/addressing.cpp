@@ -104,7 +104,7 @@ void require_aligned(uint64_t address, uint32_t alignment) {
 
 void ignore_memory_hints(Decoder& decoder) {
   decoder.ignore({"E", "EF", "EL", "EU", "LU", "NA", "CONSTANT", "STRONG", "MMIO", "PRIVATE", "CTA",
-                  "SM", "GPU", "SYS", "LTC64B", "LTC128B", "LTC256B", "BYPASS"});
+                  "SM", "GPU", "SYS", "LTC64B", "LTC128B", "LTC256B", "BYPASS", "EXPLICIT"});
 }
 
 Words::Words(Step& step, Slot first, uint32_t bytes) {

@@ -1,6 +1,7 @@
 // Atomic operations and reductions, on global and shared memory.
 #include "emulator/instructions/addressing.hpp"
 #include "emulator/instructions/number.hpp"
+#include "emulator/instructions/polled_barrier.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -123,6 +124,10 @@ class Update {
   bool flushed_;
 };
 
+void require_initialized(Place place, uint32_t bytes) {
+  if (!place.is_defined(bytes)) throw Fault{"an atomic operation updates uninitialized memory"};
+}
+
 // Updates element `index` of what each lane addresses, and leaves its result in `d`.
 void update_memory(Step& step, const Update& update, Space space, const WideLanes& addresses,
                    int index, const std::array<Source, 2>& operands, Slot d) {
@@ -139,8 +144,9 @@ void update_memory(Step& step, const Update& update, Space space, const WideLane
     step.lane = lane;
     const Place place =
         accessor.at(space, addresses[lane], bytes * update.type().count) + bytes * index;
-    if (!place.is_defined(bytes)) {
-      if (update.reads()) throw Fault{"an atomic operation updates uninitialized memory"};
+    if (update.reads()) {
+      require_initialized(place, bytes);
+    } else if (!place.is_defined(bytes)) {
       step.collected = step.collected | Taint::whole(lane_bit(lane), step.offset);
     }
     uint64_t old = 0;
@@ -154,14 +160,45 @@ void update_memory(Step& step, const Update& update, Space space, const WideLane
   step.write(d, each_lane([](uint64_t old) { return static_cast<uint32_t>(old); }, results));
 }
 
+// Exchanges 16 bytes; with .CAS, only if they equal a.
+Handler exchange_quads(Decoder& decoder, Space space) {
+  constexpr uint32_t bytes = 16;
+  const bool compares = decoder.require({"EXCH", "CAS"}) == 1;
+  const Slot performed = decoder.optional_predicate_destination(), d = decoder.destination();
+  const Address address = decoder.address(space != Space::shared);
+  const Slot a = decoder.destination(), b = compares ? decoder.destination() : a;
+  return [=](Step& step) {
+    const WideLanes addresses = step.addresses(address);
+    const Words expected(step, a, bytes), next(step, b, bytes);
+    step.require_defined(expected.taint(bytes) | next.taint(bytes),
+                         "is the operand of an atomic operation");
+    Accessor accessor(step, false);
+    Words old;
+    for (const int lane : LanesOf(step.lanes)) {
+      step.lane = lane;
+      const Place place = accessor.at(space, addresses[lane], bytes);
+      if (compares) require_initialized(place, bytes);
+      old.load(lane, place, bytes);
+      const auto equal = [&](const Lanes& x, const Lanes& y) { return x[lane] == y[lane]; };
+      if (compares && !std::ranges::equal(old.values, expected.values, equal)) continue;
+      next.store(lane, place, bytes);
+      if (!std::ranges::equal(old.values, next.values, equal)) ++step.grid().events;
+    }
+    old.write(step, d, bytes);
+    step.set(performed, all_lanes, Taint());
+  };
+}
+
 // ATOM [performed], old, [address], a, [b]. A reduction has no results.
 Handler atomic(Decoder& decoder) {
   const char letter = decoder.opcode().back();
   const Space space = letter == 'G'   ? Space::global
                       : letter == 'S' ? Space::shared
                                       : Space::generic;
-  const Update update(decoder);
   ignore_memory_hints(decoder);
+  if (decoder.take("ARRIVE")) return arrive_at_polled_barrier(decoder, false);
+  if (decoder.take("128")) return exchange_quads(decoder, space);
+  const Update update(decoder);
   const Slot performed = decoder.optional_predicate_destination();
   const Slot d = decoder.at(sass::OperandKind::memory) ? Slot() : decoder.destination();
   const Address address = decoder.address(space != Space::shared);

@@ -84,12 +84,13 @@ Handler call(Decoder& decoder) {
   return through_pointer ? branch_indirectly(decoder) : branch(decoder);
 }
 
-// A place in the code is its offset, as for CALL.REL.
+// A place in the code is its offset, as for CALL.REL. With no target, LEPC gives its own.
 Handler take_address(Decoder& decoder) {
   const Slot d = decoder.destination();
-  const uint32_t target = decoder.target();
+  const std::optional<uint32_t> target =
+      decoder.operands_left() > 0 ? std::optional(decoder.target()) : std::nullopt;
   return [=](Step& step) {
-    step.write(d, broadcast(target));
+    step.write(d, broadcast(target.value_or(step.offset)));
     step.write(d + 1, broadcast(0));
   };
 }
@@ -100,6 +101,7 @@ Handler exit(Decoder& decoder) {
 }
 
 int convergence_barrier(Decoder& decoder) {
+  decoder.ignore({"RECONVERGENT", "RELIABLE"});  // What the compiler knows about the region.
   const auto& barrier = decoder.operand(OperandKind::reg).base;
   if (!barrier || barrier->file != sass::RegisterFile::barrier) decoder.refuse("without a barrier");
   return barrier->index;

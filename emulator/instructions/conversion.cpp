@@ -135,11 +135,12 @@ Handler float_to_float(Decoder& decoder) {
 // F2FP converts two numbers and packs them. Its name says where they come from: a and b (PACK_AB),
 // or the two narrow parts of b (UNPACK_B). MERGE_C fills the upper half with c's lower one.
 Handler convert_pair(Decoder& decoder) {
-  const auto format = [&] {
-    return std::array{f32, f16, bf16, tf32, e4m3, e5m2}[decoder.require(
-        {"F32", "F16", "BF16", "TF32", "E4M3", "E5M2"})];
+  // Before sm_89 the name leaves out F16 for the result, and F32 for the source.
+  const auto format = [&](int otherwise) {
+    return std::array{f32, f16, bf16, tf32, e4m3, e5m2}[decoder.choose(
+        {"F32", "F16", "BF16", "TF32", "E4M3", "E5M2"}, otherwise)];
   };
-  const Format to = format(), from = format();
+  const Format to = format(1), from = format(0);
   const int layout =
       decoder.require({"PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C", "PACK_B"});
   const bool finite = decoder.take("SATFINITE"), relu = decoder.take("RELU");
@@ -186,14 +187,16 @@ Handler convert_pair(Decoder& decoder) {
 
 // I2I narrows a. I2IP and F2IP pack the narrowed b and a below the rest of c. All saturate.
 Handler narrow_integers(Decoder& decoder) {
-  const bool packs = decoder.opcode().ends_with("P"), from_real = decoder.opcode() == "F2IP";
-  const IntegerType type = take_integer_type(decoder);
+  const bool packs = decoder.opcode().ends_with("P"), from_real = decoder.opcode().ends_with("F2IP");
+  const int nibbles = decoder.choose({"U4", "S4"});
+  const IntegerType type = nibbles == Decoder::absent ? take_integer_type(decoder) : IntegerType{4, nibbles == 1};
   const WholeNumber whole(decoder);
   decoder.require({from_real ? "NTZ" : "SAT"});
   decoder.take("S32");
   const Slot d = decoder.destination();
   const auto number = [&] { return from_real ? decoder.real() : decoder.integer(); };
   const Source a = packs ? number() : Source(), b = number();
+  if (type.bits == 4) decoder.take_suffix("24");  // How many bits of c remain.
   const Source c = packs ? decoder.integer() : Source();
   const int range = 1 << type.bits, least = type.is_signed ? -range / 2 : 0;
   const auto narrow = [=](uint32_t bits) {
@@ -214,7 +217,7 @@ Handler narrow_integers(Decoder& decoder) {
 Opcodes conversion_opcodes() {
   return {{"I2F", integer_to_float}, {"I2FP", integer_to_float}, {"F2I", float_to_integer},
           {"FRND", round_to_whole},  {"F2F", float_to_float},    {"F2FP", convert_pair},
-          {"I2I", narrow_integers},  {"I2IP", narrow_integers},  {"F2IP", narrow_integers}};
+          {"I2I", narrow_integers},  {"I2IP", narrow_integers},  {"F2IP", narrow_integers}, {"UI2F", integer_to_float}, {"UI2FP", integer_to_float}, {"UF2I", float_to_integer}, {"UFRND", round_to_whole}, {"UF2F", float_to_float}, {"UF2FP", convert_pair}, {"UI2I", narrow_integers}, {"UI2IP", narrow_integers}, {"UF2IP", narrow_integers}};
 }
 
 }  // namespace warpwright::emulator

@@ -70,6 +70,7 @@ Opcodes barrier_opcodes();
 Opcodes bit_opcodes();
 Opcodes control_opcodes();
 Opcodes conversion_opcodes();
+Opcodes extremum_opcodes();
 Opcodes floating_opcodes();
 Opcodes half_opcodes();
 Opcodes integer_opcodes();

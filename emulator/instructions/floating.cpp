@@ -1,6 +1,4 @@
 // Single and double precision.
-#include <cfenv>
-
 #include "emulator/instructions/logic.hpp"
 #include "emulator/instructions/number.hpp"
 
@@ -22,12 +20,12 @@ double single(uint32_t bits, bool flushed) { return as_float(flushed ? flush(bit
 // either zero as it is.
 struct Terms {
   Terms(Decoder& decoder, Format format, Rounding rounding) : a(decoder.real(format.immediate())) {
-    const std::string_view kind = decoder.opcode().substr(1);
+    const std::string_view opcode = decoder.opcode();
     const auto number = [&](double value) {
       return Source{.kind = Source::Kind::immediate, .value = encode(value, format)};
     };
-    b = kind == "ADD" ? number(1) : decoder.real(format.immediate());
-    c = kind == "MUL" ? number(rounding == Rounding::down ? 0.0 : -0.0)
+    b = opcode.ends_with("ADD") ? number(1) : decoder.real(format.immediate());
+    c = opcode.ends_with("MUL") ? number(rounding == Rounding::down ? 0.0 : -0.0)
                       : decoder.real(format.immediate());
   }
 
@@ -58,16 +56,24 @@ Handler single_arithmetic(Decoder& decoder) {
   };
 }
 
+// FMNMX3 has three numbers.
 Handler single_extremum(Decoder& decoder) {
   const bool flushed = decoder.take("FTZ"), propagate_nan = decoder.take("NAN");
+  const bool xor_signs = decoder.take("XORSIGN");
   const Slot d = decoder.destination();
   const Source a = decoder.real(), b = decoder.real();
+  const Source c = decoder.at_predicate() ? b : decoder.real();
   const Predicate minimum = decoder.predicate();
-  const auto choose = [=](uint32_t a, uint32_t b, uint32_t minimum) {
-    return encode(extremum(single(a, flushed), single(b, flushed), minimum, propagate_nan), f32);
+  const auto choose = [=](uint32_t a, uint32_t b, uint32_t c, uint32_t minimum) {
+    const double first = extremum(single(a, flushed), single(b, flushed), minimum, propagate_nan);
+    return encode(extremum(first, single(c, flushed), minimum, propagate_nan), f32);
   };
   return [=](Step& step) {
-    step.write(d, each_lane(choose, step.read(a), step.read(b), ones_in(step.test(minimum))));
+    const Lanes chosen =
+        each_lane(choose, step.read(a), step.read(b), step.read(c), ones_in(step.test(minimum)));
+    if (!xor_signs) return step.write(d, chosen);
+    const auto sign = [](auto... bits) { return encode(with_product_sign(as_float(bits)...), f32); };
+    step.write(d, each_lane(sign, chosen, step.read(a.without_bars()), step.read(b.without_bars())));
   };
 }
 
@@ -140,44 +146,30 @@ Handler special_function(Decoder& decoder) {
       [](double x) { return std::log2(x); },
       [](double turns) { return std::sin(std::fmod(turns, 1) * turn); },
       [](double turns) { return std::cos(std::fmod(turns, 1) * turn); }}[which];
-  const Format format = which < 2 ? Format{f64.exponent_bits, 20} : f32;  // A double's upper word.
-  const bool flushed = which != 2;
+  const Format number = std::array{f32, f16, bf16}[decoder.choose({"F32", "F16", "BF16"}, 0)];
+  const Format format = which < 2 ? Format{f64.exponent_bits, 20} : number;  // A double's upper word.
+  const bool flushed = which != 2 && format != f16;
   const Slot d = decoder.destination();
+  const int shift = decoder.take_suffix("H1") ? 16 : 0;
   Source a = decoder.real(format.immediate());
   if (which < 2 && a.kind == Source::Kind::immediate) a.value >>= 32;
   if (which < 2) a = {a.kind, a.slot, a.value, a.bank, a.keep >> 32, a.flip >> 32};
   const auto compute = [=](uint64_t bits) {
-    if (flushed) bits = flush(bits, format);
-    bits = encode(function(which < 2 ? as_double(bits << 32) : as_float(bits)), format);
+    bits = flushed ? flush(bits >> shift, format) : bits >> shift;
+    bits = encode(function(which < 2 ? as_double(bits << 32) : decode(bits, format)), format);
     return flushed ? flush(bits, format) : bits;
   };
-  return [=](Step& step) { step.write(d, each_lane(compute, step.read(a))); };
-}
-
-// The host has no wider type to round from, so its own rounding mode is switched.
-double fused_double(double a, double b, double c, Rounding rounding) {
-  if (rounding == Rounding::nearest) return std::fma(a, b, c);
-  constexpr std::array modes{FE_TONEAREST, FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO};
-  std::fesetround(modes[static_cast<int>(rounding)]);
-  const volatile double factor = a;  // Volatile keeps the arithmetic between the two calls.
-  const volatile double sum = std::fma(factor, b, c);
-  std::fesetround(FE_TONEAREST);
-  return sum;
+  return [=](Step& step) {
+    step.write(d, each_lane(compute, step.read(a)),
+               step.taint_of(a).field(shift / 8, format.bits() / 8));
+  };
 }
 
 Handler double_arithmetic(Decoder& decoder) {
   const Rounding rounding = take_rounding(decoder);
   const Slot d = decoder.destination();
   const Terms terms(decoder, f64, rounding);
-  const auto compute = [=](uint64_t a, uint64_t b, uint64_t c) {
-    constexpr uint64_t quiet = uint64_t{1} << 51;
-    const double sum = fused_double(as_double(a), as_double(b), as_double(c), rounding);
-    if (!std::isnan(sum)) return bits_of(sum);
-    for (const uint64_t input : {b, c, a}) {
-      if (std::isnan(as_double(input))) return input | quiet;
-    }
-    return f64.sign() | f64.infinity() | quiet;
-  };
+  const auto compute = [=](auto... bits) { return fused_doubles(bits..., rounding); };
   return [=](Step& step) {
     const auto read = [&](const Source& term) { return read_keeping_nan(step, term, f64); };
     step.write_wide(d, each_lane<WideLanes>(compute, read(terms.a), read(terms.b), read(terms.c)));
@@ -215,7 +207,7 @@ Handler double_compare(Decoder& decoder) {
 
 Opcodes floating_opcodes() {
   return {{"FFMA", single_arithmetic}, {"FADD", single_arithmetic}, {"FMUL", single_arithmetic},
-          {"FMNMX", single_extremum},  {"FSETP", single_compare},   {"FSET", single_set},
+          {"UFFMA", single_arithmetic}, {"UFADD", single_arithmetic}, {"UFMUL", single_arithmetic}, {"FMNMX", single_extremum}, {"FMNMX3", single_extremum}, {"UFMNMX", single_extremum},  {"FSETP", single_compare},   {"UFSETP", single_compare}, {"FSET", single_set}, {"UFSET", single_set},
           {"FCHK", check_division},    {"MUFU", special_function},  {"DFMA", double_arithmetic},
           {"DADD", double_arithmetic}, {"DMUL", double_arithmetic}, {"DSETP", double_compare}};
 }

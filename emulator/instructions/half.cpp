@@ -20,12 +20,21 @@ class Pair {
  public:
   Pair(Decoder& decoder, const HalfMode& mode)
       : mode_(mode),
-        swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)),
-        source_(decoder.real(mode.format.immediate())) {}
+        swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)) {
+    const bool negates_upper = decoder.take_suffix("H0_NH1");
+    source_ = decoder.real(mode.format.immediate());
+    if (negates_upper) source_.flip ^= mode.format.sign() << 16;
+  }
   Pair(double both, const HalfMode& mode)
       : mode_(mode),
         swizzle_(0),
         source_{.kind = Source::Kind::immediate, .value = encode(both, mode.format)} {}
+
+  Pair without_bars() const {
+    Pair bare = *this;
+    bare.source_ = source_.without_bars();
+    return bare;
+  }
 
   // Collects the taint of that half alone.
   Doubles read(Step& step, int half) const {
@@ -99,7 +108,7 @@ Handler arithmetic(Decoder& decoder) {
 // VHMNMX has three operands.
 Handler half_extremum(Decoder& decoder) {
   const HalfMode mode(decoder);
-  const bool propagate_nan = decoder.take("NAN");
+  const bool propagate_nan = decoder.take("NAN"), xor_signs = decoder.take("XORSIGN");
   const Slot d = decoder.destination();
   const Pair a(decoder, mode), b(decoder, mode);
   const Pair c = decoder.opcode() == "VHMNMX" ? Pair(decoder, mode) : b;
@@ -109,8 +118,11 @@ Handler half_extremum(Decoder& decoder) {
   };
   return [=](Step& step) {
     write_halves(step, d, mode, [&](int half) {
-      return each_lane<Doubles>(choose, a.read(step, half), b.read(step, half), c.read(step, half),
-                                ones_in(step.test(minimum)));
+      const auto chosen = each_lane<Doubles>(choose, a.read(step, half), b.read(step, half),
+                                             c.read(step, half), ones_in(step.test(minimum)));
+      if (!xor_signs) return chosen;
+      return each_lane<Doubles>(with_product_sign, chosen, a.without_bars().read(step, half),
+                                b.without_bars().read(step, half));
     });
   };
 }

@@ -1,20 +1,8 @@
 // Integer arithmetic.
-#include "emulator/instructions/decoder.hpp"
+#include "emulator/instructions/integer.hpp"
 
 namespace warpwright::emulator {
 namespace {
-
-int64_t extend(uint32_t value, bool is_signed) {
-  return is_signed ? int64_t{static_cast<int32_t>(value)} : int64_t{value};
-}
-
-constexpr uint32_t upper_half = 0xffff0000;
-
-// ptxas leaves junk in the half of a pair that it has no use for.
-Taint by_halves(const Taint& taint) {
-  const LaneMask low = taint.field(0, 2).lanes(), high = taint.field(2, 2).lanes();
-  return {{low, low, high, high}, taint.origin};
-}
 
 // Carries only rise, so junk in a word's upper bytes leaves those below it defined. The bytes move
 // up by `shift` first.
@@ -41,24 +29,34 @@ LaneMask carried(const WideLanes& sums, uint64_t count = 1) {
   return lanes_where([&](uint64_t sum) { return sum >> 32 >= count; }, sums);
 }
 
-Handler add_three_pairs(Decoder& decoder) {
-  const Slot d = decoder.destination();
-  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+// `d, [carry], [second carry], a, b, [c], [carry in]` on pairs of registers.
+Handler add_pairs(Decoder& decoder) {
+  decoder.take("X");
+  const Slot d = decoder.destination(), carry = decoder.optional_predicate_destination();
+  if (!decoder.optional_predicate_destination().is_fixed()) decoder.refuse("with two carries");
+  const Source a = decoder.integer(), b = decoder.integer();
+  const Source c = decoder.opcode() == "IADD" ? Source() : decoder.integer();
+  const Predicate carry_in = decoder.optional_predicate(false);
+  const uint64_t increments = a.increment + b.increment + c.increment;
   return [=](Step& step) {
-    step.write_wide(
-        d, each_lane<WideLanes>([](auto... terms) { return (terms + ...); }, step.read_wide(a),
-                                step.read_wide(b), step.read_wide(c)));
+    const auto sums = each_lane<std::array<__uint128_t, warp_size>>(
+        [&](auto... terms) { return (__uint128_t{increments} + ... + terms); },
+        step.read_wide(before_increment(a)), step.read_wide(before_increment(b)),
+        step.read_wide(before_increment(c)), ones_in(step.test(carry_in)));
+    step.write_wide(d, each_lane<WideLanes>(std::identity(), sums));
+    step.set(carry, lanes_where([](__uint128_t sum) { return sum >> 64 != 0; }, sums));
   };
 }
 
-// IADD3 d, [carry, [second carry]], a, b, c, [carry in, carry in]
+// IADD3 d, [carry, [second carry]], a, b, c, [carry in, carry in]. IADD has no c.
 Handler add_three(Decoder& decoder) {
-  if (decoder.take("64")) return add_three_pairs(decoder);
+  if (decoder.take("64")) return add_pairs(decoder);
   decoder.take("X");
   const Slot d = decoder.destination();
   const Slot carry = decoder.optional_predicate_destination();
   const Slot second_carry = decoder.optional_predicate_destination();
-  const Source a = decoder.integer(), b = decoder.integer(), c = decoder.integer();
+  const Source a = decoder.integer(), b = decoder.integer();
+  const Source c = decoder.opcode() == "IADD" ? Source() : decoder.integer();
   const Predicate in = decoder.optional_predicate(false),
                   second_in = decoder.optional_predicate(false);
   if (a.flip != 0 && b.flip != 0) {
@@ -81,16 +79,30 @@ Handler add_three(Decoder& decoder) {
 Handler add_halves(Decoder& decoder) {
   const Slot d = decoder.destination();
   const Source a = decoder.integer(), b = decoder.integer();
-  const auto sum = [one = static_cast<uint32_t>(b.increment)](uint32_t x, uint32_t y) {
+  const auto sum = [one = a.increment + b.increment](uint32_t x, uint32_t y) {
     return ((x & upper_half) + (y & upper_half) + (one << 16)) | ((x + y + one) & ~upper_half);
   };
   return [=](Step& step) {
-    step.write(d, each_lane(sum, step.read(a), step.read(before_increment(b))),
+    step.write(d, each_lane(sum, step.read(before_increment(a)), step.read(before_increment(b))),
                by_halves(step.taint_of(a) | step.taint_of(b)));
   };
 }
 
+Handler add_saturating(Decoder& decoder) {
+  decoder.require({"S32"});
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer();
+  const auto sum = [=](uint32_t x, uint32_t y) {
+    return std::clamp<int64_t>(extend(x, true) + extend(y, true) + a.increment + b.increment,
+                               INT32_MIN, INT32_MAX);
+  };
+  return [=](Step& step) {
+    step.write(d, each_lane(sum, step.read(before_increment(a)), step.read(before_increment(b))));
+  };
+}
+
 Handler add(Decoder& decoder) {
+  if (decoder.take("ISAT")) return add_saturating(decoder);
   if (decoder.take("16x2")) return add_halves(decoder);
   const Slot d = decoder.destination();
   const Source a = decoder.integer(), b = decoder.integer();
@@ -184,45 +196,6 @@ Handler absolute(Decoder& decoder) {
   };
 }
 
-// VIMNMX d, a, b, minimum. VIMNMX3 has a third number after a, and VIADDMNMX an addend.
-Handler extremum(Decoder& decoder) {
-  const bool unsigned_halves = decoder.take("U16x2"),
-             halves = unsigned_halves || decoder.take("S16x2");
-  const bool is_signed = !unsigned_halves && !decoder.take("U32"), relu = decoder.take("RELU");
-  const Slot d = decoder.destination();
-  const Source a = decoder.integer();
-  const bool adds = decoder.opcode() == "VIADDMNMX";
-  const Source extra = decoder.opcode() == "VIMNMX" ? a : decoder.integer();
-  const Source b = decoder.integer();
-  const Predicate minimum = decoder.predicate();
-  const auto whole = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
-    const auto better = [&](uint32_t x, uint32_t y) {
-      return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
-    };
-    const uint32_t chosen = better(adds ? a + extra : better(a, extra), b);
-    return relu && extend(chosen, is_signed) < 0 ? 0 : chosen;
-  };
-  // A half compares and wraps as a word does, once it is the upper half of one.
-  const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
-    if (!halves) return whole(a, extra, b, minimum);
-    return whole(a & upper_half, extra & upper_half, b & upper_half, minimum) |
-           whole(a << 16, extra << 16, b << 16, minimum) >> 16;
-  };
-  return [=](Step& step) {
-    const Lanes result = each_lane(compute, step.read(a), step.read(extra), step.read(b),
-                                   ones_in(step.test(minimum)));
-    if (!halves) return step.write(d, result);
-    step.write(d, result,
-               by_halves(step.taint_of(a) | step.taint_of(extra) | step.taint_of(b)) |
-                   step.taint_of(minimum).spread());
-  };
-}
-
-// Element `index` of a word that holds numbers of `bits` bits.
-int64_t element(uint32_t word, int index, int bits, bool is_signed) {
-  return extend(word << (32 - bits * (index + 1)), is_signed) >> (32 - bits);
-}
-
 // IDP.4A multiplies four bytes by four, and IDP.2A two halves by the low or the high two bytes.
 Handler dot_product(Decoder& decoder) {
   const int count = decoder.require({"4A", "2A"}) == 0 ? 4 : 2;
@@ -268,17 +241,17 @@ Handler absolute_difference(Decoder& decoder) {
 }  // namespace
 
 Opcodes integer_opcodes() {
-  return {{"IADD3", add_three},
+  return {{"IADD", add_three},
+          {"IADD3", add_three},
           {"UIADD3", add_three},
           {"VIADD", add},
+{"UVIADD", add},
           {"IMAD", multiply_add},
           {"UIMAD", multiply_add},
           {"LEA", shift_add},
           {"ULEA", shift_add},
           {"IABS", absolute},
-          {"VIMNMX", extremum},
-          {"VIMNMX3", extremum},
-          {"VIADDMNMX", extremum},
+{"UIABS", absolute},
           {"IDP", dot_product},
           {"VABSDIFF", absolute_difference},
           {"VABSDIFF4", absolute_difference}};

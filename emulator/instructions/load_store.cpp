@@ -1,5 +1,6 @@
 // Loads, stores and cp.async.
 #include "emulator/instructions/addressing.hpp"
+#include "emulator/instructions/polled_barrier.hpp"
 
 namespace warpwright::emulator {
 namespace {
@@ -51,6 +52,7 @@ Handler load(Decoder& decoder) {
       step.lane = lane;
       words.load(lane, accessor.at(space, addresses[lane], size.bytes), size.bytes);
     }
+    if (space == Space::shared) observe_polled_barriers(step, addresses);
     step.lanes = active;
     size.extend(words);
     words.write(step, d, size.bytes);
@@ -166,6 +168,7 @@ Opcodes load_store_opcodes() {
           {"QSPC", query_space},
           {"LDC", load_constant},
           {"ULDC", load_constant},
+{"LDCU", load_constant},
           {"LDGSTS", copy_to_shared},
           {"LDGDEPBAR", commit_copies}};
 }

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include "emulator/instructions/polled_barrier.hpp"
+
 namespace warpwright::emulator {
 namespace {
 
@@ -145,8 +147,10 @@ Handler barrier_operation(Decoder& decoder) {
 // cp.async.mbarrier.arrive: an arrival, or one byte, once the thread's earlier copies are complete.
 Handler arrive_after_copies(Decoder& decoder) {
   decoder.require({"LDGSTSBAR"});
+  const int counter = decoder.choose({"TRANSCNT", "ARVCNT"});
+  if (counter == Decoder::absent) return arrive_at_polled_barrier(decoder, true);
   decoder.require({"64"});
-  const bool arrives = decoder.require({"TRANSCNT", "ARVCNT"}) == 1;
+  const bool arrives = counter == 1;
   const Address address = decoder.address();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);

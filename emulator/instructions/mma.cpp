@@ -1,5 +1,7 @@
 // mma.sync, and the instructions that move its 8x8 fragments.
 #include "emulator/instructions/addressing.hpp"
+#include "emulator/instructions/exact_product.hpp"
+#include "emulator/instructions/integer.hpp"
 #include "emulator/instructions/tensor_core.hpp"
 
 namespace warpwright::emulator {
@@ -30,11 +32,48 @@ Handler multiply_reals(Decoder& decoder) {
   return multiply_fragments(decoder, type, type, depth, {.half = half});
 }
 
-Handler multiply_integers(Decoder& decoder) {
+Handler multiply_8_bit_reals(Decoder& decoder) {
   const int depth = 16 << decoder.require({"16816", "16832"});
-  const ElementType a{1, std::nullopt, decoder.require({"U8", "S8"}) == 1};
-  const ElementType b{1, std::nullopt, decoder.require({"U8", "S8"}) == 1};
-  return multiply_fragments(decoder, a, b, depth, {.saturates = decoder.take("SAT")});
+  const bool half = decoder.require({"F32", "F16"}) == 1;
+  const auto type = [&] { return ElementType{1, decoder.require({"E4M3", "E5M2"}) == 0 ? e4m3 : e5m2}; };
+  const ElementType a = type(), b = type();
+  return multiply_fragments(decoder, a, b, depth, {.half = half});
+}
+
+Handler multiply_integers(Decoder& decoder) {
+  const int shape = decoder.require({"16816", "16832", "16864", "8816", "8832"});
+  const int rows = shape < 3 ? 16 : 8, depth = 16 << shape % 3;
+  const auto take_type = [&] { return decoder.require({"U8", "S8", "U4", "S4"}); };
+  const int a_type = take_type(), b_type = take_type(), bits = a_type < 2 ? 8 : 4;
+  const bool a_signed = a_type % 2 == 1, b_signed = b_type % 2 == 1, saturates = decoder.take("SAT");
+  if (rows == product_rows && bits == 8) {
+    return multiply_fragments(decoder, {1, std::nullopt, a_signed}, {1, std::nullopt, b_signed},
+                              depth, {.saturates = saturates});
+  }
+  const auto add = [=](uint64_t sum, uint64_t a, uint64_t b) {
+    for (int index = 0; index < 32 / bits; ++index) {
+      sum += element(a, index, bits, a_signed) * element(b, index, bits, b_signed);
+    }
+    return sum;
+  };
+  return multiply_exactly(decoder, {.rows = rows, .depth = depth, .bits = bits, .saturates = saturates}, add);
+}
+
+Handler multiply_bits(Decoder& decoder) {
+  const int shape = decoder.require({"88128", "168128", "168256"});
+  const bool conjunction = decoder.require({"XOR", "AND"}) == 1;
+  decoder.require({"POPC"});
+  return multiply_exactly(decoder, {.rows = shape == 0 ? 8 : 16, .depth = shape == 2 ? 256 : 128, .bits = 1},
+                          [=](uint64_t sum, uint64_t a, uint64_t b) {
+                            return sum + std::popcount(conjunction ? a & b : a ^ b);
+                          });
+}
+
+Handler multiply_doubles(Decoder& decoder) {
+  const int shape = decoder.require({"884", "8x8x4", "16x8x4", "16x8x8", "16x8x16"});
+  const Rounding rounding = take_rounding(decoder);
+  return multiply_exactly(decoder, {.rows = shape < 2 ? 8 : 16, .depth = 4 << std::max(shape - 2, 0), .bits = 64},
+                          [=](uint64_t sum, uint64_t a, uint64_t b) { return fused_doubles(a, b, sum, rounding); });
 }
 
 // LDSM and STSM move 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8m + r gives the address of
@@ -126,7 +165,10 @@ Handler transpose_matrix(Decoder& decoder) {
 
 Opcodes mma_opcodes() {
   return {{"HMMA", multiply_reals},
-          {"IMMA", multiply_integers},
+          {"QMMA", multiply_8_bit_reals},
+{"IMMA", multiply_integers},
+{"BMMA", multiply_bits},
+{"DMMA", multiply_doubles},
           {"LDSM", load_matrices},
           {"STSM", store_matrices},
           {"MOVM", transpose_matrix}};

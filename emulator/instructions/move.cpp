@@ -4,29 +4,47 @@
 namespace warpwright::emulator {
 namespace {
 
+// Calls `handle(step, d, a, b)` for each word of a .64 instruction, or else for its one word.
+template <typename Handle>
+Handler by_words(Decoder& decoder, Slot d, const Source& a, const Source& b, Handle handle) {
+  if (!decoder.take("64")) return [=](Step& step) { handle(step, d, a, b); };
+  const auto upper = [](Source source) {
+    source.slot = source.slot + 1;
+    source.value >>= 32;
+    return source;
+  };
+  return [=](Step& step) {
+    handle(step, d, a, b);
+    handle(step, d + 1, upper(a), upper(b));
+  };
+}
+
 Handler move(Decoder& decoder) {
   const Slot d = decoder.destination();
   const Source a = decoder.integer();
-  return [=](Step& step) { step.write(d, step.read(a), step.taint_of(a)); };
+  return by_words(decoder, d, a, a, [](Step& step, Slot d, const Source& a, const Source&) {
+    step.write(d, step.read(a), step.taint_of(a));
+  });
 }
 
 Handler select(Decoder& decoder) {
-  const bool is_real = decoder.opcode() == "FSEL";
+  const bool is_real = decoder.opcode().ends_with("FSEL");
   const Slot d = decoder.destination();
   const Source a = is_real ? decoder.real() : decoder.integer();
   const Source b = is_real ? decoder.real() : decoder.integer();
   const Predicate first = decoder.predicate();
-  return [=](Step& step) {
+  return by_words(decoder, d, a, b, [first](Step& step, Slot d, const Source& a, const Source& b) {
     const LaneMask chosen = step.test(first);
     const auto pick = [](uint32_t first, uint32_t a, uint32_t b) { return first != 0 ? a : b; };
     step.write(
         d, each_lane(pick, ones_in(chosen), step.read(a), step.read(b)),
         step.taint_of(a).only(chosen) | step.taint_of(b).only(~chosen) | step.taint_of(first));
-  };
+  });
 }
 
-// R2UR [differs], d, a
+// R2UR [differs], d, a. With .OR, a lane's predicate stays true if it was.
 Handler to_uniform(Decoder& decoder) {
+  const bool accumulates = decoder.take("OR");
   const Slot differs = decoder.optional_predicate_destination(), d = decoder.destination();
   const Source a = decoder.integer();
   return [=](Step& step) {
@@ -34,7 +52,8 @@ Handler to_uniform(Decoder& decoder) {
     const Lanes values = step.read(a), first = broadcast(values[lane]);
     const Taint& taint = step.taint_of(a);
     step.write(d, first, Taint::whole(has_lane(taint.lanes(), lane) ? all_lanes : 0, taint.origin));
-    step.set(differs, lanes_where(std::not_equal_to(), values, first));
+    const LaneMask before = accumulates ? step.test({differs}) : 0;
+    step.set(differs, before | lanes_where(std::not_equal_to(), values, first));
   };
 }
 
@@ -52,6 +71,12 @@ uint64_t block_index(const Step& step, int /*lane*/) {
 
 uint64_t time(const Step& step, int /*lane*/) {
   return step.grid().executed + step.cluster().executed;
+}
+
+uint64_t upper_time(const Step& step, int lane) { return time(step, lane) >> 32; }
+
+uint64_t warp_slots(const Step& step, int /*lane*/) {
+  return step.grid().chip.threads_per_sm / warp_size << 8;
 }
 
 uint64_t sm_index(const Step& step, int /*lane*/) {
@@ -74,18 +99,22 @@ constexpr std::pair<std::string_view, Reader> special_registers[] = {
     {"SR_GTMASK", [](const Step&, int lane) -> uint64_t { return ~(2 * lane_bit(lane) - 1); }},
     {"SR_GEMASK", [](const Step&, int lane) -> uint64_t { return ~(lane_bit(lane) - 1); }},
     {"SR_CgaCtaId", [](const Step& step, int) -> uint64_t { return step.block().rank; }},
-    {"SR_CgaSize", [](const Step& step, int) -> uint64_t { return step.cluster().blocks.size(); }},
+    // ptxas reads it to choose between two copies of the cluster's constants in bank 0.
+    {"SR_CgaSize", [](const Step&, int) -> uint64_t { return 0; }},
     {"SR_SWINHI", [](const Step&, int) -> uint64_t { return window::shared; }},
-    {"SR_SMEMSZ", [](const Step& step, int) -> uint64_t { return step.grid().shared_bytes; }},
+    {"SR_SMEMSZ", [](const Step& step, int) -> uint64_t { return step.grid().allocated_shared_bytes(); }},
     {"SR_VIRTID",
      [](const Step& step, int lane) -> uint64_t { return step.warp.index << 8 | lane; }},
+    {"SR_VIRTCFG", warp_slots},
     {"SR_VIRTUALSMID", sm_index},
     {"SR_CLOCKLO", time},
+    {"SR_CLOCKHI", upper_time},
     {"SR_GLOBALTIMERLO", time},
+    {"SR_GLOBALTIMERHI", upper_time},
 };
 
 Handler read_special(Decoder& decoder) {
-  const bool wide = decoder.opcode() == "CS2R" && !decoder.take("32");
+  const bool wide = decoder.opcode().starts_with("CS2") && !decoder.take("32");
   const Slot d = decoder.destination();
   const std::string_view name = decoder.keyword();
   for (const auto& [known, reader] : special_registers) {
@@ -104,8 +133,8 @@ Handler read_special(Decoder& decoder) {
 
 Opcodes move_opcodes() {
   return {{"MOV", move},         {"UMOV", move},         {"SEL", select},
-          {"USEL", select},      {"FSEL", select},       {"R2UR", to_uniform},
-          {"S2R", read_special}, {"S2UR", read_special}, {"CS2R", read_special}};
+          {"USEL", select},      {"FSEL", select}, {"UFSEL", select},       {"R2UR", to_uniform},
+          {"S2R", read_special}, {"S2UR", read_special}, {"CS2R", read_special}, {"CS2UR", read_special}};
 }
 
 }  // namespace warpwright::emulator

@@ -1,10 +1,23 @@
 #include "emulator/instructions/number.hpp"
 
+#include <cfenv>
+
 namespace warpwright::emulator {
 namespace {
 
 double power_of_two(int exponent) {
   return as_double(static_cast<uint64_t>(exponent + f64.bias()) << f64.fraction_bits);
+}
+
+// The host has no wider type to round from, so its own rounding mode is switched.
+double fused_in_mode(double a, double b, double c, Rounding rounding) {
+  if (rounding == Rounding::nearest) return std::fma(a, b, c);
+  constexpr std::array modes{FE_TONEAREST, FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO};
+  std::fesetround(modes[static_cast<int>(rounding)]);
+  const volatile double factor = a;  // Volatile keeps the arithmetic between the two calls.
+  const volatile double sum = std::fma(factor, b, c);
+  std::fesetround(FE_TONEAREST);
+  return sum;
 }
 
 }  // namespace
@@ -78,6 +91,16 @@ double fused(double a, double b, double c, Rounding rounding) {
   const double error = (product - (sum - c_part)) + (c - c_part);
   if (error == 0 || bits_of(sum) % 2 == 1) return sum;
   return std::nextafter(sum, error > 0 ? INFINITY : -INFINITY);
+}
+
+uint64_t fused_doubles(uint64_t a, uint64_t b, uint64_t c, Rounding rounding) {
+  constexpr uint64_t quiet = uint64_t{1} << 51;
+  const double sum = fused_in_mode(as_double(a), as_double(b), as_double(c), rounding);
+  if (!std::isnan(sum)) return bits_of(sum);
+  for (const uint64_t input : {b, c, a}) {
+    if (std::isnan(as_double(input))) return input | quiet;
+  }
+  return f64.sign() | f64.infinity() | quiet;
 }
 
 double extremum(double a, double b, bool minimum, bool propagate_nan) {

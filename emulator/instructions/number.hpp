@@ -56,10 +56,18 @@ WideLanes read_keeping_nan(Step& step, const Source& source, Format format);
 // encode() can round it again to a narrower format with no error from rounding twice.
 double fused(double a, double b, double c, Rounding rounding = Rounding::nearest);
 
+// a * b + c on the bits of doubles, rounded once. A NaN among them passes through.
+uint64_t fused_doubles(uint64_t a, uint64_t b, uint64_t c, Rounding rounding);
+
 // .SAT: into [0, 1], with NaN as 0.
 inline double saturate(double value) { return value > 0 ? std::min(value, 1.0) : 0; }
 
 // The lesser or greater, with -0 below +0. A NaN loses to a number unless `propagate_nan`.
 double extremum(double a, double b, bool minimum, bool propagate_nan);
+
+// .XORSIGN gives its result the sign of a * b, where the operands count without their bars.
+inline double with_product_sign(double value, double a, double b) {
+  return std::copysign(value, std::signbit(a) == std::signbit(b) ? 1 : -1);
+}
 
 }  // namespace warpwright::emulator

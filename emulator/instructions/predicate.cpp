@@ -6,19 +6,29 @@ namespace {
 
 constexpr int predicate_count = 7;
 
+// An operand of a comparison, as unsigned numbers that are in the same order.
+WideLanes read_ordered(Step& step, const Source& source, bool wide, bool is_signed) {
+  const uint64_t bias = is_signed ? uint64_t{1} << (wide ? 63 : 31) : 0;
+  const auto biased = [&](uint64_t value) { return value ^ bias; };
+  return wide ? each_lane<WideLanes>(biased, step.read_wide(source))
+              : each_lane<WideLanes>(biased, step.read(source));
+}
+
 // With .EX the operands are upper words, and a last predicate has compared the lower ones.
 Handler compare(Decoder& decoder) {
   const int relations = take_relations(decoder);
-  const uint32_t bias = decoder.take("U32") ? 0 : 0x80000000;
+  const int type = decoder.choose({"U32", "S32", "U64", "S64"}, 1);
+  const bool wide = type >= 2, is_signed = type % 2 == 1;
   const bool extended = decoder.take("EX");
   const Comparison comparison(decoder);
   const Source a = decoder.integer(), b = decoder.integer();
   const Predicate other = decoder.predicate();
   const Predicate lower = extended ? decoder.predicate() : Predicate();
   return [=](Step& step) {
-    const Lanes left = step.read(a), right = step.read(b);
+    const WideLanes left = read_ordered(step, a, wide, is_signed);
+const WideLanes right = read_ordered(step, b, wide, is_signed);
     LaneMask outcome = lanes_where(
-        [&](uint32_t a, uint32_t b) { return (relation_of(a ^ bias, b ^ bias) & relations) != 0; },
+        [&](uint64_t a, uint64_t b) { return (relation_of(a, b) & relations) != 0; },
         left, right);
     if (extended) {
       outcome = blend(lanes_where(std::equal_to(), left, right), step.test(lower), outcome);

@@ -1,5 +1,6 @@
-// An H100 does not round products. It aligns them and C to the largest exponent among them, cuts
-// each off 25 bits below it (13 for 8-bit floats), adds them exactly, and truncates the sum.
+// A tensor core does not round products. It aligns a run of them and C to the largest exponent
+// among them, cuts each off some bits below it, adds them exactly, and truncates the sum. The
+// chip's record says how long the run is, and how many bits are kept.
 #include "emulator/instructions/tensor_core.hpp"
 
 namespace warpwright::emulator {
@@ -47,10 +48,10 @@ void split_group(Splits& out, const Factor& factor, int first) {
   }
 }
 
-// The sums of one row, before they are rounded; NaN where an input is not finite.
-WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Splits& a, int row,
-                                const Splits& b, const Split& c, int depth, int kept_bits) {
-  Group<int32_t> top = c.exponent, finite = c.finite, total{};
+// The sums of one row over `depth` values of k, before they are rounded; NaN where an input is not finite.
+WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Split* a, int row,
+                                const Split* b, const Split& c, int depth, int kept_bits) {
+  Group<int32_t> top = c.exponent, finite = c.finite;
   for (int k = 0; k < depth; ++k) {
     const int32_t exponent = a[k].exponent[row], a_finite = a[k].finite[row];
     for (int i = 0; i < group; ++i) {
@@ -63,9 +64,12 @@ WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Splits& a,
     const int32_t biased = exponent - top + kept_bits + f32.bias();
     return static_cast<int32_t>(significand * as_float((biased > 0 ? biased : 0) << 23));
   };
+  // 32 products of 25 bits could overflow one total.
+  std::array<Group<int32_t>, 2> totals{};
   for (int k = 0; k < depth; ++k) {
     const float significand = a[k].significand[row];
     const int32_t exponent = a[k].exponent[row];
+    Group<int32_t>& total = totals[k % 2];
     for (int i = 0; i < group; ++i) {
       total[i] += aligned(significand * b[k].significand[i], exponent + b[k].exponent[i], top[i]);
     }
@@ -74,19 +78,19 @@ WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Splits& a,
     const int32_t biased = top[i] - kept_bits + f64.bias();
     const uint64_t scale = static_cast<uint64_t>(biased > 0 ? biased : 0) << 52;
     const double sum =
-        static_cast<double>(total[i]) + aligned(c.significand[i], c.exponent[i], top[i]);
+        static_cast<double>(totals[0][i]) + totals[1][i] + aligned(c.significand[i], c.exponent[i], top[i]);
     sums[i] = sum * as_double(scale | static_cast<uint64_t>(finite[i] - 1));
   }
 }
 
 // With an infinity or a NaN among the inputs, the ordinary rules decide.
-double plain_sum(const Factor& a, int row, const Factor& b, int column, double sum) {
+double plain_sum(const Factor& a, int row, const Factor& b, int column, int first, int depth, double sum) {
   const auto value = [](const Factor& factor, int k, int index) {
     const double real =
         decode(factor.bits[k][index] >> padding(factor.type), factor.type.format.value_or(f32));
     return factor.negated ? -real : real;
   };
-  for (int k = 0; k < a.depth && !std::isnan(sum); ++k)
+  for (int k = first; k < first + depth && !std::isnan(sum); ++k)
     sum += value(a, k, row) * value(b, k, column);
   return sum;
 }
@@ -102,23 +106,27 @@ uint32_t truncate(double sum, int fraction_bits) {
 
 using Sums = std::array<std::array<uint32_t, most_columns>, product_rows>;
 
-void multiply_reals(Sums& sums, const Factor& a, const Factor& b, Format result) {
-  const int kept_bits = a.type.bytes == 1 ? 13 : 25;
+void multiply_reals(Sums& sums, const Factor& a, const Factor& b, Format result,
+                    const sass::Chip& chip) {
+  const int kept_bits = a.type.bytes == 1 ? chip.fp8_sum_bits : chip.mma_sum_bits;
+  const int run = std::min(a.depth, chip.mma_sum_bytes / a.type.bytes);
   Splits rows, columns;
   split_group(rows, a, 0);
   for (int first = 0; first < b.count; first += group) {
     split_group(columns, b, first);
-    for (int row = 0; row < product_rows; ++row) {
-      uint32_t* out = &sums[row][first];
-      Split c;
-      split(c, out, result, 0, 0);
-      Group<double> exact;
-      add_products(exact, rows, row, columns, c, a.depth, kept_bits);
-      for (int i = 0; i < std::min(group, b.count - first); ++i) {
-        if (std::isnan(exact[i]))
-          exact[i] = plain_sum(a, row, b, first + i, decode(out[i], result));
-        out[i] = result == f16 ? encode(exact[i], f16)
-                               : truncate(exact[i], std::min(kept_bits, f32.fraction_bits));
+    for (int k = 0; k < a.depth; k += run) {
+      for (int row = 0; row < product_rows; ++row) {
+        uint32_t* out = &sums[row][first];
+        Split c;
+        split(c, out, result, 0, 0);
+        Group<double> exact;
+        add_products(exact, &rows[k], row, &columns[k], c, run, kept_bits);
+        for (int i = 0; i < std::min(group, b.count - first); ++i) {
+          if (std::isnan(exact[i]))
+            exact[i] = plain_sum(a, row, b, first + i, k, run, decode(out[i], result));
+          out[i] = result == f16 ? encode(exact[i], f16)
+                                 : truncate(exact[i], std::min(kept_bits, f32.fraction_bits));
+        }
       }
     }
   }
@@ -187,7 +195,7 @@ void multiply(Step& step, const Factor& a, const Factor& b, const Accumulator& a
   }
 
   if (a.type.format) {
-    multiply_reals(sums, a, b, accumulator.half ? f16 : f32);
+    multiply_reals(sums, a, b, accumulator.half ? f16 : f32, step.grid().chip);
   } else {
     multiply_integers(sums, a, b, accumulator.saturates);
   }

@@ -1,4 +1,4 @@
-// One warp's share of a matrix instruction: 16 rows of D = A * B + C, rounded as an H100 does it.
+// One warp's share of a matrix instruction: 16 rows of D = A * B + C, rounded as the chip does it.
 #pragma once
 
 #include <bitset>

@@ -1,0 +1,79 @@
+// The minimum and maximum of integers.
+#include "emulator/instructions/integer.hpp"
+
+namespace warpwright::emulator {
+namespace {
+
+// IMNMX PT, PT, d, a, b, minimum, !PT is the only way in which ptxas compares pairs.
+Handler extremum_of_pairs(Decoder& decoder, bool is_signed) {
+  const Slot first = decoder.predicate().slot, second = decoder.predicate().slot;
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer(), b = decoder.integer();
+  const Predicate minimum = decoder.predicate(), last = decoder.predicate();
+  if (!first.is_fixed() || !second.is_fixed() || !last.slot.is_fixed() || !last.invert) {
+    decoder.refuse("with those predicates");
+  }
+  const uint64_t bias = is_signed ? uint64_t{1} << 63 : 0;
+  const auto better = [=](uint64_t x, uint64_t y, uint32_t minimum) {
+    return ((x ^ bias) < (y ^ bias)) == (minimum != 0) ? x : y;
+  };
+  return [=](Step& step) {
+    step.write_wide(d, each_lane<WideLanes>(better, step.read_wide(a), step.read_wide(b),
+                                            ones_in(step.test(minimum))));
+  };
+}
+
+// VIMNMX d, [a wins in the lower half, in the upper], a, b, minimum. VIMNMX3 has a third number
+// after a, and VIADDMNMX an addend.
+Handler extremum(Decoder& decoder) {
+  if (const int pairs = decoder.choose({"U64", "S64"}); pairs != Decoder::absent) {
+    return extremum_of_pairs(decoder, pairs == 1);
+  }
+  const int type = decoder.choose({"U32", "S32", "U16x2", "S16x2"}, 1);
+  const bool halves = type >= 2, is_signed = type % 2 == 1, relu = decoder.take("RELU");
+  const Slot d = decoder.destination();
+  const std::array wins{decoder.optional_predicate_destination(),
+                        decoder.optional_predicate_destination()};
+  const bool tells = !wins[0].is_fixed() || !wins[1].is_fixed();
+  if (tells && (!halves || relu)) decoder.refuse("with results in predicates");
+  const Source a = decoder.integer();
+  const bool adds = decoder.opcode() == "VIADDMNMX";
+  const Source extra = adds || decoder.opcode() == "VIMNMX3" ? decoder.integer() : a;
+  const Source b = decoder.integer();
+  const Predicate minimum = decoder.predicate();
+  const auto whole = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
+    const auto better = [&](uint32_t x, uint32_t y) {
+      return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
+    };
+    const uint32_t chosen = better(adds ? a + extra : better(a, extra), b);
+    return relu && extend(chosen, is_signed) < 0 ? 0 : chosen;
+  };
+  // A half compares and wraps as a word does, once it is the upper half of one.
+  const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
+    if (!halves) return whole(a, extra, b, minimum);
+    return whole(a & upper_half, extra & upper_half, b & upper_half, minimum) |
+           whole(a << 16, extra << 16, b << 16, minimum) >> 16;
+  };
+  return [=](Step& step) {
+    const Lanes first = step.read(a);
+    const Lanes result =
+        each_lane(compute, first, step.read(extra), step.read(b), ones_in(step.test(minimum)));
+    if (!halves) return step.write(d, result);
+    const Taint taint = by_halves(step.taint_of(a) | step.taint_of(extra) | step.taint_of(b)) |
+                        step.taint_of(minimum).spread();
+    step.write(d, result, taint);
+    for (int half = 0; tells && half < 2; ++half) {
+      const auto same = [&](uint32_t x, uint32_t y) { return ((x ^ y) >> 16 * half & 0xffff) == 0; };
+      step.set(wins[half], lanes_where(same, first, result), taint.field(2 * half, 2));
+    }
+  };
+}
+
+}  // namespace
+
+Opcodes extremum_opcodes() {
+  return {{"IMNMX", extremum},   {"UIMNMX", extremum},  {"VIMNMX", extremum},
+          {"UVIMNMX", extremum}, {"VIMNMX3", extremum}, {"VIADDMNMX", extremum}};
+}
+
+}  // namespace warpwright::emulator
