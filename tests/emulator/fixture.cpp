@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "emulator/driver/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -14,14 +15,18 @@ const runtime::Driver& fresh_driver(bool anywhere) {
     static const Session keeps_context_alive(runtime::open_driver(device));
     return runtime::open_driver(device);
   }
-  reset();
+  reset({.chip = &tested_chip()});
   return driver();
 }
 
 }  // namespace
 
+const sass::Chip& tested_chip() { return *configuration_from_environment().chip; }
+
 std::string program_folder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../emulator/programs";
+  const auto folder =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../emulator/programs";
+  return &tested_chip() == Configuration().chip ? folder : folder / tested_chip().name;
 }
 
 std::string report_of(const std::function<void()>& action) {

@@ -11,7 +11,10 @@
 
 namespace warpwright::emulator {
 
-// Where the cubins of tests/emulator/programs are.
+// The one that WARPWRIGHT_CHIP names. tests.cmake runs some tests again for each chip.
+const sass::Chip& tested_chip();
+
+// Where its cubins of tests/emulator/programs are.
 std::string program_folder();
 
 // The text of the Error that `action` throws; empty if it throws none.
@@ -57,6 +60,8 @@ class EmulatorTest : public testing::Test {
  private:
   std::mt19937_64 engine_{1};
 };
+
+struct OnEveryChip : EmulatorTest {};
 
 struct Program : EmulatorTest {
   Program() : EmulatorTest(true) {}

@@ -137,5 +137,9 @@ extern "C" __global__ void tell_spaces(int* out) {
 // nvcc makes the first a generic ATOM, and branches on its predicate.
 extern "C" __global__ void packed_atomics(__half2* pair, float4* four) {
   atomicAdd(pair, __floats2half2_rn(1, 2));
+#if __CUDA_ARCH__ >= 900
   atomicAdd(four, make_float4(1, 2, 3, 4));
+#else
+  for (int i = 0; i < 4; ++i) atomicAdd(&four->x + i, i + 1);
+#endif
 }

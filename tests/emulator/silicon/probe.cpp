@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "asm/assemble.hpp"
+#include "emulator/instructions/number.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -41,11 +42,15 @@ std::string unhurried(const std::string& source) {
 // The bounds that docs/emulator.md gives for MUFU.
 bool is_close(const Probe& probe, uint32_t recorded, uint32_t emulated) {
   const bool upper_word = probe.heading[0] == "f64";
+  const bool narrow = probe.heading[0].ends_with("f16");
+  const Format format = probe.heading[0] == "f16" ? f16 : bf16;
   const auto value = [&](uint64_t bits) {
+    if (narrow) return decode(bits, format);
     return upper_word ? as_double(bits << 32) : double{as_float(bits)};
   };
   const double real = value(recorded), ours = value(emulated);
   if (!std::isfinite(real) || !std::isfinite(ours)) return recorded == emulated;
+  if (narrow) return std::abs(int64_t{recorded} - emulated) <= 1;  // In the last place.
   const auto is = [&](const char* function) {
     return probe.form.find(function) != std::string::npos;
   };

@@ -6,13 +6,15 @@
 namespace warpwright::emulator::silicon {
 namespace {
 
-TEST(Silicon, EveryFormGivesItsRecordedOutputs) {
+// Replays the forms that start with `prefix`.
+void replay(std::string_view prefix) {
   const std::string folder = WW_SOURCE_DIR "/tests/emulator/silicon";
   const Recording recorded = read_recording(folder + "/recording.txt");
-  reset();
+  reset({.chip = &tested_chip()});
   const Bench bench(folder, program_folder());
   int unrecorded = 0;
   for (const Probe& probe : bench.probes()) {
+    if (!probe.form.starts_with(prefix)) continue;
     try {
       const Rows outputs = bench.run(probe, driver());
       const auto found = recorded.find(probe.name());
@@ -32,6 +34,10 @@ TEST(Silicon, EveryFormGivesItsRecordedOutputs) {
         << " forms ran but have no recording to compare with; run record_silicon on an H100";
   }
 }
+
+TEST(Silicon, EveryFormGivesItsRecordedOutputs) { replay(""); }
+
+TEST(Intrinsics, GiveTheRecordedOutputsOnEveryChip) { replay("program intrinsics."); }
 
 }  // namespace
 }  // namespace warpwright::emulator::silicon
