@@ -47,6 +47,9 @@ void read_attributes(CubinKernel& kernel, const Section& section) {
       case attribute::cluster:
         kernel.required_cluster = triple(record);
         break;
+      case attribute::reserved_shared_used:
+        kernel.uses_reserved_shared = true;
+        break;
       case attribute::explicit_cluster:
         kernel.explicit_cluster = true;
         break;

@@ -30,6 +30,7 @@ struct CubinKernel {
   // Where static shared memory ends, counting the 1,024 bytes that sm_90 and later reserve at
   // address 0. It is 0 for a kernel that declares none.
   uint32_t shared_bytes = 0;
+  bool uses_reserved_shared = false;
   uint32_t frame_bytes = 0;  // Local memory of a thread: the kernel's own, and with its callees'.
   uint32_t stack_bytes = 0;
 

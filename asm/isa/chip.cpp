@@ -53,6 +53,25 @@ Chip read_chip(const EmbeddedFile& record) {
   read(chip.sm_count, "sm_count");
   read(chip.global_descriptor, "global_descriptor");
   read(chip.parameter_base, "parameter_base");
+  read(chip.mma_sum_bytes, "mma_sum_bytes");
+  read(chip.mma_sum_bits, "mma_sum_bits");
+  read(chip.fp8_sum_bits, "fp8_sum_bits");
+  const auto read_if_given = [&](Chip::Offset& field, std::string_view key) {
+    if (record.text.find(fmt::format("\n{} = ", key)) != std::string_view::npos) read(field, key);
+  };
+  read_if_given(chip.shared_window, "shared_window");
+  read_if_given(chip.local_window, "local_window");
+  read_if_given(chip.bank_zero_address, "bank_zero_address");
+  read_if_given(chip.parameter_address, "parameter_address");
+  read_if_given(chip.constants_address, "constants_address");
+  read_if_given(chip.grid_barrier, "grid_barrier");
+  read_if_given(chip.reserved_shared_size, "reserved_shared_size");
+  read_if_given(chip.reserved_shared_range, "reserved_shared_range");
+  read_if_given(chip.has_clusters, "has_clusters");
+  read_if_given(chip.cluster_dim, "cluster_dim");
+  read_if_given(chip.cluster_reciprocals, "cluster_reciprocals");
+  read_if_given(chip.cluster_counts, "cluster_counts");
+  read_if_given(chip.cluster_blocks, "cluster_blocks");
   const std::string features = value_of(record, "features");
   for (size_t bit = 0; bit < feature_names.size(); ++bit) {
     if (features.find(fmt::format("\"{}\"", feature_names[bit])) != std::string::npos) {

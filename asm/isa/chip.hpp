@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -51,6 +52,21 @@ struct Chip {
   uint32_t sm_count = 0;
   uint32_t global_descriptor = 0;
   uint32_t parameter_base = 0;
+
+  // What else ptxas's code reads there, on the chips where it does.
+  using Offset = std::optional<uint32_t>;
+  Offset shared_window, local_window;  // The generic addresses of those spaces,
+  Offset bank_zero_address, parameter_address, constants_address;  // and of these.
+  Offset grid_barrier;  // %envreg1 and %envreg2: its address, the upper word first.
+  Offset reserved_shared_size;
+  Offset reserved_shared_range;  // Where it ends, then where cooperative groups' part starts.
+  Offset has_clusters, cluster_dim, cluster_reciprocals, cluster_counts, cluster_blocks;
+
+  // A tensor core adds the products of this many bytes of k at once, and keeps this many bits of
+  // each below the largest.
+  int mma_sum_bytes = 0;
+  int mma_sum_bits = 0;
+  int fp8_sum_bits = 0;
 
   std::string_view timing_table;  // The text of its .timing file.
 };
