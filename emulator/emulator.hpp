@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "asm/isa/chip.hpp"
 #include "emulator/core/launch.hpp"
 #include "lib/driver.hpp"
 #include "support/parallel.hpp"
@@ -11,7 +12,8 @@
 namespace warpwright::emulator {
 
 struct Configuration {
-  std::vector<int> sm_counts{132};  // One for each device.
+  const sass::Chip* chip = &sass::Chip::of("sm_90");  // Of every device.
+  std::vector<int> sm_counts{132};                    // One for each device.
   uint64_t seed = 0;
   uint64_t memory_bytes = uint64_t{80} << 30;  // Of each device.
   uint64_t patience = Settings().patience;

@@ -14,8 +14,9 @@ constexpr uint8_t max_threads = 0x05, parameter_bank = 0x0a, required_threads = 
                   frame_size = 0x11, min_stack_size = 0x12, parameter = 0x17, parameter_size = 0x19,
                   max_registers = 0x1b, exit_offsets = 0x1c, register_count = 0x2f,
                   indirect_branches = 0x34, workarounds = 0x36, api_version = 0x37, cluster = 0x3d,
-                  explicit_cluster = 0x3e, reserved_shared_used = 0x41, large_parameter = 0x45, barriers = 0x4c,
-                  sparse_mma_mask = 0x50, register_reconfiguration = 0x54, isa_version = 0x5f;
+                  explicit_cluster = 0x3e, reserved_shared_used = 0x41, large_parameter = 0x45,
+                  barriers = 0x4c, sparse_mma_mask = 0x50, register_reconfiguration = 0x54,
+                  isa_version = 0x5f;
 constexpr uint8_t accelerator_target = 9;  // In .nv.compat: the "a" of sm_90a.
 }  // namespace attribute
 

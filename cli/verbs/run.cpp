@@ -6,6 +6,7 @@
 #include "asm/assemble.hpp"
 #include "asm/cubin/fatbin.hpp"
 #include "cli/verb.hpp"
+#include "emulator/core/launch_rules.hpp"
 #include "emulator/driver/environment.hpp"
 #include "emulator/host/command_line.hpp"
 #include "emulator/host/trace.hpp"
@@ -85,12 +86,14 @@ sass::Bytes read_input(const Request& request) {
   return sass::assemble(read_text(request.input), request.input, {.check = !request.unchecked});
 }
 
+const sass::Chip& wanted_chip() { return *emulator::configuration_from_environment().chip; }
+
 struct Definition {
   std::string kernel;
   size_t cubin;
 };
 
-// The kernels that an H100 can run. One for sm_90a hides its namesakes for sm_90. A lone cubin is
+// The kernels that the chip can run. One for sm_90a hides its namesakes for sm_90. A lone cubin is
 // taken whatever its target, and the device judges it.
 std::vector<Definition> list_kernels(const std::vector<sass::EmbeddedCubin>& cubins,
                                      const Request& request) {
@@ -112,7 +115,7 @@ std::vector<Definition> list_kernels(const std::vector<sass::EmbeddedCubin>& cub
     add(index);
     return definitions;
   }
-  for (const char* target : {"sm_90a", "sm_90"}) {
+  for (const std::string& target : emulator::targets_of(wanted_chip())) {
     for (size_t index = 0; index < cubins.size(); ++index) {
       if (cubins[index].target == target) add(index);
     }
@@ -125,7 +128,7 @@ Definition choose_kernel(const std::vector<sass::EmbeddedCubin>& cubins, const R
   const SourceLocation where{request.input};
   const std::vector<Definition> definitions = list_kernels(cubins, request);
   if (definitions.empty()) {
-    throw Error(where, "it holds no kernel's machine code for sm_90a or sm_90",
+    throw Error(where, fmt::format("it holds no kernel's machine code for {}", wanted_chip().name),
                 {"disasm --list shows its cubins, and --index takes one for another target"});
   }
   std::set<std::string> names;
@@ -182,12 +185,16 @@ emulator::Observer tracer(const Request& request, const sass::CubinKernel& kerne
   return make_tracer(kernel, trace, [](const std::string& line) { fmt::print("{}\n", line); });
 }
 
-const runtime::Driver& open_device(const Request& request, const sass::CubinKernel& kernel,
+const runtime::Driver& open_device(const Request& request, const std::string& target,
+                                   const sass::CubinKernel& kernel,
                                    const emulator::Launch& launch) {
   if (request.device != "emulator") {
     return *harness::reporting_status([&] { return &runtime::open_driver(request.device); });
   }
   emulator::Configuration configuration = emulator::configuration_from_environment();
+  if (std::ranges::count(emulator::targets_of(*configuration.chip), target) == 0) {
+    configuration.chip = &sass::Chip::of(target);
+  }
   configuration.seed = request.seed.value_or(configuration.seed);
   if (request.sm_count) configuration.sm_counts = {*request.sm_count};
   if (!request.traced.empty()) configuration.observer = tracer(request, kernel, launch);
@@ -206,7 +213,7 @@ int run(Options& options) {
   const sass::CubinKernel& kernel = *cubin.find_kernel(chosen.kernel);
   const emulator::Launch launch = launch_of(request, kernel);
 
-  emulator::Session session(open_device(request, kernel, launch));
+  emulator::Session session(open_device(request, cubin.target, kernel, launch));
   emulator::KernelArguments arguments(session, kernel, request.arguments);
   session.launch(session.load(image, kernel.name), launch, arguments.values());
   fmt::print("ran {} on {}\n", kernel.name,

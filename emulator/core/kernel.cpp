@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "asm/isa/isa.hpp"
 #include "asm/syntax/printer.hpp"
 #include "emulator/instructions/decoder.hpp"
 
@@ -11,7 +10,6 @@ namespace {
 
 using sass::round_up;
 
-constexpr std::string_view target = "sm_90a";
 constexpr uint32_t generic_address_relocation = 4;
 
 sass::Word word_at(const sass::CubinKernel& image, uint32_t offset) {
@@ -44,8 +42,7 @@ bool reaches_others(const sass::Instruction& instruction) {
   return std::ranges::count(writers, opcode) != 0;
 }
 
-Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
-  const sass::Isa& isa = sass::Isa::of(target);
+Operation prepare(const sass::Isa& isa, const sass::Instruction& instruction, uint32_t offset) {
   const sass::InstructionClass kind = isa.classify(instruction);
   const sass::Traits traits = sass::traits_of(instruction, kind);
   Operation operation{
@@ -85,10 +82,12 @@ Operation prepare(const sass::Instruction& instruction, uint32_t offset) {
 Kernel::Kernel(const Module& module, const sass::CubinKernel& image)
     : module_(module), image_(image), operations_(image.code.size() / sass::instruction_bytes) {}
 
+const sass::Chip& Kernel::chip() const { return module_.chip(); }
+
 int Kernel::allocated_registers() const { return round_up(image_.registers, 8); }
 
 uint32_t Kernel::static_shared_end() const {
-  return round_up(std::max(image_.shared_bytes, reserved_shared_bytes), 16);
+  return round_up(std::max(image_.shared_bytes, chip().shared_base), 16);
 }
 
 uint32_t Kernel::local_bytes() const {
@@ -102,8 +101,8 @@ uint32_t Kernel::local_bytes() const {
 }
 
 uint32_t Kernel::bank_zero_bytes() const {
-  constexpr uint32_t driver_bytes = 0x210;
-  return round_up(std::max(image_.parameter_base, driver_bytes) + image_.parameter_bytes, 16);
+  return round_up(std::max(image_.parameter_base, chip().parameter_base) + image_.parameter_bytes,
+                  16);
 }
 
 const Storage* Kernel::bank(int number) const {
@@ -119,12 +118,13 @@ const Operation& Kernel::operation(uint32_t offset) {
   if (operation == nullptr) {
     const std::lock_guard lock(decoding_);
     if (operation != nullptr) return *operation;
-    const auto instruction = sass::Isa::of(target).decode(word_at(image_, offset), offset);
+    const auto instruction = module_.isa().decode(word_at(image_, offset), offset);
     if (!instruction) {
-      throw Fault{"unknown instruction: the sm_90a table does not explain this word",
+      throw Fault{fmt::format("unknown instruction: the {} table does not explain this word",
+                              module_.cubin().target),
                   {{"nvdisasm shows what it is; docs/isa.md says how to extend the table"}}};
     }
-    operation = &decoded_.emplace_back(prepare(*instruction, offset));
+    operation = &decoded_.emplace_back(prepare(module_.isa(), *instruction, offset));
   }
   return *operation;
 }
@@ -132,7 +132,7 @@ const Operation& Kernel::operation(uint32_t offset) {
 std::string Kernel::describe(uint32_t offset) const {
   if (!holds_instruction(image_, offset)) return fmt::format("{:#x}", offset);
   const sass::Word word = word_at(image_, offset);
-  const auto instruction = sass::Isa::of(target).decode(word, offset);
+  const auto instruction = module_.isa().decode(word, offset);
   const std::string text = instruction ? sass::to_string(*instruction)
                                        : fmt::format(".raw 0x{:016x}{:016x}", word.high, word.low);
   const SourceLocation where = image_.debug.location(offset);
@@ -140,13 +140,8 @@ std::string Kernel::describe(uint32_t offset) const {
                      where.file.empty() ? "" : " (" + to_string(where) + ")");
 }
 
-Module::Module(sass::Cubin cubin, GlobalMemory& memory)
-    : cubin_(std::move(cubin)), memory_(memory) {
-  if (cubin_.target != target && cubin_.target != "sm_90") {
-    throw Error(Failure::bad_input,
-                fmt::format("the emulator cannot run code for {}", cubin_.target),
-                {"build the kernel for sm_90 or sm_90a"});
-  }
+Module::Module(sass::Cubin cubin, const sass::Chip& chip, GlobalMemory& memory)
+    : cubin_(std::move(cubin)), chip_(chip), isa_(sass::Isa::of(cubin_.target)), memory_(memory) {
   const sass::Elf& elf = cubin_.elf;
   for (uint32_t index = 0; index < elf.sections.size(); ++index) {
     const sass::Section& section = elf.sections[index];

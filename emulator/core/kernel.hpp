@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "asm/cubin/cubin.hpp"
+#include "asm/isa/isa.hpp"
 #include "emulator/core/step.hpp"
 
 namespace warpwright::emulator {
@@ -32,9 +33,11 @@ class Kernel {
 
   const Module& module() const { return module_; }
   const sass::CubinKernel& image() const { return image_; }
+  const sass::Chip& chip() const;
   int allocated_registers() const;
   uint32_t static_shared_end() const;  // Where dynamic shared memory starts.
-  uint32_t local_bytes() const;        // Of one thread.
+  uint32_t static_shared_bytes() const { return static_shared_end() - chip().shared_base; }
+  uint32_t local_bytes() const;  // Of one thread.
   uint32_t bank_zero_bytes() const;
   const Storage* bank(int number) const;  // Null when there is none.
 
@@ -55,11 +58,15 @@ class Kernel {
 // Holds the cubin's __device__ variables in `memory` for as long as it lives.
 class Module {
  public:
-  Module(sass::Cubin cubin, GlobalMemory& memory);
+  Module(sass::Cubin cubin, const sass::Chip& chip, GlobalMemory& memory);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
   const sass::Cubin& cubin() const { return cubin_; }
+  const sass::Chip& chip() const {
+    return chip_;
+  }  // The device's, which may be later than the cubin's.
+  const sass::Isa& isa() const { return isa_; }
   Kernel& kernel(const std::string& name);  // Throws Error when there is none.
   const Storage* constants(uint32_t section) const;
 
@@ -73,6 +80,8 @@ class Module {
   void relocate(uint32_t section, Place contents);
 
   sass::Cubin cubin_;
+  const sass::Chip& chip_;
+  const sass::Isa& isa_;
   GlobalMemory& memory_;
   std::map<uint32_t, Allocation> variables_;  // By symbol.
   std::map<uint32_t, Storage> constants_;     // By section.

@@ -16,15 +16,20 @@ bool within(const Extent& extent, const Extent& most) {
       extent, most, [](uint32_t size, uint32_t limit) { return size >= 1 && size <= limit; });
 }
 
+uint64_t shared_footprint(const Kernel& kernel, uint64_t dynamic_bytes) {
+  return kernel.chip().reserved_shared_bytes + kernel.static_shared_bytes() + dynamic_bytes;
+}
+
 std::string broken_rule(const Kernel& kernel, const Launch& launch) {
   const sass::CubinKernel& image = kernel.image();
+  const sass::Chip& chip = kernel.chip();
   const uint64_t threads = volume(launch.block);
   if (!within(launch.grid, limit::grid)) {
     return fmt::format("the grid is {}, and must be from 1x1x1 to {}", text(launch.grid),
                        text(limit::grid));
   }
   const uint64_t most_threads =
-      volume(image.max_threads) != 0 ? volume(image.max_threads) : limit::threads_per_block;
+      volume(image.max_threads) != 0 ? volume(image.max_threads) : chip.threads_per_block;
   if (!within(launch.block, limit::block) || threads > most_threads) {
     return fmt::format("the block is {}, and must have 1 to {} threads within {}",
                        text(launch.block), most_threads, text(limit::block));
@@ -32,6 +37,10 @@ std::string broken_rule(const Kernel& kernel, const Launch& launch) {
   if (volume(image.required_threads) != 0 && launch.block != image.required_threads) {
     return fmt::format("the block is {}, and the kernel requires {}", text(launch.block),
                        text(image.required_threads));
+  }
+  if (volume(launch.cluster) > 1 && !chip.has(sass::Feature::clusters)) {
+    return fmt::format("the cluster is {}, and {} has no clusters", text(launch.cluster),
+                       chip.name);
   }
   if (!within(launch.cluster, launch.grid) || volume(launch.cluster) > limit::cluster ||
       !std::ranges::equal(launch.grid, launch.cluster,
@@ -48,8 +57,8 @@ std::string broken_rule(const Kernel& kernel, const Launch& launch) {
         "a block has {} threads of {} registers and {} bytes of shared memory, and an SM has {} "
         "registers and {} bytes",
         threads, kernel.allocated_registers(),
-        uint64_t{kernel.static_shared_end()} + launch.dynamic_shared_bytes, limit::registers_per_sm,
-        limit::shared_per_sm);
+        shared_footprint(kernel, launch.dynamic_shared_bytes), chip.registers_per_sm,
+        chip.shared_bytes_per_sm);
   }
   if (launch.parameters.size() != image.parameter_bytes) {
     return fmt::format("it was given {} bytes of parameters, and takes {}",
@@ -60,15 +69,21 @@ std::string broken_rule(const Kernel& kernel, const Launch& launch) {
 
 }  // namespace
 
+std::vector<std::string> targets_of(const sass::Chip& chip) {
+  std::vector<std::string> targets{fmt::format("{}a", chip.name)};
+  for (int minor = chip.capability % 10; minor >= 0; --minor) {
+    const std::string name = fmt::format("sm_{}{}", chip.capability / 10, minor);
+    if (sass::Chip::find(name) != nullptr) targets.insert(targets.end(), {name + "f", name});
+  }
+  return targets;
+}
+
 int blocks_per_sm(const Kernel& kernel, uint64_t threads, uint64_t dynamic_shared_bytes) {
-  constexpr int schedulers = 4;  // Each has a quarter of the registers, for whole warps.
+  const sass::Chip& chip = kernel.chip();
   const uint64_t warps = std::max<uint64_t>((threads + warp_size - 1) / warp_size, 1);
-  const uint64_t warp_registers = std::max(kernel.allocated_registers(), 8) * warp_size;
-  const uint64_t warps_that_fit =
-      limit::registers_per_sm / schedulers / warp_registers * schedulers;
-  return std::min<uint64_t>(
-      {limit::blocks_per_sm, limit::threads_per_sm / warp_size / warps, warps_that_fit / warps,
-       limit::shared_per_sm / (kernel.static_shared_end() + dynamic_shared_bytes)});
+  return std::min({static_cast<uint64_t>(chip.blocks_per_sm),
+                   chip.warps_by_registers(kernel.allocated_registers()) / warps,
+                   chip.shared_bytes_per_sm / shared_footprint(kernel, dynamic_shared_bytes)});
 }
 
 void check_launch(const Kernel& kernel, const Launch& launch) {

@@ -2,62 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "emulator/core/bank_zero.hpp"
 #include "emulator/core/fault.hpp"
 #include "emulator/core/kernel.hpp"
 
 namespace warpwright::emulator {
-namespace {
-
-// What the driver puts in constant bank 0 of an sm_90 kernel, as ptxas's code reads it.
-namespace bank_offset {
-constexpr uint32_t block = 0x0, grid = 0xc, shared_window = 0x18, local_window = 0x20;
-constexpr uint32_t stack_pointer = 0x28, dynamic_shared_bytes = 0x2c, sm_count = 0x10c;
-constexpr uint32_t reserved_shared = 0x114, has_clusters = 0x140, cluster = 0x144;
-constexpr uint32_t cluster_reciprocal = 0x150, clusters = 0x15c, cluster_blocks = 0x188;
-constexpr uint32_t parameter_address = 0x198;
-constexpr uint32_t grid_barrier_high = 0x44, grid_barrier_low = 0x48;  // %envreg1 and %envreg2.
-}  // namespace bank_offset
-
-// Code finds its cluster by truncating index * reciprocal, so the reciprocal must not be low.
-float reciprocal_rounded_up(uint32_t size) {
-  const float nearest = 1.0F / static_cast<float>(size);
-  return double{nearest} * size < 1 ? as_float(bits_of(nearest) + 1) : nearest;
-}
-
-void fill_bank_zero(const Grid& grid) {
-  const sass::CubinKernel& image = grid.kernel.image();
-  const Launch& launch = grid.launch;
-  const auto put = [&](uint32_t offset, const auto& value) {
-    grid.bank_zero.at(offset).assign(&value, sizeof value);
-  };
-  grid.bank_zero.at(0).fill(0, grid.bank_zero.size());
-  put(bank_offset::block, launch.block);
-  put(bank_offset::grid, launch.grid);
-  put(bank_offset::shared_window, uint64_t{window::shared} << 32);
-  put(bank_offset::local_window, uint64_t{window::local} << 32);
-  put(bank_offset::stack_pointer, grid.kernel.local_bytes());
-  put(bank_offset::dynamic_shared_bytes, launch.dynamic_shared_bytes);
-  put(bank_offset::sm_count, grid.settings.sm_count);
-  put(bank_offset::reserved_shared, reserved_shared_bytes);
-  put(bank_offset::has_clusters, uint32_t{volume(launch.cluster) > 1 || image.explicit_cluster});
-  put(bank_offset::cluster, launch.cluster);
-  for (int axis = 0; axis < 3; ++axis) {
-    put(bank_offset::cluster_reciprocal + 4 * axis, reciprocal_rounded_up(launch.cluster[axis]));
-  }
-  put(bank_offset::clusters, grid.clusters);
-  put(bank_offset::cluster_blocks, static_cast<uint32_t>(volume(launch.cluster)));
-  put(bank_offset::parameter_address, uint64_t{window::parameters} << 32 | image.parameter_base);
-  if (grid.barrier) {
-    put(bank_offset::grid_barrier_high, static_cast<uint32_t>(grid.barrier->address() >> 32));
-    put(bank_offset::grid_barrier_low, static_cast<uint32_t>(grid.barrier->address()));
-  }
-  std::ranges::copy(launch.parameters, grid.bank_zero.at(image.parameter_base).data);
-}
-
-}  // namespace
 
 Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings)
     : kernel(kernel),
+      chip(kernel.chip()),
       launch(launch),
       memory(memory),
       settings(settings),
@@ -68,6 +21,14 @@ Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Set
   constexpr uint64_t barrier_bytes = 8;
   if (launch.cooperative) barrier.emplace(memory, barrier_bytes).place().fill(0, barrier_bytes);
   fill_bank_zero(*this);
+}
+
+uint32_t Grid::reserved_shared_start() const {
+  return chip.shared_base != 0 ? 0 : sass::round_up(shared_bytes, 128);
+}
+
+uint32_t Grid::allocated_shared_bytes() const {
+  return std::max(shared_bytes, reserved_shared_start() + chip.reserved_shared_bytes);
 }
 
 Place Grid::constant(int bank, uint32_t offset, uint32_t bytes) const {
@@ -122,8 +83,9 @@ Block::Block(Cluster& cluster, int rank, const Extent& index)
     : cluster(cluster),
       rank(rank),
       index(index),
-      shared(cluster.grid.shared_bytes),
+      shared(cluster.grid.allocated_shared_bytes()),
       races(cluster.grid.shared_bytes) {
+  shared.at(cluster.grid.reserved_shared_start()).fill(0, cluster.grid.chip.reserved_shared_bytes);
   for (auto left = static_cast<int>(volume(cluster.grid.launch.block)); left > 0;
        left -= warp_size) {
     warps.emplace_back(*this, live_warps++, left >= warp_size ? all_lanes : lane_bit(left) - 1);

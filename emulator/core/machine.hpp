@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "asm/isa/chip.hpp"
 #include "emulator/core/launch.hpp"
 #include "emulator/core/paths.hpp"
 #include "emulator/core/registers.hpp"
@@ -21,13 +22,13 @@ struct Cluster;
 // The upper words of generic addresses that lead elsewhere than to global memory. They are above
 // the host's addresses, which managed and pinned memory have.
 namespace window {
-inline constexpr uint32_t shared = 0x17f01, local = 0x17f02, parameters = 0x17f03;
+inline constexpr uint32_t shared = 0x17f01, local = 0x17f02, constants = 0x17f05,
+                          parameters = 0x17f03;
 inline constexpr uint32_t system_calls = 0x17f04;  // The lower word is the function's symbol.
 }  // namespace window
 
 // Bits 24 and up of a shared address select a block of the cluster.
 inline constexpr int block_rank_shift = 24;
-inline constexpr uint32_t reserved_shared_bytes = 1024;
 
 struct Grid {
   Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings);
@@ -35,12 +36,17 @@ struct Grid {
   // Throws a Fault when the bank is too short.
   Place constant(int bank, uint32_t offset, uint32_t bytes) const;
 
+  // The system reserves some of a block's shared memory: before the kernel's own, or after it.
+  uint32_t reserved_shared_start() const;
+  uint32_t allocated_shared_bytes() const;
+
   Kernel& kernel;
+  const sass::Chip& chip;
   const Launch& launch;
   GlobalMemory& memory;
   const Settings& settings;
   Extent clusters;
-  uint32_t shared_bytes;
+  uint32_t shared_bytes;  // Where the kernel's own shared memory ends.
   Storage bank_zero;
   std::optional<Allocation> barrier;  // What the blocks of a cooperative launch meet at.
   uint64_t executed = 0;  // Instructions of earlier rounds, which also serve as the time.
@@ -129,7 +135,7 @@ struct Block {
   int free_registers = 0;  // Per lane, summed over the warps that gave them up.
   std::array<Barrier, 16> barriers;
   std::map<uint32_t, TransactionBarrier> transaction_barriers;  // By address.
-  std::map<uint32_t, PolledBarrier> polled_barriers;  // By the address that is polled.
+  std::map<uint32_t, PolledBarrier> polled_barriers;            // By the address that is polled.
   Clock retired;                   // An exited warp counts as having arrived at every barrier.
   std::optional<uint32_t> signal;  // The offset of the PREEXIT that let the next kernel start.
 };

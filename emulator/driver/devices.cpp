@@ -1,35 +1,35 @@
 // Devices and their contexts.
 #include <cstdio>
 
-#include "emulator/core/launch_rules.hpp"
 #include "emulator/driver/system.hpp"
 
 namespace warpwright::emulator {
 namespace {
 
-// Those of an H100 SXM.
+// The clocks and the cache are those of an H100 SXM, whatever the chip.
 int attribute(const Device& device, CUdevice_attribute which) {
+  const sass::Chip& chip = *the_system().configuration.chip;
   switch (which) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return device.sm_count;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-      return 9;
+      return chip.capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-      return 0;
+      return chip.capability % 10;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
       return warp_size;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-      return limit::threads_per_block;
+      return chip.threads_per_block;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-      return limit::threads_per_sm;
+      return chip.threads_per_sm;
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
-      return limit::registers_per_sm;
+      return chip.registers_per_sm;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
-      return limit::shared_without_opt_in;
+      return chip.static_shared_bytes;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return limit::shared_per_block;
+      return chip.shared_bytes_per_block;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return limit::shared_per_sm;
+      return chip.shared_bytes_per_sm;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
       return 50 << 20;
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
@@ -39,6 +39,7 @@ int attribute(const Device& device, CUdevice_attribute which) {
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
       return 5120;
     case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
+      return chip.has(sass::Feature::clusters) ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       return 1;
     default:

@@ -41,6 +41,12 @@ class Variable {
 
 Configuration configuration_from_environment() {
   Configuration configuration;
+  std::vector<std::string> names;
+  for (const sass::Chip& known : sass::Chip::all()) names.emplace_back(known.name);
+  const std::string choice = "one of " + join(names, ", ");
+  const Variable chip("WARPWRIGHT_CHIP", choice.c_str());
+  if (!chip.text().empty()) configuration.chip = sass::Chip::find(chip.text());
+  if (configuration.chip == nullptr) chip.refuse();
   const Variable sms("WARPWRIGHT_EMULATOR_SMS", "an SM count for each device, such as 132,114");
   if (!sms.text().empty()) configuration.sm_counts.clear();
   for (const std::string& count : split(sms.text(), ',')) {

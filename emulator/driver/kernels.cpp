@@ -24,8 +24,19 @@ KernelHandle& handle_of(CUfunction function) {
 Kernel& load(CUfunction function, Device& device) {
   const KernelHandle& handle = handle_of(function);
   Library& library = *the_system().libraries[handle.library];
-  return library.modules.try_emplace(device.ordinal, library.cubin, device.memory)
+  return library.modules
+      .try_emplace(device.ordinal, library.cubin, *the_system().configuration.chip, device.memory)
       .first->second.kernel(handle.name);
+}
+
+sass::Bytes best_cubin(sass::ByteView image, const std::string& name) {
+  const sass::Chip& chip = *the_system().configuration.chip;
+  const std::vector<sass::EmbeddedCubin> cubins = sass::list_cubins(image, name);
+  for (const std::string& target : targets_of(chip)) {
+    const auto found = std::ranges::find(cubins, target, &sass::EmbeddedCubin::target);
+    if (found != cubins.end()) return sass::unpack(*found, name);
+  }
+  return sass::select_cubin(image, chip.name, name);  // Throws, and says what the image holds.
 }
 
 CUresult load_library(CUlibrary* handle, const void* image, CUjit_option*, void**, unsigned,
@@ -38,7 +49,7 @@ CUresult load_library(CUlibrary* handle, const void* image, CUjit_option*, void*
   auto library = std::make_shared<Library>();
   CUresult stage = CUDA_ERROR_NO_BINARY_FOR_GPU;
   try {
-    const sass::Bytes cubin = sass::select_cubin(bytes, "sm_90a", name);
+    const sass::Bytes cubin = best_cubin(bytes, name);
     stage = CUDA_ERROR_INVALID_IMAGE;
     library->cubin = sass::read_cubin(cubin, name);
   } catch (const Error& error) {
@@ -64,17 +75,14 @@ CUresult get_kernel(CUkernel* kernel, CUlibrary handle, const char* name) {
   return give(kernel, known);
 }
 
-int own_shared_bytes(const Kernel& kernel) {
-  return static_cast<int>(kernel.static_shared_end() - reserved_shared_bytes);
-}
-
 CUresult set_attribute(CUfunction_attribute attribute, int value, CUkernel kernel,
                        CUdevice device) {
   const Kernel& loaded = load(reinterpret_cast<CUfunction>(kernel), the_system().device(device));
   KernelHandle::Attributes& attributes = the_system().kernels[kernel].attributes[device];
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
-    require(value >= 0 && value <= int{limit::shared_per_block} - own_shared_bytes(loaded),
-            "a block cannot have that much shared memory");
+    require(
+        value >= 0 && value + loaded.static_shared_bytes() <= loaded.chip().shared_bytes_per_block,
+        "a block cannot have that much shared memory");
     attributes.dynamic_shared_limit = value;
   } else if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
     attributes.large_clusters = value != 0;
@@ -100,12 +108,13 @@ Launch describe(const CUlaunchConfig& config, CUfunction function, Device& devic
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
       launch.cooperative = attribute.value.cooperative != 0;
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
-      launch.dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
+      launch.dependent = attribute.value.programmaticStreamSerializationAllowed != 0 &&
+                         kernel.chip().has(sass::Feature::dependent_launch);
     }
   }
   const KernelHandle::Attributes& attributes = handle_of(function).attributes[device.ordinal];
   const int64_t shared_limit = attributes.dynamic_shared_limit.value_or(
-      int{limit::shared_without_opt_in} - own_shared_bytes(kernel));
+      int64_t{kernel.chip().static_shared_bytes} - kernel.static_shared_bytes());
   if (config.sharedMemBytes > std::max<int64_t>(shared_limit, 0)) {
     throw Refusal{CUDA_ERROR_INVALID_VALUE,
                   fmt::format("{} bytes of dynamic shared memory are over the kernel's limit of {}",

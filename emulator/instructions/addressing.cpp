@@ -2,7 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "emulator/core/kernel.hpp"
+
 namespace warpwright::emulator {
+namespace {
+
+constexpr int user_constants = 3;  // The bank of __constant__ variables.
+
+// Cooperative groups order their accesses to this memory by flags, so it is not checked for races.
+bool is_reserved_for_kernel(const Grid& grid, uint32_t offset, uint32_t bytes) {
+  const uint32_t start = grid.reserved_shared_start();
+  return grid.kernel.image().uses_reserved_shared && offset >= start &&
+         uint64_t{offset - start} + bytes <= grid.chip.reserved_shared_bytes;
+}
+
+}  // namespace
 
 Accessor::Accessor(Step& step, bool write, Route route, Moment moment)
     : step_(step), access_{moment,
@@ -16,8 +30,9 @@ Accessor::Accessor(Step& step, bool write, Route route, Moment moment)
 
 bool Accessor::is_global(Space space, uint64_t address) {
   const uint64_t upper = address >> 32;
-  return space == Space::global || (space == Space::generic && upper != window::shared &&
-                                    upper != window::local && upper != window::parameters);
+  return space == Space::global ||
+         (space == Space::generic && upper != window::shared && upper != window::local &&
+          upper != window::parameters && upper != window::constants);
 }
 
 Place Accessor::at(Space space, uint64_t address, uint32_t bytes) {
@@ -36,6 +51,9 @@ Place Accessor::at(Space space, uint64_t address, uint32_t bytes) {
 Place Accessor::global(uint64_t address, uint64_t bytes) {
   if (address >> 32 == window::parameters && !access_.write) {
     return step_.grid().constant(0, static_cast<uint32_t>(address), bytes);
+  }
+  if (address >> 32 == window::constants && !access_.write) {
+    return step_.grid().constant(user_constants, static_cast<uint32_t>(address), bytes);
   }
   if (!step_.warp.clock.has_seen(previous_kernel)) {
     throw Fault{"global memory is accessed while the previous kernel may still be running",
@@ -71,11 +89,14 @@ SharedAddress Accessor::in_cluster(uint32_t address) const {
 
 Place Accessor::shared(SharedAddress address, uint32_t bytes) {
   Block& block = *address.block;
-  if (address.offset < reserved_shared_bytes || !block.shared.holds(address.offset, bytes)) {
+  const Grid& grid = step_.grid();
+  if (address.offset < grid.chip.shared_base ||
+      uint64_t{address.offset} + bytes > grid.shared_bytes) {
+    if (is_reserved_for_kernel(grid, address.offset, bytes)) return block.shared.at(address.offset);
     throw Fault{
         fmt::format("{} bytes at shared address {:#x} are out of bounds", bytes, address.offset),
-        {{fmt::format("the block's shared memory is {:#x} to {:#x}", reserved_shared_bytes,
-                      block.shared.size())}}};
+        {{fmt::format("the block's shared memory is {:#x} to {:#x}", grid.chip.shared_base,
+                      grid.shared_bytes)}}};
   }
   if (block.live_warps == 0) {
     throw Fault{fmt::format("the shared memory of the cluster's block {} is accessed after that "

@@ -182,7 +182,7 @@ Handler exchange_quads(Decoder& decoder, Space space) {
       const auto equal = [&](const Lanes& x, const Lanes& y) { return x[lane] == y[lane]; };
       if (compares && !std::ranges::equal(old.values, expected.values, equal)) continue;
       next.store(lane, place, bytes);
-      if (!std::ranges::equal(old.values, next.values, equal)) ++step.grid().events;
+      if (!std::ranges::equal(old.values, next.values, equal)) ++step.cluster().events;
     }
     old.write(step, d, bytes);
     step.set(performed, all_lanes, Taint());

@@ -133,7 +133,8 @@ Handler fence_proxy(Decoder& decoder) {
 
 // Emulated memory is sequentially consistent and has no caches, so these have nothing to do.
 Handler order_memory(Decoder& decoder) {
-  decoder.ignore({"SC", "ALL", "CTA", "SM", "GPU", "SYS", "VC", "IVALL", "E", "PF1", "PF2", "PML2", "RML2"});
+  decoder.ignore(
+      {"SC", "ALL", "CTA", "SM", "GPU", "SYS", "VC", "IVALL", "E", "PF1", "PF2", "PML2", "RML2"});
   if (decoder.at(OperandKind::memory)) decoder.address(true);
   return [](Step&) {};
 }

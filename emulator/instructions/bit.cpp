@@ -93,9 +93,13 @@ Handler funnel_shift(Decoder& decoder) {
 // Each digit of the selector names a byte of c:a; 8 more asks for that byte's sign. A mode has four
 // selectors of its own, of which the operand's low bits choose one.
 Handler permute(Decoder& decoder) {
-  static constexpr std::array<std::array<uint16_t, 4>, 6> selectors{{{0x3210, 0x4321, 0x5432, 0x6543},
-    {0x5670, 0x6701, 0x7012, 0x0123}, {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},
-    {0x0000, 0x1110, 0x2210, 0x3210}, {0x1010, 0x3232, 0x1010, 0x3232}}};
+  static constexpr std::array<std::array<uint16_t, 4>, 6> selectors{
+      {{0x3210, 0x4321, 0x5432, 0x6543},
+       {0x5670, 0x6701, 0x7012, 0x0123},
+       {0x0000, 0x1111, 0x2222, 0x3333},
+       {0x3210, 0x3211, 0x3222, 0x3333},
+       {0x0000, 0x1110, 0x2210, 0x3210},
+       {0x1010, 0x3232, 0x1010, 0x3232}}};
   const int mode = decoder.choose({"F4E", "B4E", "RC8", "ECL", "ECR", "RC16"});
   return rearrange(decoder, [mode](uint32_t a, uint32_t selector, uint64_t c) {
     if (mode != Decoder::absent) selector = selectors[mode][selector % 4];

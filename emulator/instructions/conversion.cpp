@@ -187,9 +187,11 @@ Handler convert_pair(Decoder& decoder) {
 
 // I2I narrows a. I2IP and F2IP pack the narrowed b and a below the rest of c. All saturate.
 Handler narrow_integers(Decoder& decoder) {
-  const bool packs = decoder.opcode().ends_with("P"), from_real = decoder.opcode().ends_with("F2IP");
+  const bool packs = decoder.opcode().ends_with("P"),
+             from_real = decoder.opcode().ends_with("F2IP");
   const int nibbles = decoder.choose({"U4", "S4"});
-  const IntegerType type = nibbles == Decoder::absent ? take_integer_type(decoder) : IntegerType{4, nibbles == 1};
+  const IntegerType type =
+      nibbles == Decoder::absent ? take_integer_type(decoder) : IntegerType{4, nibbles == 1};
   const WholeNumber whole(decoder);
   decoder.require({from_real ? "NTZ" : "SAT"});
   decoder.take("S32");
@@ -215,9 +217,12 @@ Handler narrow_integers(Decoder& decoder) {
 }  // namespace
 
 Opcodes conversion_opcodes() {
-  return {{"I2F", integer_to_float}, {"I2FP", integer_to_float}, {"F2I", float_to_integer},
-          {"FRND", round_to_whole},  {"F2F", float_to_float},    {"F2FP", convert_pair},
-          {"I2I", narrow_integers},  {"I2IP", narrow_integers},  {"F2IP", narrow_integers}, {"UI2F", integer_to_float}, {"UI2FP", integer_to_float}, {"UF2I", float_to_integer}, {"UFRND", round_to_whole}, {"UF2F", float_to_float}, {"UF2FP", convert_pair}, {"UI2I", narrow_integers}, {"UI2IP", narrow_integers}, {"UF2IP", narrow_integers}};
+  return {{"I2F", integer_to_float},  {"I2FP", integer_to_float},  {"F2I", float_to_integer},
+          {"FRND", round_to_whole},   {"F2F", float_to_float},     {"F2FP", convert_pair},
+          {"I2I", narrow_integers},   {"I2IP", narrow_integers},   {"F2IP", narrow_integers},
+          {"UI2F", integer_to_float}, {"UI2FP", integer_to_float}, {"UF2I", float_to_integer},
+          {"UFRND", round_to_whole},  {"UF2F", float_to_float},    {"UF2FP", convert_pair},
+          {"UI2I", narrow_integers},  {"UI2IP", narrow_integers},  {"UF2IP", narrow_integers}};
 }
 
 }  // namespace warpwright::emulator

@@ -52,7 +52,8 @@ Handler multiply_exactly(Decoder& decoder, const ExactShape& shape, const AddPie
           const int row_lane = lane / quad * quad + k % quad;
           const int column_lane = (lane % quad * 2 + index % 2) * quad + k % quad;
           sum = add(sum, row.values[row_lane], column.values[column_lane]);
-          if (has_lane(row.taint.lanes(), row_lane) || has_lane(column.taint.lanes(), column_lane)) {
+          if (has_lane(row.taint.lanes(), row_lane) ||
+              has_lane(column.taint.lanes(), column_lane)) {
             taint = taint | Taint::whole(lane_bit(lane), (row.taint | column.taint).origin);
           }
         }

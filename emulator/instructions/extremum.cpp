@@ -63,7 +63,9 @@ Handler extremum(Decoder& decoder) {
                         step.taint_of(minimum).spread();
     step.write(d, result, taint);
     for (int half = 0; tells && half < 2; ++half) {
-      const auto same = [&](uint32_t x, uint32_t y) { return ((x ^ y) >> 16 * half & 0xffff) == 0; };
+      const auto same = [&](uint32_t x, uint32_t y) {
+        return ((x ^ y) >> 16 * half & 0xffff) == 0;
+      };
       step.set(wins[half], lanes_where(same, first, result), taint.field(2 * half, 2));
     }
   };

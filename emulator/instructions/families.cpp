@@ -7,10 +7,11 @@ namespace {
 
 Opcodes all_opcodes() {
   Opcodes all;
-  for (const auto family : {atomic_opcodes, barrier_opcodes, bit_opcodes, control_opcodes,
-                            conversion_opcodes, extremum_opcodes, floating_opcodes, half_opcodes, integer_opcodes,
-                            load_store_opcodes, mbarrier_opcodes, mma_opcodes, move_opcodes,
-                            predicate_opcodes, tma_opcodes, warp_wide_opcodes, wgmma_opcodes}) {
+  for (const auto family :
+       {atomic_opcodes, barrier_opcodes, bit_opcodes, control_opcodes, conversion_opcodes,
+        extremum_opcodes, floating_opcodes, half_opcodes, integer_opcodes, load_store_opcodes,
+        mbarrier_opcodes, mma_opcodes, move_opcodes, predicate_opcodes, tma_opcodes,
+        warp_wide_opcodes, wgmma_opcodes}) {
     for (const Opcode& opcode : family()) all.push_back(opcode);
   }
   return all;

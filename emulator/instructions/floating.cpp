@@ -26,7 +26,7 @@ struct Terms {
     };
     b = opcode.ends_with("ADD") ? number(1) : decoder.real(format.immediate());
     c = opcode.ends_with("MUL") ? number(rounding == Rounding::down ? 0.0 : -0.0)
-                      : decoder.real(format.immediate());
+                                : decoder.real(format.immediate());
   }
 
   Source a, b, c;
@@ -72,8 +72,11 @@ Handler single_extremum(Decoder& decoder) {
     const Lanes chosen =
         each_lane(choose, step.read(a), step.read(b), step.read(c), ones_in(step.test(minimum)));
     if (!xor_signs) return step.write(d, chosen);
-    const auto sign = [](auto... bits) { return encode(with_product_sign(as_float(bits)...), f32); };
-    step.write(d, each_lane(sign, chosen, step.read(a.without_bars()), step.read(b.without_bars())));
+    const auto sign = [](auto... bits) {
+      return encode(with_product_sign(as_float(bits)...), f32);
+    };
+    step.write(d,
+               each_lane(sign, chosen, step.read(a.without_bars()), step.read(b.without_bars())));
   };
 }
 
@@ -147,7 +150,8 @@ Handler special_function(Decoder& decoder) {
       [](double turns) { return std::sin(std::fmod(turns, 1) * turn); },
       [](double turns) { return std::cos(std::fmod(turns, 1) * turn); }}[which];
   const Format number = std::array{f32, f16, bf16}[decoder.choose({"F32", "F16", "BF16"}, 0)];
-  const Format format = which < 2 ? Format{f64.exponent_bits, 20} : number;  // A double's upper word.
+  const Format format =
+      which < 2 ? Format{f64.exponent_bits, 20} : number;  // A double's upper word.
   const bool flushed = which != 2 && format != f16;
   const Slot d = decoder.destination();
   const int shift = decoder.take_suffix("H1") ? 16 : 0;
@@ -206,10 +210,13 @@ Handler double_compare(Decoder& decoder) {
 }  // namespace
 
 Opcodes floating_opcodes() {
-  return {{"FFMA", single_arithmetic}, {"FADD", single_arithmetic}, {"FMUL", single_arithmetic},
-          {"UFFMA", single_arithmetic}, {"UFADD", single_arithmetic}, {"UFMUL", single_arithmetic}, {"FMNMX", single_extremum}, {"FMNMX3", single_extremum}, {"UFMNMX", single_extremum},  {"FSETP", single_compare},   {"UFSETP", single_compare}, {"FSET", single_set}, {"UFSET", single_set},
-          {"FCHK", check_division},    {"MUFU", special_function},  {"DFMA", double_arithmetic},
-          {"DADD", double_arithmetic}, {"DMUL", double_arithmetic}, {"DSETP", double_compare}};
+  return {{"FFMA", single_arithmetic},  {"FADD", single_arithmetic},  {"FMUL", single_arithmetic},
+          {"UFFMA", single_arithmetic}, {"UFADD", single_arithmetic}, {"UFMUL", single_arithmetic},
+          {"FMNMX", single_extremum},   {"FMNMX3", single_extremum},  {"UFMNMX", single_extremum},
+          {"FSETP", single_compare},    {"UFSETP", single_compare},   {"FSET", single_set},
+          {"UFSET", single_set},        {"FCHK", check_division},     {"MUFU", special_function},
+          {"DFMA", double_arithmetic},  {"DADD", double_arithmetic},  {"DMUL", double_arithmetic},
+          {"DSETP", double_compare}};
 }
 
 }  // namespace warpwright::emulator

@@ -19,8 +19,7 @@ struct HalfMode {
 class Pair {
  public:
   Pair(Decoder& decoder, const HalfMode& mode)
-      : mode_(mode),
-        swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)) {
+      : mode_(mode), swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)) {
     const bool negates_upper = decoder.take_suffix("H0_NH1");
     source_ = decoder.real(mode.format.immediate());
     if (negates_upper) source_.flip ^= mode.format.sign() << 16;

@@ -168,7 +168,7 @@ Opcodes load_store_opcodes() {
           {"QSPC", query_space},
           {"LDC", load_constant},
           {"ULDC", load_constant},
-{"LDCU", load_constant},
+          {"LDCU", load_constant},
           {"LDGSTS", copy_to_shared},
           {"LDGDEPBAR", commit_copies}};
 }

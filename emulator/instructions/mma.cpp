@@ -35,7 +35,9 @@ Handler multiply_reals(Decoder& decoder) {
 Handler multiply_8_bit_reals(Decoder& decoder) {
   const int depth = 16 << decoder.require({"16816", "16832"});
   const bool half = decoder.require({"F32", "F16"}) == 1;
-  const auto type = [&] { return ElementType{1, decoder.require({"E4M3", "E5M2"}) == 0 ? e4m3 : e5m2}; };
+  const auto type = [&] {
+    return ElementType{1, decoder.require({"E4M3", "E5M2"}) == 0 ? e4m3 : e5m2};
+  };
   const ElementType a = type(), b = type();
   return multiply_fragments(decoder, a, b, depth, {.half = half});
 }
@@ -45,7 +47,8 @@ Handler multiply_integers(Decoder& decoder) {
   const int rows = shape < 3 ? 16 : 8, depth = 16 << shape % 3;
   const auto take_type = [&] { return decoder.require({"U8", "S8", "U4", "S4"}); };
   const int a_type = take_type(), b_type = take_type(), bits = a_type < 2 ? 8 : 4;
-  const bool a_signed = a_type % 2 == 1, b_signed = b_type % 2 == 1, saturates = decoder.take("SAT");
+  const bool a_signed = a_type % 2 == 1, b_signed = b_type % 2 == 1,
+             saturates = decoder.take("SAT");
   if (rows == product_rows && bits == 8) {
     return multiply_fragments(decoder, {1, std::nullopt, a_signed}, {1, std::nullopt, b_signed},
                               depth, {.saturates = saturates});
@@ -56,14 +59,16 @@ Handler multiply_integers(Decoder& decoder) {
     }
     return sum;
   };
-  return multiply_exactly(decoder, {.rows = rows, .depth = depth, .bits = bits, .saturates = saturates}, add);
+  return multiply_exactly(
+      decoder, {.rows = rows, .depth = depth, .bits = bits, .saturates = saturates}, add);
 }
 
 Handler multiply_bits(Decoder& decoder) {
   const int shape = decoder.require({"88128", "168128", "168256"});
   const bool conjunction = decoder.require({"XOR", "AND"}) == 1;
   decoder.require({"POPC"});
-  return multiply_exactly(decoder, {.rows = shape == 0 ? 8 : 16, .depth = shape == 2 ? 256 : 128, .bits = 1},
+  return multiply_exactly(decoder,
+                          {.rows = shape == 0 ? 8 : 16, .depth = shape == 2 ? 256 : 128, .bits = 1},
                           [=](uint64_t sum, uint64_t a, uint64_t b) {
                             return sum + std::popcount(conjunction ? a & b : a ^ b);
                           });
@@ -72,8 +77,9 @@ Handler multiply_bits(Decoder& decoder) {
 Handler multiply_doubles(Decoder& decoder) {
   const int shape = decoder.require({"884", "8x8x4", "16x8x4", "16x8x8", "16x8x16"});
   const Rounding rounding = take_rounding(decoder);
-  return multiply_exactly(decoder, {.rows = shape < 2 ? 8 : 16, .depth = 4 << std::max(shape - 2, 0), .bits = 64},
-                          [=](uint64_t sum, uint64_t a, uint64_t b) { return fused_doubles(a, b, sum, rounding); });
+  return multiply_exactly(
+      decoder, {.rows = shape < 2 ? 8 : 16, .depth = 4 << std::max(shape - 2, 0), .bits = 64},
+      [=](uint64_t sum, uint64_t a, uint64_t b) { return fused_doubles(a, b, sum, rounding); });
 }
 
 // LDSM and STSM move 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8m + r gives the address of
@@ -164,14 +170,9 @@ Handler transpose_matrix(Decoder& decoder) {
 }  // namespace
 
 Opcodes mma_opcodes() {
-  return {{"HMMA", multiply_reals},
-          {"QMMA", multiply_8_bit_reals},
-{"IMMA", multiply_integers},
-{"BMMA", multiply_bits},
-{"DMMA", multiply_doubles},
-          {"LDSM", load_matrices},
-          {"STSM", store_matrices},
-          {"MOVM", transpose_matrix}};
+  return {{"HMMA", multiply_reals}, {"QMMA", multiply_8_bit_reals}, {"IMMA", multiply_integers},
+          {"BMMA", multiply_bits},  {"DMMA", multiply_doubles},     {"LDSM", load_matrices},
+          {"STSM", store_matrices}, {"MOVM", transpose_matrix}};
 }
 
 }  // namespace warpwright::emulator

@@ -102,7 +102,8 @@ constexpr std::pair<std::string_view, Reader> special_registers[] = {
     // ptxas reads it to choose between two copies of the cluster's constants in bank 0.
     {"SR_CgaSize", [](const Step&, int) -> uint64_t { return 0; }},
     {"SR_SWINHI", [](const Step&, int) -> uint64_t { return window::shared; }},
-    {"SR_SMEMSZ", [](const Step& step, int) -> uint64_t { return step.grid().allocated_shared_bytes(); }},
+    {"SR_SMEMSZ",
+     [](const Step& step, int) -> uint64_t { return step.grid().allocated_shared_bytes(); }},
     {"SR_VIRTID",
      [](const Step& step, int lane) -> uint64_t { return step.warp.index << 8 | lane; }},
     {"SR_VIRTCFG", warp_slots},
@@ -132,9 +133,10 @@ Handler read_special(Decoder& decoder) {
 }  // namespace
 
 Opcodes move_opcodes() {
-  return {{"MOV", move},         {"UMOV", move},         {"SEL", select},
-          {"USEL", select},      {"FSEL", select}, {"UFSEL", select},       {"R2UR", to_uniform},
-          {"S2R", read_special}, {"S2UR", read_special}, {"CS2R", read_special}, {"CS2UR", read_special}};
+  return {{"MOV", move},          {"UMOV", move},         {"SEL", select},
+          {"USEL", select},       {"FSEL", select},       {"UFSEL", select},
+          {"R2UR", to_uniform},   {"S2R", read_special},  {"S2UR", read_special},
+          {"CS2R", read_special}, {"CS2UR", read_special}};
 }
 
 }  // namespace warpwright::emulator

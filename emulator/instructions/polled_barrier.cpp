@@ -49,7 +49,7 @@ Handler arrive_at_polled_barrier(Decoder& decoder, bool after_copies) {
     } else {
       warp.start_epoch();
     }
-    ++step.grid().events;
+    ++step.cluster().events;
     step.write_wide(token, tokens);
   };
 }

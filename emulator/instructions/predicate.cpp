@@ -26,10 +26,9 @@ Handler compare(Decoder& decoder) {
   const Predicate lower = extended ? decoder.predicate() : Predicate();
   return [=](Step& step) {
     const WideLanes left = read_ordered(step, a, wide, is_signed);
-const WideLanes right = read_ordered(step, b, wide, is_signed);
+    const WideLanes right = read_ordered(step, b, wide, is_signed);
     LaneMask outcome = lanes_where(
-        [&](uint64_t a, uint64_t b) { return (relation_of(a, b) & relations) != 0; },
-        left, right);
+        [&](uint64_t a, uint64_t b) { return (relation_of(a, b) & relations) != 0; }, left, right);
     if (extended) {
       outcome = blend(lanes_where(std::equal_to(), left, right), step.test(lower), outcome);
     }

@@ -48,7 +48,8 @@ void split_group(Splits& out, const Factor& factor, int first) {
   }
 }
 
-// The sums of one row over `depth` values of k, before they are rounded; NaN where an input is not finite.
+// The sums of one row over `depth` values of k, before they are rounded; NaN where an input is not
+// finite.
 WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Split* a, int row,
                                 const Split* b, const Split& c, int depth, int kept_bits) {
   Group<int32_t> top = c.exponent, finite = c.finite;
@@ -77,14 +78,15 @@ WW_VECTORIZED void add_products(Group<double>& __restrict sums, const Split* a, 
   for (int i = 0; i < group; ++i) {
     const int32_t biased = top[i] - kept_bits + f64.bias();
     const uint64_t scale = static_cast<uint64_t>(biased > 0 ? biased : 0) << 52;
-    const double sum =
-        static_cast<double>(totals[0][i]) + totals[1][i] + aligned(c.significand[i], c.exponent[i], top[i]);
+    const double sum = static_cast<double>(totals[0][i]) + totals[1][i] +
+                       aligned(c.significand[i], c.exponent[i], top[i]);
     sums[i] = sum * as_double(scale | static_cast<uint64_t>(finite[i] - 1));
   }
 }
 
 // With an infinity or a NaN among the inputs, the ordinary rules decide.
-double plain_sum(const Factor& a, int row, const Factor& b, int column, int first, int depth, double sum) {
+double plain_sum(const Factor& a, int row, const Factor& b, int column, int first, int depth,
+                 double sum) {
   const auto value = [](const Factor& factor, int k, int index) {
     const double real =
         decode(factor.bits[k][index] >> padding(factor.type), factor.type.format.value_or(f32));

@@ -20,7 +20,8 @@ std::vector<uint16_t> halves(const std::vector<double>& values) {
 TEST_F(Program, CallsThroughPointers) {
   const CUdeviceptr out = session.allocate(4 * threads);
   run("language.call_through_pointers", two_blocks, {out});
-  expect<int>(out, threads, [](int i) { return i * (i % 2 == 0 ? 3 : i) + (i % 64 % 3 == 0 ? 0 : 3); });
+  expect<int>(out, threads,
+              [](int i) { return i * (i % 2 == 0 ? 3 : i) + (i % 64 % 3 == 0 ? 0 : 3); });
 }
 
 TEST_F(Program, GenericPointersToParametersAndConstants) {
@@ -56,7 +57,8 @@ TEST_F(Program, ABarrierObjectOrdersStoresAndCopies) {
 
 TEST_F(OnEveryChip, ArrivingAtABarrierObjectOrdersNothingWithoutTheWait) {
   const CUdeviceptr in = session.upload(std::vector<int>(threads));
-  EXPECT_REPORT(run("language.reverse_behind_barrier", two_blocks, {in, in, false}), "race|uninitialized");
+  EXPECT_REPORT(run("language.reverse_behind_barrier", two_blocks, {in, in, false}),
+                "race|uninitialized");
 }
 
 TEST_F(Program, APipelineWithinOneWarp) {

@@ -41,19 +41,19 @@ __device__ Real number(Real value) {
 
 }  // namespace
 
-#define PROBE(name, Type)                                                             \
-  __device__ void name##_body(Row& row, Type a, Type b, Type c);                      \
-  extern "C" __global__ void name(const uint4* __restrict__ in, uint4* out) {         \
-    Row row(in, out);                                                                 \
+#define PROBE(name, Type)                                                               \
+  __device__ void name##_body(Row& row, Type a, Type b, Type c);                        \
+  extern "C" __global__ void name(const uint4* __restrict__ in, uint4* out) {           \
+    Row row(in, out);                                                                   \
     name##_body(row, row.operand<Type>(0), row.operand<Type>(1), row.operand<Type>(2)); \
-  }                                                                                   \
+  }                                                                                     \
   __device__ __forceinline__ void name##_body(Row& row, Type a, Type b, Type c)
 
-#define TERNARY(instruction, a, b, c)                                     \
-  [&] {                                                                   \
-    uint32_t d;                                                           \
+#define TERNARY(instruction, a, b, c)                                       \
+  [&] {                                                                     \
+    uint32_t d;                                                             \
     asm(instruction " %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c)); \
-    return d;                                                             \
+    return d;                                                               \
   }()
 
 PROBE(packed_integers, uint32_t) {
@@ -110,8 +110,9 @@ PROBE(votes, uint32_t) {
 // The pointer is shared or global by lane, so that each operation is generic.
 PROBE(atomics, unsigned long long) {
   __shared__ unsigned long long slots[128];
-  auto* volatile place = threadIdx.x % 2 == 0 ? &slots[threadIdx.x]
-                                              : reinterpret_cast<unsigned long long*>(row.cell() + 14);
+  auto* volatile place = threadIdx.x % 2 == 0
+                             ? &slots[threadIdx.x]
+                             : reinterpret_cast<unsigned long long*>(row.cell() + 14);
   unsigned long long* pair = place;
   auto* word = reinterpret_cast<unsigned*>(pair);
   *pair = c;
@@ -130,11 +131,14 @@ PROBE(integer_products, uint4) {
   uint2 bytes{c.x, c.y}, ands = bytes, nibbles = bytes;
   uint4 wide = c;
   asm("mma.sync.aligned.m8n8k16.row.col.satfinite.s32.s8.u8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
-      : "+r"(bytes.x), "+r"(bytes.y) : "r"(a.x), "r"(b.x));
+      : "+r"(bytes.x), "+r"(bytes.y)
+      : "r"(a.x), "r"(b.x));
   asm("mma.sync.aligned.m8n8k128.row.col.s32.b1.b1.s32.and.popc {%0,%1}, {%2}, {%3}, {%0,%1};"
-      : "+r"(ands.x), "+r"(ands.y) : "r"(a.x), "r"(b.x));
+      : "+r"(ands.x), "+r"(ands.y)
+      : "r"(a.x), "r"(b.x));
   asm("mma.sync.aligned.m8n8k32.row.col.s32.s4.u4.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
-      : "+r"(nibbles.x), "+r"(nibbles.y) : "r"(a.x), "r"(b.x));
+      : "+r"(nibbles.x), "+r"(nibbles.y)
+      : "r"(a.x), "r"(b.x));
   asm("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.xor.popc {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
       "{%8,%9}, {%0,%1,%2,%3};"
       : "+r"(wide.x), "+r"(wide.y), "+r"(wide.z), "+r"(wide.w)
@@ -159,7 +163,8 @@ PROBE(doubles, double) {
 
 PROBE(double_product, double2) {
   asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-      : "+d"(c.x), "+d"(c.y) : "d"(a.x), "d"(b.x));
+      : "+d"(c.x), "+d"(c.y)
+      : "d"(a.x), "d"(b.x));
   row.put(number(c.x), number(c.y));
 }
 

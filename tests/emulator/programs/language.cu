@@ -78,8 +78,9 @@ extern "C" __global__ void pass_through_pipeline(int* out, const int* in, int ro
   __shared__ int stages[2][16];
   const bool produces = threadIdx.x < 16;
   const int column = threadIdx.x % 16;
-  auto pipeline = cuda::make_pipeline(groups::this_thread_block(), &state,
-      produces ? cuda::pipeline_role::producer : cuda::pipeline_role::consumer);
+  auto pipeline =
+      cuda::make_pipeline(groups::this_thread_block(), &state,
+                          produces ? cuda::pipeline_role::producer : cuda::pipeline_role::consumer);
   for (int round = 0; round < rounds; ++round) {
     if (produces) {
       pipeline.producer_acquire();

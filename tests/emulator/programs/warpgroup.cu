@@ -84,18 +84,21 @@ LAYOUT(layout_128_mn_major, 1, 1)
 
 // These DMMA shapes have more operands than a row has numbers, so a thread borrows its neighbours'.
 // %0 to %3 are the sums, %4 to %11 are A, and %12 to %15 are B.
-#define DOUBLE_PRODUCT(name, shape, factors) \
-  extern "C" __global__ void name(const double2* in, double2* out) { \
-    const auto pair = [&](int neighbour, int operand) { return in[(row() ^ 4 * neighbour) + operand]; }; \
-    const double2 a[] = {pair(0, 0), pair(1, 0), pair(32, 0), pair(64, 0)}; \
-    const double2 b[] = {pair(0, 1), pair(32, 1)}; \
-    double2 d[] = {pair(0, 2), pair(32, 2)}; \
-    asm("mma.sync.aligned." shape ".row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, " factors ", {%0,%1,%2,%3};" \
-        : "+d"(d[0].x), "+d"(d[0].y), "+d"(d[1].x), "+d"(d[1].y) \
-        : "d"(a[0].x), "d"(a[0].y), "d"(a[1].x), "d"(a[1].y), "d"(a[2].x), "d"(a[2].y), "d"(a[3].x), "d"(a[3].y), \
-          "d"(b[0].x), "d"(b[0].y), "d"(b[1].x), "d"(b[1].y)); \
-    out[row() + 1] = d[0]; \
-    out[row() + 2] = d[1]; \
+#define DOUBLE_PRODUCT(name, shape, factors)                                             \
+  extern "C" __global__ void name(const double2* in, double2* out) {                     \
+    const auto pair = [&](int neighbour, int operand) {                                  \
+      return in[(row() ^ 4 * neighbour) + operand];                                      \
+    };                                                                                   \
+    const double2 a[] = {pair(0, 0), pair(1, 0), pair(32, 0), pair(64, 0)};              \
+    const double2 b[] = {pair(0, 1), pair(32, 1)};                                       \
+    double2 d[] = {pair(0, 2), pair(32, 2)};                                             \
+    asm("mma.sync.aligned." shape ".row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, " factors     \
+        ", {%0,%1,%2,%3};"                                                               \
+        : "+d"(d[0].x), "+d"(d[0].y), "+d"(d[1].x), "+d"(d[1].y)                         \
+        : "d"(a[0].x), "d"(a[0].y), "d"(a[1].x), "d"(a[1].y), "d"(a[2].x), "d"(a[2].y),  \
+          "d"(a[3].x), "d"(a[3].y), "d"(b[0].x), "d"(b[0].y), "d"(b[1].x), "d"(b[1].y)); \
+    out[row() + 1] = d[0];                                                               \
+    out[row() + 2] = d[1];                                                               \
   }
 
 DOUBLE_PRODUCT(f64_k4, "m16n8k4", "{%4,%5}, {%12}")
