@@ -111,8 +111,8 @@ Handler elect(Decoder& decoder) {
 }  // namespace
 
 Opcodes warp_wide_opcodes() {
-  return {{"SHFL", shuffle}, {"VOTE", vote},    {"VOTEU", vote},
-          {"MATCH", match},  {"REDUX", reduce}, {"ELECT", elect}};
+  return {{"SHFL", shuffle}, {"VOTE", vote},     {"VOTEU", vote}, {"MATCH", match},
+          {"REDUX", reduce}, {"CREDUX", reduce}, {"ELECT", elect}};
 }
 
 }  // namespace warpwright::emulator
