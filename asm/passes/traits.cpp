@@ -66,6 +66,7 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   if (opcode == fence) return {opcode, Queue::none, Queue::none, 16, 32, false, true};
   if (opcode == ldgsts) return {opcode, Queue::copy, Queue::none, 48, 400};
   if (opcode == syncs) return {opcode, Queue::mbarrier, Queue::none, 20, 40};
+  if (opcode.text() == "MOVM") return {opcode, Queue::transpose, Queue::transpose, 16, 32};
   if (opcode == s2ur) return {opcode, Queue::none, Queue::special, 16, 32};
   if (opcode == shfl) return {opcode, Queue::memory, Queue::shared, 20, 32};
   if (opcode.text() == "QSPC") return {opcode, Queue::memory, Queue::none, 16, 32};

@@ -14,6 +14,7 @@ enum class Queue : uint8_t {
   bulk,
   mbarrier,
   special,
+  transpose,
   texture,
   transcendent,
   tensor,

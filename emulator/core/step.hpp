@@ -23,6 +23,7 @@ struct Source {
   uint32_t increment = 0;
 
   static Source of(Slot slot) { return {.slot = slot}; }
+  Source without_sign() const { return {kind, slot, value, bank}; }
   Source without_bars() const { return {kind, slot, value, bank, ~uint64_t{0}, flip}; }
   bool is_plain() const { return keep == ~uint64_t{0} && flip == 0; }
 };

@@ -128,9 +128,9 @@ void require_initialized(Place place, uint32_t bytes) {
   if (!place.is_defined(bytes)) throw Fault{"an atomic operation updates uninitialized memory"};
 }
 
-// Updates element `index` of what each lane addresses, and leaves its result in `d`.
-void update_memory(Step& step, const Update& update, Space space, const WideLanes& addresses,
-                   int index, const std::array<Source, 2>& operands, Slot d) {
+// Updates element `index` of what each lane addresses, and returns their results.
+WideLanes update_memory(Step& step, const Update& update, Space space, const WideLanes& addresses,
+                        int index, const std::array<Source, 2>& operands) {
   const uint32_t bytes = update.type().bytes;
   const auto read = [&](const Source& source) {
     if (bytes == 8) return step.read_wide(source);
@@ -156,8 +156,7 @@ void update_memory(Step& step, const Update& update, Space space, const WideLane
     if (next != old) ++step.cluster().events;
     results[lane] = update.result(old, first[lane]);
   }
-  if (bytes == 8) return step.write_wide(d, results);
-  step.write(d, each_lane([](uint64_t old) { return static_cast<uint32_t>(old); }, results));
+  return results;
 }
 
 // Exchanges 16 bytes; with .CAS, only if they equal a.
@@ -189,7 +188,8 @@ Handler exchange_quads(Decoder& decoder, Space space) {
   };
 }
 
-// ATOM [performed], old, [address], a, [b]. A reduction has no results.
+// ATOM [performed], old, [address], a, [b]. A reduction has no results. From sm_100,
+// ATOMS.CAST tells in the predicate whether it swapped.
 Handler atomic(Decoder& decoder) {
   const char letter = decoder.opcode().back();
   const Space space = letter == 'G'   ? Space::global
@@ -209,9 +209,15 @@ Handler atomic(Decoder& decoder) {
     for (int index = 0; index < update.type().count; ++index) {
       Source element = a;
       element.slot = a.slot + index;
-      update_memory(step, update, space, addresses, index, {element, b}, d + index);
+      const WideLanes results = update_memory(step, update, space, addresses, index, {element, b});
+      if (update.type().bytes == 8) {
+        step.write_wide(d, results);
+      } else {
+        step.write(d + index, each_lane(std::identity(), results));
+      }
+      step.set(performed,
+               space == Space::shared ? lanes_where(std::identity(), results) : all_lanes, Taint());
     }
-    step.set(performed, all_lanes, Taint());
   };
 }
 

@@ -29,15 +29,17 @@ void wait_for(Step& step, int meeting, LaneMask members) {
   if (!paths.meet(meeting, members)) step.stall("other lanes of its warp");
 }
 
-// BRA.DIV and BRA.CONV ask whether the lanes of a mask are all on this path.
+// BRA.DIV and BRA.CONV ask whether the lanes of a mask are all on this path, with a true guard.
+// The path branches as a whole.
 Handler branch_on_convergence(Decoder& decoder, bool when_converged) {
   const Predicate condition = decoder.optional_predicate();
   const Source mask = decoder.at(OperandKind::reg) ? decoder.integer() : Source{.flip = all_lanes};
   const uint32_t target = decoder.target();
   return [=](Step& step) {
-    const Paths& paths = step.warp.paths;
-    const bool converged = (step.scalar(mask) & paths.live()) == paths.lanes();
-    if (converged == when_converged) send(step, lanes_taking(step, condition), target);
+    Paths& paths = step.warp.paths;
+    const LaneMask taking = lanes_taking(step, condition);
+    const bool converged = (step.scalar(mask) & paths.live()) == taking && taking == paths.lanes();
+    if (converged == when_converged) paths.jump(target);
   };
 }
 

@@ -29,38 +29,30 @@ Handler extremum(Decoder& decoder) {
   if (const int pairs = decoder.choose({"U64", "S64"}); pairs != Decoder::absent) {
     return extremum_of_pairs(decoder, pairs == 1);
   }
-  const int type = decoder.choose({"U32", "S32", "U16x2", "S16x2"}, 1);
-  const bool halves = type >= 2, is_signed = type % 2 == 1, relu = decoder.take("RELU");
+  const Packing packing(decoder);
+  const bool relu = decoder.take("RELU");
   const Slot d = decoder.destination();
   const std::array wins{decoder.optional_predicate_destination(),
                         decoder.optional_predicate_destination()};
   const bool tells = !wins[0].is_fixed() || !wins[1].is_fixed();
-  if (tells && (!halves || relu)) decoder.refuse("with results in predicates");
+  if (tells && (packing.bits != 16 || relu)) decoder.refuse("with results in predicates");
   const Source a = decoder.integer();
   const bool adds = decoder.opcode() == "VIADDMNMX";
   const Source extra = adds || decoder.opcode() == "VIMNMX3" ? decoder.integer() : a;
   const Source b = decoder.integer();
   const Predicate minimum = decoder.predicate();
-  const auto whole = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
-    const auto better = [&](uint32_t x, uint32_t y) {
-      return (extend(x, is_signed) < extend(y, is_signed)) == (minimum != 0) ? x : y;
-    };
-    const uint32_t chosen = better(adds ? a + extra : better(a, extra), b);
-    return relu && extend(chosen, is_signed) < 0 ? 0 : chosen;
-  };
-  // A half compares and wraps as a word does, once it is the upper half of one.
   const auto compute = [=](uint32_t a, uint32_t extra, uint32_t b, uint32_t minimum) {
-    if (!halves) return whole(a, extra, b, minimum);
-    return whole(a & upper_half, extra & upper_half, b & upper_half, minimum) |
-           whole(a << 16, extra << 16, b << 16, minimum) >> 16;
+    const auto better = [&](int64_t x, int64_t y) { return (x < y) == (minimum != 0) ? x : y; };
+    const uint32_t first =
+        adds ? packing.map(std::plus(), a, extra) : packing.map(better, a, extra);
+    const uint32_t chosen = packing.map(better, first, b);
+    return relu ? packing.map([](int64_t x) { return x < 0 ? 0 : x; }, chosen) : chosen;
   };
   return [=](Step& step) {
     const Lanes first = step.read(a);
     const Lanes result =
         each_lane(compute, first, step.read(extra), step.read(b), ones_in(step.test(minimum)));
-    if (!halves) return step.write(d, result);
-    const Taint taint = by_halves(step.taint_of(a) | step.taint_of(extra) | step.taint_of(b)) |
-                        step.taint_of(minimum).spread();
+    const Taint taint = packing.confine(step.collected);
     step.write(d, result, taint);
     for (int half = 0; tells && half < 2; ++half) {
       const auto same = [&](uint32_t x, uint32_t y) {

@@ -76,39 +76,26 @@ Handler add_three(Decoder& decoder) {
   };
 }
 
-Handler add_halves(Decoder& decoder) {
-  const Slot d = decoder.destination();
-  const Source a = decoder.integer(), b = decoder.integer();
-  const auto sum = [one = a.increment + b.increment](uint32_t x, uint32_t y) {
-    return ((x & upper_half) + (y & upper_half) + (one << 16)) | ((x + y + one) & ~upper_half);
-  };
-  return [=](Step& step) {
-    step.write(d, each_lane(sum, step.read(before_increment(a)), step.read(before_increment(b))),
-               by_halves(step.taint_of(a) | step.taint_of(b)));
-  };
-}
-
-Handler add_saturating(Decoder& decoder) {
-  decoder.require({"S32"});
-  const Slot d = decoder.destination();
-  const Source a = decoder.integer(), b = decoder.integer();
-  const auto sum = [=](uint32_t x, uint32_t y) {
-    return std::clamp<int64_t>(extend(x, true) + extend(y, true) + a.increment + b.increment,
-                               INT32_MIN, INT32_MAX);
-  };
-  return [=](Step& step) {
-    step.write(d, each_lane(sum, step.read(before_increment(a)), step.read(before_increment(b))));
-  };
-}
-
 Handler add(Decoder& decoder) {
-  if (decoder.take("ISAT")) return add_saturating(decoder);
-  if (decoder.take("16x2")) return add_halves(decoder);
+  const Packing packing(decoder);
+  const bool saturates = decoder.take("ISAT");
   const Slot d = decoder.destination();
   const Source a = decoder.integer(), b = decoder.integer();
+  if (packing.bits == 32 && !saturates) {
+    return [=](Step& step) {
+      step.write(d, each_lane(std::plus(), step.read(a), step.read(b)),
+                 rising(step.taint_of(a) | step.taint_of(b)));
+    };
+  }
+  const int64_t range = int64_t{1} << packing.bits, least = packing.is_signed ? -range / 2 : 0;
+  const auto sum = [=](int64_t x, int64_t y) {
+    const int64_t exact = (a.increment != 0 ? -x : x) + (b.increment != 0 ? -y : y);
+    return saturates ? std::clamp(exact, least, least + range - 1) : exact;
+  };
   return [=](Step& step) {
-    step.write(d, each_lane(std::plus(), step.read(a), step.read(b)),
-               rising(step.taint_of(a) | step.taint_of(b)));
+    const Lanes sums = each_lane([&](auto... words) { return packing.map(sum, words...); },
+                                 step.read(a.without_sign()), step.read(b.without_sign()));
+    step.write(d, sums, packing.confine(step.collected));
   };
 }
 

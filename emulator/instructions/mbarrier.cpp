@@ -11,10 +11,26 @@ namespace {
 constexpr uint32_t barrier_bytes = 8;
 constexpr int64_t count_limit = 1 << 20;
 
+// A fresh barrier's words are its negated count, shifted left by 1 and by 11.
+int64_t count_in(uint32_t lower_word) {
+  return count_limit - (lower_word >> 1 & (count_limit - 1));
+}
+
+void set_up(Step& step, SharedAddress address, int64_t count) {
+  address.block->transaction_barriers[address.offset] = {
+      .expected = count, .pending = count, .transfers = step.cluster().new_agent().agent};
+  std::memset(address.block->shared.at(address.offset).defined, 0, barrier_bytes);
+}
+
 // Using a barrier counts as reading it, so a use that may come before its initialization is a race.
 TransactionBarrier& barrier_at(Step& step, SharedAddress address) {
   require_aligned(address.offset, barrier_bytes);
-  Accessor(step, false).shared(address, barrier_bytes);
+  const Place state = Accessor(step, false).shared(address, barrier_bytes);
+  if (state.is_defined(barrier_bytes)) {  // ptxas also sets barriers up with ordinary stores.
+    std::array<uint32_t, 2> words{};
+    std::memcpy(words.data(), state.data, barrier_bytes);
+    if (words[0] != 0 && words[1] == words[0] << 10) set_up(step, address, count_in(words[0]));
+  }
   const auto found = address.block->transaction_barriers.find(address.offset);
   if (found != address.block->transaction_barriers.end()) return found->second;
   throw Fault{fmt::format("the mbarrier at shared address {:#x} of the cluster's block {} has not "
@@ -42,19 +58,17 @@ void update(TransactionBarrier& barrier, int64_t arrivals, int64_t bytes) {
   barrier.completed.see({barrier.transfers, barrier.phase});
 }
 
-// mbarrier.init stores the barrier's whole state, in which the count is negated and shifted.
+// mbarrier.init stores the barrier's whole state.
 Handler initialize(Decoder& decoder) {
   decoder.require({"64"});
   if (!decoder.destination().is_fixed()) decoder.refuse("with a result");
   const Address address = decoder.address();
   const Source state = decoder.integer();
   return [=](Step& step) {
-    const int64_t count = count_limit - (step.scalar(state) >> 1 & (count_limit - 1));
     const auto offset = static_cast<uint32_t>(step.addresses(address)[first_lane(step.lanes)]);
     Accessor writer(step, true);
     writer.at(Space::shared, offset, barrier_bytes);
-    step.block().transaction_barriers[writer.in_block(offset).offset] = {
-        .expected = count, .pending = count, .transfers = step.cluster().new_agent().agent};
+    set_up(step, writer.in_block(offset), count_in(step.scalar(state)));
   };
 }
 

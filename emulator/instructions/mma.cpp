@@ -156,7 +156,28 @@ Handler store_matrices(Decoder& decoder) {
   };
 }
 
+// MOVM.U4TO8 widens 8 rows of 32 nibbles into two matrices of 8 rows of 16 bytes.
+Handler widen_matrix(Decoder& decoder) {
+  decoder.require({"M832"});
+  const Slot d = decoder.destination();
+  const Source a = decoder.integer();
+  return [=](Step& step) {
+    step.require_whole_warp();
+    const Lanes nibbles = step.read(a);
+    Words words;
+    for (int index = 0; index < 8 * warp_size; ++index) {
+      const int matrix = index / 16 % 2, lane = index / 32 * 4 + index / 4 % 4;
+      words.values[matrix][lane] |= element(nibbles[index / 8], index % 8, 4, false)
+                                    << index % 4 * 8;
+      if (has_lane(step.collected.lanes(), index / 8))
+        words.taints[matrix].bytes[index % 4] |= lane_bit(lane);
+    }
+    words.write(step, d, 8);
+  };
+}
+
 Handler transpose_matrix(Decoder& decoder) {
+  if (decoder.take("U4TO8")) return widen_matrix(decoder);
   const Matrices matrices(decoder);
   const Slot d = decoder.destination(), a = decoder.destination();
   return [=](Step& step) {

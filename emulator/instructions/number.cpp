@@ -74,7 +74,7 @@ uint64_t encode(double value, Format format, Rounding rounding) {
 }
 
 WideLanes read_keeping_nan(Step& step, const Source& source, Format format) {
-  const Source plain{source.kind, source.slot, source.value, source.bank};
+  const Source plain = source.without_sign();
   const auto signed_as_asked = [&](uint64_t bits) {
     return (bits & format.nan()) > format.infinity() ? bits : (bits & source.keep) ^ source.flip;
   };

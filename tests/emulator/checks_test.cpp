@@ -208,7 +208,7 @@ TEST_F(Check, AGenericAtomicHasSetItsPredicateOnceItHasReadItsOperands) {
 
 TEST_F(Check, WhatIsNotEmulatedIsNamed) {
   EXPECT_REPORT(run_body("GETLMEMBASE wide ;"), "does not know the instruction GETLMEMBASE");
-  EXPECT_REPORT(run_body("PRMT.F4E x, tid, tid, RZ ;"), "does not know PRMT with .F4E");
+  EXPECT_REPORT(run_body("FMUL.FMZ x, tid, tid ;"), "does not know FMUL with .FMZ");
   EXPECT_REPORT(run_body("S2R x, SR_PM0 ;"), "does not know S2R of SR_PM0");
 }
 

@@ -61,7 +61,8 @@ PROBE(packed_integers, uint32_t) {
   const uint32_t least = __vibmin_u16x2(a, b, &upper, &lower);
   row.put(least, 2 * upper + lower, __vadd2(a, b), __vsub2(a, b), __vneg2(a), __vaddss4(a, b),
           __vavgu4(a, b), __vcmpgts2(a, b), __vmaxs4(a, b), __vsubus2(a, b), __vabs2(a),
-          __vsadu2(a, b), __vimax3_s32(a, b, c), __viaddmax_s16x2_relu(a, b, c));
+          __vsadu2(a, b), __vsubss4(a, b), __vaddus2(a, b), __vimax3_s32(a, b, c),
+          __viaddmax_s16x2_relu(a, b, c));
 }
 
 PROBE(bits, uint32_t) {
@@ -70,7 +71,7 @@ PROBE(bits, uint32_t) {
   row.put(TERNARY("prmt.b32.f4e", a, b, c), TERNARY("prmt.b32.b4e", a, b, c),
           TERNARY("prmt.b32.rc8", a, b, c), TERNARY("prmt.b32.ecl", a, b, c),
           TERNARY("prmt.b32.ecr", a, b, c), TERNARY("prmt.b32.rc16", a, b, c),
-          TERNARY("cvt.pack.sat.s4.s32.b32", a, b, c), TERNARY("cvt.pack.sat.u8.s32.b32", a, b, c),
+          TERNARY("cvt.pack.sat.s8.s32.b32", a, b, c), TERNARY("cvt.pack.sat.u8.s32.b32", a, b, c),
           TERNARY("bfe.s32", a, b % 32, c % 32), saturated, __mul24(a, b), __mulhi(a, b),
           __hadd(static_cast<int>(a), static_cast<int>(b)), __ffs(a), min(a, b));
 }

@@ -33,7 +33,10 @@ std::string unhurried(const std::string& source) {
       continue;
     }
     for (const std::string& instruction : split(line, ';')) {
-      if (!instruction.empty()) pinned += "{stall=15 yield} " + instruction + ";\n";
+      if (instruction.empty()) continue;
+      const size_t start = instruction.find(':') + 1;  // After a label, if there is one.
+      pinned +=
+          instruction.substr(0, start) + "\n{stall=15 yield} " + instruction.substr(start) + ";\n";
     }
   }
   return pinned;
