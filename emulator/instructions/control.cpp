@@ -39,7 +39,7 @@ Handler branch_on_convergence(Decoder& decoder, bool when_converged) {
     Paths& paths = step.warp.paths;
     const LaneMask taking = lanes_taking(step, condition);
     const bool converged = (step.scalar(mask) & paths.live()) == taking && taking == paths.lanes();
-    if (converged == when_converged) paths.jump(target);
+    if (taking != 0 && converged == when_converged) paths.jump(target);
   };
 }
 
