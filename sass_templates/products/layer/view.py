@@ -34,6 +34,23 @@ class Layer:
     def is_gated(self) -> Expr:
         return expression(self.op.gate) != "none"
 
+    def requires(self, pass_: str, type: str, weights: str) -> list[tuple[Value, str]]:
+        op = self.op
+        return [
+            *([(op.pass_ == pass_, f"the pass must be {pass_}")] if self.is_grouped else []),
+            (op.type == type, f"the type must be {type}"),
+            (op.weights == weights, f"the weights must be {weights}"),
+        ]
+
+    def tile(self, pass_: str, rows: int, columns: int, terms: int) -> dict[str, int]:
+        """A tile of the pass's output, and a step of its sums, by the operation's extents."""
+        sizes = {
+            "forward": (rows, columns, terms),
+            "input_gradient": (rows, terms, columns),
+            "weight_gradient": (terms, rows, columns),
+        }
+        return dict(zip((self.op.rows.name, "n", "k"), sizes[pass_], strict=True))
+
     def group_stride(self, tensor: Tensor) -> Value:
         """Of the weights, their scales or the bias."""
         return tensor.strides[0] if self.is_grouped else 0
@@ -49,9 +66,9 @@ class Layer:
         return {
             "data": ptr(tensor),
             "list": ptr(self.op.gather) if may_gather else NULL,
-            "stride": i64(tensor.strides[0]),
-            "rows": i32(tensor.extents[0]),
-            "columns": i32(tensor.extents[1]),
+            "stride": i64(tensor.strides[-2]),
+            "rows": i32(tensor.extents[-2]),
+            "columns": i32(tensor.extents[-1]),
         }
 
     def weight_rows(self, columns: Value) -> Arguments:

@@ -9,7 +9,6 @@ ROW_PS = 2400  # The tensor cores' time for a row of a tile, in a stage of 128 b
 LEAST_STEP_NS = 150
 L2_BYTES_PER_NS = 70
 TILE_NS, EXCHANGE_NS = 500, 700
-DRAM_BYTES_PER_NS = 3000
 
 
 def cost(launch: Launch, weight_bytes: int = 128, row_ps: int = ROW_PS) -> dict[str, Value]:
@@ -40,7 +39,7 @@ def cost(launch: Launch, weight_bytes: int = 128, row_ps: int = ROW_PS) -> dict[
         outputs *= groups
     else:
         weights *= matrices
-    memory = (weights + 128 * launch.rows * all_steps + outputs) // DRAM_BYTES_PER_NS
+    memory = (weights + 128 * launch.rows * all_steps + outputs) // device.bytes_per_ns
     return {
         "launch": 2500,
         "main_loop": main_loop,

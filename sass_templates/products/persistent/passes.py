@@ -110,27 +110,18 @@ class Passes(Family):
         operands: Arguments,
         requires: list[Requirement],
     ) -> Variant:
-        layer, op = launch.layer, launch.layer.op
+        layer = launch.layer
         suffix = "_".join([pass_, self.weights, self.type, str(self.rows)]) + "_x2" * (
             self.blocks_per_sm == 2
         )
         context = launch.geometry.context()
         context |= {"OPERANDS": kind, "ORDER": launch.order_type, "IS_SCALED": self.is_scaled}
         kernel = Kernel(f"persistent_{suffix}", "products/persistent/product.cu", "sm_90a", context)
-        if layer.is_grouped:
-            requires = [(op.pass_ == pass_, f"the pass must be {pass_}"), *requires]
-        rows, depth = self.rows, launch.geometry.depth
-        sizes = {
-            "forward": (rows, TILE_WEIGHTS, depth),
-            "input_gradient": (rows, depth, TILE_WEIGHTS),
-            "weight_gradient": (depth, rows, TILE_WEIGHTS),
-        }
         return Variant(
             name=f"{layer.name}_hopper_{suffix}",
-            tile=dict(zip((op.rows.name, "n", "k"), sizes[pass_], strict=True)),
+            tile=layer.tile(pass_, self.rows, TILE_WEIGHTS, launch.geometry.depth),
             requires=[
-                (op.type == self.type, f"the type must be {self.type}"),
-                (op.weights == self.weights, f"the weights must be {self.weights}"),
+                *layer.requires(pass_, self.type, self.weights),
                 *requires,
                 *launch.requires(),
             ],

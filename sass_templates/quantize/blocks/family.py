@@ -12,6 +12,7 @@ from generator.expand import (
     Value,
     Variant,
     ceil_div,
+    device,
     i32,
     i64,
     ptr,
@@ -31,23 +32,21 @@ def _matrices(data: Value, matrix_stride: Value, row_stride: Value) -> Arguments
 class Blocks(Family):
     type: Literal["f16", "bf16", "f32"]
     aligned: bool
-    # sm_89 rounds to e4m3 in one instruction, and sm_90 has dependent launches too.
-    target: Literal["sm_80", "sm_89", "sm_90"]
 
     def variant(self) -> Variant:
-        name = f"quantize_{self.type}_{'aligned' if self.aligned else 'any'}_{self.target}"
-        element, is_dependent = ELEMENT_TYPES[self.type], self.target == "sm_90"
-        context = {
-            "ELEMENT": element.cuda,
-            "IS_ALIGNED": self.aligned,
-            "IS_DEPENDENT": is_dependent,
-        }
+        name = f"quantize_{self.type}_{'aligned' if self.aligned else 'any'}"
+        element = ELEMENT_TYPES[self.type]
+        context = {"ELEMENT": element.cuda, "IS_ALIGNED": self.aligned}
+        # sm_89 rounds to e4m3 in one instruction, and sm_90 has dependent launches too.
+        later = ["sm_89", "sm_90"] if self.aligned else []
         squares = ceil_div(op.rows, SCALE_BLOCK) * op.k_blocks
         step = Step(
-            kernel=Kernel(name, "quantize/blocks/quantize.cu", self.target, context),
+            kernel=Kernel(
+                name, "quantize/blocks/quantize.cu", "sm_80", context, later_targets=later
+            ),
             grid=[squares, op.matrices],
             block=[256],
-            dependent=int(is_dependent),
+            dependent=int(self.aligned),
             arguments={
                 "x": _matrices(op.x, *op.x.strides[:2]),
                 "y": _matrices(op.y, *op.y.strides[:2]),
@@ -70,12 +69,12 @@ class Blocks(Family):
         if self.aligned:
             is_aligned = op.x.is_aligned(16) & op.y.is_aligned(16) & (op.k % 16 == 0)
             requires.append((is_aligned, "each row of x and y must start and end on 16 bytes"))
-        slowness = (1 if self.aligned else 3) + (2 if self.target == "sm_80" else 0)
-        memory = op.x.elements * (element.bits // 8 + 1) * slowness // 3000
+        slowness = 1 if self.aligned else 3
+        memory = op.x.elements * (element.bits // 8 + 1) * slowness // device.bytes_per_ns
         return Variant(
             name=name,
             tile={"rows": SCALE_BLOCK, "k": SCALE_BLOCK},
             requires=requires,
-            cost={"launch": (1500 if is_dependent else 2500) + 100 * slowness, "memory": memory},
+            cost={"launch": 1500 if self.aligned else 2500, "memory": memory},
             steps=[step],
         )

@@ -3,12 +3,10 @@
 // Eight lanes share a row, with 16 elements each. A thread keeps those of four rows in registers.
 #include <cuda_fp8.h>
 
+#include "common/dependent.cuh"
 #include "common/divisor.cuh"
 #include "common/packet.cuh"
 #include "common/reduce.cuh"
-#if IS_DEPENDENT
-#include "common/dependent.cuh"
-#endif
 
 namespace {
 
@@ -74,9 +72,7 @@ __global__ __launch_bounds__(threads) void KERNEL(KERNEL_PARAMETERS) {
   const int first_row = band * side + threadIdx.x / lanes;
   const int column = block * side + threadIdx.x % lanes * width;
   const auto count_in = [&](int row) { return row < a.rows ? a.k - column : 0; };
-#if IS_DEPENDENT
   kit::wait_for_previous_kernel().start_if_brief(1);
-#endif
 
   kit::Packet<Element, width> values[passes];
 #pragma unroll
