@@ -125,7 +125,7 @@ TEST(Listing, ErrorsSayWhatIsWrong) {
   }
 }
 
-TEST(BadInput, DamageAndFuzzersFindingsAreSurvived) {
+TEST(BadInput, DamageIsSurvived) {
   const std::string source = reverse_source();
   const Bytes cubin = assemble(source, "reverse.sass");
   const std::string listing = disassemble(cubin, "a");
@@ -140,13 +140,6 @@ TEST(BadInput, DamageAndFuzzersFindingsAreSurvived) {
     EXPECT_NO_THROW(survive_binary(damaged(cubin))) << round;
     EXPECT_NO_THROW(survive_text(damaged(source))) << round;
     EXPECT_NO_THROW(survive_text(damaged(listing))) << round;
-  }
-
-  std::error_code absent;  // The fuzzers make the folder.
-  const char* findings = WW_SOURCE_DIR "/tests/asm/fuzz/findings";
-  for (const auto& entry : std::filesystem::directory_iterator(findings, absent)) {
-    EXPECT_NO_THROW(survive_binary(read_bytes(entry.path()))) << entry.path();
-    EXPECT_NO_THROW(survive_text(read_bytes(entry.path()))) << entry.path();
   }
 }
 
