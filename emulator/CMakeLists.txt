@@ -1,4 +1,5 @@
 warpwright_component(emulator emulator ww_cubin ww_passes ww_driver_table)
+target_link_libraries(ww_emulator PRIVATE nlohmann_json::nlohmann_json)
 # Results must not depend on whether the host fuses a multiplication with an addition.
 target_compile_options(ww_emulator PRIVATE -ffp-contract=off)
 

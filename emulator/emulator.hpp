@@ -1,6 +1,7 @@
 // The emulator as a CUDA driver. Like the real one it is process-wide and safe on any thread.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct Configuration {
   Observer observer;
   int threads = processor_count();
   bool blocks_in_order = false;
+  std::shared_ptr<Reporter> reporter;
 };
 
 // Makes calls to one of the driver's functions fail.

@@ -5,6 +5,7 @@
 
 #include "asm/assemble.hpp"
 #include "asm/cubin/fatbin.hpp"
+#include "cli/inspecting/inspection_flags.hpp"
 #include "cli/verb.hpp"
 #include "emulator/core/launch_rules.hpp"
 #include "emulator/driver/environment.hpp"
@@ -39,6 +40,7 @@ struct Request {
   std::vector<std::string> traced;
   std::vector<int> traced_threads;
   std::string traced_block = "0";
+  InspectionFlags inspection;
 };
 
 Request::Request(Options& options) {
@@ -69,9 +71,12 @@ Request::Request(Options& options) {
   options.value("trace-thread", traced_threads, "N",
                 "which thread to trace (default: 0); repeatable");
   options.value("trace-block", traced_block, "X[,Y[,Z]]", "which block to trace (default: 0)");
+  inspection.add_to(options);
   options.parse();
 
-  for (const char* flag : {"seed", "sms", "trace", "trace-thread", "trace-block"}) {
+  std::vector<const char*> flags = {"seed", "sms", "trace", "trace-thread", "trace-block"};
+  flags.insert(flags.end(), InspectionFlags::names.begin(), InspectionFlags::names.end());
+  for (const char* flag : flags) {
     if (device == "emulator" || !options.given(flag)) continue;
     throw Error(Failure::bad_input, fmt::format("--{} works only on the emulator", flag),
                 {"add --device emulator"});
@@ -213,15 +218,23 @@ int run(Options& options) {
   const sass::CubinKernel& kernel = *cubin.find_kernel(chosen.kernel);
   const emulator::Launch launch = launch_of(request, kernel);
 
+  const emulator::Inspection inspection(request.inspection.checked(options));
   emulator::Session session(open_device(request, cubin.target, kernel, launch));
   emulator::KernelArguments arguments(session, kernel, request.arguments);
-  session.launch(session.load(image, kernel.name), launch, arguments.values());
+  try {
+    session.launch(session.load(image, kernel.name), launch, arguments.values());
+  } catch (const Error& error) {
+    if (error.failure() != Failure::check) throw;
+    fmt::print(stderr, "{}\n", error.what());
+    inspection.finish();
+    return static_cast<int>(Failure::check);
+  }
   fmt::print("ran {} on {}\n", kernel.name,
              request.device == "emulator"
                  ? fmt::format("the emulator: {} instructions", emulator::statistics().instructions)
                  : "the GPU");
   for (const std::string& path : arguments.save()) fmt::print("wrote {}\n", path);
-  return 0;
+  return inspection.finish() ? 0 : static_cast<int>(Failure::check);
 }
 
 const Verb verb(

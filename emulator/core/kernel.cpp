@@ -120,7 +120,8 @@ const Operation& Kernel::operation(uint32_t offset) {
     if (operation != nullptr) return *operation;
     const auto instruction = module_.isa().decode(word_at(image_, offset), offset);
     if (!instruction) {
-      throw Fault{fmt::format("unknown instruction: the {} table does not explain this word",
+      throw Fault{Kind::unsupported,
+                  fmt::format("unknown instruction: the {} table does not explain this word",
                               module_.cubin().target),
                   {{"nvdisasm shows what it is; docs/isa.md says how to extend the table"}}};
     }
@@ -129,15 +130,16 @@ const Operation& Kernel::operation(uint32_t offset) {
   return *operation;
 }
 
-std::string Kernel::describe(uint32_t offset) const {
-  if (!holds_instruction(image_, offset)) return fmt::format("{:#x}", offset);
+std::string Kernel::instruction_text(uint32_t offset) const {
+  if (!holds_instruction(image_, offset)) return "";
   const sass::Word word = word_at(image_, offset);
   const auto instruction = module_.isa().decode(word, offset);
-  const std::string text = instruction ? sass::to_string(*instruction)
-                                       : fmt::format(".raw 0x{:016x}{:016x}", word.high, word.low);
-  const SourceLocation where = image_.debug.location(offset);
-  return fmt::format("{:#x} `{}`{}", offset, text,
-                     where.file.empty() ? "" : " (" + to_string(where) + ")");
+  return instruction ? sass::to_string(*instruction)
+                     : fmt::format(".raw 0x{:016x}{:016x}", word.high, word.low);
+}
+
+const LineTable& Kernel::lines() const {
+  return lines_.get([this] { return LineTable(module_.cubin().elf, image_); });
 }
 
 Module::Module(sass::Cubin cubin, const sass::Chip& chip, GlobalMemory& memory)

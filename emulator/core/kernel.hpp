@@ -11,6 +11,8 @@
 #include "asm/cubin/cubin.hpp"
 #include "asm/isa/isa.hpp"
 #include "emulator/core/step.hpp"
+#include "emulator/reports/line_table.hpp"
+#include "lib/lazy.hpp"
 
 namespace warpwright::emulator {
 
@@ -44,8 +46,8 @@ class Kernel {
   // Throws a Fault for an offset outside the code, or an instruction that cannot be emulated.
   const Operation& operation(uint32_t offset);
 
-  // "0x1a0 `LDS R4, [R2]`", with the source line when the cubin has it.
-  std::string describe(uint32_t offset) const;
+  std::string instruction_text(uint32_t offset) const;  // Empty outside the code.
+  const LineTable& lines() const;
 
  private:
   const Module& module_;
@@ -53,6 +55,7 @@ class Kernel {
   std::vector<std::atomic<const Operation*>> operations_;  // Into decoded_, or null.
   std::deque<Operation> decoded_;
   std::mutex decoding_;
+  runtime::Lazy<LineTable> lines_;
 };
 
 // Holds the cubin's __device__ variables in `memory` for as long as it lives.

@@ -11,6 +11,7 @@
 #include "asm/isa/isa.hpp"
 #include "emulator/core/kernel.hpp"
 #include "emulator/core/launch_rules.hpp"
+#include "emulator/reports/reporter.hpp"
 #include "support/parallel.hpp"
 
 namespace warpwright::emulator {
@@ -55,31 +56,18 @@ class Random {
   uint64_t state_;
 };
 
-std::string text(const Extent& index) {
-  return fmt::format("({}, {}, {})", index[0], index[1], index[2]);
-}
-
-[[noreturn]] void report(const Fault& fault, const Warp& warp, int lane, uint32_t offset) {
-  const Kernel& kernel = warp.block.cluster.grid.kernel;
-  std::vector<std::string> notes{
-      fmt::format("in kernel '{}' at {}", kernel.image().name, kernel.describe(offset)),
-      fmt::format("in block {}, thread {}, which is lane {} of warp {}", text(warp.block.index),
-                  text(warp.thread(lane)), lane, warp.index)};
-  for (const auto& [note, other] : fault.notes) {
-    notes.push_back(other ? note + " at " + kernel.describe(*other) : note);
-  }
-  throw Error(Failure::check, fault.message, notes);
-}
-
-void limit_work_after_signal(const Step& step) {
+void limit_work_after_signal(Step& step) {
   const std::optional<uint32_t> signal = step.block().signal;
   if (!signal) return;
   step.warp.cycles_since_signal += step.cycles;
   if (step.warp.cycles_since_signal <= most_cycles_after_signal) return;
-  throw Fault{fmt::format("the warp has run for over {} cycles since the next kernel was started",
-                          most_cycles_after_signal),
-              {{"its block gave the signal", signal},
-               {"that can hang a GPU that processes share: signal near the end, or not at all"}}};
+  step.warp.cycles_since_signal = 0;
+  step.report(
+      Fault{Kind::early_signal,
+            fmt::format("the warp has run for over {} cycles since the next kernel was started",
+                        most_cycles_after_signal),
+            {{"its block gave the signal", signal},
+             {"that can hang a GPU that processes share: signal near the end, or not at all"}}});
 }
 
 void execute(Step& step, const Operation& operation, Phase phase) {
@@ -93,7 +81,7 @@ void execute(Step& step, const Operation& operation, Phase phase) {
                             warp.register_limit)};
   }
   if (!operation.guard.slot.is_fixed()) {
-    warp.scoreboard.check_read(operation.guard.slot, step.lanes);
+    step.check([&] { warp.scoreboard.check_read(operation.guard.slot, step.lanes); });
     step.guard_taint = step.taint_of(operation.guard);
     if (operation.steers) step.require_defined(step.guard_taint, "decides whether this executes");
   }
@@ -105,7 +93,7 @@ void execute(Step& step, const Operation& operation, Phase phase) {
   // A handler that branches or stalls overrides this.
   warp.paths.jump(step.offset + sass::instruction_bytes);
   if (step.lanes != 0) {
-    warp.scoreboard.check(dependencies, step.lanes);
+    step.check([&] { warp.scoreboard.check(dependencies, step.lanes); });
     operation.handler(step);
   }
   if (!step.finished) return;
@@ -113,6 +101,17 @@ void execute(Step& step, const Operation& operation, Phase phase) {
   warp.scoreboard.issue(dependencies, step.lanes, step.offset, step.completes);
   const auto& observer = step.grid().settings.observer;
   if (observer && step.lanes != 0) observer(warp, operation, step.lanes);
+}
+
+void execute_and_count(Step& step, const Operation& operation, Phase phase) {
+  const LaneMask path = step.lanes;
+  const size_t paths = step.warp.paths.count();
+  execute(step, operation, phase);
+  if (step.warp.parked || !step.finished) return;
+  Counts& counts = step.grid().counts[step.offset / sass::instruction_bytes];
+  counts.add(Counts::instructions, 1);
+  counts.add(Counts::lanes, std::popcount(path));
+  if (step.warp.paths.count() > paths) counts.add(Counts::divergent_branches, 1);
 }
 
 // Runs a warp until its turn is over, or it has exited or parked, or all its paths wait.
@@ -125,10 +124,15 @@ void take_turn(Warp& warp, Phase phase) {
     const LaneMask path = step.lanes = warp.paths.lanes();
     warp.stalled_on = nullptr;
     try {
-      execute(step, cluster.grid.kernel.operation(step.offset), phase);
+      const Operation& operation = cluster.grid.kernel.operation(step.offset);
+      if (cluster.grid.counts == nullptr) {
+        execute(step, operation, phase);
+      } else {
+        execute_and_count(step, operation, phase);
+      }
     } catch (const Fault& fault) {
       const int first = first_lane(step.lanes != 0 ? step.lanes : path);
-      report(fault, warp, step.lane >= 0 ? step.lane : first, step.offset);
+      cluster.grid.reporter.stop(fault, warp, step.lane >= 0 ? step.lane : first, step.offset);
     }
     if (warp.parked) return;
     ++cluster.executed;
@@ -215,6 +219,13 @@ class Scheduler {
     }
   }
 
+  // How far the clusters after the first that failed have come depends on the host's threads.
+  void collect_after_failure() {
+    for (const Resident& each : resident_) {
+      if (each.cluster && !grid_.reporter.collect(*each.cluster)) return;
+    }
+  }
+
  private:
   bool admit() {
     if (started_ == total_ || resident_.size() == capacity_) return false;
@@ -256,6 +267,7 @@ class Scheduler {
 
   // Takes over what a cluster has counted in a round.
   void collect(Cluster& cluster) {
+    grid_.reporter.collect(cluster);
     grid_.executed += std::exchange(cluster.executed, 0);
     if (std::exchange(cluster.events, 0) != 0) quiet_rounds_ = 0;
   }
@@ -283,7 +295,7 @@ class Scheduler {
   [[noreturn]] void give_up(const std::string& message) {
     constexpr size_t most_notes = 12;
     const std::vector<Warp*> warps = live_warps(*resident_.front().cluster);
-    Fault fault{message};
+    Fault fault{Kind::deadlock, message};
     const Warp* previous = nullptr;
     for (const Warp* warp : warps) {
       const bool like_previous = previous != nullptr && &previous->block == &warp->block &&
@@ -293,10 +305,11 @@ class Scheduler {
       const std::string state =
           warp->stalled_on != nullptr ? fmt::format("waits for {}", warp->stalled_on) : "runs";
       fault.notes.push_back(
-          {fmt::format("warp {} of block {} {}", warp->index, text(warp->block.index), state),
+          {fmt::format("warp {} of block {} {}", warp->index, to_string(warp->block.index), state),
            warp->paths.offset()});
     }
-    report(fault, *warps[0], first_lane(warps[0]->paths.lanes()), warps[0]->paths.offset());
+    grid_.reporter.stop(fault, *warps[0], first_lane(warps[0]->paths.lanes()),
+                        warps[0]->paths.offset());
   }
 
   Grid& grid_;
@@ -328,8 +341,18 @@ class DefaultRounding {
 uint64_t run(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings) {
   check_launch(kernel, launch);
   const DefaultRounding rounding;
-  Grid grid(kernel, launch, memory, settings);
-  Scheduler(grid).run();
+  Reporter strict;
+  Reporter& reporter = settings.reporter != nullptr ? *settings.reporter : strict;
+  Grid grid(kernel, launch, memory, settings, reporter);
+  Scheduler scheduler(grid);
+  try {
+    scheduler.run();
+  } catch (...) {
+    scheduler.collect_after_failure();
+    reporter.end_launch(kernel);
+    throw;
+  }
+  reporter.end_launch(kernel);
   return grid.executed;
 }
 

@@ -14,6 +14,7 @@ namespace warpwright::emulator {
 
 class GlobalMemory;
 class Kernel;
+class Reporter;
 struct Operation;
 struct Warp;
 
@@ -51,6 +52,7 @@ struct Settings {
   // Blocks start by their index, as on a GPU. CUDA does not promise that, but CUB counts on it.
   bool blocks_in_order = false;
   std::string* printed = nullptr;  // Takes what the kernel prints.
+  Reporter* reporter = nullptr;    // With none, the first fault ends the launch.
 };
 
 // The kernel's own assert has failed. what() has the lines that a GPU prints.

@@ -5,15 +5,19 @@
 #include "emulator/core/bank_zero.hpp"
 #include "emulator/core/fault.hpp"
 #include "emulator/core/kernel.hpp"
+#include "emulator/reports/reporter.hpp"
 
 namespace warpwright::emulator {
 
-Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings)
+Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings,
+           Reporter& reporter)
     : kernel(kernel),
       chip(kernel.chip()),
       launch(launch),
       memory(memory),
       settings(settings),
+      reporter(reporter),
+      counts(reporter.begin_launch(kernel)),
       clusters{launch.grid[0] / launch.cluster[0], launch.grid[1] / launch.cluster[1],
                launch.grid[2] / launch.cluster[2]},
       shared_bytes(kernel.static_shared_end() + launch.dynamic_shared_bytes),
@@ -34,7 +38,8 @@ uint32_t Grid::allocated_shared_bytes() const {
 Place Grid::constant(int bank, uint32_t offset, uint32_t bytes) const {
   const Storage* storage = bank == 0 ? &bank_zero : kernel.bank(bank);
   if (storage != nullptr && storage->holds(offset, bytes)) return storage->at(offset);
-  throw Fault{fmt::format("c[{:#x}][{:#x}] is out of bounds: the bank has {:#x} bytes", bank,
+  throw Fault{Kind::out_of_bounds,
+              fmt::format("c[{:#x}][{:#x}] is out of bounds: the bank has {:#x} bytes", bank,
                           offset, storage != nullptr ? storage->size() : 0)};
 }
 

@@ -18,6 +18,8 @@ namespace warpwright::emulator {
 
 struct Block;
 struct Cluster;
+class Counts;
+struct Sightings;
 
 // The upper words of generic addresses that lead elsewhere than to global memory. They are above
 // the host's addresses, which managed and pinned memory have.
@@ -31,7 +33,8 @@ inline constexpr uint32_t system_calls = 0x17f04;  // The lower word is the func
 inline constexpr int block_rank_shift = 24;
 
 struct Grid {
-  Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings);
+  Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Settings& settings,
+       Reporter& reporter);
 
   // Throws a Fault when the bank is too short.
   Place constant(int bank, uint32_t offset, uint32_t bytes) const;
@@ -45,6 +48,8 @@ struct Grid {
   const Launch& launch;
   GlobalMemory& memory;
   const Settings& settings;
+  Reporter& reporter;
+  Counts* counts;  // One for each instruction, or null if there is no profile.
   Extent clusters;
   uint32_t shared_bytes;  // Where the kernel's own shared memory ends.
   Storage bank_zero;
@@ -152,6 +157,7 @@ struct Cluster {
   uint32_t live_warps = 0;
   uint64_t executed = 0;  // Instructions in this round.
   uint64_t events = 0;    // Changes in this round that another warp could be waiting for.
+  std::shared_ptr<Sightings> sightings;  // Faults in this round, or null.
   Barrier barrier;
   std::deque<Block> blocks;
 };

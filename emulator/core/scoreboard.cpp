@@ -94,7 +94,8 @@ void Scoreboard::report(const Pending& pending, Slot slot, const char* use,
   if (scoreboard == Dependencies::none)
     advice = "give that instruction a scoreboard, and wait on it";
   if (pending.queue == Queue::warpgroup) advice = "commit the wgmma group and wait for it first";
-  throw Fault{fmt::format("{} is {} before an earlier instruction is known to have {} it",
+  throw Fault{Kind::missing_wait,
+              fmt::format("{} is {} before an earlier instruction is known to have {} it",
                           slot.name(), use, earlier_use),
               {{"that instruction is", pending.offset}, {advice}}};
 }

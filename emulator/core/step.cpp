@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "emulator/reports/reporter.hpp"
+
 namespace warpwright::emulator {
 
 Lanes Step::word(const Source& source, int index) {
@@ -13,7 +15,7 @@ Lanes Step::word(const Source& source, int index) {
   if (source.kind == Source::Kind::immediate) return broadcast(source.value >> (32 * index));
   const uint32_t address = source.value + scalar(Source::of(source.slot)) + 4 * index;
   uint32_t value = 0;
-  std::memcpy(&value, grid().constant(source.bank, address, 4).data, 4);
+  check([&] { std::memcpy(&value, grid().constant(source.bank, address, 4).data, 4); });
   return broadcast(value);
 }
 
@@ -72,6 +74,10 @@ void Step::set(Slot slot, LaneMask value, const Taint& taint) {
   set_taint(slot, written, taint.spread());
 }
 
+void Step::report(const Fault& fault) const {
+  grid().reporter.report(fault, warp, lane >= 0 ? lane : first_lane(lanes), offset);
+}
+
 void Step::require_defined(const Taint& taint, const char* use) {
   const LaneMask tainted = taint.lanes() & lanes;
   if (tainted == 0) return;
@@ -81,7 +87,7 @@ void Step::require_defined(const Taint& taint, const char* use) {
     const Slot slot(static_cast<int>(taint.origin & ~Taint::unwritten));
     origin = {fmt::format("it derives from {}, read before it was written", slot.name())};
   }
-  throw Fault{fmt::format("uninitialized data {}", use), {origin}};
+  report({Kind::uninitialized, fmt::format("uninitialized data {}", use), {origin}});
 }
 
 WideLanes Step::addresses(const Address& address) {

@@ -63,6 +63,21 @@ class Step {
   void set(Slot slot, LaneMask value) { set(slot, value, collected); }
   void set(Slot slot, LaneMask value, const Taint& taint);
 
+  // For a fault that need not end the launch, unlike one that is thrown. This returns if the user
+  // has suppressed it or asked to go on, and otherwise throws its report.
+  [[gnu::cold]] void report(const Fault& fault) const;
+  // Likewise for a Fault that `test` throws. False if there was one.
+  template <typename Test>
+  bool check(Test test) const {
+    try {
+      test();
+      return true;
+    } catch (const Fault& fault) {
+      report(fault);
+      return false;
+    }
+  }
+
   // For values that steer the machine. `use` completes "uninitialized data ...".
   void require_defined(const Taint& taint, const char* use);
   WideLanes addresses(const Address& address);

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "emulator/reports/reporter.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -25,6 +26,11 @@ class Variable {
     const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), value);
     if (error != std::errc() || end != part.data() + part.size() || value < least) refuse();
     return value;
+  }
+
+  bool is_on() const {
+    if (!text_.empty() && text_ != "0" && text_ != "1") refuse();
+    return text_ == "1";
   }
 
   [[noreturn]] void refuse() const {
@@ -60,7 +66,18 @@ Configuration configuration_from_environment() {
   }
   const Variable threads("WARPWRIGHT_EMULATOR_THREADS", "a positive number");
   if (!threads.text().empty()) configuration.threads = threads.number(threads.text(), 1);
+  configuration.reporter = std::make_shared<Reporter>(policy_from_environment());
   return configuration;
+}
+
+ReportPolicy policy_from_environment() {
+  ReportPolicy policy{.keep_going = Variable("WARPWRIGHT_EMULATOR_KEEP_GOING", "0 or 1").is_on(),
+                      .suppressions = Variable("WARPWRIGHT_EMULATOR_SUPPRESSIONS", "a file").text(),
+                      .journal = Variable("WARPWRIGHT_EMULATOR_JOURNAL", "a file").text(),
+                      .profile = Variable("WARPWRIGHT_EMULATOR_PROFILE", "0 or 1").is_on()};
+  const Variable most("WARPWRIGHT_EMULATOR_MAX_REPORTS", "a whole number");
+  if (!most.text().empty()) policy.max_reports = most.number(most.text(), 0);
+  return policy;
 }
 
 std::vector<InjectedFailure> failures_from_environment() {

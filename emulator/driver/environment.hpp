@@ -5,8 +5,11 @@
 
 namespace warpwright::emulator {
 
+struct ReportPolicy;
+
 // Each throws Error for a value that it cannot read.
 Configuration configuration_from_environment();
+ReportPolicy policy_from_environment();
 std::vector<InjectedFailure> failures_from_environment();
 
 }  // namespace warpwright::emulator

@@ -152,7 +152,7 @@ CUresult launch_kernel(const CUlaunchConfig* config, CUfunction function, void**
     system.statistics.instructions +=
         run(load(function, device), launch, device.memory,
             {device.sm_count, wanted.seed, wanted.patience, wanted.observer, wanted.threads,
-             wanted.blocks_in_order, &system.printed});
+             wanted.blocks_in_order, &system.printed, wanted.reporter.get()});
   });
 }
 

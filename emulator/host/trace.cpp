@@ -5,6 +5,7 @@
 #include <set>
 
 #include "emulator/core/kernel.hpp"
+#include "emulator/reports/report.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::emulator {
@@ -70,7 +71,7 @@ Observer make_tracer(const sass::CubinKernel& kernel, const TraceRequest& reques
                 wanted.contains(slot.name())) {
               print(fmt::format("thread {}: {} = {} at {}", thread, name,
                                 value_text(warp.registers, slot, lane),
-                                running.describe(operation.offset)));
+                                to_string(Site::at(running, operation.offset))));
             }
           }
         }

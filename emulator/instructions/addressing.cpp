@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "asm/isa/isa.hpp"
 #include "emulator/core/kernel.hpp"
 
 namespace warpwright::emulator {
@@ -36,6 +37,18 @@ bool Accessor::is_global(Space space, uint64_t address) {
 }
 
 Place Accessor::at(Space space, uint64_t address, uint32_t bytes) {
+  Place place = stand_in_.place();
+  if (!step_.check([&] { place = locate(space, address, bytes); })) place.fill(0, bytes);
+  return place;
+}
+
+void Accessor::put(Space space, uint64_t address, Place value, uint32_t bytes) {
+  stored_ = value;
+  at(space, address, bytes).copy_from(value, bytes);
+  stored_ = {};
+}
+
+Place Accessor::locate(Space space, uint64_t address, uint32_t bytes) {
   require_aligned(address, bytes);
   const auto low = static_cast<uint32_t>(address);
   if (space == Space::shared) return shared(in_own_block(low), bytes);
@@ -56,9 +69,10 @@ Place Accessor::global(uint64_t address, uint64_t bytes) {
     return step_.grid().constant(user_constants, static_cast<uint32_t>(address), bytes);
   }
   if (!step_.warp.clock.has_seen(previous_kernel)) {
-    throw Fault{"global memory is accessed while the previous kernel may still be running",
-                {{"this launch is a programmatic dependent: put griddepcontrol.wait (ACQBULK) "
-                  "before the first access"}}};
+    step_.report({Kind::early_access,
+                  "global memory is accessed while the previous kernel may still be running",
+                  {{"this launch is a programmatic dependent: put griddepcontrol.wait (ACQBULK) "
+                    "before the first access"}}});
   }
   return step_.grid().memory.at(address, bytes);
 }
@@ -71,7 +85,8 @@ SharedAddress Accessor::in_block(uint32_t address) const {
 SharedAddress Accessor::in_own_block(uint32_t address) const {
   const int rank = step_.block().rank;
   if (static_cast<int>(address >> block_rank_shift) != rank) {
-    throw Fault{fmt::format("shared address {:#x} is out of bounds", address),
+    throw Fault{Kind::out_of_bounds,
+                fmt::format("shared address {:#x} is out of bounds", address),
                 {{fmt::format("its top byte must be the block's rank in its cluster, {}", rank)}}};
   }
   return in_block(address);
@@ -81,7 +96,8 @@ SharedAddress Accessor::in_cluster(uint32_t address) const {
   auto& blocks = step_.cluster().blocks;
   const uint32_t rank = address >> block_rank_shift;
   if (rank >= blocks.size()) {
-    throw Fault{fmt::format("shared address {:#x} is in block {} of a cluster of {}", address, rank,
+    throw Fault{Kind::out_of_bounds,
+                fmt::format("shared address {:#x} is in block {} of a cluster of {}", address, rank,
                             blocks.size())};
   }
   return {&blocks[rank], in_block(address).offset};
@@ -94,32 +110,56 @@ Place Accessor::shared(SharedAddress address, uint32_t bytes) {
       uint64_t{address.offset} + bytes > grid.shared_bytes) {
     if (is_reserved_for_kernel(grid, address.offset, bytes)) return block.shared.at(address.offset);
     throw Fault{
+        Kind::out_of_bounds,
         fmt::format("{} bytes at shared address {:#x} are out of bounds", bytes, address.offset),
         {{fmt::format("the block's shared memory is {:#x} to {:#x}", grid.chip.shared_base,
                       grid.shared_bytes)}}};
   }
   if (block.live_warps == 0) {
-    throw Fault{fmt::format("the shared memory of the cluster's block {} is accessed after that "
+    throw Fault{Kind::out_of_bounds,
+                fmt::format("the shared memory of the cluster's block {} is accessed after that "
                             "block has exited",
                             block.rank),
                 {{"pass the cluster's barrier before any block exits"}}};
   }
-  block.races.record(access_, step_.warp.clock, address.offset, bytes);
-  return block.shared.at(address.offset);
+  const Place place = block.shared.at(address.offset);
+  uint32_t unchanged = 0;
+  for (uint32_t byte = 0; stored_.data != nullptr && byte < bytes; ++byte) {
+    const bool same =
+        place.data[byte] == stored_.data[byte] && place.defined[byte] == stored_.defined[byte];
+    unchanged |= uint32_t{same} << byte;
+  }
+  if (const Fault* race =
+          block.races.record(access_, step_.warp.clock, address.offset, bytes, unchanged)) {
+    step_.report(*race);
+  }
+  return place;
 }
 
 Place Accessor::local(uint32_t address, uint32_t bytes) {
   const uint64_t size = step_.warp.local.size() / warp_size;
   if (uint64_t{address} + bytes > size) {
-    throw Fault{fmt::format("{} bytes at local address {:#x} are out of bounds: a thread has {:#x}",
+    throw Fault{Kind::out_of_bounds,
+                fmt::format("{} bytes at local address {:#x} are out of bounds: a thread has {:#x}",
                             bytes, address, size)};
   }
   return step_.warp.local.at(step_.lane * size + address);
 }
 
+void count_traffic(const Step& step, Space space, const Traffic& traffic) {
+  const auto is_global = [&](uint64_t address) { return Accessor::is_global(space, address); };
+  const auto is_shared = [&](uint64_t address) {
+    return space == Space::shared || (space == Space::generic && address >> 32 == window::shared);
+  };
+  Counts& counts = step.grid().counts[step.offset / sass::instruction_bytes];
+  count_global(counts, traffic, step.lanes & lanes_where(is_global, traffic.addresses));
+  count_shared(counts, traffic, step.lanes & lanes_where(is_shared, traffic.addresses));
+}
+
 void require_aligned(uint64_t address, uint32_t alignment) {
   if ((address & (alignment - 1)) == 0) return;
   throw Fault{
+      Kind::misaligned,
       fmt::format("address {:#x} is misaligned: it must be a multiple of {}", address, alignment)};
 }
 

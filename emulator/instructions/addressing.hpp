@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/instructions/decoder.hpp"
+#include "emulator/reports/counts.hpp"
 
 namespace warpwright::emulator {
 
@@ -13,15 +14,26 @@ struct SharedAddress {
   uint32_t offset;
 };
 
-// One instruction's reads, or its writes. Each function throws a Fault for an access that is out of
-// bounds, misaligned or in a race.
+// Room for the most that a lane moves.
+struct LaneBytes {
+  Place place() { return {data.data(), defined.data()}; }
+
+  std::array<uint8_t, 32> data, defined;
+};
+
+// One instruction's reads, or its writes. Each function reports an access that is out of bounds,
+// misaligned or in a race.
 class Accessor {
  public:
   Accessor(Step& step, bool write) : Accessor(step, write, Route::direct, step.warp.now) {}
   Accessor(Step& step, bool write, Route route, Moment moment);
 
-  // `bytes` is a power of two, and also the alignment.
+  // `bytes` is a power of two, and also the alignment. If the launch goes on after a wrong address,
+  // the access is to a stand-in that holds zeros.
   Place at(Space space, uint64_t address, uint32_t bytes);
+  // A lane's store. Unlike those through at(), it may repeat another warp's without a race.
+  void put(Space space, uint64_t address, Place value, uint32_t bytes);
+  // These two throw their Fault for a wrong address, so the launch ends.
   Place global(uint64_t address, uint64_t bytes);
   Place shared(SharedAddress address, uint32_t bytes);
 
@@ -32,12 +44,21 @@ class Accessor {
   static bool is_global(Space space, uint64_t address);
 
  private:
+  Place locate(Space space, uint64_t address, uint32_t bytes);
   SharedAddress in_own_block(uint32_t address) const;
   Place local(uint32_t address, uint32_t bytes);
 
   Step& step_;
   SharedAccess access_;
+  Place stored_;  // What put() is storing.
+  LaneBytes stand_in_;
 };
+
+// Adds the access of the step's lanes to the profile.
+void count_traffic(const Step& step, Space space, const Traffic& traffic);
+inline void profile(const Step& step, Space space, const Traffic& traffic) {
+  if (step.grid().counts != nullptr) count_traffic(step, space, traffic);
+}
 
 void require_aligned(uint64_t address, uint32_t alignment);
 

@@ -124,8 +124,9 @@ class Update {
   bool flushed_;
 };
 
-void require_initialized(Place place, uint32_t bytes) {
-  if (!place.is_defined(bytes)) throw Fault{"an atomic operation updates uninitialized memory"};
+void require_initialized(const Step& step, Place place, uint32_t bytes) {
+  if (place.is_defined(bytes)) return;
+  step.report({Kind::uninitialized, "an atomic operation updates uninitialized memory"});
 }
 
 // Updates element `index` of what each lane addresses, and returns their results.
@@ -145,7 +146,7 @@ WideLanes update_memory(Step& step, const Update& update, Space space, const Wid
     const Place place =
         accessor.at(space, addresses[lane], bytes * update.type().count) + bytes * index;
     if (update.reads()) {
-      require_initialized(place, bytes);
+      require_initialized(step, place, bytes);
     } else if (!place.is_defined(bytes)) {
       step.collected = step.collected | Taint::whole(lane_bit(lane), step.offset);
     }
@@ -168,6 +169,7 @@ Handler exchange_quads(Decoder& decoder, Space space) {
   const Slot a = decoder.destination(), b = compares ? decoder.destination() : a;
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
+    profile(step, space, {Traffic::Use::atomic, addresses, bytes});
     const Words expected(step, a, bytes), next(step, b, bytes);
     step.require_defined(expected.taint(bytes) | next.taint(bytes),
                          "is the operand of an atomic operation");
@@ -176,7 +178,7 @@ Handler exchange_quads(Decoder& decoder, Space space) {
     for (const int lane : LanesOf(step.lanes)) {
       step.lane = lane;
       const Place place = accessor.at(space, addresses[lane], bytes);
-      if (compares) require_initialized(place, bytes);
+      if (compares) require_initialized(step, place, bytes);
       old.load(lane, place, bytes);
       const auto equal = [&](const Lanes& x, const Lanes& y) { return x[lane] == y[lane]; };
       if (compares && !std::ranges::equal(old.values, expected.values, equal)) continue;
@@ -206,6 +208,8 @@ Handler atomic(Decoder& decoder) {
   const Source b = update.operand_count() > 1 ? decoder.integer() : Source();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
+    profile(step, space,
+            {Traffic::Use::atomic, addresses, update.type().bytes * update.type().count});
     for (int index = 0; index < update.type().count; ++index) {
       Source element = a;
       element.slot = a.slot + index;

@@ -112,9 +112,11 @@ Handler wait_for_previous_kernel(Decoder& /*decoder*/) {
 Handler start_next_kernel(Decoder& /*decoder*/) {
   return [](Step& step) {
     if (!step.warp.clock.has_seen(previous_kernel)) {
-      throw Fault{"the next kernel is started while the previous one may still be running",
-                  {{"a kernel that signals and then waits can hang a GPU that processes share: put "
-                    "griddepcontrol.launch_dependents (PREEXIT) after griddepcontrol.wait"}}};
+      step.report(
+          {Kind::early_signal,
+           "the next kernel is started while the previous one may still be running",
+           {{"a kernel that signals and then waits can hang a GPU that processes share: put "
+             "griddepcontrol.launch_dependents (PREEXIT) after griddepcontrol.wait"}}});
     }
     if (!step.block().signal) step.block().signal = step.offset;
   };

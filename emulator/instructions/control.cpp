@@ -191,7 +191,7 @@ Handler wait_for_scoreboard(Decoder& decoder) {
 Handler trap(Decoder& decoder) {
   decoder.require({"TRAP"});
   if (decoder.operands_left() > 0) decoder.immediate();
-  return [](Step&) { throw Fault{"the kernel executed a trap"}; };
+  return [](Step&) { throw Fault{Kind::trap, "the kernel executed a trap"}; };
 }
 
 Handler nothing(Decoder& /*decoder*/) {

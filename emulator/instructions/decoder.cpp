@@ -152,7 +152,8 @@ Address Decoder::address(bool wide) {
 }
 
 void Decoder::refuse(std::string_view what) const {
-  throw Fault{fmt::format("the emulator does not know {} {}", opcode(), what),
+  throw Fault{Kind::unsupported,
+              fmt::format("the emulator does not know {} {}", opcode(), what),
               {{"docs/emulator.md says how to add an instruction form"}}};
 }
 

@@ -24,7 +24,8 @@ Handler bind(const sass::Instruction& instruction) {
   Decoder decoder(instruction);
   const auto opcode = std::ranges::find(opcodes, decoder.opcode(), &Opcode::name);
   if (opcode == opcodes.end()) {
-    throw Fault{fmt::format("the emulator does not know the instruction {}", decoder.opcode()),
+    throw Fault{Kind::unsupported,
+                fmt::format("the emulator does not know the instruction {}", decoder.opcode()),
                 {{"docs/emulator.md lists those it knows, and says how to add one"}}};
   }
   Handler handler = opcode->bind(decoder);

@@ -46,6 +46,7 @@ Handler load(Decoder& decoder) {
     step.require_defined(step.taint_of(reads), "decides whether memory is read");
     const LaneMask active = std::exchange(step.lanes, step.lanes & step.test(reads));
     const WideLanes addresses = step.addresses(address);
+    profile(step, space, {Traffic::Use::load, addresses, size.bytes});
     Accessor accessor(step, false);
     Words words;
     for (const int lane : LanesOf(step.lanes)) {
@@ -71,10 +72,13 @@ Handler store(Decoder& decoder) {
     const LaneMask global =
         lanes_where([&](uint64_t each) { return Accessor::is_global(space, each); }, addresses);
     step.require_defined(words.taint(size.bytes).only(global), "is stored to global memory");
+    profile(step, space, {Traffic::Use::store, addresses, size.bytes});
     Accessor accessor(step, true);
+    LaneBytes value;
     for (const int lane : LanesOf(step.lanes)) {
       step.lane = lane;
-      words.store(lane, accessor.at(space, addresses[lane], size.bytes), size.bytes);
+      words.store(lane, value.place(), size.bytes);
+      accessor.put(space, addresses[lane], value.place(), size.bytes);
     }
   };
 }
@@ -110,8 +114,11 @@ Handler load_constant(Decoder& decoder) {
     Words words;
     for (const int lane : LanesOf(d.is_uniform() ? all_lanes : step.lanes)) {
       step.lane = lane;
-      require_aligned(offsets[lane], size.bytes);
-      words.load(lane, step.grid().constant(constant.bank, offsets[lane], size.bytes), size.bytes);
+      step.check([&] {
+        require_aligned(offsets[lane], size.bytes);
+        words.load(lane, step.grid().constant(constant.bank, offsets[lane], size.bytes),
+                   size.bytes);
+      });
     }
     size.extend(words);
     words.write(step, d, size.bytes);
@@ -132,16 +139,22 @@ Handler copy_to_shared(Decoder& decoder) {
     const LaneMask reading = step.lanes & step.test(reads);
     const LaneMask active = std::exchange(step.lanes, reading);
     const WideLanes sources = step.addresses(from);
+    profile(step, Space::global, {Traffic::Use::copy, sources, bytes});
     step.lanes = active;
+    profile(step, Space::shared, {Traffic::Use::copy, targets, bytes});
+    LaneBytes value;
     Accessor reader(step, false), writer(step, true, Route::async_copy, step.warp.copies);
     for (const int lane : LanesOf(active)) {
       step.lane = lane;
-      const Place target = writer.at(Space::shared, targets[lane], bytes);
-      target.fill(0, bytes);
-      if (!has_lane(reading, lane)) continue;
-      const uint32_t missing = partial ? sources[lane] % bytes : 0;
-      require_aligned(sources[lane] - missing, bytes);
-      target.copy_from(reader.global(sources[lane] - missing, bytes - missing), bytes - missing);
+      value.place().fill(0, bytes);
+      step.check([&] {
+        if (!has_lane(reading, lane)) return;
+        const uint32_t missing = partial ? sources[lane] % bytes : 0;
+        require_aligned(sources[lane] - missing, bytes);
+        value.place().copy_from(reader.global(sources[lane] - missing, bytes - missing),
+                                bytes - missing);
+      });
+      writer.put(Space::shared, targets[lane], value.place(), bytes);
     }
   };
 }

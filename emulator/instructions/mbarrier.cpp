@@ -33,7 +33,8 @@ TransactionBarrier& barrier_at(Step& step, SharedAddress address) {
   }
   const auto found = address.block->transaction_barriers.find(address.offset);
   if (found != address.block->transaction_barriers.end()) return found->second;
-  throw Fault{fmt::format("the mbarrier at shared address {:#x} of the cluster's block {} has not "
+  throw Fault{Kind::uninitialized,
+              fmt::format("the mbarrier at shared address {:#x} of the cluster's block {} has not "
                           "been initialized",
                           address.offset, address.block->rank),
               {{"initialize it, and pass a barrier that includes all who use it"}}};

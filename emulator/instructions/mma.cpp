@@ -100,11 +100,14 @@ class Matrices {
     step.require_whole_warp();
     step.lanes = all_lanes >> (warp_size - 8 * count_);
     const WideLanes rows = step.addresses(address);
+    profile(step, Space::shared, {Traffic::Use::matrices, rows, 16});
     Accessor accessor(step, write);
+    LaneBytes value;
     for (const int row : LanesOf(std::exchange(step.lanes, all_lanes))) {
       step.lane = row;
-      const Place place = accessor.at(Space::shared, rows[row], 16);
+      const Place place = write ? value.place() : accessor.at(Space::shared, rows[row], 16);
       for (int word = 0; word < 4; ++word) move(row % 8 * 4 + word, place + 4 * word, row / 8);
+      if (write) accessor.put(Space::shared, rows[row], place, 16);
     }
   }
 

@@ -10,7 +10,8 @@ constexpr uint32_t phase_bit = 1U << 31, count_bits = (1U << 30) - 1;
 
 // Returns the state before the arrival.
 uint64_t arrive(Place place, PolledBarrier& barrier) {
-  if (!place.is_defined(state_bytes)) throw Fault{"the mbarrier has not been initialized"};
+  if (!place.is_defined(state_bytes))
+    throw Fault{Kind::uninitialized, "the mbarrier has not been initialized"};
   std::array<uint32_t, 2> words{};
   std::memcpy(words.data(), place.data, state_bytes);
   const auto before = std::bit_cast<uint64_t>(words);

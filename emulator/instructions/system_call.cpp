@@ -33,7 +33,8 @@ class Call {
   template <typename Value>
   Value load(uint64_t address) const {
     const Place place = Accessor(step_, false).at(Space::generic, address, sizeof(Value));
-    if (!place.is_defined(sizeof(Value))) throw Fault{"uninitialized data is printed"};
+    if (!place.is_defined(sizeof(Value)))
+      throw Fault{Kind::uninitialized, "uninitialized data is printed"};
     Value value{};
     std::memcpy(&value, place.data, sizeof value);
     return value;
@@ -174,7 +175,8 @@ Function function_at(const Step& step, uint64_t address) {
   if (name == "__assertfail") return fail_assertion;
   if (name == "malloc") return allocate;
   if (name == "free") return release;
-  throw Fault{fmt::format("the emulator does not support the device function {}", name)};
+  throw Fault{Kind::unsupported,
+              fmt::format("the emulator does not support the device function {}", name)};
 }
 
 }  // namespace
@@ -182,7 +184,8 @@ Function function_at(const Step& step, uint64_t address) {
 // The caller has saved the address of the next instruction, which is where the warp goes anyway.
 Handler system_call(Decoder& decoder) {
   if (!decoder.at(sass::OperandKind::reg)) {
-    throw Fault{"the emulator cannot call a function that lies outside the kernel's code",
+    throw Fault{Kind::unsupported,
+                "the emulator cannot call a function that lies outside the kernel's code",
                 {{"build without -G and -rdc=true, or link with -dlto"}}};
   }
   decoder.ignore({"NOINC"});

@@ -185,17 +185,22 @@ Accessor store_reader(Step& step) {
   return {step, false, Route::async_proxy, step.warp.bulk_stores};
 }
 
-Place defined_source(Accessor& reader, uint32_t shared, uint32_t bytes) {
+Place defined_source(const Step& step, Accessor& reader, uint32_t shared, uint32_t bytes) {
   const Place source = reader.shared(reader.in_block(shared), bytes);
-  if (source.is_defined(bytes)) return source;
-  throw Fault{
-      fmt::format("uninitialized data at shared address {:#x} is stored to global memory", shared)};
+  if (!source.is_defined(bytes)) {
+    step.report(
+        {Kind::uninitialized,
+         fmt::format("uninitialized data at shared address {:#x} is stored to global memory",
+                     shared)});
+  }
+  return source;
 }
 
 void add_elements(TensorMap::Element element, uint32_t element_bytes, Place sums, Place terms,
                   uint32_t bytes) {
   using enum TensorMap::Element;
-  if (!sums.is_defined(bytes)) throw Fault{"a reduction updates uninitialized memory"};
+  if (!sums.is_defined(bytes))
+    throw Fault{Kind::uninitialized, "a reduction updates uninitialized memory"};
   const Format format = element == f16    ? emulator::f16
                         : element == bf16 ? emulator::bf16
                                           : emulator::f32;
@@ -228,7 +233,7 @@ Handler store_box(Decoder& decoder) {
     box.for_each_granule([&](uint32_t shared, uint64_t address, uint32_t inside) {
       if (inside == 0) return;
       // An H100 stores whole granules, also into the padding after a row's last element.
-      const Place source = defined_source(reader, shared, granule);
+      const Place source = defined_source(step, reader, shared, granule);
       const Place target = writer.global(address, granule);
       if (!adds) return target.copy_from(source, granule);
       add_elements(box.map.element, box.map.element_bytes, target, source, granule);
@@ -251,7 +256,7 @@ Handler copy_bulk(Decoder& decoder) {
     require_aligned(element(step, from, 0), granule);
     Accessor reader = store_reader(step);
     if (!to_shared) {
-      const Place source = defined_source(reader, element(step, from, 0), bytes);
+      const Place source = defined_source(step, reader, element(step, from, 0), bytes);
       return Accessor(step, true).global(step.wide_scalar(to), bytes).copy_from(source, bytes);
     }
     const auto deliver = [&](Delivery& delivery, uint32_t target) {
@@ -277,7 +282,7 @@ Handler add_bulk(Decoder& decoder) {
     Accessor reader = store_reader(step);
     add_elements(TensorMap::Element::f32, sizeof(float),
                  Accessor(step, true).global(step.wide_scalar(to), bytes),
-                 defined_source(reader, element(step, from, 0), bytes), bytes);
+                 defined_source(step, reader, element(step, from, 0), bytes), bytes);
   };
 }
 

@@ -99,7 +99,8 @@ std::optional<Place> GlobalMemory::find(uint64_t address, uint64_t bytes) const 
 
 Place GlobalMemory::at(uint64_t address, uint64_t bytes) const {
   if (const auto place = find(address, bytes)) return *place;
-  Fault fault{fmt::format("{} bytes at global address {:#x} are out of bounds", bytes, address)};
+  Fault fault{Kind::out_of_bounds,
+              fmt::format("{} bytes at global address {:#x} are out of bounds", bytes, address)};
   const bool on_host = address < first_address;
   const uint64_t reach = on_host ? host_gap / 2 : page;
   auto nearest = entries_.upper_bound(address + reach);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "emulator/core/fault.hpp"
 #include "emulator/memory/clock.hpp"
 
 namespace warpwright::emulator {
@@ -27,12 +28,16 @@ class RaceDetector {
  public:
   explicit RaceDetector(uint32_t bytes);
 
-  // Throws a Fault if the access conflicts with one that `clock` has not seen.
-  void record(const SharedAccess& access, const Clock& clock, uint32_t address, uint32_t bytes);
+  // Returns a Fault if the access conflicts with one that `clock` has not seen, and otherwise null.
+  // Bit i of `unchanged` says that a store leaves its byte i as it was. Stores of one value do not
+  // conflict with each other, nor with the reads that follow any of them.
+  const Fault* record(const SharedAccess& access, const Clock& clock, uint32_t address,
+                      uint32_t bytes, uint32_t unchanged = 0);
 
  private:
-  // A byte's history is a chain of reads that ends in the last write. Neighbours nearly always have
-  // the same history, so they share the chain, and it is checked once for all of them.
+  // A byte's history is a chain that ends in the last write. It holds the reads since, and the
+  // stores that repeated the write's value with no order to it. Neighbours nearly always have the
+  // same history, so they share the chain, and it is checked once for all of them.
   using History = uint32_t;  // In entries_; 0 is the empty history.
   struct Entry {
     SharedAccess access;
@@ -45,13 +50,21 @@ class RaceDetector {
   History extend(History history, const Clock& clock, uint32_t address);
   History add_write(History history, const Clock& clock, uint32_t address);
   History add_read(History history, const Clock& clock, uint32_t address);
-  [[noreturn]] void report(const SharedAccess& earlier, uint32_t address) const;
+  History add_to_chain(History history);
+  bool precedes(const SharedAccess& earlier, const Clock& clock) const;
+  bool repeats_a_store(History history, const Clock& clock) const;
+  void require_order(History history, const Clock& clock, uint32_t address);
+  void report(const SharedAccess& earlier, uint32_t address);
 
   std::vector<History> histories_;  // One for each byte.
+  // What each byte's last write ended, which a store that repeats it must also follow. It reaches
+  // only as far as ordinary stores and cp.async have.
+  std::vector<History> replaced_;
   std::vector<Entry> entries_;
   SharedAccess current_;
   uint32_t serial_ = 0;  // Of current_.
   History current_write_ = 0;
+  std::optional<Fault> fault_;
 };
 
 }  // namespace warpwright::emulator

@@ -82,7 +82,7 @@ constexpr std::string_view problem_words =
     "batched groups bias epilogue ceil";
 
 bool has_word(std::string_view words, const std::string& word) {
-  return std::ranges::count(split(words, ' '), word) > 0;
+  return words.find(word) != words.npos && std::ranges::count(split(words, ' '), word) > 0;
 }
 
 // "transA", "trans_a" and "Trans A" are one name.

@@ -1,4 +1,5 @@
-// Replays each input with which a fuzzer once broke a reader. A file's name starts with the fuzzer's.
+// Replays each input with which a fuzzer once broke a reader. A file's name starts with the
+// fuzzer's.
 #include <gtest/gtest.h>
 
 #include <map>
@@ -17,7 +18,9 @@ TEST(Findings, AreReadOrRefused) {
       {"cubin", sass::survive_binary},
       {"catalog", runtime::survive_catalog},
       {"shapes", harness::survive_shapes}};
-  for (const auto& file : std::filesystem::directory_iterator(WW_SOURCE_DIR "/tests/fuzz/findings")) {
+  std::error_code absent;  // tests/fuzz/run makes the folder.
+  for (const auto& file :
+       std::filesystem::directory_iterator(WW_SOURCE_DIR "/tests/fuzz/findings", absent)) {
     const std::string name = file.path().filename();
     EXPECT_NO_THROW(readers.at(name.substr(0, name.find('-')))(read_bytes(file))) << name;
   }

@@ -7,17 +7,18 @@
 
 namespace warpwright::harness {
 
+// The length chooses the operation, since reading the file for each would be slow.
 inline void survive_shapes(std::span<const uint8_t> input) {
   const std::string_view bytes(reinterpret_cast<const char*>(input.data()), input.size());
-  for (const Schema* operation : runtime::basic_schemas()) {
-    try {
-      for (const Shape& shape : parse_shapes(bytes, "input.csv", *operation, {})) {
-        describe(shape.problem);
-        tensors_of(shape.problem);
-      }
-    } catch (const Error&) {
-      continue;
+  const runtime::Schemas operations = runtime::basic_schemas();
+  const Schema& operation = *operations[input.size() % operations.size()];
+  try {
+    for (const Shape& shape : parse_shapes(bytes, "input.csv", operation, {})) {
+      describe(shape.problem);
+      tensors_of(shape.problem);
     }
+  } catch (const Error&) {
+    return;
   }
 }
 
