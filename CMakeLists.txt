@@ -32,7 +32,8 @@ enable_testing()
 
 include(build_tools/cmake/components.cmake)
 include(build_tools/cmake/warpwright_add_library.cmake)
-foreach(folder support asm lib emulator generator harness cli)
+include(build_tools/cmake/warpwright_add_test.cmake)
+foreach(folder support asm lib emulator stand_in generator harness cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -9,6 +9,9 @@ set_target_properties(warpwright_command PROPERTIES OUTPUT_NAME warpwright EXPOR
 add_executable(warpwright::command ALIAS warpwright_command)
 warpwright_use_project_settings(warpwright_command)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WW_VERSION="${PROJECT_VERSION}")
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(stand_ins.cpp PROPERTIES
+  COMPILE_DEFINITIONS WW_LIBRARIES_FROM_PROGRAMS="${libraries}")
 
 get_property(components GLOBAL PROPERTY WARPWRIGHT_COMPONENTS)
 target_link_libraries(warpwright_command PRIVATE ${components} Boost::program_options)

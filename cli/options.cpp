@@ -161,7 +161,8 @@ void Options::read_words() {
 }
 
 void Options::parse() {
-  if (std::ranges::count(words_, "--help") + std::ranges::count(words_, "-h") > 0) {
+  const std::ranges::subrange own(words_.begin(), std::ranges::find(words_, "--"));
+  if (std::ranges::count(own, "--help") + std::ranges::count(own, "-h") > 0) {
     std::cout << verb_.summary << ".\n\nUsage: " << usage() << "\n\n";
     for (const Option& option : options_) {
       if (option.name.empty()) fmt::print("  {:<20}  {}\n", option.placeholder, help_text(option));

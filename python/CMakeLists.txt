@@ -29,7 +29,7 @@ set_target_properties(warpwright_python PROPERTIES
 # the system's libstdc++, which may be too old for a PyTorch that is imported later.
 target_link_options(warpwright_python PRIVATE LINKER:--disable-new-dtags)
 set(companions warpwright_emulator warpwright_fusion)
-add_dependencies(warpwright_python warpwright_command ${companions})
+add_dependencies(warpwright_python warpwright_command ${companions} warpwright_stand_ins)
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} warpwright/*)
@@ -46,6 +46,8 @@ set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS warpwright_python DESTINATION warpwright ${in_wheel})
 install(TARGETS warpwright_command DESTINATION warpwright/bin ${in_wheel})
 install(TARGETS ${companions} DESTINATION warpwright/lib ${in_wheel})
+install(TARGETS warpwright_cuda warpwright_cudart warpwright_compare
+        DESTINATION warpwright/lib/warpwright ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:warpwright> RENAME $<TARGET_SONAME_FILE_NAME:warpwright>
         DESTINATION warpwright/lib ${in_wheel})
 install(DIRECTORY ../generator/expand DESTINATION warpwright/share/warpwright/generator ${in_wheel}

@@ -26,7 +26,7 @@ struct FatbinHeader {
 };
 
 struct EntryHeader {
-  static constexpr uint16_t cubin = 2;
+  static constexpr uint16_t ptx = 1, cubin = 2;
   static constexpr uint64_t lz4 = 0x2000, zstd = 0x8000, accelerated = 0x100000, family = 0x200000;
 
   uint16_t kind;
@@ -61,12 +61,13 @@ EmbeddedCubin describe(const EntryHeader& entry, ByteView payload) {
       entry.unpacked_size};
 }
 
-void list_entries(std::vector<EmbeddedCubin>& cubins, ByteView entries) {
+void list_entries(std::vector<EmbeddedCubin>& cubins, ByteView entries,
+                  uint16_t kind = EntryHeader::cubin) {
   while (!entries.empty()) {
     const auto entry = load<EntryHeader>(entries, 0);
     if (entry.header_size < sizeof entry) throw Damaged("a fatbin entry's header is too short");
     const ByteView payload = slice(entries, entry.header_size, entry.padded_size);
-    if (entry.kind == EntryHeader::cubin) cubins.push_back(describe(entry, payload));
+    if (entry.kind == kind) cubins.push_back(describe(entry, payload));
     entries = entries.subspan(entry.header_size + payload.size());
   }
 }
@@ -148,6 +149,16 @@ std::vector<EmbeddedCubin> list_cubins(ByteView file, const std::string& name) {
       throw Error(SourceLocation{name}, "this is not a cubin, a fatbin or a host ELF file");
     }
     return cubins;
+  });
+}
+
+std::vector<EmbeddedCubin> list_ptx(ByteView fatbin, const std::string& name) {
+  return reporting_damage(name, [&] {
+    std::vector<EmbeddedCubin> sources;
+    if (!is_fatbin(fatbin)) return sources;
+    const auto header = load<FatbinHeader>(fatbin, 0);
+    list_entries(sources, slice(fatbin, header.header_size, header.size), EntryHeader::ptx);
+    return sources;
   });
 }
 

@@ -19,6 +19,8 @@ struct EmbeddedCubin {
 
 // In file order; PTX is passed over, and a plain cubin gives itself. `name` is for errors.
 std::vector<EmbeddedCubin> list_cubins(ByteView file, const std::string& name);
+// The PTX of one fatbin, which unpack() gives as text.
+std::vector<EmbeddedCubin> list_ptx(ByteView fatbin, const std::string& name);
 Bytes unpack(const EmbeddedCubin& cubin, const std::string& name);
 // How messages call one of the `count` cubins of the file `name`.
 std::string name_of_cubin(const std::string& name, size_t index, size_t count);

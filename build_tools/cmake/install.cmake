@@ -15,7 +15,7 @@ add_library(warpwright::core_static ALIAS warpwright_core_static)
 set(exported warpwright warpwright_static warpwright_core warpwright_core_static warpwright_command)
 set(opened_at_run_time warpwright_emulator warpwright_fusion)
 add_custom_target(warpwright_installable)
-add_dependencies(warpwright_installable ${exported} ${opened_at_run_time})
+add_dependencies(warpwright_installable ${exported} ${opened_at_run_time} warpwright_stand_ins)
 
 install(TARGETS ${exported} EXPORT warpwright)
 install(TARGETS ${opened_at_run_time})
@@ -32,6 +32,7 @@ install(EXPORT warpwright NAMESPACE warpwright:: FILE warpwright-targets.cmake D
 write_basic_package_version_file(warpwright-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES build_tools/cmake/warpwright-config.cmake
               build_tools/cmake/warpwright_add_library.cmake
+              build_tools/cmake/warpwright_add_test.cmake
               ${PROJECT_BINARY_DIR}/warpwright-config-version.cmake
         DESTINATION ${package})
 

@@ -1,4 +1,4 @@
-# find_package(warpwright) gives these targets, and the function warpwright_add_library:
+# find_package(warpwright) gives these targets, and warpwright_add_library and warpwright_add_test:
 #   warpwright::warpwright, warpwright::static   the runtime with the default kernels
 #   warpwright::core, warpwright::core_static    the runtime alone
 #   warpwright::command                          the warpwright program
@@ -13,4 +13,5 @@ cmake_policy(PUSH)
 cmake_policy(VERSION 3.21)
 include(${CMAKE_CURRENT_LIST_DIR}/warpwright-targets.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/warpwright_add_library.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/warpwright_add_test.cmake)
 cmake_policy(POP)

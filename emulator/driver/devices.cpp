@@ -1,6 +1,8 @@
 // Devices and their contexts.
+#include <climits>
 #include <cstdio>
 
+#include "emulator/core/launch_rules.hpp"
 #include "emulator/driver/system.hpp"
 
 namespace warpwright::emulator {
@@ -22,6 +24,7 @@ int attribute(const Device& device, CUdevice_attribute which) {
       return chip.threads_per_block;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
       return chip.threads_per_sm;
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
       return chip.registers_per_sm;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
@@ -40,14 +43,48 @@ int attribute(const Device& device, CUdevice_attribute which) {
       return 5120;
     case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
       return chip.has(sass::Feature::clusters) ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED:
+      return chip.has(sass::Feature::tma) ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
+      return limit::block[which - CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X];
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
+      return limit::grid[which - CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X];
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
+      return chip.blocks_per_sm;
+    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
+      return chip.reserved_shared_bytes;
+    case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:
+      return 64 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
+      return INT_MAX;
+    case CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT:
+      return 512;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+      return device.ordinal;
+    case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT:
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+    case CU_DEVICE_ATTRIBUTE_GPU_OVERLAP:
+    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
       return 1;
-    default:
-      throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the emulator lacks this device attribute"};
+    default:  // A feature that the emulator lacks, or a limit of one.
+      require(which > 0 && which < CU_DEVICE_ATTRIBUTE_MAX, "there is no such device attribute");
+      return 0;
   }
 }
 
-Device* owner(CUcontext context) {
+Device* device_with(CUcontext context) {
   for (Device& device : the_system().devices) {
     if (device.context == context) return &device;
   }
@@ -81,7 +118,7 @@ Device& System::device(CUdevice ordinal) {
 }
 
 Device& System::current_device() {
-  Device* device = owner(this_thread().context);
+  Device* device = device_with(this_thread().context);
   require(device != nullptr, "the thread has no current context", CUDA_ERROR_INVALID_CONTEXT);
   return *device;
 }
@@ -123,10 +160,11 @@ void provide_devices(runtime::Driver& table) {
     return CUDA_SUCCESS;
   };
   table.context_get_current = [](CUcontext* context) {
-    return give(context, owner(this_thread().context) != nullptr ? this_thread().context : nullptr);
+    return give(context,
+                device_with(this_thread().context) != nullptr ? this_thread().context : nullptr);
   };
   table.context_set_current = [](CUcontext context) {
-    require(context == nullptr || owner(context) != nullptr, "there is no such context",
+    require(context == nullptr || device_with(context) != nullptr, "there is no such context",
             CUDA_ERROR_INVALID_CONTEXT);
     return give(&this_thread().context, context);
   };
@@ -137,7 +175,7 @@ void provide_devices(runtime::Driver& table) {
     return give(id, reinterpret_cast<uintptr_t>(context));
   };
   table.context_get_resource = [](CUcontext context, CUdevResource* resource, CUdevResourceType) {
-    const Device* device = owner(context);
+    const Device* device = device_with(context);
     if (device == nullptr) throw Refusal{CUDA_ERROR_INVALID_CONTEXT, "there is no such context"};
     return give(&resource->sm.smCount, device->sm_count);
   };

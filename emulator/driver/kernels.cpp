@@ -8,12 +8,6 @@
 
 namespace warpwright::emulator {
 
-struct Library {
-  sass::Cubin cubin;
-  std::map<int, Module> modules;  // By device, made on first use.
-  std::map<std::string, CUkernel> kernels;
-};
-
 namespace {
 
 // A kernel's handle also serves as its function's.
@@ -22,11 +16,7 @@ KernelHandle& handle_of(CUfunction function) {
 }
 
 Kernel& load(CUfunction function, Device& device) {
-  const KernelHandle& handle = handle_of(function);
-  Library& library = *the_system().libraries[handle.library];
-  return library.modules
-      .try_emplace(device.ordinal, library.cubin, *the_system().configuration.chip, device.memory)
-      .first->second.kernel(handle.name);
+  return the_system().load(reinterpret_cast<CUkernel>(function), device);
 }
 
 sass::Bytes best_cubin(sass::ByteView image, const std::string& name) {
@@ -131,19 +121,35 @@ Launch describe(const CUlaunchConfig& config, CUfunction function, Device& devic
   return launch;
 }
 
-CUresult launch_kernel(const CUlaunchConfig* config, CUfunction function, void** arguments,
-                       void** extra) {
-  require(extra == nullptr, "the emulator takes arguments only one by one",
-          CUDA_ERROR_NOT_SUPPORTED);
-  Device& device = the_system().device_of(config->hStream);
-  Launch launch = describe(*config, function, device);
-  const auto& slots = load(function, device).image().parameters;
+// Takes the arguments one by one, or from `extra` as the kernel lays them out.
+void fill_parameters(Launch& launch, const Kernel& kernel, void** arguments, void** extra) {
+  if (extra != nullptr) {
+    std::map<void*, void*> values;
+    for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) values[extra[0]] = extra[1];
+    const auto* buffer = static_cast<const uint8_t*>(values[CU_LAUNCH_PARAM_BUFFER_POINTER]);
+    const auto* bytes = static_cast<const size_t*>(values[CU_LAUNCH_PARAM_BUFFER_SIZE]);
+    if (arguments != nullptr || buffer == nullptr || bytes == nullptr ||
+        *bytes < launch.parameters.size()) {
+      throw Refusal{CUDA_ERROR_INVALID_VALUE,
+                    "the packed arguments are missing, short or given twice"};
+    }
+    std::copy_n(buffer, launch.parameters.size(), launch.parameters.begin());
+    return;
+  }
+  const auto& slots = kernel.image().parameters;
   for (size_t i = 0; i < slots.size(); ++i) {
     require(arguments != nullptr && arguments[i] != nullptr, "an argument is missing");
     require(uint64_t{slots[i].offset} + slots[i].size <= launch.parameters.size(),
             "a parameter lies outside the kernel's parameters", CUDA_ERROR_INVALID_IMAGE);
     std::memcpy(&launch.parameters[slots[i].offset], arguments[i], slots[i].size);
   }
+}
+
+CUresult launch_kernel(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                       void** extra) {
+  Device& device = the_system().device_of(config->hStream);
+  Launch launch = describe(*config, function, device);
+  fill_parameters(launch, load(function, device), arguments, extra);
   return the_system().submit(config->hStream, [=, &device] {
     System& system = the_system();
     const Configuration& wanted = system.configuration;
@@ -168,6 +174,17 @@ CUresult active_clusters(int* count, CUfunction function, const CUlaunchConfig* 
 }
 
 }  // namespace
+
+Module& System::load(CUlibrary handle, Device& device) {
+  Library& library = *libraries[handle];
+  return library.modules
+      .try_emplace(device.ordinal, library.cubin, *configuration.chip, device.memory)
+      .first->second;
+}
+
+Kernel& System::load(CUkernel kernel, Device& device) {
+  return load(kernels[kernel].library, device).kernel(kernels[kernel].name);
+}
 
 void provide_kernels(runtime::Driver& table) {
   table.library_load_data = load_library;

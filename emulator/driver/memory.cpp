@@ -4,9 +4,6 @@
 namespace warpwright::emulator {
 namespace {
 
-// What the host sees of bytes that nothing has written: a NaN in every float format.
-constexpr uint8_t poison = 0xff;
-
 uint64_t free_bytes(const Device& device) {
   const uint64_t total = the_system().configuration.memory_bytes;
   return total - std::min(total, device.memory.allocated_bytes());
@@ -18,31 +15,13 @@ CUdeviceptr allocate(Device& device, size_t bytes) {
   return device.memory.allocate(bytes);
 }
 
-// The host may name any device's memory, as with unified addressing.
-Device& owner(CUdeviceptr address) {
-  for (Device& device : the_system().devices) {
-    if (device.memory.find(address, 0)) return device;
-  }
-  return the_system().current_device();
+Place place(CUdeviceptr address, size_t bytes) {
+  return the_system().owner(address).memory.at(address, bytes);
 }
-
-Place place(CUdeviceptr address, size_t bytes) { return owner(address).memory.at(address, bytes); }
 
 void release(CUdeviceptr address) {
-  require(address == 0 || owner(address).memory.release(address),
+  require(address == 0 || the_system().owner(address).memory.release(address),
           "no allocation starts at that address");
-}
-
-void forbid_unsafe_call() {
-  const ThreadState& thread = this_thread();
-  the_system().forbid_during_capture(
-      [&](const Stream& stream) {
-        if (!stream.capture || thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
-        const CUstreamCaptureMode mode = stream.capture->mode;
-        if (stream.capture->thread == &thread) return mode != CU_STREAM_CAPTURE_MODE_RELAXED;
-        return mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread.capture_mode == mode;
-      },
-      "this call is not allowed during a stream capture");
 }
 
 // Memory that a graph allocates keeps its address while the graph lives, but not its contents.
@@ -61,7 +40,7 @@ CUresult allocate_in_order(CUdeviceptr* address, size_t bytes, CUmemoryPool pool
 CUresult get_pointer_attribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
   require(which == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "the emulator lacks this pointer attribute",
           CUDA_ERROR_NOT_SUPPORTED);
-  const Device& device = owner(address);
+  const Device& device = the_system().owner(address);
   require(device.memory.find(address, 0).has_value(), "no allocation holds that address");
   return give(static_cast<int*>(value), device.ordinal);
 }
@@ -74,15 +53,30 @@ CUresult copy_to_device(CUdeviceptr to, const void* from, size_t bytes, CUstream
 
 CUresult copy_to_host(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return the_system().submit(stream, [=] {
-    if (bytes == 0) return;
-    const Place source = place(from, bytes);
-    for (size_t i = 0; i < bytes; ++i) {
-      static_cast<uint8_t*>(to)[i] = source.defined[i] != 0 ? source.data[i] : poison;
-    }
+    if (bytes != 0) place(from, bytes).reveal(static_cast<uint8_t*>(to), bytes);
   });
 }
 
 }  // namespace
+
+Device& System::owner(CUdeviceptr address) {
+  for (Device& device : devices) {
+    if (device.memory.find(address, 0)) return device;
+  }
+  return current_device();
+}
+
+void System::forbid_unsafe_call() {
+  const ThreadState& thread = this_thread();
+  forbid_during_capture(
+      [&](const Stream& stream) {
+        if (!stream.capture || thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
+        const CUstreamCaptureMode mode = stream.capture->mode;
+        if (stream.capture->thread == &thread) return mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+        return mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread.capture_mode == mode;
+      },
+      "this call is not allowed during a stream capture");
+}
 
 void provide_memory(runtime::Driver& table) {
   table.memory_get_info = [](size_t* free, size_t* total) {
@@ -90,17 +84,17 @@ void provide_memory(runtime::Driver& table) {
     return give(total, the_system().configuration.memory_bytes);
   };
   table.memory_allocate = [](CUdeviceptr* address, size_t bytes) {
-    forbid_unsafe_call();
+    the_system().forbid_unsafe_call();
     return give(address, allocate(the_system().current_device(), bytes));
   };
   table.memory_free = [](CUdeviceptr address) {
-    forbid_unsafe_call();
+    the_system().forbid_unsafe_call();
     release(address);
     return CUDA_SUCCESS;
   };
 
   table.memory_pool_create = [](CUmemoryPool* pool, const CUmemPoolProps* properties) {
-    forbid_unsafe_call();
+    the_system().forbid_unsafe_call();
     return give(pool, the_system().pools.add(&the_system().device(properties->location.id)));
   };
   table.memory_pool_destroy = [](CUmemoryPool pool) { return the_system().pools.remove(pool); };
@@ -116,7 +110,7 @@ void provide_memory(runtime::Driver& table) {
 
   table.host_allocate = [](void** address, size_t bytes, unsigned) {
     the_system().current_device();
-    forbid_unsafe_call();
+    the_system().forbid_unsafe_call();
     return give(address, ::operator new(bytes));
   };
   table.host_free = [](void* address) {

@@ -1,70 +1,124 @@
 // Streams, events and graphs.
+#include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "emulator/driver/system.hpp"
 
 namespace warpwright::emulator {
 namespace {
 
-bool is_default(CUstream stream) {
-  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-}
-
 CUresult begin_capture(CUstream handle, CUstreamCaptureMode mode) {
-  require(!is_default(handle), "a default stream cannot capture",
-          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-  Stream& stream = the_system().streams[handle];
-  require(!stream.capture, "the stream is already capturing", CUDA_ERROR_ILLEGAL_STATE);
-  stream.capture = {.mode = mode, .thread = &this_thread()};
+  Stream* stream = the_system().find_stream(handle);
+  if (stream == nullptr) {
+    throw Refusal{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot capture"};
+  }
+  require(!stream->capture, "the stream is already capturing", CUDA_ERROR_ILLEGAL_STATE);
+  stream->capture = std::make_shared<Capture>(Capture{handle, mode, &this_thread()});
   return CUDA_SUCCESS;
 }
 
 CUresult end_capture(CUstream handle, CUgraph* graph) {
   give(graph, nullptr);
-  const Stream::Capture* active = the_system().capture_of(handle);
-  if (active == nullptr) throw Refusal{CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing"};
-  const Stream::Capture capture = *active;
-  the_system().streams[handle].capture.reset();
+  require(the_system().capture_of(handle) != nullptr, "the stream is not capturing",
+          CUDA_ERROR_ILLEGAL_STATE);
+  const Stream origin = *the_system().find_stream(handle);
+  const Capture& capture = *origin.capture;
+  require(capture.origin == handle, "a capture ends in the stream where it began",
+          CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+  for (auto& [other, stream] : the_system().streams.all()) {
+    if (stream.capture != origin.capture) continue;
+    stream.capture.reset();
+    stream.last.clear();
+  }
   require(!capture.invalidated, "a forbidden call has invalidated the capture",
           CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  std::set<CUgraphNode> awaited(origin.last.begin(), origin.last.end());
+  for (const Node& node : capture.graph) awaited.insert(node.after.begin(), node.after.end());
+  require(awaited.size() == capture.graph.size(),
+          "the stream where the capture began has not waited for all that joined it",
+          CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   return give(graph, the_system().graphs.add(capture.graph));
+}
+
+CUresult wait_for_event(CUstream handle, CUevent awaited, unsigned /*flags*/) {
+  Stream* stream = the_system().find_stream(handle);
+  const Event& event = the_system().events[awaited];
+  const std::shared_ptr<Capture> capture = event.capture.lock();
+  if (!capture) return CUDA_SUCCESS;
+  if (stream == nullptr || (stream->capture && stream->capture != capture)) {
+    throw Refusal{CUDA_ERROR_STREAM_CAPTURE_MERGE, "the stream cannot join the event's capture"};
+  }
+  stream->capture = capture;
+  stream->last.insert(stream->last.end(), event.last.begin(), event.last.end());
+  return CUDA_SUCCESS;
 }
 
 CUresult synchronize(CUstream handle) {
   the_system().device_of(handle);
-  const Stream::Capture* capture = the_system().capture_of(handle);
+  const Capture* capture = the_system().capture_of(handle);
   the_system().forbid_during_capture(
-      [&](const Stream& stream) { return stream.capture && &*stream.capture == capture; },
+      [&](const Stream& stream) { return stream.capture && stream.capture.get() == capture; },
       "a capturing stream cannot be synchronized");
   the_system().flush_printed();
   return CUDA_SUCCESS;
 }
 
-// Events measure the host's time, which says nothing about a GPU's.
-CUresult record(CUevent event, CUstream stream) {
-  the_system().events[event];
-  return the_system().submit(stream, [event] {
-    const auto now = std::chrono::steady_clock::now().time_since_epoch();
-    the_system().events[event] = std::chrono::duration<double, std::milli>(now).count();
-  });
+CUresult record(CUevent handle, CUstream stream) {
+  Event& event = the_system().events[handle];
+  if (the_system().capture_of(stream) == nullptr) {
+    return the_system().submit(stream, [&] { event.stamp(); });
+  }
+  const Stream& capturing = *the_system().find_stream(stream);
+  event = {.capture = capturing.capture, .last = capturing.last};
+  return CUDA_SUCCESS;
 }
 
 CUresult elapsed_time(float* milliseconds, CUevent first, CUevent second) {
-  const std::optional<double> start = the_system().events[first], end = the_system().events[second];
+  const std::optional<double> start = the_system().events[first].milliseconds,
+                              end = the_system().events[second].milliseconds;
   if (!start || !end) throw Refusal{CUDA_ERROR_INVALID_HANDLE, "an event was never recorded"};
   return give(milliseconds, *end - *start);
 }
 
 }  // namespace
 
-Device& System::device_of(CUstream stream) {
-  return is_default(stream) ? current_device() : *streams[stream].device;
+// Events measure the host's time, which says nothing about a GPU's.
+void Event::stamp() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  *this = {std::chrono::duration<double, std::milli>(now).count()};
 }
 
-Stream::Capture* System::capture_of(CUstream stream) {
-  if (is_default(stream)) return nullptr;
-  std::optional<Stream::Capture>& capture = streams[stream].capture;
-  return capture ? &*capture : nullptr;
+Graph in_order(Graph graph) {
+  std::set<CUgraphNode> done;
+  const auto is_ready = [&](const Node& node) {
+    return std::ranges::all_of(node.after, [&](CUgraphNode each) { return done.contains(each); });
+  };
+  for (auto next = graph.begin(); next != graph.end(); ++next) {
+    const auto ready = std::find_if(next, graph.end(), is_ready);
+    require(ready != graph.end(), "the graph has a cycle");
+    std::rotate(next, ready, ready + 1);
+    done.insert(next->handle);
+  }
+  return graph;
+}
+
+Stream* System::find_stream(CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return nullptr;
+  if (stream != CU_STREAM_PER_THREAD) return &streams[stream];
+  CUstream& own = per_thread_streams[{&this_thread(), &current_device()}];
+  if (own == nullptr) own = streams.add({&current_device(), true});
+  return &streams[own];
+}
+
+Device& System::device_of(CUstream handle) {
+  const Stream* stream = find_stream(handle);
+  return stream != nullptr ? *stream->device : current_device();
+}
+
+Capture* System::capture_of(CUstream handle) {
+  const Stream* stream = find_stream(handle);
+  return stream != nullptr ? stream->capture.get() : nullptr;
 }
 
 CUresult System::submit(CUstream stream, Work work) {
@@ -74,10 +128,11 @@ CUresult System::submit(CUstream stream, Work work) {
         [&](const Stream& other) { return other.blocking && other.device == &device; },
         "the legacy stream cannot be used while a blocking stream is capturing");
   }
-  if (Stream::Capture* capture = capture_of(stream)) {
+  if (Capture* capture = capture_of(stream)) {
     require(!capture->invalidated, "a forbidden call has invalidated the capture",
             CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    capture->graph.push_back(std::move(work));
+    std::vector<CUgraphNode>& last = find_stream(stream)->last;
+    last = {capture->graph.emplace_back(std::move(work), last).handle};
   } else {
     work();
   }
@@ -88,7 +143,7 @@ void System::forbid_during_capture(const std::function<bool(const Stream&)>& aff
                                    const char* rule) {
   bool allowed = true;
   for (auto& [handle, stream] : streams.all()) {
-    Stream::Capture* capture = capture_of(handle);
+    Capture* capture = capture_of(handle);
     if (capture == nullptr || !affects(stream)) continue;
     capture->invalidated = true;
     allowed = false;
@@ -106,11 +161,7 @@ void provide_streams(runtime::Driver& table) {
     return give(context, the_system().device_of(stream).context);
   };
   table.stream_synchronize = table.stream_query = synchronize;
-  table.stream_wait_event = [](CUstream stream, CUevent event, unsigned) {
-    the_system().device_of(stream);
-    the_system().events[event];
-    return CUDA_SUCCESS;
-  };
+  table.stream_wait_event = wait_for_event;
   table.stream_begin_capture = begin_capture;
   table.stream_end_capture = end_capture;
   table.stream_is_capturing = [](CUstream stream, CUstreamCaptureStatus* status) {
@@ -125,7 +176,7 @@ void provide_streams(runtime::Driver& table) {
 
   table.event_create = [](CUevent* event, unsigned) {
     the_system().current_device();
-    return give(event, the_system().events.add(std::nullopt));
+    return give(event, the_system().events.add({}));
   };
   table.event_destroy = [](CUevent event) { return the_system().events.remove(event); };
   table.event_record = record;
@@ -137,11 +188,12 @@ void provide_streams(runtime::Driver& table) {
   table.event_elapsed_time = elapsed_time;
 
   table.graph_instantiate = [](CUgraphExec* executable, CUgraph graph, unsigned long long) {
-    return give(executable, the_system().executable_graphs.add(the_system().graphs[graph]));
+    return give(executable,
+                the_system().executable_graphs.add(in_order(the_system().graphs[graph])));
   };
   table.graph_launch = [](CUgraphExec executable, CUstream stream) {
     return the_system().submit(stream, [graph = the_system().executable_graphs[executable]] {
-      for (const Work& work : graph) work();
+      for (const Node& node : graph) node.work();
     });
   };
   table.graph_destroy = [](CUgraph graph) { return the_system().graphs.remove(graph); };

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "emulator/core/kernel.hpp"
 #include "emulator/emulator.hpp"
 #include "emulator/memory/global_memory.hpp"
 #include "support/error.hpp"
@@ -72,25 +73,52 @@ struct Device {
   int sm_count;
   CUcontext context;  // The primary one; there are no others.
   GlobalMemory memory;
+  CUmemoryPool pool = nullptr;  // The default one, made on first use.
 };
 
 using Work = std::function<void()>;
-using Graph = std::vector<Work>;
 
-struct Stream {
-  struct Capture {
-    Graph graph;
-    CUstreamCaptureMode mode;
-    const void* thread;
-    bool invalidated = false;
-  };
+struct Node {
+  Work work;
+  std::vector<CUgraphNode> after;
+  CUgraphNode handle = reinterpret_cast<CUgraphNode>(next_handle());
+};
+using Graph = std::vector<Node>;
 
-  Device* device;
-  bool blocking;  // It synchronizes with the legacy stream.
-  std::optional<Capture> capture;
+// The nodes in an order in which they can run.
+Graph in_order(Graph graph);
+
+// Streams join a capture by waiting for an event that was recorded in it.
+struct Capture {
+  CUstream origin;
+  CUstreamCaptureMode mode;
+  const void* thread;
+  Graph graph;
+  bool invalidated = false;
+  uintptr_t id = next_handle();
 };
 
-struct Library;
+struct Stream {
+  Device* device;
+  bool blocking;  // It synchronizes with the legacy stream.
+  std::shared_ptr<Capture> capture;
+  std::vector<CUgraphNode> last;  // What the next node that it captures comes after.
+  int priority = 0;
+};
+
+struct Event {
+  void stamp();
+
+  std::optional<double> milliseconds;  // When it was recorded.
+  std::weak_ptr<Capture> capture;      // If it was recorded in one, and after which nodes.
+  std::vector<CUgraphNode> last;
+};
+
+struct Library {
+  sass::Cubin cubin;
+  std::map<int, Module> modules;  // By device, made on first use.
+  std::map<std::string, CUkernel> kernels;
+};
 
 struct KernelHandle {
   struct Attributes {
@@ -109,12 +137,19 @@ struct System {
   Device& device(CUdevice ordinal);
   Device& current_device();
   Device& device_of(CUstream stream);
+  // The host may name any device's memory, as with unified addressing.
+  Device& owner(CUdeviceptr address);
 
-  Stream::Capture* capture_of(CUstream stream);  // Null unless the stream is capturing.
+  Module& load(CUlibrary library, Device& device);
+  Kernel& load(CUkernel kernel, Device& device);
+
+  Stream* find_stream(CUstream stream);  // Null for the legacy stream.
+  Capture* capture_of(CUstream stream);  // Null unless the stream is capturing.
   // Runs the work now, or adds it to the graph that the stream is capturing.
   CUresult submit(CUstream stream, Work work);
   // For calls that a capture forbids: they fail, and invalidate each capture that `affects` picks.
   void forbid_during_capture(const std::function<bool(const Stream&)>& affects, const char* rule);
+  void forbid_unsafe_call();
   // As on a GPU, what kernels print appears when the host next waits, or launches another.
   void flush_printed();
 
@@ -123,7 +158,8 @@ struct System {
   Handles<CUlibrary, std::shared_ptr<Library>> libraries;
   Handles<CUkernel, KernelHandle> kernels;
   Handles<CUstream, Stream> streams;
-  Handles<CUevent, std::optional<double>> events;  // When each was recorded, in milliseconds.
+  std::map<std::pair<const void*, Device*>, CUstream> per_thread_streams;
+  Handles<CUevent, Event> events;
   Handles<CUgraph, Graph> graphs;
   Handles<CUgraphExec, Graph> executable_graphs;
   Handles<CUmemoryPool, Device*> pools;
@@ -140,6 +176,11 @@ struct ThreadState {
 // Only for use within a call to the driver, which holds the lock.
 System& the_system();
 ThreadState& this_thread();
+
+// Runs `body` under the lock, unless a failure is injected into the function of that name.
+CUresult attempt(std::string_view function, const std::function<void()>& body);
+// The table whose functions are for use within attempt().
+const runtime::Driver& unguarded_driver();
 
 // Each fills its part of a table whose functions throw Refusal, Fault or Error on failure.
 void provide_devices(runtime::Driver& table);

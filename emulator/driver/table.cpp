@@ -37,53 +37,10 @@ void add_failure(System& system, const InjectedFailure& failure) {
   system.failures.push_back(failure);
 }
 
-CUresult attempt(std::string_view function, const std::function<void()>& body) {
-  const std::lock_guard lock(driver_mutex);
-  try {
-    for (InjectedFailure& failure : the_system().failures) {
-      if (failure.function != function || failure.times == 0) continue;
-      if (failure.after > 0) {
-        --failure.after;
-        continue;
-      }
-      --failure.times;
-      throw Refusal{failure.result, fmt::format("a failure was injected into {}", function)};
-    }
-    body();
-    return CUDA_SUCCESS;
-  } catch (const Refusal& refusal) {
-    last_refusal = refusal;
-  } catch (const Fault& fault) {
-    last_refusal = {CUDA_ERROR_INVALID_VALUE, fault.message};
-  } catch (const FailedAssertion& assertion) {
-    the_system().flush_printed();
-    last_refusal = {CUDA_ERROR_ASSERT, assertion.what()};
-  } catch (const Error& error) {
-    const bool ran = error.failure() == Failure::check;
-    if (ran) the_system().flush_printed();
-    last_refusal = {ran ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE, error};
-  } catch (const std::bad_alloc&) {
-    last_refusal = {CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory"};
-  }
-  return last_refusal.result;
-}
-
-const Driver& unguarded() {
-  static const Driver table = [] {
-    Driver parts;
-    for (const auto provide :
-         {provide_devices, provide_kernels, provide_memory, provide_streams, provide_tensor_maps}) {
-      provide(parts);
-    }
-    return parts;
-  }();
-  return table;
-}
-
 template <auto member, int index, typename... Arguments>
 CUresult guarded(Arguments... arguments) {
   return attempt(function_names[index], [&] {
-    const auto function = unguarded().*member;
+    const auto function = unguarded_driver().*member;
     require(function != nullptr, "the emulator lacks this function", CUDA_ERROR_NOT_SUPPORTED);
     function(arguments...);
   });
@@ -135,6 +92,49 @@ System& the_system() {
     system_slot() = std::move(system);
   }
   return *system_slot();
+}
+
+CUresult attempt(std::string_view function, const std::function<void()>& body) {
+  const std::lock_guard lock(driver_mutex);
+  try {
+    for (InjectedFailure& failure : the_system().failures) {
+      if (failure.function != function || failure.times == 0) continue;
+      if (failure.after > 0) {
+        --failure.after;
+        continue;
+      }
+      --failure.times;
+      throw Refusal{failure.result, fmt::format("a failure was injected into {}", function)};
+    }
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Refusal& refusal) {
+    last_refusal = refusal;
+  } catch (const Fault& fault) {
+    last_refusal = {CUDA_ERROR_INVALID_VALUE, fault.message};
+  } catch (const FailedAssertion& assertion) {
+    the_system().flush_printed();
+    last_refusal = {CUDA_ERROR_ASSERT, assertion.what()};
+  } catch (const Error& error) {
+    const bool ran = error.failure() == Failure::check;
+    if (ran) the_system().flush_printed();
+    last_refusal = {ran ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE, error};
+  } catch (const std::bad_alloc&) {
+    last_refusal = {CUDA_ERROR_OUT_OF_MEMORY, "the host is out of memory"};
+  }
+  return last_refusal.result;
+}
+
+const Driver& unguarded_driver() {
+  static const Driver table = [] {
+    Driver parts;
+    for (const auto provide :
+         {provide_devices, provide_kernels, provide_memory, provide_streams, provide_tensor_maps}) {
+      provide(parts);
+    }
+    return parts;
+  }();
+  return table;
 }
 
 const Driver& driver() {

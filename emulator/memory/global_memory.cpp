@@ -44,8 +44,9 @@ uint64_t GlobalMemory::next_address(uint64_t bytes) {
 
 uint64_t GlobalMemory::add(Entry entry) {
   const Range range = entry.range;
-  used_[static_cast<int>(range.residence)] += range.bytes;
-  entries_.emplace(range.address, std::move(entry));
+  if (entries_.try_emplace(range.address, std::move(entry)).second) {
+    used_[static_cast<int>(range.residence)] += range.bytes;
+  }
   return range.address;
 }
 
@@ -78,6 +79,13 @@ bool GlobalMemory::release(uint64_t address) {
   return true;
 }
 
+void GlobalMemory::clear() {
+  entries_.clear();
+  used_ = {};
+}
+
+bool GlobalMemory::is_made_up(uint64_t address) { return address >= first_address; }
+
 const GlobalMemory::Entry* GlobalMemory::entry_of(uint64_t address, uint64_t bytes) const {
   auto found = entries_.upper_bound(address);
   if (found == entries_.begin()) return nullptr;
@@ -101,7 +109,7 @@ Place GlobalMemory::at(uint64_t address, uint64_t bytes) const {
   if (const auto place = find(address, bytes)) return *place;
   Fault fault{Kind::out_of_bounds,
               fmt::format("{} bytes at global address {:#x} are out of bounds", bytes, address)};
-  const bool on_host = address < first_address;
+  const bool on_host = !is_made_up(address);
   const uint64_t reach = on_host ? host_gap / 2 : page;
   auto nearest = entries_.upper_bound(address + reach);
   const Range range = nearest != entries_.begin() ? (--nearest)->second.range : Range();

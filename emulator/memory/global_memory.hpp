@@ -33,9 +33,11 @@ class GlobalMemory {
   // Likewise for the host's memory, which keeps its address.
   void pin(Range range, const std::shared_ptr<const void>& owner = nullptr);
   bool release(uint64_t address);  // False unless an allocation starts there.
+  void clear();
   size_t allocation_count() const { return entries_.size(); }
   uint64_t allocated_bytes() const { return used(Residence::device); }
 
+  static bool is_made_up(uint64_t address);  // And so not the host's.
   std::optional<Range> range_of(uint64_t address) const;
   // Nothing unless one allocation holds all of the bytes.
   std::optional<Place> find(uint64_t address, uint64_t bytes) const;

@@ -22,6 +22,10 @@ struct Place {
     std::memset(data, value, bytes);
     std::memset(defined, 1, bytes);
   }
+  // The host sees a byte that nothing has written as 0xff: a NaN in every float format.
+  void reveal(uint8_t* target, size_t bytes) const {
+    for (size_t i = 0; i < bytes; ++i) target[i] = defined[i] != 0 ? data[i] : 0xff;
+  }
   void copy_from(Place source, size_t bytes) const {
     std::memmove(data, source.data, bytes);
     std::memmove(defined, source.defined, bytes);

@@ -44,6 +44,7 @@ def test_the_package_names_neither_the_tree_nor_the_build(prefix, build_folder):
 
 def test_the_binaries_need_only_the_system_s_own_libraries(prefix):
     system = ("libc.", "libm.", "libdl.", "libpthread.", "libstdc++.", "libgcc_s.", "ld-linux")
+    system += ("libwarpwright_cuda.",)  # The stand-ins' driver, which the command provides.
     for binary in [prefix / "bin/warpwright", *prefix.rglob("*.so")]:
         lines = run("readelf", "--dynamic", binary).splitlines()
         needed = [line.split("[")[1] for line in lines if "(NEEDED)" in line]

@@ -59,9 +59,9 @@ def flags(build):
 
 
 def cmake_arguments(_):
-    text = (ROOT / "build_tools/cmake/warpwright_add_library.cmake").read_text()
-    calls = " ".join(re.findall(r"cmake_parse_arguments\(PARSE_ARGV \d arg(.*)", text))
-    return (f"cmake warpwright_add_library {name}" for name in re.findall(r"[A-Z_]+", calls))
+    for file in ROOT.glob("build_tools/cmake/warpwright_add_*.cmake"):
+        calls = re.findall(r"cmake_parse_arguments\(PARSE_ARGV \d arg(.*)", file.read_text())
+        yield from (f"cmake {file.stem} {name}" for name in re.findall(r"[A-Z_]+", " ".join(calls)))
 
 
 def spec_fields(_):

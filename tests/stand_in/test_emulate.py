@@ -1,0 +1,154 @@
+"""The verb `emulate`, on whole programs."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ("-arch=sm_90", "-cudart", "shared")
+
+
+@pytest.fixture
+def emulate(run_command, nvcc, tmp_path):
+    program = nvcc("runtime.cu", *SHARED, "-lineinfo")
+
+    def run(case, *options, **keywords):
+        keywords["WARPWRIGHT_CACHE"] = tmp_path
+        return run_command("emulate", *options, "--", program, case, **keywords)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "symbols",
+        "host_memory",
+        "pitched_memory",
+        "streams",
+        "captured_graph",
+        "built_graph",
+        "heap",
+    ],
+)
+def test_a_program_passes_its_own_checks(emulate, case):
+    result = emulate(case)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+
+
+def test_a_cooperative_grid_may_fill_the_device_and_no_more(emulate):
+    result = emulate("cooperative", "--sms", 10)
+    assert result.stdout == "done\n"
+    assert "must all fit on the device" in result.stderr
+
+
+def test_a_kernel_s_lines_appear_when_the_host_waits(emulate):
+    rest = "  1.50 warp wa 10000000000 c   7%\n"
+    assert emulate("printing").stdout == f"launched\n0{rest}-1{rest}waited\ndone\n"
+
+
+def test_a_failed_assert_is_the_program_s_to_handle(emulate):
+    result = emulate("assertion")
+    assert result.stdout == "done\n"
+    assert (
+        "block: [0,0,0], thread: [3,0,0] Assertion `threadIdx.x < limit` failed." in result.stderr
+    )
+
+
+def test_the_seed_decides_the_order_and_the_cores_do_not(emulate):
+    def outcome(seed, threads):
+        return emulate("order", "--seed", seed, "--threads", threads).stdout
+
+    assert outcome(1, 1) == outcome(1, 2) == outcome(1, 7) != outcome(2, 1)
+
+
+def test_the_device_is_the_chip_that_was_asked_for(emulate):
+    assert emulate("properties").stdout.startswith("9.0 132 232448\n")
+    assert emulate("properties", "--chip", "sm_86", "--sms", 4).stdout.startswith("8.6 4 101376\n")
+
+
+@pytest.mark.parametrize(
+    ("case", "status", "message"),
+    [
+        ("overrun", 1, "offset 128 in the allocation of 128 bytes"),
+        ("pageable", 1, "neither device, managed nor pinned memory"),
+        ("texture", 3, "error: the emulator does not support cudaCreateTextureObject"),
+    ],
+)
+def test_a_program_that_checks_nothing_still_fails(emulate, case, status, message):
+    result = emulate(case, status=status)
+    assert message in result.stderr
+    assert "done" not in result.stdout
+
+
+def test_a_report_names_the_source_line_and_outlasts_a_script_that_hides_it(run_command, nvcc):
+    program = nvcc("runtime.cu", *SHARED, "-lineinfo")
+    result = run_command("emulate", "--", "sh", "-c", '"$0" overrun; true', program, status=1)
+    assert "runtime.cu:" in result.stderr
+
+
+def test_the_profile_covers_the_program(emulate, tmp_path):
+    assert "runtime.cu:" in emulate("heap", "--page", tmp_path / "page.html").stdout
+    assert "use_heap" in (tmp_path / "page.html").read_text()
+
+
+def test_a_program_without_code_for_the_chip_is_told_how_to_build(emulate):
+    assert "build it with -arch=sm_80" in emulate("overrun", "--chip", "sm_80", status=3).stderr
+
+
+def test_a_call_can_be_made_to_fail(emulate):
+    result = emulate("heap", status=9, WARPWRIGHT_EMULATOR_FAIL="cuMemAlloc:1:2")
+    assert "cudaMalloc" in result.stdout
+
+
+def test_the_static_runtime_is_told_which_flag_to_add(run_command, nvcc):
+    result = run_command("emulate", "--", nvcc("scale.cu", "-arch=sm_90"), status=2)
+    assert "add -cudart shared" in result.stderr
+
+
+@pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
+def test_ptx_is_compiled_for_the_chip(run_command, nvcc, tmp_path, chip):
+    program = nvcc(
+        "scale.cu", "-arch=compute_75", "-cudart", "shared", "--default-stream", "per-thread"
+    )
+    result = run_command("emulate", "--chip", chip, "--", program, WARPWRIGHT_CACHE=tmp_path)
+    assert result.stdout == "8.5 after 2 launches\n"
+
+
+def test_the_driver_api(run_command, nvcc, tmp_path):
+    result = run_command("emulate", "--", nvcc("driver.cu", "-lcuda"), WARPWRIGHT_CACHE=tmp_path)
+    assert result.stdout == "52, and 218 for bad PTX\n"
+    assert "warning: cuModuleLoadData failed: ptxas" in result.stderr
+
+
+def test_cub_s_scan_with_more_blocks_than_fit(run_command, nvcc):
+    result = run_command("emulate", "--sms", 1, "--", nvcc("scan.cu", *SHARED))
+    assert result.stdout == "200000 are right\n"
+
+
+def test_the_program_has_its_arguments_and_gives_the_exit_code(run_command):
+    result = run_command("emulate", "--", "sh", "-c", 'echo "$0"; exit 7', "--help", status=7)
+    assert result.stdout == "--help\n"
+    assert "signal" in run_command("emulate", "--", "sh", "-c", "kill $$", status=143).stderr
+    assert "cannot run './absent'" in run_command("emulate", "--", "./absent", status=2).stderr
+
+
+def test_the_cmake_function(build_folder, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(user LANGUAGES CUDA)
+        enable_testing()
+        add_executable(warpwright::command IMPORTED)
+        set_target_properties(warpwright::command PROPERTIES
+                              IMPORTED_LOCATION "{build_folder.resolve()}/bin/warpwright")
+        include("{ROOT}/build_tools/cmake/warpwright_add_test.cmake")
+        add_executable(scale "{ROOT}/tests/stand_in/scale.cu")
+        warpwright_add_test(NAME scale COMMAND scale OPTIONS --seed 3)
+    """)
+    build = tmp_path / "my build"
+    subprocess.run(
+        ["cmake", "-S", tmp_path, "-B", build, "-DCMAKE_CUDA_ARCHITECTURES=90"], check=True
+    )
+    subprocess.run(["cmake", "--build", build], check=True)
+    assert "8.5 after 2 launches" in subprocess.check_output(["ctest", "-V"], cwd=build, text=True)
