@@ -36,7 +36,8 @@ inline constexpr auto type_names = [] {
 }();
 
 // A new value goes at the end of its list. Variants from older catalogs are never given it.
-inline constexpr std::string_view activation_names[] = {"none", "relu", "gelu", "silu"};
+inline constexpr std::string_view activation_names[] = {"none", "relu", "gelu", "silu",
+                                                        "gelu_exact"};
 inline constexpr std::string_view bias_axis_names[] = {"none", "per_column", "per_row"};
 inline constexpr std::string_view scale_mode_names[] = {"none", "per_tensor", "per_row"};
 inline constexpr std::string_view rounding_names[] = {"nearest", "stochastic"};

@@ -28,7 +28,7 @@ ELEMENT_TYPES = {
 }
 
 MODES = {
-    "activation": ("none", "relu", "gelu", "silu"),
+    "activation": ("none", "relu", "gelu", "silu", "gelu_exact"),
     "bias_axis": ("none", "per_column", "per_row"),
     "scale_mode": ("none", "per_tensor", "per_row"),
 }

@@ -96,6 +96,7 @@ struct Bound {
 WW_ANYWHERE inline double activate(int activation, double x) {
   if (activation == WW_ACTIVATION_NONE) return x;
   if (activation == WW_ACTIVATION_RELU || x == -infinity) return x < 0 ? 0 : x;
+  if (activation == WW_ACTIVATION_GELU_EXACT) return x * std::erfc(x * -0.7071067811865476) / 2;
   // GELU's 0.5 (1 + tanh(z)) is the logistic function of 2 z.
   const double gelu = 1.5957691216057308 * (x + 0.044715 * x * x * x);
   return x / (1 + std::exp(activation == WW_ACTIVATION_GELU ? -gelu : -x));

@@ -32,7 +32,8 @@ class ProductSpace : public Space {
     add_feature(0.02, {"alpha=0", "alpha=0,device_scalars=1," + with_c});
     add_feature(0.15, {"device_scalars=1", "alpha=2,device_scalars=1," + with_c});
     add_feature(0.4, {with_bias, "bias_axis=per_row"});
-    add_feature(0.3, {"activation=relu", "activation=gelu", "activation=silu"});
+    add_feature(0.3,
+                {"activation=relu", "activation=gelu", "activation=silu", "activation=gelu_exact"});
     add_feature(0.08, {"activation=relu,c_after_activation=1," + with_c});
     add_feature(
         0.4, {"scale_mode_a=per_tensor,scale_mode_b=per_tensor",

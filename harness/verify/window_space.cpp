@@ -126,7 +126,8 @@ class WindowSpace : public Space {
     add_feature(0.4, {"beta=1", "beta=-0.75", "beta=0.5,addend=in_place", "addend=separate"});
     add_feature(0.2, {"device_scalars=1"});
     add_feature(0.4, {"has_bias=1"});
-    add_feature(0.4, {"activation=relu", "activation=gelu", "activation=silu"});
+    add_feature(0.4,
+                {"activation=relu", "activation=gelu", "activation=silu", "activation=gelu_exact"});
     add_feature(0.3, {"constant_filter=1"});
     add_feature(0.2, {"max_error_growth=1000"});
     add_layout_features({{"addend", "beta=2"}, {"bias", "has_bias=1"}});

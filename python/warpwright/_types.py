@@ -11,7 +11,7 @@ AnyArray: TypeAlias = Any
 ArrayT = TypeVar("ArrayT")
 DType: TypeAlias = Any  # NumPy's, PyTorch's, or a name such as "bfloat16" or "bf16".
 Stream: TypeAlias = Any  # PyTorch's, CuPy's, anything with __cuda_stream__, or a CUstream's value.
-Activation: TypeAlias = Literal["relu", "gelu", "silu"] | None
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_exact", "silu"] | None
 Precision: TypeAlias = Literal["tf32", "f32_split"] | None
 
 SHORT_NAMES = _native.SHORT_NAMES  # From NumPy's names to ours.

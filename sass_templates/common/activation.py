@@ -4,6 +4,5 @@ from generator.expand import CONSTANTS
 
 # For a kernel's context.
 ACTIVATION_CODES = {
-    **{f"ACTIVATION_{name.upper()}": CONSTANTS[name] for name in ("relu", "gelu", "silu")},
-    "ACTIVATION_GELU_EXACT": 4,
+    f"ACTIVATION_{name.upper()}": CONSTANTS[name] for name in ("relu", "gelu", "silu", "gelu_exact")
 }

@@ -34,8 +34,9 @@ TEST_P(Gemm, AnEmptySumLeavesTheEpilogue) {
 // Between them, f32 and tf32 meet the SASS, portable and Hopper epilogues.
 TEST(Activation, HasItsLimitsAtBothInfinitiesAndKeepsNaN) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  for (const char* activation : {"relu,dtype=f32", "gelu,dtype=f32", "silu,dtype=f32",
-                                 "relu,dtype=tf32", "gelu,dtype=tf32", "silu,dtype=tf32"}) {
+  for (const char* activation :
+       {"relu,dtype=f32", "gelu,dtype=f32", "silu,dtype=f32", "relu,dtype=tf32", "gelu,dtype=tf32",
+        "silu,dtype=tf32", "gelu_exact,dtype=f32", "gelu_exact,dtype=tf32"}) {
     const Problem problem = problem_from(fmt::format("m=1,n=1,k=1,activation={}", activation));
     const Trial trial(rig().device, *rig().oracle, problem);
     for (const Candidate& candidate : candidates_for(problem)) {

@@ -152,8 +152,9 @@ typedef enum ww_type {
 typedef enum ww_activation {
   WW_ACTIVATION_NONE = 0,
   WW_ACTIVATION_RELU = 1,
-  WW_ACTIVATION_GELU = 2, /* 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) */
-  WW_ACTIVATION_SILU = 3  /* x / (1 + exp(-x)) */
+  WW_ACTIVATION_GELU = 2,      /* 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) */
+  WW_ACTIVATION_SILU = 3,      /* x / (1 + exp(-x)) */
+  WW_ACTIVATION_GELU_EXACT = 4 /* 0.5 x (1 + erf(x / sqrt(2))) */
 } ww_activation;
 
 typedef enum ww_bias_axis {

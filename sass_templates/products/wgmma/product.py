@@ -17,7 +17,6 @@ from generator.expand import (
     i64,
     maximum,
     minimum,
-    one_of,
     reject_unless,
     select,
     size_of,
@@ -32,7 +31,7 @@ from ..hopper.operands import is_addressable, repack_step
 from ..hopper.sources import A, B, Source
 from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
-HAS_GATE = one_of(gemm.activation, "gelu", "silu")
+HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
 FUSED_PIECE_NS = 200  # An estimate.
 
