@@ -35,7 +35,9 @@ __device__ TileOperand<T, Rows, false> rows_of(const SharedTile<T, Rows, Columns
 template <class T, int Rows, int Columns>
 __device__ TileOperand<T, Rows, true> columns_of(const SharedTile<T, Rows, Columns>& tile,
                                                  int first_column = 0) {
-  return {shared_address(tile.panels[first_column / tile.panel_columns]) / 16};
+  // In a cluster, an address has the block's rank in its high bits. They would land in the
+  // descriptor's distance between panels, which only a transposed operand uses.
+  return {shared_address(tile.panels[first_column / tile.panel_columns]) % (1 << 18) / 16};
 }
 
 // Keeps the compiler from moving the registers' other uses across this point.
