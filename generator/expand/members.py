@@ -222,11 +222,14 @@ def reads(
     strides: Sequence[Value] | Literal["free", "dense"] = "free",
     optional: bool = False,
     when: Value = 1,
-    fill: Literal["normal", "positive"] | Fill = "normal",
+    fill: Literal["normal", "positive", "made"] | Fill = "normal",
 ) -> Tensor:
     """An input. With free strides, each axis but the last gets a field, by default dense."""
-    if not isinstance(fill, Fill) and fill not in ("normal", "positive"):
-        raise ValueError(f'fill is {fill!r}, not "normal", "positive", indices(n) or offsets(n)')
+    if not isinstance(fill, Fill) and fill not in ("normal", "positive", "made"):
+        kinds = '"normal", "positive", "made", indices(n) or offsets(n)'
+        raise ValueError(f"fill is {fill!r}, not {kinds}")
+    if fill == "made" and (strides != "dense" or str(type) != "i32"):
+        raise ValueError('an input with fill="made" has the type "i32", and strides="dense"')
     filling = fill if isinstance(fill, Fill) else Fill(fill)
     return Tensor("read", type, extents, strides, optional, when, filling)
 

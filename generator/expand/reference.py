@@ -28,19 +28,28 @@ def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Vari
     inputs = [tensor for tensor in declaration.tensors if tensor.access != "write"]
     counts = [_count(tensor) for tensor in declaration.outputs]
     total = reduce(Expr.__add__, counts)
-    expected = Workspace("expected", total * _EXPECTED_BYTES + _STRAY_READ_BYTES)
+    made = [tensor for tensor in inputs if tensor.fill and tensor.fill.kind == "made"]
+    # With a sample of 0, the kernel computes no output, and writes the inputs that it makes.
+    sample = Knob("sample", [0, *_SAMPLES] if made else _SAMPLES)
+    size, threads = total * _EXPECTED_BYTES + _STRAY_READ_BYTES, maximum(*counts)
+    if made:
+        size, threads = (
+            select(sample, size, 0),
+            select(sample, threads, maximum(*map(_count, made))),
+        )
+    expected = Workspace("expected", size)
     context = {
         "file": file,
         "operation": declaration,
         "inputs": inputs,
+        "made": made,
         "by_rows": by_rows,
         "types": {each: ELEMENT_TYPES[each] for each in _types_of(inputs, declaration.fields)},
         "enumerations": _enumerations(declaration.fields),
     }
-    sample = Knob("sample", _SAMPLES)
     step = Step(
         kernel=Kernel(name, "generated/reference.cu.j2", "sm_80", context),
-        grid=[minimum(ceil_div(maximum(*counts), _THREADS), _MOST_BLOCKS)],
+        grid=[minimum(ceil_div(threads, _THREADS), _MOST_BLOCKS)],
         block=[_THREADS],
         arguments={
             "expected": ptr(expected),

@@ -166,12 +166,9 @@ Block Oracle::expect_product(const Problem& problem, std::vector<Tensor> tensors
   return block;
 }
 
-// A reference variant writes no output. It leaves each one's values and tolerances in its
-// workspace.
-std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tensor>& tensors) {
-  if (problem.schema->is_built_in()) return {expect_product(problem, tensors)};
+Block Oracle::run_reference(const Problem& problem, const std::vector<Tensor>& tensors) {
   const Contender reference = library_->reference(problem);
-  const Block workspace = device_.memory().take(reference.workspace_bytes);
+  Block workspace = device_.memory().take(std::max<size_t>(reference.workspace_bytes, 1));
   device_.set_bytes(*workspace, poison, reference.workspace_bytes);
   Arguments args(problem);
   std::ranges::transform(tensors, args.tensors.begin(), [](const Tensor& tensor) {
@@ -180,6 +177,19 @@ std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tens
   args.workspace = reinterpret_cast<void*>(*workspace);
   args.workspace_bytes = reference.workspace_bytes;
   reference.launch(args, device_.stream());
+  return workspace;
+}
+
+void Oracle::make_inputs(Problem problem, const std::vector<Tensor>& tensors) {
+  problem.sample = 0;
+  run_reference(problem, tensors);
+}
+
+// A reference variant writes no output. It leaves each one's values and tolerances in its
+// workspace.
+std::vector<Block> Oracle::expect(const Problem& problem, const std::vector<Tensor>& tensors) {
+  if (problem.schema->is_built_in()) return {expect_product(problem, tensors)};
+  const Block workspace = run_reference(problem, tensors);
 
   std::vector<Block> blocks;
   CUdeviceptr next = *workspace;

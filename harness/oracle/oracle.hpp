@@ -21,6 +21,8 @@ class Oracle {
   const Library& library() const { return *library_; }
   // Leaves the padding as it is.
   void fill(Fill step);
+  // Has the operation's reference write the inputs whose fill is "made".
+  void make_inputs(Problem problem, const std::vector<Tensor>& tensors);
   // The Expectations of each output that has elements, given what each tensor holds before the
   // call.
   std::vector<Block> expect(const Problem& problem, const std::vector<Tensor>& tensors);
@@ -35,6 +37,8 @@ class Oracle {
  private:
   class Job;
 
+  // Returns its workspace.
+  Block run_reference(const Problem& problem, const std::vector<Tensor>& tensors);
   Block expect_product(const Problem& problem, std::vector<Tensor> tensors);
 
   Device& device_;

@@ -167,6 +167,8 @@ void Trial::fill(size_t index) const {
     const auto value = static_cast<float>(problem_.scalars[*scalar]);
     return device_.upload(tensor.address, &value, sizeof value);
   }
+  if (problem_.schema->tensors[index].fill == "made")
+    return oracle_.make_inputs(problem_, tensors_);
   Fill fill = filling_of(problem_, index, tensor);
   if (fill.data == data_offsets && problem_.data == data_normal && tensor.rank == 1 &&
       tensor.type == WW_TYPE_I32) {

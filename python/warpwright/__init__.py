@@ -12,6 +12,7 @@ from ._compile import CompileError, compile
 from ._fusion import evaluate
 from ._kernel import Kernel, Module
 from ._operation import Operation, operation
+from ._packing import PackedWeights, pack_weights
 from ._products import linear, matmul
 from ._tuning import tune
 from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, pool_gradient
@@ -19,8 +20,8 @@ from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, poo
 __version__ = _native.version()
 
 __all__ = [
-    "Array", "CompileError", "Kernel", "Module", "Operation", "attention", "attention_gradient",
-    "compile", "conv", "conv_filter_gradient", "conv_input_gradient", "empty", "evaluate", "linear",
-    "load_tuning", "matmul", "operation", "pool", "pool_gradient", "synchronize", "to_device",
-    "tune",
+    "Array", "CompileError", "Kernel", "Module", "Operation", "PackedWeights", "attention",
+    "attention_gradient", "compile", "conv", "conv_filter_gradient", "conv_input_gradient", "empty",
+    "evaluate", "linear", "load_tuning", "matmul", "operation", "pack_weights", "pool",
+    "pool_gradient", "synchronize", "to_device", "tune",
 ]  # fmt: skip

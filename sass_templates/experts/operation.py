@@ -6,6 +6,7 @@ from generator.expand import (
     derived,
     element_type,
     extent,
+    flag,
     indices,
     mode,
     offsets,
@@ -17,6 +18,7 @@ from generator.expand import (
 
 from ..products.layer import fields
 from ..products.layer.fields import LARGEST, SCALE_BLOCK
+from ..products.packed.layout import FORMATS, Layout, group_field
 
 
 class Experts(Operation):
@@ -33,6 +35,8 @@ class Experts(Operation):
     activation = fields.activation()
     gate = fields.gate()
     scale_rows = mode(SCALE_BLOCK, 1, default=SCALE_BLOCK)  # The rows of w that share a scale.
+    group = group_field(weights)
+    reordered = flag()  # Whether packed weights have an order of their own for the terms.
 
     # A gate takes two rows of weights for each of the n columns of y.
     weight_rows = derived(select(gate == "none", n, 2 * n))
@@ -62,6 +66,11 @@ class Experts(Operation):
         when=is_scaled,
         fill="positive",
     )
+    layout = Layout(weights, type, gate, reordered, experts, weight_rows, k, group)
+    packed_words = derived(select(one_of(weights, *FORMATS), layout.words, 0))
+    packed = reads(
+        "i32", [packed_words], strides="dense", when=one_of(weights, *FORMATS), fill="made"
+    )
     bias = reads(type, [experts, weight_rows], optional=True, when=is_forward)
     # Rows past the last end are not read, and those of y and dx become zeros.
     y = writes(type, [rows, n], when=is_forward)
@@ -83,5 +92,6 @@ class Experts(Operation):
             is_scaled | (scale_rows == SCALE_BLOCK),
             "scale_rows is {scale_rows}, but weights in the format {weights} have no w_scales",
         ),
+        *layout.rules(),
     ]
     work = 2 * rows * weight_rows * k

@@ -1,4 +1,9 @@
 #include "products/layer/reference.cuh"
+#include "products/packed/reference.cuh"
+
+__device__ int make_packed(const Problem& p, Index word) {
+  return random_word(layout_of(p, p.experts), word);
+}
 
 // Where the rows of the first `count` experts end.
 __device__ Index end_of(const Problem& p, Index count) {
@@ -21,6 +26,10 @@ __device__ Index source_of(const Problem& p, Index row) {
 }
 
 __device__ double term(const Problem& p, Index source, Index expert, Index weight_row, Index i) {
+  if (is_packed(p)) {
+    const auto [column, weight] = packed_term(p, p.experts, expert, weight_row, i);
+    return (source < 0 ? 0 : p.x(source, column)) * weight;
+  }
   const double product = (source < 0 ? 0 : p.x(source, i)) * p.w(expert, weight_row, i);
   if (p.weights == Weights::plain || source < 0) return product;
   const Index block = i / scale_block;

@@ -6,6 +6,7 @@ from generator.expand import (
     derived,
     element_type,
     extent,
+    flag,
     mode,
     one_of,
     reads,
@@ -15,6 +16,7 @@ from generator.expand import (
 
 from ..products.layer import fields
 from ..products.layer.fields import LARGEST, SCALE_BLOCK
+from ..products.packed.layout import FORMATS, Layout, group_field
 
 
 class Linear(Operation):
@@ -27,6 +29,8 @@ class Linear(Operation):
     activation = fields.activation()
     gate = fields.gate()
     scale_rows = mode(SCALE_BLOCK, 1, default=SCALE_BLOCK)  # The rows of w that share a scale.
+    group = group_field(weights)
+    reordered = flag()  # Whether packed weights have an order of their own for the terms.
 
     # A gate takes two rows of weights for each of the n columns of y.
     weight_rows = derived(select(gate == "none", n, 2 * n))
@@ -40,6 +44,11 @@ class Linear(Operation):
     w_scales = reads(
         "f32", [ceil_div(weight_rows, scale_rows), k_blocks], when=is_scaled, fill="positive"
     )
+    layout = Layout(weights, type, gate, reordered, 1, weight_rows, k, group)
+    packed_words = derived(select(one_of(weights, *FORMATS), layout.words, 0))
+    packed = reads(
+        "i32", [packed_words], strides="dense", when=one_of(weights, *FORMATS), fill="made"
+    )
     bias = reads(type, [weight_rows], optional=True)
     residual = reads(type, [m, n], optional=True)
     y = writes(type, [m, n], may_be=[residual])
@@ -49,6 +58,7 @@ class Linear(Operation):
             is_scaled | (scale_rows == SCALE_BLOCK),
             "scale_rows is {scale_rows}, but weights in the format {weights} have no w_scales",
         ),
+        *layout.rules(),
     ]
     work = 2 * m * weight_rows * k
 

@@ -1,6 +1,15 @@
 #include "products/layer/reference.cuh"
+#include "products/packed/reference.cuh"
+
+__device__ int make_packed(const Problem& p, Index word) {
+  return random_word(layout_of(p, 1), word);
+}
 
 __device__ double term(const Problem& p, Index row, Index weight_row, Index i) {
+  if (is_packed(p)) {
+    const auto [column, weight] = packed_term(p, 1, 0, weight_row, i);
+    return p.x(row, column) * weight;
+  }
   const double product = p.x(row, i) * p.w(weight_row, i);
   if (p.weights == Weights::plain) return product;
   const Index block = i / scale_block;

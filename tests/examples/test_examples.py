@@ -63,6 +63,11 @@ def test_find_package(prefix, tmp_path):
     assert run(build / "multiply_static", LD_LIBRARY_PATH=libraries) == ALL_RIGHT
 
 
+def test_decoding_agrees_with_the_cpu(prefix, tmp_path):
+    _, build = build_example("decode", tmp_path, prefix, "Ninja")
+    assert run(build / "decode", "--small").endswith("10 of 10 steps agree with the CPU\n")
+
+
 def test_pkg_config(prefix, tmp_path):
     source = shutil.copytree(ROOT / "examples/prebuilt", tmp_path / "source")
     run("make", "-C", source, PKG_CONFIG_PATH=next(prefix.rglob("pkgconfig")))

@@ -12,7 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 INCLUDE = ROOT / "lib/include"
 HEADER = "".join(
-    f"#include <warpwright/{name}.h>\n" for name in ("attention", "operation", "tensor")
+    f"#include <warpwright/{name}.h>\n"
+    for name in ("attention", "operation", "quantized", "tensor")
 )
 
 

@@ -11,7 +11,12 @@ L2_BYTES_PER_NS = 70
 TILE_NS, EXCHANGE_NS = 500, 700
 
 
-def cost(launch: Launch, weight_bytes: int = 128, row_ps: int = ROW_PS) -> dict[str, Value]:
+def cost(
+    launch: Launch,
+    weight_bytes: int = 128,
+    row_ps: int = ROW_PS,
+    least_step_ns: Value = LEAST_STEP_NS,
+) -> dict[str, Value]:
     """A stage has `weight_bytes` for each row of the weights, and 128 for each of the tile's."""
     geometry, groups = launch.geometry, launch.layer.group_count
     row_tiles: Value = launch.row_tiles
@@ -29,7 +34,7 @@ def cost(launch: Launch, weight_bytes: int = 128, row_ps: int = ROW_PS) -> dict[
     waves = define("waves", ceil_div(blocks, sm_count))
     loaded = TILE_WEIGHTS * weight_bytes + 128 * height // launch.pair
     multiplying = height * row_ps // 1000 + loaded // 600
-    step = maximum(multiplying, loaded // L2_BYTES_PER_NS, LEAST_STEP_NS)
+    step = maximum(multiplying, loaded // L2_BYTES_PER_NS, least_step_ns)
     main_loop = define("main_loop_ns", waves * (steps * step + TILE_NS))
 
     all_steps = ceil_div(launch.terms, geometry.depth)

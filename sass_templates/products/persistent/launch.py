@@ -170,15 +170,19 @@ class Launch:
             tiles = minimum(tiles + groups, self.rows)
         return define("jobs", tiles * self.column_jobs * (groups if self.has_grouped_terms else 1))
 
-    def input_rows(self, tensor: Tensor) -> Arguments:
-        """An InputRows. A group's height is unknown here, so it is loaded in small boxes."""
+    @cached_property
+    def box_rows(self) -> Expr:
+        """Of the input. A group's height is unknown here, so it is loaded in small boxes."""
         box = min(self.geometry.rows, 32) if self.layer.is_grouped else self.height // self.pair
         # Boxes that hang far outside the tensor load slowly.
-        box_rows = define("box_rows", minimum(box, maximum(self.rows, 1)))
+        return define("box_rows", minimum(box, maximum(self.rows, 1)))
+
+    def input_rows(self, tensor: Tensor) -> Arguments:
+        """An InputRows."""
         panel = 128 // size_of(tensor.type)
         return {
-            "map": matrix_map(tensor, (panel, box_rows), when=~self.layer.is_gathered),
-            "box_rows": i32(box_rows),
+            "map": matrix_map(tensor, (panel, self.box_rows), when=~self.layer.is_gathered),
+            "box_rows": i32(self.box_rows),
             "matrix": self.layer.gathered(tensor),
         }
 

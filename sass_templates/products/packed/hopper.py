@@ -1,0 +1,105 @@
+"""Packed weights in Hopper's main loop."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from generator.expand import (
+    Argument,
+    Arguments,
+    Expr,
+    Family,
+    Kernel,
+    Value,
+    Variant,
+    i32,
+    maximum,
+    minimum,
+    round_up,
+    tensor_map,
+)
+
+from ..persistent import cost
+from ..persistent.launch import TILE_WEIGHTS, Geometry, Launch
+from .layout import HEADER_BYTES, STEP_TERMS, STRIP_ROWS, code_bytes, record_bytes
+from .problem import Packed
+
+STRIPS = TILE_WEIGHTS // STRIP_ROWS
+# For 128 terms of a tile, on an H100.
+CONVERSION_NS = {"int4": 390, "int8": 520, "mxfp4": 520}
+
+
+@dataclass(frozen=True)
+class PackedHopper(Family):
+    type: Literal["f16", "bf16"]
+    weights: Literal["int4", "int8", "mxfp4"]
+    rows: Literal[32, 64, 128, 192, 256]  # The most in a tile.
+
+    def forward(self, layer: Packed) -> Variant:
+        op, codes = layer.op, code_bytes(self.weights)
+        depth = STEP_TERMS if self.rows <= 128 else 64
+        strip_bytes = codes * depth // STEP_TERMS + 4 * record_bytes(self.weights)
+        geometry = Geometry(
+            type=self.type,
+            rows=self.rows,
+            depth=depth,
+            stage_bytes=2 * depth * self.rows + STRIPS * strip_bytes,
+            width_step=self.rows if self.rows <= 128 else 64,
+            holds_output=False,
+        )
+        launch = Launch(geometry, layer, op.y, op.k)
+        operands: Arguments = {
+            "codes_map": _tiles_map(layer, codes // 2),
+            "records_map": _tiles_map(layer, op.layout.tile_bytes - codes),
+            "steps": i32(op.layout.steps),
+            "span_shift": i32(op.layout.span_shift),
+            "header": layer.header(),
+            "x": {
+                "map": tensor_map(
+                    layer.x,
+                    element=op.type,
+                    extents=[op.k, op.rows, 1],
+                    strides=[2 * layer.x_stride, 16],
+                    box=[64, launch.box_rows, 1],
+                    swizzle=128,
+                    when=~layer.is_gathered,
+                ),
+                "box_rows": i32(launch.box_rows),
+                "matrix": layer.input(),
+            },
+        }
+        suffix = f"{self.weights}_{self.type}_{self.rows}"
+        context = geometry.context() | {"FORMAT": f"weight_only::{self.weights}", "DEPTH": depth}
+        kernel = Kernel(f"packed_hopper_{suffix}", "products/packed/hopper.cu", "sm_90a", context)
+        return Variant(
+            name=f"{layer.name}_{kernel.name}",
+            tile=layer.tile("forward", self.rows, TILE_WEIGHTS, depth),
+            requires=[*layer.requires("forward", self.type, self.weights), *launch.requires()],
+            cost=self._cost(launch) | layer.arranging_cost(),
+            steps=[layer.arranging_step(), launch.step(kernel, operands)],
+        )
+
+    def _cost(self, launch: Launch) -> dict[str, Value]:
+        """The tensor cores hide the conversion only when a tile is tall."""
+        depth = launch.geometry.depth
+        width = minimum(round_up(launch.height, launch.geometry.width_step), self.rows)
+        converting = CONVERSION_NS[self.weights] + 2 * width + 100 * (depth < STEP_TERMS)
+        step = (
+            maximum(converting, 4600 * width // 1000 + 100 * (depth == STEP_TERMS))
+            * depth
+            // STEP_TERMS
+        )
+        row_bytes = code_bytes(self.weights) * depth // STEP_TERMS // STRIP_ROWS
+        return cost.cost(launch, row_bytes, least_step_ns=step) | {"first_stage": 700}
+
+
+def _tiles_map(layer: Packed, box_bytes: Expr | int) -> Argument:
+    """A box has so many bytes of each of a block's strips. Strips past the last are zeros."""
+    layout = layer.op.layout
+    return tensor_map(
+        layer.op.packed,
+        offset=HEADER_BYTES,
+        element="i32",
+        extents=[layout.tile_bytes // 4, layout.strips, layout.steps * layout.experts],
+        strides=[layout.tile_bytes, layout.strips * layout.tile_bytes],
+        box=[box_bytes // 4, STRIPS, 1],
+    )
