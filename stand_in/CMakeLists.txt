@@ -30,6 +30,11 @@ function(exports_of result library)
   set(${result} ${names} PARENT_SCOPE)
 endfunction()
 
+function(answer_to target name)
+  set_target_properties(${target} PROPERTIES NO_SONAME ON)
+  target_link_options(${target} PRIVATE LINKER:-soname,${name})
+endfunction()
+
 # add_stand_in(<target> <folder> <symbol version> <exports...>)
 function(add_stand_in target folder version)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp ${folder}/*.cpp)
@@ -62,8 +67,7 @@ write_list(${driver} signatures.inc WW_SIGNATURE ${names})
 set(runtime_name libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 exports_of(names CUDA::cudart)
 add_stand_in(${runtime} runtime ${runtime_name} ${names})
-set_target_properties(${runtime} PROPERTIES NO_SONAME ON)
-target_link_options(${runtime} PRIVATE LINKER:-soname,${runtime_name})
+answer_to(${runtime} ${runtime_name})
 target_link_libraries(${runtime} PRIVATE ${driver})
 find_in_header(names driver_types.h "\n +(cudaSuccess|cudaError[A-Za-z0-9]+) +=" "\\1")
 write_list(${runtime} errors.inc WW_ERROR ${names})
@@ -75,6 +79,8 @@ add_stand_in(warpwright_compare compare "" ${in_streams} ${per_thread} cuGetProc
              cuGetProcAddress_v2 cuMemAlloc_v2 cuMemAllocPitch_v2 cuMemAllocManaged cuMemFree_v2
              cuMemAllocHost_v2 cuMemHostAlloc cuMemFreeHost cuMemHostRegister_v2 cuMemHostUnregister
              cuMemMap cuMemUnmap)
+# NVIDIA's runtime opens the driver by name, and gets the first loaded library that has that name.
+answer_to(warpwright_compare libcuda.so.1)
 target_link_libraries(warpwright_compare PRIVATE ${driver} ww_cubin ww_isa nlohmann_json::nlohmann_json)
 target_compile_definitions(warpwright_compare PRIVATE WW_INNER_DRIVER="$<TARGET_FILE_NAME:${driver}>")
 

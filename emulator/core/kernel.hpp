@@ -29,6 +29,10 @@ struct Operation {
 
 class Module;
 
+// What relocations put into instructions, by offset. A value is missing if its symbol has no
+// address.
+using Immediates = std::map<uint64_t, std::optional<uint64_t>>;
+
 class Kernel {
  public:
   Kernel(const Module& module, const sass::CubinKernel& image);
@@ -52,6 +56,7 @@ class Kernel {
  private:
   const Module& module_;
   const sass::CubinKernel& image_;
+  Immediates immediates_;
   std::vector<std::atomic<const Operation*>> operations_;  // Into decoded_, or null.
   std::deque<Operation> decoded_;
   std::mutex decoding_;
@@ -66,20 +71,21 @@ class Module {
   Module& operator=(const Module&) = delete;
 
   const sass::Cubin& cubin() const { return cubin_; }
-  const sass::Chip& chip() const {
-    return chip_;
-  }  // The device's, which may be later than the cubin's.
+  // The device's, which may be later than the cubin's.
+  const sass::Chip& chip() const { return chip_; }
   const sass::Isa& isa() const { return isa_; }
   Kernel& kernel(const std::string& name);  // Throws Error when there is none.
   const Storage* constants(uint32_t section) const;
 
-  // Gives the variables their initial values.
-  void initialize();
+  // Where each section that holds a function starts, in the code of every kernel.
+  const std::map<uint32_t, uint32_t>& functions() const { return functions_; }
+  Immediates immediates(uint32_t kernel_section) const;
   // Where the host reaches a __device__, __managed__ or __constant__ variable, and its size.
   std::optional<Range> variable(std::string_view name);
 
  private:
-  std::optional<uint64_t> address_of(uint32_t symbol) const;
+  void initialize();
+  std::optional<uint64_t> address_of(uint32_t index) const;
   void relocate(uint32_t section, Place contents);
 
   sass::Cubin cubin_;
@@ -88,6 +94,7 @@ class Module {
   GlobalMemory& memory_;
   std::map<uint32_t, Allocation> variables_;  // By symbol.
   std::map<uint32_t, Storage> constants_;     // By section.
+  std::map<uint32_t, uint32_t> functions_;
   std::map<std::string, Kernel> kernels_;
 };
 

@@ -61,6 +61,7 @@ Handler branch(Decoder& decoder) {
 
 // Goes to a register plus a place in the code, or plus a distance from the next instruction.
 Handler branch_indirectly(Decoder& decoder) {
+  const bool absolute = decoder.take("ABS");
   decoder.ignore({"REL", "NODEC", "NOINC"});
   const Predicate condition = decoder.optional_predicate();
   const Source place = decoder.integer();
@@ -69,7 +70,8 @@ Handler branch_indirectly(Decoder& decoder) {
   return [=](Step& step) {
     step.require_defined(step.taint_of(place), "is used as a branch target");
     const Lanes places = step.read(place);
-    const uint32_t origin = relative ? base + step.offset + sass::instruction_bytes : base;
+    const uint32_t origin =
+        relative && !absolute ? base + step.offset + sass::instruction_bytes : base;
     for (LaneMask rest = lanes_taking(step, condition); rest != 0;) {
       const uint32_t first = places[first_lane(rest)];
       const LaneMask alike = rest & lanes_where(std::equal_to(), places, broadcast(first));
@@ -79,9 +81,28 @@ Handler branch_indirectly(Decoder& decoder) {
   };
 }
 
+// An address beyond the code is a system call's, after which the warp simply goes on.
+Handler call_absolutely(Decoder& decoder) {
+  decoder.ignore({"NOINC"});
+  const Source place =
+      decoder.at(OperandKind::reg)
+          ? decoder.integer()
+          : Source{.kind = Source::Kind::immediate,
+                   .value = static_cast<uint64_t>(decoder.operand(OperandKind::integer).value)};
+  return [=](Step& step) {
+    step.require_defined(step.taint_of(place), "is used as a branch target");
+    const WideLanes places = step.read_wide(place);
+    for (LaneMask rest = step.lanes; rest != 0; rest &= ~step.lanes) {
+      const uint64_t first = places[first_lane(rest)];
+      step.lanes = rest & lanes_where([&](uint64_t each) { return each == first; }, places);
+      first >> 32 != 0 ? system_call(step, first) : send(step, step.lanes, first);
+    }
+  };
+}
+
 // A call is a branch: the caller has saved the return address.
 Handler call(Decoder& decoder) {
-  if (decoder.take("ABS")) return system_call(decoder);
+  if (decoder.take("ABS")) return call_absolutely(decoder);
   const bool through_pointer = decoder.at(OperandKind::reg) && !decoder.at_predicate();
   return through_pointer ? branch_indirectly(decoder) : branch(decoder);
 }

@@ -86,6 +86,8 @@ uint64_t sm_index(const Step& step, int /*lane*/) {
 
 constexpr std::pair<std::string_view, Reader> special_registers[] = {
     {"SRZ", [](const Step&, int) -> uint64_t { return 0; }},
+    {"SR_LMEMHIOFF",
+     [](const Step&, int) -> uint64_t { return 0; }},  // The stack's lowest address.
     {"SR_TID.X", thread_index<0>},
     {"SR_TID.Y", thread_index<1>},
     {"SR_TID.Z", thread_index<2>},

@@ -181,25 +181,15 @@ Function function_at(const Step& step, uint64_t address) {
 
 }  // namespace
 
-// The caller has saved the address of the next instruction, which is where the warp goes anyway.
-Handler system_call(Decoder& decoder) {
-  if (!decoder.at(sass::OperandKind::reg)) {
-    throw Fault{Kind::unsupported,
-                "the emulator cannot call a function that lies outside the kernel's code",
-                {{"build without -G and -rdc=true, or link with -dlto"}}};
+void system_call(Step& step, uint64_t address) {
+  const Function function = function_at(step, address);
+  WideLanes results{};
+  for (const int lane : LanesOf(step.lanes)) {
+    step.lane = lane;
+    results[lane] = function(step);
   }
-  decoder.ignore({"NOINC"});
-  const Slot target = decoder.destination();
-  return [=](Step& step) {
-    const Function function = function_at(step, step.wide_scalar(target));
-    WideLanes results{};
-    for (const int lane : LanesOf(step.lanes)) {
-      step.lane = lane;
-      results[lane] = function(step);
-    }
-    ++step.cluster().events;
-    step.write_wide(first_argument, results);
-  };
+  ++step.cluster().events;
+  step.write_wide(first_argument, results);
 }
 
 }  // namespace warpwright::emulator

@@ -17,6 +17,11 @@ class LineTable {
   // DWARF gives the lines that precede the damage.
   LineTable(const sass::Elf& elf, const sass::CubinKernel& kernel);
 
+  // Adds the lines of a function whose code starts at `start`, after all that is here.
+  void append(const LineTable& function, uint64_t start) {
+    for (const auto& [offset, frames] : function.rows_) rows_[start + offset] = frames;
+  }
+
   // Frames in the toolkit's headers are left out if there are others, so that a call of atomicAdd
   // is placed at its caller. Empty if the line is unknown.
   const Frames& at(uint32_t offset) const { return std::prev(rows_.upper_bound(offset))->second; }

@@ -17,31 +17,29 @@ std::optional<Buffer> find_variable(CUmodule module, const sass::Elf& elf,
   return found ? std::optional(variable) : std::nullopt;
 }
 
-// Code finds a variable through an address in a constant bank, which the driver fills in. This
-// fills in the address of the program's variable instead.
+// Code finds a variable through an address that the driver fills in: in a constant bank, or in the
+// immediates of two instructions. This fills in the address of the program's variable instead.
 void bind_variables(sass::Elf& elf, CUmodule program) {
   for (sass::Section& section : elf.sections) {
     if (!section.is_relocations() || section.info >= elf.sections.size()) continue;
     sass::Section& target = elf.sections[section.info];
+    if (!target.is_code() && !target.name.starts_with(".nv.constant")) continue;
     const std::vector<sass::Relocation> relocations = sass::read_relocations(section);
     section.data.clear();
     for (const sass::Relocation& relocation : relocations) {
       const auto variable =
-          find_variable(program, elf, elf.symbols.at(relocation.symbol), ".nv.global");
-      if (!variable || !target.name.starts_with(".nv.constant") ||
-          relocation.offset + 8 > target.data.size()) {
-        if (variable && target.is_code()) {
-          throw Error(Failure::bad_input,
-                      fmt::format("the edited code has the address of '{}' in an instruction, so "
-                                  "it cannot share that variable",
-                                  variable->name),
-                      {"build without -rdc=true"});
-        }
+          relocation.symbol < elf.symbols.size() && relocation.offset + 8 <= target.data.size()
+              ? find_variable(program, elf, elf.symbols[relocation.symbol], ".nv.global")
+              : std::nullopt;
+      if (!variable) {
         sass::append_relocation(section, relocation);
         continue;
       }
-      const CUdeviceptr address = variable->address + relocation.addend;
-      std::memcpy(&target.data[relocation.offset], &address, sizeof address);
+      constexpr uint32_t high_word = 57;
+      const CUdeviceptr address =
+          (variable->address + relocation.addend) >> (relocation.type == high_word ? 32 : 0);
+      const size_t skipped = target.is_code() ? 4 : 0;
+      std::memcpy(&target.data[relocation.offset + skipped], &address, sizeof address - skipped);
     }
   }
 }

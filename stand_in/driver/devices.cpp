@@ -23,6 +23,18 @@ CUresult pop(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+// A null context stands for the current one.
+CUresult within(CUcontext context, const std::function<void()>& action) {
+  push(context != nullptr ? context : emulator::this_thread().context);
+  try {
+    action();
+  } catch (...) {
+    pop(nullptr);
+    throw;
+  }
+  return pop(nullptr);
+}
+
 CUresult create_context(CUcontext* context, unsigned /*flags*/, CUdevice device) {
   push(the_system().device(device).context);
   return give(context, the_system().device(device).context);
@@ -80,6 +92,13 @@ void provide_devices(Table& table) {
   WW_ENTRY(cuCtxDestroy) = destroy_context;
   WW_ENTRY(cuCtxPushCurrent) = push;
   WW_ENTRY(cuCtxPopCurrent) = pop;
+  WW_ENTRY(cuCtxGetDevice_v2) = [](CUdevice* device, CUcontext context) {
+    return within(context, [&] { base().context_get_device(device); });
+  };
+  WW_ENTRY(cuCtxSynchronize_v2) = [](CUcontext context) {
+    return within(context, base().context_synchronize);
+  };
+  WW_ENTRY(cuCtxGetApiVersion) = [](CUcontext, unsigned* version) { return give(version, 3020); };
   WW_ENTRY(cuCtxGetFlags) = [](unsigned* flags) { return give(flags, CU_CTX_MAP_HOST); };
   WW_ENTRY(cuCtxGetLimit) = [](size_t* value, CUlimit which) { return give(value, limit(which)); };
   WW_ENTRY(cuCtxSetLimit) = [](CUlimit which, size_t value) { return give(&limit(which), value); };

@@ -40,6 +40,10 @@ void provide_streams(Table& table) {
   WW_ENTRY(cuStreamGetDevice) = [](CUstream stream, CUdevice* device) {
     return give(device, the_system().device_of(stream).ordinal);
   };
+  WW_ENTRY(cuStreamGetCtx_v2) = [](CUstream stream, CUcontext* context, CUgreenCtx* green) {
+    if (green != nullptr) *green = nullptr;
+    return base().stream_get_context(stream, context);
+  };
   WW_ENTRY(cuStreamGetCaptureInfo) = describe_capture;
   WW_ENTRY(cuStreamSetAttribute) = succeed;
   WW_ENTRY(cuStreamAttachMemAsync) = succeed;

@@ -237,7 +237,8 @@ void printing() {
 void assertion() {
   insist<<<1, 4>>>(3);
   EXPECT(cudaDeviceSynchronize() == cudaErrorAssert);
-  EXPECT(cudaMemset(nullptr, 0, 0) == cudaErrorAssert);
+  void* more = nullptr;
+  EXPECT(cudaMalloc(&more, 4) == cudaErrorAssert);
 }
 
 void order() {

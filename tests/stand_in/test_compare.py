@@ -55,6 +55,12 @@ def test_a_tolerance_is_relative_to_the_largest_value(compare, edit):
     compare(cubin, "--tolerance", 0.0009, status=1)
 
 
+def test_code_that_has_a_variable_s_address_in_its_instructions(compare, nvcc):
+    lines = compare(nvcc("scale.cu", "-arch=sm_90", "-G", "-cubin")).stdout.splitlines()
+    assert lines[0] == "8.5 after 2 launches"
+    assert "same results" in lines[1]
+
+
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [

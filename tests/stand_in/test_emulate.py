@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -116,10 +117,26 @@ def test_ptx_is_compiled_for_the_chip(run_command, nvcc, tmp_path, chip):
     assert result.stdout == "8.5 after 2 launches\n"
 
 
+@pytest.mark.parametrize("flag", ["-G", "-rdc=true"])
+def test_functions_in_sections_of_their_own(run_command, nvcc, flag):
+    program = nvcc("calls.cu", *SHARED, flag, *["-lineinfo"] * (flag != "-G"))
+    result = run_command("emulate", "--", program, status=1)
+    assert result.stdout == "halving 1\n0 0.5 8 1.5\n"
+    assert "out of bounds" in result.stderr
+    assert "calls.cu:9" in result.stderr
+
+
 def test_the_driver_api(run_command, nvcc, tmp_path):
     result = run_command("emulate", "--", nvcc("driver.cu", "-lcuda"), WARPWRIGHT_CACHE=tmp_path)
     assert result.stdout == "52, and 218 for bad PTX\n"
     assert "warning: cuModuleLoadData failed: ptxas" in result.stderr
+
+
+def test_warpwright_s_own_runtime_finds_every_function(run_command, build_folder, tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(48, dtype="f4"))
+    launch = [ROOT / "tests/emulator/scale.sass", f"{tmp_path}/x.npy:{tmp_path}/y.npy", 2, 48]
+    run_command("emulate", "--", build_folder / "bin/warpwright", "run", *launch, "--device", "gpu")
+    assert np.load(tmp_path / "y.npy").tolist() == list(range(0, 96, 2))
 
 
 def test_cub_s_scan_with_more_blocks_than_fit(run_command, nvcc):
