@@ -24,7 +24,8 @@ constexpr int idle_round_limit = 64;
 constexpr int admission_interval = 32;
 // So many clusters run at a time, whatever the host, unless they have more warps than this.
 constexpr uint64_t usual_clusters = 64, usual_warps = 512;
-constexpr int turns_per_round = 8;
+// Long rounds keep threads busy, but a parked warp may be what the others are polling for.
+constexpr int turns_per_round = 32, turns_once_parked = 2;
 constexpr uint64_t instructions_worth_a_thread = 1000;
 // About 35 µs. An H100 that switched processes hung when 100 µs of work followed the signal.
 constexpr uint32_t most_cycles_after_signal = 65'536;
@@ -171,7 +172,8 @@ struct Resident {
   void run_apart(Grid& grid) {
     if (!cluster) warps = live_warps(*(cluster = std::make_unique<Cluster>(grid, number)));
     bool busy = true;
-    for (int turn = 0; busy && turn < turns_per_round; ++turn) {
+    for (int turn = 0, turns = turns_per_round; busy && turn < turns; ++turn) {
+      const uint64_t events = cluster->events;
       busy = false;
       random.shuffle(warps);
       for (Warp* warp : warps) {
@@ -181,7 +183,9 @@ struct Resident {
         }
         take_turn(*warp, Phase::apart);
         busy |= warp->stalled_on == nullptr && !warp->parked;
+        if (warp->parked) turns = std::min(turns, turn + turns_once_parked);
       }
+      busy |= cluster->events != events;
       std::erase_if(warps, [](const Warp* warp) { return warp->paths.live() == 0; });
     }
   }

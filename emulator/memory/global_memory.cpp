@@ -42,9 +42,9 @@ uint64_t GlobalMemory::next_address(uint64_t bytes) {
   return std::exchange(next_, next_ + (bytes / page + 3) * page) + page - promised_alignment;
 }
 
-uint64_t GlobalMemory::add(Entry entry) {
+uint64_t GlobalMemory::add(const Entry& entry) {
   const Range range = entry.range;
-  if (entries_.try_emplace(range.address, std::move(entry)).second) {
+  if (entries_.try_emplace(range.address, entry).second) {
     used_[static_cast<int>(range.residence)] += range.bytes;
   }
   return range.address;

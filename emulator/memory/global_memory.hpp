@@ -56,7 +56,7 @@ class GlobalMemory {
 
   uint64_t used(Residence residence) const { return used_[static_cast<int>(residence)]; }
   uint64_t next_address(uint64_t bytes);
-  uint64_t add(Entry entry);
+  uint64_t add(const Entry& entry);
   const Entry* entry_of(uint64_t address, uint64_t bytes) const;
 
   std::map<uint64_t, Entry> entries_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "stand_in/compare/compare.hpp"
 #include "support/files.hpp"
@@ -19,6 +20,7 @@ struct Session {
   std::map<CUdeviceptr, size_t> allocations;
   std::map<std::pair<unsigned long long, CUfunction>, Replacement> replacements;  // By context.
   std::map<std::string, int> launches;
+  std::set<std::string> captured;
 };
 
 Session& session() {
@@ -81,7 +83,10 @@ CUresult launch(std::string_view call, Arguments words, size_t function_at, CUst
   CUstreamCaptureStatus capture{};
   check(cuStreamIsCapturing(stream, &capture), "ask about the stream");
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-    note(state.request, fmt::format("{}: replaced in a graph, where it cannot be compared", name));
+    if (state.captured.insert(name).second) {
+      note(state.request,
+           fmt::format("{}: replaced in a graph, where it cannot be compared", name));
+    }
     return start(edited.function);
   }
   const int number = ++state.launches[name];

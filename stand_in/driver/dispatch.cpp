@@ -121,12 +121,15 @@ CUresult cuGetProcAddress(const char* name, void** address, int version, cuuint6
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* which) {
   // NVRTC does without the table that it asks for.
   if (std::memcmp(which->bytes, "\xda\x91\x51\xd3", 4) == 0) return CUDA_ERROR_NOT_FOUND;
-  stand_in::stop(Error(
-      Failure::bad_input, "the program has NVIDIA's CUDA runtime linked in, and cannot be emulated",
-      {"add -cudart shared to nvcc's flags, or in CMake set CMAKE_CUDA_RUNTIME_LIBRARY to Shared",
-       fmt::format("if it has that flag, it was not built with CUDA {}, or it uses a library that "
-                   "carries its own runtime, such as cuBLAS",
-                   CUDA_VERSION / 1000)}));
+  Dl_info caller{.dli_fname = "the program"};
+  dladdr(__builtin_return_address(0), &caller);
+  const std::string_view file = caller.dli_fname;
+  if (file.find("/libcu") != file.npos) stand_in::stop_at_unsupported(file);
+  stand_in::stop(
+      Error(Failure::bad_input,
+            fmt::format("{} has the static CUDA runtime, which cannot be emulated", file),
+            {"add -cudart shared to nvcc's flags, or in CMake set CMAKE_CUDA_RUNTIME_LIBRARY to "
+             "Shared"}));
 }
 
 // `warpwright compare` reports this in place of a time.
