@@ -1,6 +1,8 @@
 // A user's list of reports to pass over, by kind and place. docs/emulator.md has the format.
 #pragma once
 
+#include <limits>
+
 #include "emulator/reports/report.hpp"
 
 namespace warpwright::emulator {
