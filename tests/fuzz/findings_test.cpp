@@ -5,7 +5,7 @@
 #include <map>
 
 #include "support/files.hpp"
-#include "tests/asm/listing/survive.hpp"
+#include "tests/fuzz/cubin.hpp"
 #include "tests/fuzz/catalog.hpp"
 #include "tests/fuzz/shapes.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 TEST(Findings, AreReadOrRefused) {
   const std::map<std::string, void (*)(std::span<const uint8_t>)> readers = {
       {"sass", sass::survive_text},
-      {"cubin", sass::survive_binary},
+      {"cubin", sass::survive_cubin},
       {"catalog", runtime::survive_catalog},
       {"shapes", harness::survive_shapes}};
   std::error_code absent;  // tests/fuzz/run makes the folder.

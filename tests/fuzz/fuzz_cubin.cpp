@@ -1,7 +1,7 @@
 // libFuzzer's entry point for the readers of ELF files, cubins and fatbins.
-#include "tests/asm/listing/survive.hpp"
+#include "tests/fuzz/cubin.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  warpwright::sass::survive_binary({data, size});
+  warpwright::sass::survive_cubin({data, size});
   return 0;
 }
