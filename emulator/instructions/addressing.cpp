@@ -17,15 +17,29 @@ bool is_reserved_for_kernel(const Grid& grid, uint32_t offset, uint32_t bytes) {
          uint64_t{offset - start} + bytes <= grid.chip.reserved_shared_bytes;
 }
 
+// A bit for each byte of `place` that already holds `value`'s, if that is known.
+uint32_t unchanged_bytes(Place place, Place value, uint32_t bytes) {
+  uint32_t unchanged = 0;
+  for (uint32_t byte = 0; value.data != nullptr && byte < bytes; ++byte) {
+    const int difference =
+        (place.data[byte] ^ value.data[byte]) | (place.defined[byte] ^ value.defined[byte]);
+    unchanged |= uint32_t{difference == 0} << byte;
+  }
+  return unchanged;
+}
+
 }  // namespace
 
 Accessor::Accessor(Step& step, bool write, Route route, Moment moment)
-    : step_(step), access_{moment,
-                           step.offset,
-                           static_cast<uint8_t>(step.block().rank),
-                           static_cast<uint8_t>(step.warp.index),
-                           route,
-                           write} {
+    : step_(step),
+      block_(step.block()),
+      grid_(step.grid()),
+      access_{moment,
+              step.offset,
+              static_cast<uint8_t>(step.block().rank),
+              static_cast<uint8_t>(step.warp.index),
+              route,
+              write} {
   if (write) ++step.cluster().events;
 }
 
@@ -48,7 +62,7 @@ void Accessor::put(Space space, uint64_t address, Place value, uint32_t bytes) {
   stored_ = {};
 }
 
-Place Accessor::locate(Space space, uint64_t address, uint32_t bytes) {
+inline Place Accessor::locate(Space space, uint64_t address, uint32_t bytes) {
   require_aligned(address, bytes);
   const auto low = static_cast<uint32_t>(address);
   if (space == Space::shared) return shared(in_own_block(low), bytes);
@@ -63,10 +77,10 @@ Place Accessor::locate(Space space, uint64_t address, uint32_t bytes) {
 
 Place Accessor::global(uint64_t address, uint64_t bytes) {
   if (address >> 32 == window::parameters && !access_.write) {
-    return step_.grid().constant(0, static_cast<uint32_t>(address), bytes);
+    return grid_.constant(0, static_cast<uint32_t>(address), bytes);
   }
   if (address >> 32 == window::constants && !access_.write) {
-    return step_.grid().constant(user_constants, static_cast<uint32_t>(address), bytes);
+    return grid_.constant(user_constants, static_cast<uint32_t>(address), bytes);
   }
   if (!step_.warp.clock.has_seen(previous_kernel)) {
     step_.report({Kind::early_access,
@@ -74,16 +88,16 @@ Place Accessor::global(uint64_t address, uint64_t bytes) {
                   {{"this launch is a programmatic dependent: put griddepcontrol.wait (ACQBULK) "
                     "before the first access"}}});
   }
-  return step_.grid().memory.at(address, bytes);
+  return grid_.memory.at(address, bytes);
 }
 
 SharedAddress Accessor::in_block(uint32_t address) const {
-  return {&step_.block(), address % (1U << block_rank_shift)};
+  return {&block_, address % (1U << block_rank_shift)};
 }
 
 // An H100 raises "illegal instruction" for an LDS whose rank is beyond the cluster.
-SharedAddress Accessor::in_own_block(uint32_t address) const {
-  const int rank = step_.block().rank;
+inline SharedAddress Accessor::in_own_block(uint32_t address) const {
+  const int rank = block_.rank;
   if (static_cast<int>(address >> block_rank_shift) != rank) {
     throw Fault{Kind::out_of_bounds,
                 fmt::format("shared address {:#x} is out of bounds", address),
@@ -105,15 +119,15 @@ SharedAddress Accessor::in_cluster(uint32_t address) const {
 
 Place Accessor::shared(SharedAddress address, uint32_t bytes) {
   Block& block = *address.block;
-  const Grid& grid = step_.grid();
-  if (address.offset < grid.chip.shared_base ||
-      uint64_t{address.offset} + bytes > grid.shared_bytes) {
-    if (is_reserved_for_kernel(grid, address.offset, bytes)) return block.shared.at(address.offset);
+  if (address.offset < grid_.chip.shared_base ||
+      uint64_t{address.offset} + bytes > grid_.shared_bytes) {
+    if (is_reserved_for_kernel(grid_, address.offset, bytes))
+      return block.shared.at(address.offset);
     throw Fault{
         Kind::out_of_bounds,
         fmt::format("{} bytes at shared address {:#x} are out of bounds", bytes, address.offset),
-        {{fmt::format("the block's shared memory is {:#x} to {:#x}", grid.chip.shared_base,
-                      grid.shared_bytes)}}};
+        {{fmt::format("the block's shared memory is {:#x} to {:#x}", grid_.chip.shared_base,
+                      grid_.shared_bytes)}}};
   }
   if (block.live_warps == 0) {
     throw Fault{Kind::out_of_bounds,
@@ -123,16 +137,12 @@ Place Accessor::shared(SharedAddress address, uint32_t bytes) {
                 {{"pass the cluster's barrier before any block exits"}}};
   }
   const Place place = block.shared.at(address.offset);
-  uint32_t unchanged = 0;
-  for (uint32_t byte = 0; stored_.data != nullptr && byte < bytes; ++byte) {
-    const bool same =
-        place.data[byte] == stored_.data[byte] && place.defined[byte] == stored_.defined[byte];
-    unchanged |= uint32_t{same} << byte;
-  }
-  if (const Fault* race =
-          block.races.record(access_, step_.warp.clock, address.offset, bytes, unchanged)) {
-    step_.report(*race);
-  }
+  const Clock& clock = step_.warp.clock;
+  const Fault* race = access_.write && access_.route != Route::async_proxy
+                          ? block.races.record_store(access_, clock, address.offset, bytes,
+                                                     unchanged_bytes(place, stored_, bytes))
+                          : block.races.record(access_, clock, address.offset, bytes);
+  if (race != nullptr) step_.report(*race);
   return place;
 }
 

@@ -49,6 +49,8 @@ class Accessor {
   Place local(uint32_t address, uint32_t bytes);
 
   Step& step_;
+  Block& block_;  // The step's block and grid, which every lane would otherwise look up.
+  const Grid& grid_;
   SharedAccess access_;
   Place stored_;  // What put() is storing.
   LaneBytes stand_in_;

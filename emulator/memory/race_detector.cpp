@@ -6,17 +6,31 @@ namespace warpwright::emulator {
 
 RaceDetector::RaceDetector(uint32_t bytes) : histories_(bytes), entries_(1) {}
 
-const Fault* RaceDetector::record(const SharedAccess& access, const Clock& clock, uint32_t address,
-                                  uint32_t bytes, uint32_t unchanged) {
-  if (access != current_) {
-    current_ = access;
-    current_write_ = 0;
-    ++serial_;
-  }
+inline void RaceDetector::begin(const SharedAccess& access) {
   fault_.reset();
+  if (access == current_) return;
+  current_ = access;
+  current_write_ = 0;
+  ++serial_;
+}
+
+const Fault* RaceDetector::record(const SharedAccess& access, const Clock& clock, uint32_t address,
+                                  uint32_t bytes) {
+  begin(access);
   const uint32_t end = address + bytes;
-  const bool is_repeatable = access.write && access.route != Route::async_proxy;
-  if (is_repeatable && replaced_.size() < end) replaced_.resize(end);
+  while (address < end) {
+    const History before = histories_[address];
+    const History after = extend(before, clock, address);
+    for (; address < end && histories_[address] == before; ++address) histories_[address] = after;
+  }
+  return fault_ ? &*fault_ : nullptr;
+}
+
+const Fault* RaceDetector::record_store(const SharedAccess& access, const Clock& clock,
+                                        uint32_t address, uint32_t bytes, uint32_t unchanged) {
+  begin(access);
+  const uint32_t end = address + bytes;
+  if (replaced_.size() < end) replaced_.resize(end);
   while (address < end) {
     const History before = histories_[address];
     if (unchanged % 2 != 0 && repeats_a_store(before, clock)) {
@@ -28,13 +42,14 @@ const Fault* RaceDetector::record(const SharedAccess& access, const Clock& clock
     const History after = extend(before, clock, address);
     for (; address < end && histories_[address] == before; ++address, unchanged /= 2) {
       histories_[address] = after;
-      if (is_repeatable && after != before) replaced_[address] = before;
+      if (after != before) replaced_[address] = before;
     }
   }
   return fault_ ? &*fault_ : nullptr;
 }
 
-RaceDetector::History RaceDetector::extend(History history, const Clock& clock, uint32_t address) {
+inline RaceDetector::History RaceDetector::extend(History history, const Clock& clock,
+                                                  uint32_t address) {
   if (entries_[history].extended_by != serial_) {
     const History extension =
         current_.write ? add_write(history, clock, address) : add_read(history, clock, address);

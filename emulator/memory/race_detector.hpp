@@ -29,10 +29,13 @@ class RaceDetector {
   explicit RaceDetector(uint32_t bytes);
 
   // Returns a Fault if the access conflicts with one that `clock` has not seen, and otherwise null.
-  // Bit i of `unchanged` says that a store leaves its byte i as it was. Stores of one value do not
-  // conflict with each other, nor with the reads that follow any of them.
   const Fault* record(const SharedAccess& access, const Clock& clock, uint32_t address,
-                      uint32_t bytes, uint32_t unchanged = 0);
+                      uint32_t bytes);
+  // Likewise for a write that is not by the asynchronous proxy. Bit i of `unchanged` says that it
+  // leaves its byte i as it was. Stores of one value do not conflict with each other, nor with the
+  // reads that follow any of them.
+  const Fault* record_store(const SharedAccess& access, const Clock& clock, uint32_t address,
+                            uint32_t bytes, uint32_t unchanged);
 
  private:
   // A byte's history is a chain that ends in the last write. It holds the reads since, and the
@@ -47,6 +50,7 @@ class RaceDetector {
     History extension = 0;
   };
 
+  void begin(const SharedAccess& access);
   History extend(History history, const Clock& clock, uint32_t address);
   History add_write(History history, const Clock& clock, uint32_t address);
   History add_read(History history, const Clock& clock, uint32_t address);
