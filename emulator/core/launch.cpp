@@ -109,7 +109,7 @@ void execute_and_count(Step& step, const Operation& operation, Phase phase) {
   const size_t paths = step.warp.paths.count();
   execute(step, operation, phase);
   if (step.warp.parked || !step.finished) return;
-  Counts& counts = step.grid().counts[step.offset / sass::instruction_bytes];
+  Counts& counts = *step.counts();
   counts.add(Counts::instructions, 1);
   counts.add(Counts::lanes, std::popcount(path));
   if (step.warp.paths.count() > paths) counts.add(Counts::divergent_branches, 1);

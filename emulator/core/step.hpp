@@ -6,6 +6,7 @@
 
 #include "emulator/core/fault.hpp"
 #include "emulator/core/machine.hpp"
+#include "emulator/reports/counts.hpp"
 
 namespace warpwright::emulator {
 
@@ -93,6 +94,10 @@ class Step {
   Block& block() const { return warp.block; }
   Cluster& cluster() const { return warp.block.cluster; }
   Grid& grid() const { return warp.block.cluster.grid; }
+  // The profile's, for this instruction. Null if there is no profile.
+  Counts* counts() const {
+    return grid().counts != nullptr ? grid().counts + offset / sass::instruction_bytes : nullptr;
+  }
 
   Warp& warp;
   const uint32_t offset;

@@ -161,7 +161,7 @@ void count_traffic(const Step& step, Space space, const Traffic& traffic) {
   const auto is_shared = [&](uint64_t address) {
     return space == Space::shared || (space == Space::generic && address >> 32 == window::shared);
   };
-  Counts& counts = step.grid().counts[step.offset / sass::instruction_bytes];
+  Counts& counts = *step.counts();
   count_global(counts, traffic, step.lanes & lanes_where(is_global, traffic.addresses));
   count_shared(counts, traffic, step.lanes & lanes_where(is_shared, traffic.addresses));
 }

@@ -50,6 +50,8 @@ class Update {
 
   const Type& type() const { return type_; }
   int operand_count() const { return counts_ ? 0 : operation_ >= swap ? 2 : 1; }
+  // The lanes that count at one address are served together.
+  Traffic::Use use() const { return counts_ ? Traffic::Use::other : Traffic::Use::atomic; }
   bool reads() const { return operation_ != exchange; }
 
   uint64_t result(uint64_t old, uint64_t a) const {
@@ -208,8 +210,7 @@ Handler atomic(Decoder& decoder) {
   const Source b = update.operand_count() > 1 ? decoder.integer() : Source();
   return [=](Step& step) {
     const WideLanes addresses = step.addresses(address);
-    profile(step, space,
-            {Traffic::Use::atomic, addresses, update.type().bytes * update.type().count});
+    profile(step, space, {update.use(), addresses, update.type().bytes * update.type().count});
     for (int index = 0; index < update.type().count; ++index) {
       Source element = a;
       element.slot = a.slot + index;

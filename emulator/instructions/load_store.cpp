@@ -72,7 +72,7 @@ Handler store(Decoder& decoder) {
     const LaneMask global =
         lanes_where([&](uint64_t each) { return Accessor::is_global(space, each); }, addresses);
     step.require_defined(words.taint(size.bytes).only(global), "is stored to global memory");
-    profile(step, space, {Traffic::Use::store, addresses, size.bytes});
+    profile(step, space, {Traffic::Use::other, addresses, size.bytes});
     Accessor accessor(step, true);
     LaneBytes value;
     for (const int lane : LanesOf(step.lanes)) {
@@ -129,7 +129,7 @@ Handler load_constant(Decoder& decoder) {
 // predicate is false, and with .ZFILL as many last bytes as the source's low address bits say.
 Handler copy_to_shared(Decoder& decoder) {
   const uint32_t bytes = Size(decoder).bytes;
-  const bool partial = decoder.take("ZFILL");
+  const bool partial = decoder.take("ZFILL"), bypasses = decoder.take("BYPASS");
   ignore_memory_hints(decoder);
   const Address to = decoder.address(), from = decoder.address(true);
   const Predicate reads = decoder.optional_predicate();
@@ -139,9 +139,16 @@ Handler copy_to_shared(Decoder& decoder) {
     const LaneMask reading = step.lanes & step.test(reads);
     const LaneMask active = std::exchange(step.lanes, reading);
     const WideLanes sources = step.addresses(from);
-    profile(step, Space::global, {Traffic::Use::copy, sources, bytes});
     step.lanes = active;
-    profile(step, Space::shared, {Traffic::Use::copy, targets, bytes});
+    if (Counts* counts = step.counts()) {
+      const Traffic source{Traffic::Use::other, sources, bytes};
+      if (bypasses) {
+        count_bypass(*counts, source, targets, reading);
+      } else {
+        count_global(*counts, source, reading);
+        count_shared(*counts, {Traffic::Use::other, targets, bytes}, active);
+      }
+    }
     LaneBytes value;
     Accessor reader(step, false), writer(step, true, Route::async_copy, step.warp.copies);
     for (const int lane : LanesOf(active)) {

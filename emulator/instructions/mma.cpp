@@ -100,7 +100,7 @@ class Matrices {
     step.require_whole_warp();
     step.lanes = all_lanes >> (warp_size - 8 * count_);
     const WideLanes rows = step.addresses(address);
-    profile(step, Space::shared, {Traffic::Use::matrices, rows, 16});
+    profile(step, Space::shared, {Traffic::Use::other, rows, 16});
     Accessor accessor(step, write);
     LaneBytes value;
     for (const int row : LanesOf(std::exchange(step.lanes, all_lanes))) {

@@ -8,19 +8,33 @@ namespace {
 
 using Use = Traffic::Use;
 
-constexpr uint32_t banks = 32, bank_bytes = 4;
+constexpr uint32_t banks = 32, bank_bytes = 4, line_bytes = 128;
 
-// The lanes that are the first to touch their unit of memory.
-LaneMask first_in_unit(const WideLanes& addresses, LaneMask lanes, uint32_t unit) {
-  const int shift = std::countr_zero(unit);
-  for (LaneMask rest = lanes; rest != 0; rest &= rest - 1) {
-    const int lane = first_lane(rest);
-    const auto shares = [&](uint64_t address) { return (address ^ addresses[lane]) >> shift == 0; };
-    const LaneMask later = lanes_where(shares, addresses) & rest & ~lane_bit(lane);
-    lanes &= ~later;
-    rest &= ~later;
+// Calls `visit` with each group of lanes whose addresses lie in one aligned unit of memory.
+template <typename Visit>
+void for_each_unit(const WideLanes& addresses, LaneMask lanes, uint32_t unit, Visit visit) {
+  while (lanes != 0) {
+    const uint64_t first = addresses[first_lane(lanes)];
+    const LaneMask group =
+        lanes & lanes_where([&](uint64_t each) { return (each ^ first) < unit; }, addresses);
+    visit(group);
+    lanes &= ~group;
   }
-  return lanes;
+}
+
+uint32_t count_units(const WideLanes& addresses, LaneMask lanes, uint32_t unit) {
+  uint32_t count = 0;
+  for_each_unit(addresses, lanes, unit, [&](LaneMask) { ++count; });
+  return count;
+}
+
+// Likewise for each run of `width` lanes that has an active one.
+template <typename Visit>
+void for_each_phase(LaneMask lanes, int width, Visit visit) {
+  for (int first = 0; first < warp_size; first += width) {
+    const LaneMask phase = lanes & all_lanes >> (warp_size - width) << first;
+    if (phase != 0) visit(phase);
+  }
 }
 
 // Whether each lane has the address of its partner, unless that is inactive.
@@ -44,11 +58,21 @@ int lanes_per_phase(const Traffic& traffic, LaneMask lanes) {
 
 // The busiest bank decides. Lanes share a word's access, unless they update it atomically.
 uint32_t wavefronts_of_phase(const Traffic& traffic, LaneMask lanes) {
-  const uint32_t unit = std::max(traffic.bytes, bank_bytes);
-  if (traffic.use != Use::atomic) lanes = first_in_unit(traffic.addresses, lanes, unit);
   std::array<uint32_t, banks> visits{};
-  for (const int lane : LanesOf(lanes)) ++visits[traffic.addresses[lane] / bank_bytes % banks];
+  for_each_unit(traffic.addresses, lanes, std::max(traffic.bytes, bank_bytes), [&](LaneMask group) {
+    visits[traffic.addresses[first_lane(group)] / bank_bytes % banks] +=
+        traffic.use == Use::atomic ? std::popcount(group) : 1;
+  });
   return std::ranges::max(visits);
+}
+
+// A sector is requested again for each further lane that updates one of its words atomically.
+uint32_t requests_for_sector(const Traffic& traffic, LaneMask lanes) {
+  if (traffic.use != Use::atomic) return 1;
+  int most = 0;
+  for_each_unit(traffic.addresses, lanes, traffic.bytes,
+                [&](LaneMask group) { most = std::max(most, std::popcount(group)); });
+  return most;
 }
 
 }  // namespace
@@ -63,21 +87,33 @@ Counts& Counts::operator+=(const Counts& other) {
 }
 
 void count_shared(Counts& counts, const Traffic& traffic, LaneMask lanes) {
-  const int width = lanes_per_phase(traffic, lanes);
-  for (int first = 0; first < warp_size; first += width) {
-    const LaneMask phase = lanes & all_lanes >> (warp_size - width) << first;
-    if (phase == 0) continue;
+  for_each_phase(lanes, lanes_per_phase(traffic, lanes), [&](LaneMask phase) {
     const uint32_t wavefronts = wavefronts_of_phase(traffic, phase);
     counts.add(Counts::wavefronts, wavefronts);
     counts.add(Counts::bank_conflicts, wavefronts - 1);
-  }
+  });
 }
 
 void count_global(Counts& counts, const Traffic& traffic, LaneMask lanes) {
-  const LaneMask distinct = first_in_unit(traffic.addresses, lanes, traffic.bytes);
-  counts.add(Counts::bytes_used, std::popcount(distinct) * traffic.bytes);
-  counts.add(Counts::sectors,
-             std::popcount(first_in_unit(traffic.addresses, distinct, sector_bytes)));
+  if (lanes == 0) return;
+  uint32_t sectors = 0;
+  for_each_unit(traffic.addresses, lanes, sector_bytes,
+                [&](LaneMask group) { sectors += requests_for_sector(traffic, group); });
+  counts.add(Counts::sectors, sectors);
+  counts.add(Counts::bytes_used,
+             count_units(traffic.addresses, lanes, traffic.bytes) * traffic.bytes);
+}
+
+// Each quarter of a warp makes a request for each cache line that it reads, and the request's
+// sectors are those that it fills in shared memory.
+void count_bypass(Counts& counts, const Traffic& source, const WideLanes& targets, LaneMask lanes) {
+  uint32_t sectors = 0;
+  for_each_phase(lanes, line_bytes / source.bytes, [&](LaneMask phase) {
+    for_each_unit(source.addresses, phase, line_bytes,
+                  [&](LaneMask group) { sectors += count_units(targets, group, sector_bytes); });
+  });
+  counts.add(Counts::sectors, sectors);
+  counts.add(Counts::bytes_used, count_units(source.addresses, lanes, source.bytes) * source.bytes);
 }
 
 }  // namespace warpwright::emulator

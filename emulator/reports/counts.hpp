@@ -1,4 +1,5 @@
-// What the profile counts, and the hardware's rules for the cost of an access.
+// What the profile counts, and the rules for the cost of an access, as an H100's counters show
+// them.
 #pragma once
 
 #include <string_view>
@@ -34,7 +35,7 @@ inline constexpr uint32_t sector_bytes = 32;
 
 // One instruction's access, by one warp.
 struct Traffic {
-  enum class Use : uint8_t { load, store, atomic, matrices, copy };
+  enum class Use : uint8_t { load, atomic, other };
 
   Use use;
   const WideLanes& addresses;
@@ -43,5 +44,7 @@ struct Traffic {
 
 void count_shared(Counts& counts, const Traffic& traffic, LaneMask lanes);
 void count_global(Counts& counts, const Traffic& traffic, LaneMask lanes);
+// Both sides of a cp.async.cg, which passes by the L1 cache and its banks.
+void count_bypass(Counts& counts, const Traffic& source, const WideLanes& targets, LaneMask lanes);
 
 }  // namespace warpwright::emulator

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "support/files.hpp"
-#include "tests/fuzz/cubin.hpp"
 #include "tests/fuzz/catalog.hpp"
+#include "tests/fuzz/cubin.hpp"
 #include "tests/fuzz/shapes.hpp"
 
 namespace warpwright {

@@ -69,15 +69,19 @@ __device__ void load_matrices(uint32_t* out, Row row) {
   out[thread()] = total;
 }
 
-template <typename Element>
-__device__ void copy_async(uint32_t* out, const uint32_t* in, int to_stride, int from_stride) {
+template <typename Element = uint4>
+__device__ void copy_tile(uint32_t* out, const uint32_t* in, int to, int from) {
   Element* tile = filled<Element>();
-  const Element* from = reinterpret_cast<const Element*>(in) + thread() * from_stride;
-  __pipeline_memcpy_async(tile + threadIdx.x * to_stride, from, sizeof(Element));
+  __pipeline_memcpy_async(tile + to, reinterpret_cast<const Element*>(in) + from, sizeof(Element));
   __pipeline_commit();
   __pipeline_wait_prior(0);
   __syncthreads();
   out[thread()] = reinterpret_cast<uint32_t*>(tile)[threadIdx.x];
+}
+
+template <typename Element>
+__device__ void copy_async(uint32_t* out, const uint32_t* in, int to_stride, int from_stride) {
+  copy_tile<Element>(out, in, threadIdx.x * to_stride, thread() * from_stride);
 }
 
 template <int Pitch>
@@ -184,6 +188,59 @@ KERNEL(global_16_broadcasts) {
 }
 KERNEL(global_16_stores) {
   reinterpret_cast<uint4*>(out)[thread() * 3 / 2] = make_uint4(1, 2, 3, 4);
+}
+
+KERNEL(atomic_shared_counting) {
+  uint32_t* bins = filled();
+  atomicAdd(bins + scatter(thread()) % 24 * 4, 1);
+  __syncthreads();
+  out[thread()] = bins[threadIdx.x];
+}
+KERNEL(atomic_shared_8) {
+  auto* bins = filled<unsigned long long>();
+  out[thread()] = atomicExch(bins + scatter(thread()) % 48, 1ULL);
+}
+KERNEL(atomic_global_8) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(out) + scatter(thread()) % 40, threadIdx.x);
+}
+KERNEL(atomic_global_floats) {
+  atomicAdd(reinterpret_cast<float*>(out) + thread() / 3 % 7 * 5, 1.0F);
+}
+
+KERNEL(copy_8_spaced) { copy_async<uint2>(out, in, 6, 1); }
+KERNEL(copy_16_swizzled) {
+  copy_tile(out, in, threadIdx.x ^ threadIdx.x / 8 % 8, thread() / 8 * 64 + lane() % 8);
+}
+KERNEL(copy_16_padded) {
+  copy_tile(out, in, threadIdx.x / 4 * 5 + lane() % 4, thread() / 4 * 33 + lane() % 4);
+}
+KERNEL(copy_16_scattered) { copy_tile(out, in, threadIdx.x * 37 % 128, scatter(thread()) % 64); }
+KERNEL(copy_16_broadcast) { copy_tile(out, in, threadIdx.x + 1, warp()); }
+
+KERNEL(stmatrix_two) {
+  uint4* tile = filled<uint4>();
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(tile + threadIdx.x * 6));
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %1};" ::"r"(address),
+               "r"(lane())
+               : "memory");
+  __syncthreads();
+  out[thread()] = sum(tile[threadIdx.x]);
+}
+
+KERNEL(generic_pointers) {
+  const uint32_t* tile = filled();
+  gather(out, lane() % 3 == in[0] ? in : tile, [](int i) { return lane() * (i + 1); });
+}
+
+KERNEL(divergent_16) {
+  const uint4* tile = filled<uint4>();
+  uint32_t total = 0;
+#pragma unroll 1
+  for (int i = 0; i < 16; ++i) {
+    if (scatter(thread() * 16 + i) % 16 <= i) total += sum(tile[scatter(thread() + i) % 24]);
+    __syncwarp();
+  }
+  out[thread()] = total;
 }
 
 // The textbook reduction with conflicts, in which ever fewer lanes take part.

@@ -1,5 +1,6 @@
 """The profile: its counts against a GPU's, its lines, its table and its page."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 PATTERNS = Path(__file__).with_name("patterns.cu")
 SOURCE = PATTERNS.read_text()
-KERNELS = re.findall(r"^KERNEL\((\w+)", SOURCE, re.MULTILINE)
+RECORDING = PATTERNS.with_name("nsight_compute.csv").read_text().splitlines()
+RECORDED = list(csv.DictReader(line for line in RECORDING if not line.startswith("#")))
 
 
 @pytest.fixture
@@ -27,6 +29,13 @@ def profile(inspect, cubin_of):
 
 def line_with(text):
     return SOURCE[: SOURCE.index(text)].count("\n") + 1
+
+
+@pytest.mark.parametrize("recorded", RECORDED, ids=lambda row: row["kernel"])
+def test_conflicts_and_sectors_are_within_two_percent_of_a_gpu(profile, recorded):
+    _, counts = profile(recorded["kernel"])
+    for name in ("bank_conflicts", "sectors"):
+        assert counts[name] == pytest.approx(int(recorded[name]), rel=0.02), name
 
 
 def test_conflicts_are_counted_at_their_line(profile):
@@ -67,5 +76,7 @@ def test_the_page_holds_the_source_and_needs_no_other_file(profile):
 
 
 def test_a_page_that_cannot_be_written_is_refused_before_the_run(inspect, cubin_of):
-    process, _ = inspect(cubin_of("patterns"), KERNELS[0], "--block", 32, "--page", ".", status=2)
+    process, _ = inspect(
+        cubin_of("patterns"), "transpose_plain", "--block", 32, "--page", ".", status=2
+    )
     assert "it is a folder" in process.stderr and "ran" not in process.stdout
