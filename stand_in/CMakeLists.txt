@@ -22,8 +22,7 @@ function(find_in_header result header pattern replacement)
 endfunction()
 
 function(exports_of result library)
-  get_target_property(path ${library} IMPORTED_LOCATION)
-  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${path} OUTPUT_VARIABLE text
+  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${library} OUTPUT_VARIABLE text
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL " T _*cu[A-Za-z0-9_]+" names "${text}")
   list(TRANSFORM names REPLACE " T " "")
@@ -55,7 +54,7 @@ function(add_stand_in target folder version)
   install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/warpwright)
 endfunction()
 
-exports_of(names CUDA::cuda_driver)
+exports_of(names ${CUDA_cuda_driver_LIBRARY})
 add_stand_in(${driver} driver "" ${names})
 target_link_libraries(${driver} PRIVATE ww_emulator)
 find_in_header(names cuda.h "\n +(CUDA_SUCCESS|CUDA_ERROR_[A-Z0-9_]+) +=" "\\1")
@@ -65,7 +64,7 @@ write_list(${driver} signatures.inc WW_SIGNATURE ${names})
 
 # It answers to the name of NVIDIA's runtime, which programs also ask of each symbol.
 set(runtime_name libcudart.so.${CUDAToolkit_VERSION_MAJOR})
-exports_of(names CUDA::cudart)
+exports_of(names ${CUDA_cudart_LIBRARY})
 add_stand_in(${runtime} runtime ${runtime_name} ${names})
 answer_to(${runtime} ${runtime_name})
 target_link_libraries(${runtime} PRIVATE ${driver})

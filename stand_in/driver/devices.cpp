@@ -87,15 +87,16 @@ void provide_devices(Table& table) {
     return give(active, 1);
   };
 
-  WW_ENTRY(cuCtxCreate) = [](CUcontext* context, CUctxCreateParams*, unsigned flags,
-                             CUdevice device) { return create_context(context, flags, device); };
+  WW_ENTRY(cuCtxCreate_v4) = [](CUcontext* context, CUctxCreateParams*, unsigned flags,
+                                CUdevice device) { return create_context(context, flags, device); };
   WW_ENTRY(cuCtxDestroy) = destroy_context;
   WW_ENTRY(cuCtxPushCurrent) = push;
   WW_ENTRY(cuCtxPopCurrent) = pop;
-  WW_ENTRY(cuCtxGetDevice_v2) = [](CUdevice* device, CUcontext context) {
+  table.slot<CUresult(CUdevice*, CUcontext)>("cuCtxGetDevice_v2") = [](CUdevice* device,
+                                                                       CUcontext context) {
     return within(context, [&] { base().context_get_device(device); });
   };
-  WW_ENTRY(cuCtxSynchronize_v2) = [](CUcontext context) {
+  table.slot<CUresult(CUcontext)>("cuCtxSynchronize_v2") = [](CUcontext context) {
     return within(context, base().context_synchronize);
   };
   WW_ENTRY(cuCtxGetApiVersion) = [](CUcontext, unsigned* version) { return give(version, 3020); };

@@ -71,8 +71,7 @@ constexpr auto change_executable_node = [](CUgraphExec graph, CUgraphNode handle
   return give(&find(the_system().executable_graphs[graph], handle).work, work_of(parameters));
 };
 
-CUresult add_edges(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
-                   const CUgraphEdgeData* /*kinds*/, size_t count) {
+CUresult add_edges(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to, size_t count) {
   Graph& nodes = the_system().graphs[graph];
   for (size_t i = 0; i < count; ++i)
     find(nodes, to[i]).after.push_back(find(nodes, from[i]).handle);
@@ -118,7 +117,11 @@ void provide_graphs(Table& table) {
   };
   WW_ENTRY(cuGraphClone) = clone;
   WW_ENTRY(cuGraphGetNodes) = list_nodes;
-  WW_ENTRY(cuGraphAddDependencies) = add_edges;
+  table.slot<decltype(add_edges)>("cuGraphAddDependencies") = add_edges;
+  WW_ENTRY(cuGraphAddDependencies_v2) = [](auto graph, auto from, auto to, auto /*kinds*/,
+                                           auto count) {
+    return add_edges(graph, from, to, count);
+  };
   WW_ENTRY(cuGraphAddKernelNode) = add_node;
   WW_ENTRY(cuGraphAddMemcpyNode) = add_node;
   WW_ENTRY(cuGraphAddMemsetNode) = add_node;

@@ -12,8 +12,7 @@ CUresult create(CUstream* stream, unsigned flags, int priority) {
 
 // Its graph is not made until the capture ends.
 CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
-                          CUgraph* graph, const CUgraphNode** /*nodes*/,
-                          const CUgraphEdgeData** /*edges*/, size_t* count) {
+                          CUgraph* graph, const CUgraphNode** /*nodes*/, size_t* count) {
   const emulator::Capture* capture = the_system().capture_of(stream);
   if (capture != nullptr && (graph != nullptr || count != nullptr)) {
     stop_at_unsupported("reading a graph while it is being captured");
@@ -44,7 +43,11 @@ void provide_streams(Table& table) {
     if (green != nullptr) *green = nullptr;
     return base().stream_get_context(stream, context);
   };
-  WW_ENTRY(cuStreamGetCaptureInfo) = describe_capture;
+  table.slot<decltype(describe_capture)>("cuStreamGetCaptureInfo_v2") = describe_capture;
+  WW_ENTRY(cuStreamGetCaptureInfo_v3) = [](auto stream, auto status, auto id, auto graph,
+                                           auto nodes, auto /*edges*/, auto count) {
+    return describe_capture(stream, status, id, graph, nodes, count);
+  };
   WW_ENTRY(cuStreamSetAttribute) = succeed;
   WW_ENTRY(cuStreamAttachMemAsync) = succeed;
 

@@ -23,7 +23,7 @@ int main() {
   CUfunction add;
   CUdeviceptr total;
   OK(cuInit(0));
-  OK(cuCtxCreate(&context, nullptr, 0, 0));
+  OK(cuCtxCreate_v4(&context, nullptr, 0, 0));
   OK(cuModuleLoadData(&module, source));
   OK(cuModuleGetFunction(&add, module, "add"));
   OK(cuModuleGetGlobal(&total, nullptr, module, "total"));
