@@ -62,8 +62,8 @@ std::string figure(const Json& value) {
 
 class Survey {
  public:
-  Survey(const RigFlags& rig, std::string folder, double seconds)
-      : folder_(std::move(folder)), seconds_(seconds) {
+  Survey(const RigFlags& rig, std::string folder, std::filesystem::path suites, double seconds)
+      : folder_(std::move(folder)), suites_(std::move(suites)), seconds_(seconds) {
     for (const std::string& catalog : rig.library.catalogs) {
       library_.insert(library_.end(), {"--catalog", catalog});
     }
@@ -141,8 +141,7 @@ class Survey {
 
   void tune(const Suite& suite, double seconds) {
     const std::string name = fmt::format("{}_{}_{}", suite.operation, suite.shapes, suite.dtype);
-    const std::filesystem::path shapes =
-        generator::data_folder() / "benchmarks/shapes" / suite.shapes;
+    const std::filesystem::path shapes = suites_ / suite.shapes;
     Words verb = {"tune",     suite.operation,     "--shapes",  shapes.string() + ".csv",
                   "--dtype",  suite.dtype,         "--budget",  std::to_string(seconds),
                   "--output", path("tuning.json"), "--timings", path("timings.json"),
@@ -195,6 +194,7 @@ class Survey {
   }
 
   std::string folder_;
+  std::filesystem::path suites_;
   double seconds_;
   Words library_, rig_;  // The options that name the catalogs, and with them the device.
   harness::Clock clock_;
@@ -205,11 +205,14 @@ class Survey {
 
 int survey(Options& options) {
   std::string folder = "warpwright-survey";
+  std::string shapes = generator::data_folder() / "benchmarks/shapes";
   Seconds budget{300};
   RigFlags rig;
   options.value("output,o", folder, "DIR",
                 "a new folder for the report and the tuning file (warpwright-survey)");
   options.value("budget", budget, "TIME", "finish in about this time (5m)");
+  options.value("suites", shapes, "DIR",
+                "shape files to take in place of the installed ones of those names");
   rig.add_device_to(options);
   options.parse();
 
@@ -219,7 +222,7 @@ int survey(Options& options) {
                 {"name another with --output, or remove it"});
   }
   const ww_device_info device = harness::Rig(rig).library.device_info();
-  return Survey(rig, folder, budget.value).run(device);
+  return Survey(rig, folder, shapes, budget.value).run(device);
 }
 
 const Verb verb("survey", "Verify, tune and race on this GPU, and write a report",

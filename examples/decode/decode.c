@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <warpwright/attention.h>
-#include <warpwright/quantized.h>
+#include <warpwright/linear.h>
 #include <warpwright/tensor.h>
 
 #include "model.h"
@@ -108,16 +108,15 @@ static void load_layers(Sizes sizes) {
 
 /* Gated weights give SwiGLU. `residual` may be null, or y. */
 static void multiply(const Weights* weights, const Bf16* x, Bf16* y, const Bf16* residual) {
-  const ww_packed_args args = {.size = sizeof args,
-                               .rows = model.sizes.batch,
-                               .x = x,
-                               .packed = weights->packed,
-                               .y = y,
-                               .residual = residual,
-                               .activation = weights->packing.gate == WW_GATE_NONE
-                                                 ? WW_ACTIVATION_NONE
-                                                 : WW_ACTIVATION_SILU};
-  check(ww_packed_product(handle, &weights->packing, &args, NULL));
+  const ww_packing* packing = &weights->packing;
+  const int has_gate = packing->gate != WW_GATE_NONE;
+  const int64_t n = has_gate ? packing->weight_rows / 2 : packing->weight_rows;
+  ww_linear_args args = ww_linear_args_of(WW_TYPE_BF16, model.sizes.batch, n, packing->k);
+  args.x = x, args.w = weights->packed, args.packing = packing, args.y = y;
+  args.gate = packing->gate;
+  args.activation = has_gate ? WW_ACTIVATION_SILU : WW_ACTIVATION_NONE;
+  args.residual = residual;
+  check(ww_linear(handle, &args, NULL));
 }
 
 static void normalize(const float* gain) {

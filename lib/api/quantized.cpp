@@ -1,16 +1,12 @@
 // The C API: the typed front of packed weights. sass_templates/products/packed has their layout.
 #include <warpwright/quantized.h>
 
-#include "lib/api/calls.hpp"
+#include "lib/api/layers.hpp"
 
 namespace warpwright::runtime {
 
 template <>
-inline constexpr std::size_t first_size<ww_packing> = 56;
-template <>
 inline constexpr std::size_t first_size<ww_weight_source> = 56;
-template <>
-inline constexpr std::size_t first_size<ww_packed_args> = 128;
 
 }  // namespace warpwright::runtime
 
@@ -18,32 +14,12 @@ using namespace warpwright::runtime;
 
 namespace {
 
-// The products number their formats after "plain" and "e4m3_block".
-constexpr int first_packed_format = 2;
-
 struct Header {
   static constexpr std::int32_t known_magic = 0x57505757, known_version = 1;
 
   std::int32_t magic, version, uneven_group, unused;
   std::int32_t format, is_bf16, gate, reordered, experts, weight_rows, k, group;
 };
-
-struct Tensor {
-  const char* name;
-  const void* pointer;
-};
-
-void call_with(ww_handle& handle, Problem problem, std::initializer_list<Tensor> given,
-               void* workspace, std::size_t workspace_bytes, ww_stream stream) {
-  std::vector<const void*> tensors(problem.schema->tensors.size());
-  for (const auto& [name, pointer] : given) {
-    if (pointer != nullptr) tensors[problem.schema->find_tensor(name).value()] = pointer;
-  }
-  const ww_arguments args{sizeof args, tensors.data(), tensors.size(), nullptr,
-                          0,           workspace,      workspace_bytes};
-  fit_to_call(problem, args);
-  call(handle, problem, args, stream);
-}
 
 // With any source that can hold the packing.
 Problem packer_of(const ww_handle& handle, const ww_packing& packing) {
@@ -138,50 +114,4 @@ ww_status ww_check_packed(ww_handle* handle, const ww_packing* packing, const vo
   if (status == WW_SUCCESS) status = ww_copy_to_host(handle, &header, packed, sizeof header);
   if (status != WW_SUCCESS) return status;
   return guarded([&] { check_header(header, read_struct(packing, "packing")); });
-}
-
-ww_status ww_packed_product(ww_handle* handle, const ww_packing* given_packing,
-                            const ww_packed_args* given_args, ww_stream stream) {
-  return guarded([&] {
-    const ww_packing packing = read_struct(given_packing, "packing");
-    const ww_packed_args args = read_struct(given_args, "args");
-    const bool is_dense = args.ends == nullptr, has_gate = packing.gate != WW_GATE_NONE;
-    if (packing.format < WW_WEIGHTS_INT4 || packing.format > WW_WEIGHTS_MXFP4) {
-      reject_field("format", packing.format, "it must be a ww_weight_format");
-    }
-    if (has_gate && packing.weight_rows % 2 != 0) {
-      reject_field("weight_rows", packing.weight_rows, "a gate needs an even number");
-    }
-    if (is_dense && packing.experts != 1) reject_field("experts", packing.experts, "ends is null");
-    if (is_dense ? args.gather != nullptr : args.residual != nullptr) {
-      fail(WW_ERROR_INVALID_ARGUMENT, is_dense ? "gather needs ends" : "experts take no residual");
-    }
-    Problem problem(
-        require_schema(required(handle, "handle").schemas(), is_dense ? "linear" : "experts"));
-    const ww_field fields[] = {{is_dense ? "m" : "rows", args.rows},
-                               {"n", has_gate ? packing.weight_rows / 2 : packing.weight_rows},
-                               {"k", packing.k},
-                               {"type", packing.type},
-                               {"weights", first_packed_format + packing.format},
-                               {"activation", args.activation},
-                               {"gate", packing.gate},
-                               {"group", packing.group},
-                               {"reordered", packing.reordered}};
-    for (const ww_field& field : fields) problem.set(field.name, field.value);
-    if (!is_dense) problem.set("experts", packing.experts);
-    if (args.gather != nullptr) problem.set("tokens", args.tokens);
-    if (args.x_stride != 0) problem.set("x_stride_0", args.x_stride);
-    if (args.y_stride != 0) problem.set("y_stride_0", args.y_stride);
-    if (args.residual != nullptr && args.residual_stride != 0)
-      problem.set("residual_stride_0", args.residual_stride);
-    call_with(*handle, problem,
-              {{"x", args.x},
-               {"packed", args.packed},
-               {"y", args.y},
-               {"bias", args.bias},
-               {"residual", args.residual},
-               {"ends", args.ends},
-               {"gather", args.gather}},
-              args.workspace, args.workspace_bytes, stream);
-  });
 }

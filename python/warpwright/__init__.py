@@ -11,6 +11,14 @@ from ._catalogs import load_tuning
 from ._compile import CompileError, compile
 from ._fusion import evaluate
 from ._kernel import Kernel, Module
+from ._layers import (
+    Quantized,
+    experts,
+    experts_input_gradient,
+    experts_weight_gradient,
+    quantize,
+    quantize_weights,
+)
 from ._operation import Operation, operation
 from ._packing import PackedWeights, pack_weights
 from ._products import linear, matmul
@@ -20,8 +28,9 @@ from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, poo
 __version__ = _native.version()
 
 __all__ = [
-    "Array", "CompileError", "Kernel", "Module", "Operation", "PackedWeights", "attention",
-    "attention_gradient", "compile", "conv", "conv_filter_gradient", "conv_input_gradient", "empty",
-    "evaluate", "linear", "load_tuning", "matmul", "operation", "pack_weights", "pool",
-    "pool_gradient", "synchronize", "to_device", "tune",
+    "Array", "CompileError", "Kernel", "Module", "Operation", "PackedWeights", "Quantized",
+    "attention", "attention_gradient", "compile", "conv", "conv_filter_gradient",
+    "conv_input_gradient", "empty", "evaluate", "experts", "experts_input_gradient",
+    "experts_weight_gradient", "linear", "load_tuning", "matmul", "operation", "pack_weights",
+    "pool", "pool_gradient", "quantize", "quantize_weights", "synchronize", "to_device", "tune",
 ]  # fmt: skip

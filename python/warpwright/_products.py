@@ -5,9 +5,12 @@ from typing import cast
 import numpy as np
 
 from . import _native
+from ._layers import Quantized, dense_layer
+from ._packing import Gate, PackedWeights
 from ._types import Activation, AnyArray, ArrayT, DType, Precision, Stream, dtype_name
 
 _ALL_BITS = -1
+_QUANTIZED = (PackedWeights, Quantized)
 
 
 def matmul(
@@ -58,6 +61,7 @@ def linear(
     bias: AnyArray = None,
     *,
     activation: Activation = None,
+    gate: Gate = None,
     residual: AnyArray = None,
     precision: Precision = None,
     batch_invariant: bool = False,
@@ -65,7 +69,17 @@ def linear(
     out: AnyArray = None,
     stream: Stream = None,
 ) -> ArrayT:
-    """activation(x @ weight.T + bias) + residual, for a `weight` of (outputs, inputs)."""
+    """activation(x @ weight.T + bias) + residual, for a `weight` of (outputs, inputs).
+
+    With a `gate`, the weight and the bias have two rows for each output: the first half and the
+    second, or the even rows and the odd. Their results g and u give activation(g) * u, which with
+    "silu" is SwiGLU. The weight may also come from pack_weights() or quantize_weights().
+    """
+    if gate is not None or isinstance(weight, _QUANTIZED):
+        if precision is not None or batch_invariant:
+            raise ValueError("precision and batch_invariant are for plain weights without a gate")
+        y = dense_layer(x, weight, bias, activation, gate, residual, dtype, out, stream)
+        return cast(ArrayT, y)
     result = _native.matmul(
         x, weight, residual, bias, out, 1.0, 1.0, None, None, activation, precision,
         None if dtype is None else dtype_name(dtype), stream,

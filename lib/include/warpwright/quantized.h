@@ -1,4 +1,4 @@
-/* Products with packed 4-bit and 8-bit weights. Valid C99. docs/quantized.md defines the options.
+/* Packs weights in 4 or 8 bits. Valid C99. docs/quantized.md defines the options.
  *
  *   const ww_packing packing = ww_packing_of(WW_WEIGHTS_INT4, WW_TYPE_BF16, n, k, 128);
  *   const ww_weight_source source = {sizeof source, WW_SOURCE_PLAIN, WW_TYPE_BF16, w};
@@ -6,10 +6,7 @@
  *   ww_allocate(handle, bytes, &packed);
  *   ww_pack_weights(handle, &packing, &source, packed, stream);
  *
- *   const ww_packed_args args = {sizeof args, m, x, packed, y};
- *   if (ww_packed_product(handle, &packing, &args, stream)) puts(ww_last_error());
- *
- * For plans and candidates, operation.h knows these as "pack_weights", "linear" and "experts".
+ * linear.h multiplies by them. For plans and candidates, operation.h knows this as "pack_weights".
  */
 #ifndef WARPWRIGHT_QUANTIZED_H
 #define WARPWRIGHT_QUANTIZED_H
@@ -86,28 +83,6 @@ WW_API ww_status ww_pack_weights(ww_handle* handle, const ww_packing* packing,
  * loading. A product cannot wait, so for such a buffer it can only give NaN. */
 WW_API ww_status ww_check_packed(ww_handle* handle, const ww_packing* packing, const void* packed,
                                  ww_stream stream);
-
-typedef struct ww_packed_args {
-  size_t size;
-  int64_t rows;
-  const void* x; /* [rows, k] */
-  const void* packed;
-  void* y; /* [rows, n] */
-
-  /* Each of the rest may be 0. */
-  const void* bias;     /* [experts, weight_rows] */
-  const void* residual; /* [rows, n], added last. It may be y. Not with `ends`. */
-  int32_t activation;   /* A ww_activation. With a gate, it is applied to the gate. */
-  int64_t x_stride, y_stride, residual_stride; /* Between rows, in elements. 0 is dense. */
-  const int32_t* ends;                         /* [experts]: where each expert's rows end. */
-  const int32_t* gather; /* [rows]: with `ends`, the row of x that each row takes. */
-  int64_t tokens;        /* With `gather`, the rows of x. */
-  void* workspace;       /* As in ww_gemm_args. */
-  size_t workspace_bytes;
-} ww_packed_args;
-
-WW_API ww_status ww_packed_product(ww_handle* handle, const ww_packing* packing,
-                                   const ww_packed_args* args, ww_stream stream);
 
 #ifdef __cplusplus
 }
