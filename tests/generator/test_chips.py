@@ -16,7 +16,7 @@ def chips(project):
 def reason(project, run_command, gpu):
     """Why the only variant is illegal there, if it is."""
     shape = ("-m", 8, "-n", 8, "-k", 8, "--gpu", gpu, "--catalog", project.output, "--json")
-    status = 0 if gpu == "a100" else 1
+    status = 0 if gpu == "a100" else 2
     problem = json.loads(run_command("explain", "gemm", *shape, status=status).stdout)["problems"][
         0
     ]

@@ -89,7 +89,7 @@ def test_block_scales_keep_a_block_of_zeros_and_an_outlier_apart_from_the_rest(s
 
 def test_packed_weights_serve_both_kinds_of_layer(halves):
     x, weights = halves(5, 64), halves(2, 16, 64)
-    weights[..., ::32] = -8  # Each group's scale is then 1.
+    weights[..., ::32] = 7  # Each group's scale is then 1.
     packed = ww.pack_weights(ww.to_device(weights), "int4", group=32)
     y = ww.experts(ww.to_device(x), packed, ends_of(2, 5)).get()
     np.testing.assert_array_equal(y, np.einsum("rk,rnk->rn", x, weights[[0, 0, 1, 1, 1]]))
