@@ -14,9 +14,9 @@ __device__ void copy_or_zero(uint32_t to, const void* from, bool is_inside) {
                " [%0], [%1], %3, is_outside; }" ::"r"(to),                            \
                "l"(from), "r"(static_cast<uint32_t>(is_inside)), "n"(Bytes))
   if constexpr (Bytes == 16) {
-    KIT_COPY("cp.async.cg.shared.global.L2::128B");
+    KIT_COPY("cp.async.cg.shared.global");
   } else {
-    KIT_COPY("cp.async.ca.shared.global.L2::128B");
+    KIT_COPY("cp.async.ca.shared.global");
   }
 #undef KIT_COPY
 }

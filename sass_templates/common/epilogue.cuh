@@ -65,6 +65,18 @@ struct Patch {
     }
   }
 
+  // For a long function. The rows take turns in the first one's registers, to keep the code short.
+  template <class Function>
+  __device__ void transform(Function function) {
+#pragma unroll(Width == 1 ? Height : 1)
+    for (int turn = 0; turn < Height; ++turn) {
+      Packet<Value, Width> results;
+      for (int right = 0; right < Width; ++right) results[right] = function(values[0][right]);
+      for (int down = 1; down < Height; ++down) values[down - 1] = values[down];
+      values[Height - 1] = results;
+    }
+  }
+
   int row, column;  // In the tile.
   Packet<Value, Width> values[Height];
 };
@@ -85,6 +97,15 @@ struct Epilogue {
     if (alpha_pointer != nullptr) alpha = *alpha_pointer;
     if (beta_pointer != nullptr) beta = *beta_pointer;
     if (!has_terms) alpha = 0;
+  }
+
+  __device__ bool is_simple() const {
+#ifdef IS_CUSTOM
+    return false;
+#else
+    return beta == 0 && scale_a == nullptr && scale_b == nullptr && bias_axis != BIAS_PER_ROW &&
+           (activation == 0 || activation == ACTIVATION_RELU);
+#endif
   }
 
   // From sums to D. The patch's first row and all of its columns exist.
@@ -134,7 +155,7 @@ struct Epilogue {
     if (activation == ACTIVATION_RELU) {
       patch.for_each([](float& x, int, int) { x = relu(x); });
     } else if (activation != 0) {
-      patch.for_each([&](float& x, int, int) { x = activate(x, activation); });
+      patch.transform([&](float x) { return activate(x, activation); });
     }
     if (c_after_activation != 0) patch.for_each(add_c);
 #ifdef IS_CUSTOM
@@ -223,11 +244,48 @@ __device__ void finish_patches(const Band& band, const Epilogue& epilogue, const
   }
 }
 
+// Most products want no more than alpha, a bias for each column and ReLU. A thread then keeps its
+// columns and goes down the rows, in a loop without a branch.
+template <class Band, class Place>
+__device__ void finish_simply(const Band& band, const Epilogue& epilogue, const Place& place) {
+  constexpr int across = Band::columns / 4, rows_at_once = Band::threads / across;
+  const uint32_t thread = fresh_thread_index();
+  const int column = thread % across * 4, first_row = band.first_row + thread / across;
+  if (column >= place.columns) return;
+  auto biases = filled<4>(-0.0F);
+  if (epilogue.bias_axis != 0) {
+    with_type(epilogue.type_bias, [&]<class T>(T) {
+      const T* bias = static_cast<const T*>(epilogue.bias) + place.column(column);
+      for (int i = 0; i < 4; ++i) biases[i] = widen(bias[i]);
+    });
+  }
+  const float least = epilogue.activation == ACTIVATION_RELU ? 0 : -INFINITY;
+  with_type(epilogue.type_d, [&]<class T>(T) {
+#pragma unroll 4
+    for (int down = 0; down < Band::rows; down += rows_at_once) {
+      const int row = first_row + down;
+      auto values = band.template read<4>(row, column);
+      for (int i = 0; i < 4; ++i) {
+        values[i] = at_least(__fadd_rn(__fmul_rn(values[i], epilogue.alpha), biases[i]), least);
+      }
+      T* to = static_cast<T*>(epilogue.d) + place.in_d(row, column);
+      if (row < place.rows) store(to, narrow<T>(values));
+    }
+  });
+}
+
 }  // namespace detail
 
 // Finishes those rows of a band that exist. The whole block calls it.
 template <int Height = 4, class Band, class Place>
 __device__ void finish_band(const Band& band, const Epilogue& epilogue, const Place& place) {
+  // Where a thread has few rows, the general loop is as fast.
+  constexpr int quads = Band::rows * Band::columns / 4;
+  if constexpr (std::is_same_v<typename Band::Value, float> && quads % (4 * Band::threads) == 0 &&
+                4 * Band::threads % Band::columns == 0 && Height > 1) {
+    if (place.is_packed && epilogue.is_simple())
+      return detail::finish_simply(band, epilogue, place);
+  }
   place.is_packed ? detail::finish_patches<Height, 4>(band, epilogue, place)
                   : detail::finish_patches<Height, 1>(band, epilogue, place);
 }

@@ -72,15 +72,20 @@ template <class ValueType, int Rows, int Columns, int Threads>
 struct PartialSums {
   using Value = ValueType;
   static constexpr int rows = Rows, columns = Columns, threads = Threads, first_row = 0;
+  static constexpr int in_flight = 12;  // Loads of one thread.
 
   template <int Width>
   __device__ Packet<Value, Width> read(int row, int column) const {
     const Value* piece = first + row * tile_columns + column;
     Packet<Value, Width> sums{};
-#pragma unroll 4
-    for (uint32_t number = 0; number < pieces; ++number, piece += tile_elements) {
-      const auto more = load<Width>(piece);
-      for (int i = 0; i < Width; ++i) sums[i] += more[i];
+#pragma unroll 1
+    for (int left = pieces; left > 0; left -= in_flight) {
+      Packet<Value, Width> more[in_flight];
+      for (int n = 0; n < in_flight; ++n, piece += tile_elements)
+        more[n] = load<Width>(piece, n < left);
+      for (int n = 0; n < in_flight; ++n) {
+        for (int i = 0; i < Width; ++i) sums[i] += more[n][i];
+      }
     }
     return sums;
   }

@@ -97,7 +97,8 @@ class Partition:
 
     def grid(self) -> list[Value]:
         blocks = self.whole + self.takers
-        return [minimum(blocks, _GRID_COLUMNS), ceil_div(blocks, _GRID_COLUMNS)]
+        rows = ceil_div(blocks, _GRID_COLUMNS)
+        return [ceil_div(blocks, rows), rows]
 
     def arguments(self) -> Arguments:
         """The members of a kit::Partition."""

@@ -5,22 +5,24 @@ import json
 import numpy as np
 import pytest
 
-# A grid of 2 x 2 x 2 stands in for the hardware's limits, which are too large to emulate.
-FEW_BLOCKS = """\
+# A grid that is 3 wide stands in for the hardware's limit, which is too large to emulate.
+NARROW_GRID = """\
 from dataclasses import dataclass, replace
 
-from generator.expand import minimum
+from generator.expand import ceil_div
 
-from ..{family} import family
+from ..gemm_portable import family
 
 
 @dataclass(frozen=True)
-class FewBlocks(family.{name}):
+class NarrowGrid(family.GemmPortable):
     def variant(self):
         variant = super().variant()
-        [step] = variant.steps
-        return replace(variant, steps=[replace(step, grid=[minimum(x, 2) for x in step.grid])])
+        multiply, add_pieces = variant.steps
+        grid = [3, ceil_div(multiply.grid[0], 3)]
+        return replace(variant, steps=[replace(multiply, grid=grid), add_pieces])
 """
+SMALL_MMA = 'family = "gemm_portable_mma"\ntile = [32, 32, 64]\nwarps = [1, 2, 2]\n'
 
 WIDEN_FAMILY = """\
 from dataclasses import dataclass
@@ -72,25 +74,39 @@ def verify(tmp_path, run_command):
     return run
 
 
+def test_blocks_continue_on_further_rows_of_the_grid(tmp_path, generate, verify):
+    (tmp_path / "narrow_grid").mkdir()
+    (tmp_path / "narrow_grid/family.py").write_text(NARROW_GRID)
+    generate('family = "narrow_grid"')
+    verify("--dtype f32 -m 65 -n 72 -k 20 --batch 2 --set beta=1")
+
+
+# With 4 SMs a wave has 8 blocks. So of 10 or 11 tiles 8 are whole, and the others are shared.
+@pytest.mark.parametrize("split", [1, 2])
 @pytest.mark.parametrize(
-    ("family", "name", "fields", "dtype"),
+    "problem",
     [
-        ("gemm_portable", "GemmPortable", "", "f32"),
-        (
-            "gemm_portable_mma",
-            "GemmPortableMma",
-            'type="f16"\nlayout="nn"\ntile=[64,64,32]',
-            "f16",
-        ),
+        "-m 40 -n 136 -k 840 --op nn --set beta=2,c=in_place,bias_axis=per_row,activation=gelu",
+        "-m 33 -n 30 -k 200 --op tt --batch 5 --set sum_batch=1,planted=nan",
+        "-m 7 -n 9 -k 1001 --op tn --batch 11 --set type_d=f32,device_scalars=1",
     ],
 )
-def test_blocks_stride_over_the_tiles_that_a_grid_cannot_hold(
-    tmp_path, generate, verify, family, name, fields, dtype
-):
-    (tmp_path / "few_blocks").mkdir()
-    (tmp_path / "few_blocks/family.py").write_text(FEW_BLOCKS.format(family=family, name=name))
-    generate(f'family = "few_blocks"\n{fields}')
-    verify(f"--dtype {dtype} -m 130 -n 136 -k 40 --batch 3 --set beta=1")
+def test_pieces_of_shared_tiles_add_up(generate, verify, monkeypatch, split, problem):
+    monkeypatch.setenv("WARPWRIGHT_EMULATOR_SMS", "4")
+    generate(SMALL_MMA + 'type = "f16"')
+    verify(f"--dtype f16 {problem} --knobs split={split} --all --knob-settings 2")
+
+
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+def test_bytes_in_any_layout_are_repacked_or_gathered(generate, verify, layout):
+    generate(SMALL_MMA.replace("64", "128") + 'type = "i8"')
+    verify(f"--dtype i8 -m 35 -n 48 -k 150 --batch 2 --op {layout} --all --knob-settings 2")
+
+
+@pytest.mark.parametrize("settings", ["data=wide", "data=huge", "planted=inf", "planted=nan"])
+def test_f32_split_keeps_the_range_of_f32(generate, verify, settings):
+    generate(SMALL_MMA.replace("64", "32") + 'type = "f32_split"')
+    verify(f"--dtype f32_split -m 20 -n 24 -k 100 --op nn --set {settings}")
 
 
 def test_tiles_that_the_default_library_leaves_out(generate, verify):
@@ -120,11 +136,11 @@ def test_integer_sums_take_both_epilogues(generate, verify, settings):
 def test_illegal_combinations_are_left_out_with_reasons(generate):
     summary = generate(
         'family = "gemm_portable_mma"\ntype = "i8"\nlayout = "nt"\ntile = [64, 64, 64]\neach = ['
-        '{}, {layout = "nn"}, {tile = [32, 64, 64]}, {tile = [64, 64, 32]}, {stages = 10}]',
+        '{}, {layout = "nn"}, {tile = [48, 64, 64]}, {tile = [64, 64, 32]}, {stages = 1}]',
         *("--stop-after", "expand"),
     )
     assert summary["variants"] == 1
-    causes = ["only the layout nt", "64 or 128", "64 or 128 bytes", "102400 bytes of shared"]
+    causes = ["only the layout nt", "a multiple of 64", "256 or 512 bytes", "at least 2 stages"]
     for cause, reason in zip(causes, summary["left_out"], strict=True):
         assert cause in reason
 

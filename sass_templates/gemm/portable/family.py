@@ -1,31 +1,25 @@
-"""The catch-all: any floating-point GEMM, of any size, by FFMA on sm_80 and later."""
+"""Any floating-point product, of any size, by FFMA on sm_80 and later."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from generator.expand import (
-    Argument,
+    Arguments,
     Expr,
-    Kernel,
-    Step,
+    Value,
     Variant,
     all_of,
-    ceil_div,
+    device,
     gemm,
-    maximum,
     one_of,
     reject_unless,
-    u32,
 )
 
 from ...common import portable
 from ...common.custom import Customisable
-
-THREADS = 256
-# One SM of an H100 on 4096-cubed products, by the area of the tile.
-_FFMA_PER_NANOSECOND = {64 * 64: 120, 128 * 64: 145, 128 * 128: 160}
-_CONVERSION_SLOWDOWN = 1.4
-_STEP_LATENCY_NANOSECONDS = 700  # An estimate.
+from ...products.fma.tiling import Tiling
+from ..shared.cost import product_cost
+from ..shared.launch import Launch, is_chunked
 
 
 @dataclass(frozen=True)
@@ -33,33 +27,49 @@ class GemmPortable(Customisable):
     tile: tuple[int, int, int] = (64, 64, 16)
     # "any" converts A and B from whichever floating-point types the problem has.
     type: Literal["f32", "any"] = "f32"
+    # By default the largest, up to 8 by 8, that makes 128 threads.
+    thread_tile: tuple[int, int] | None = None
+    stages: int = 3
+    slices: int = 1  # Groups of warps that each hold the whole tile, and share each step's k.
 
     def __post_init__(self) -> None:
-        tile_m, tile_n, tile_k = self.tile
-        reject_unless({tile_m, tile_n} <= {64, 128}, "the tile's m and n must each be 64 or 128")
-        reject_unless(tile_k in (8, 16), "the tile's k must be 8 or 16")
+        threads = self.tiling.threads
+        reject_unless(threads <= 8 * min(self.tile[:2]), "a side must have a row for 8 threads")
+
+    @property
+    def tiling(self) -> Tiling:
+        sums = min(max(self.tile[0] * self.tile[1] * self.slices // 128, 16), 64)
+        usual = (4, 4) if sums < 32 else (8, sums // 8)
+        return Tiling(self.tile, self.thread_tile or usual, self.stages, self.slices)
 
     @property
     def input_types(self) -> tuple[str, ...]:
         return ("f32",) if self.type == "f32" else (*portable.WIDE_FLOATS, "e4m3", "e5m2")
 
+    @property
+    def name(self) -> str:
+        threads = (*self.tiling.thread_tile, self.slices)
+        tile, own = ("x".join(map(str, numbers)) for numbers in (self.tile, threads))
+        is_usual = (self.thread_tile, self.stages, self.slices) == (None, 3, 1)
+        details = "" if is_usual else f"_{own}_s{self.stages}"
+        return f"gemm_portable_{self.type}_{tile}{details}"
+
     def variant(self) -> Variant:
-        name = f"gemm_portable_{self.type}_{'x'.join(map(str, self.tile))}"
-        context = {"family": self, "threads": THREADS, "codes": portable.CODES}
-        step = Step(
-            kernel=Kernel(name, "gemm/portable/gemm.ptx.j2", "sm_80", context),
-            grid=portable.grid(*self.tile[:2]),
-            block=[THREADS],
-            arguments={
-                **portable.shape_arguments(),
-                **_arguments(portable.A),
-                **_arguments(portable.B),
-                **portable.epilogue_arguments(),
-            },
+        tiling = self.tiling
+        registers = 255 if tiling.sums > 64 else 168 if tiling.sums > 32 else 128
+        launch = Launch(
+            self, self.tile, tiling.threads, registers, tiling.shared_bytes, self.slices
         )
+        macros = {
+            "TILING": tiling.cuda,
+            "CONVERTS": self.type == "any",
+            "BLOCKS": launch.most_blocks,
+            "PATCH_HEIGHT": 4 if tiling.sums > 32 and not self.is_custom else 2,
+        }
+        kernel = launch.kernel(self.name, "gemm/portable/gemm.cu", "sm_80", macros)
         inputs = (one_of(kind, *self.input_types) for kind in (gemm.type_a, gemm.type_b))
         variant = Variant(
-            name=name,
+            name=self.name,
             tile=self.tile,
             requires=[
                 (all_of(*inputs), f"A and B must be {', '.join(self.input_types)}"),
@@ -68,29 +78,28 @@ class GemmPortable(Customisable):
                     portable.outputs_are(*portable.WIDE_FLOATS),
                     "C, D and the bias must be f32, f16 or bf16",
                 ),
+                *launch.requires(),
             ],
-            cost=self._cost(),
-            steps=[step],
+            cost=self._cost(launch),
+            steps=launch.steps(
+                kernel,
+                _arguments(launch, portable.A, gemm.m),
+                _arguments(launch, portable.B, gemm.n),
+            ),
         )
-        return self.customised(variant)
+        return self.renamed(variant, variant.steps)
 
-    def _cost(self) -> dict[str, Expr | int]:
+    def _cost(self, launch: Launch) -> dict[str, Value]:
         tile_m, tile_n, tile_k = self.tile
-        waves = portable.waves(tile_m, tile_n)
-        step = tile_m * tile_n * tile_k // _FFMA_PER_NANOSECOND[tile_m * tile_n]
-        if self.type == "any":
-            step = int(step * _CONVERSION_SLOWDOWN)
-        steps = portable.terms() * ceil_div(gemm.k, tile_k)
-        return {
-            "launch": 4000,
-            "main_loop": steps * maximum(waves * step, _STEP_LATENCY_NANOSECONDS),
-            "epilogue": waves * (tile_m * tile_n // 2),
-        }
+        rows, columns = self.tiling.thread_tile
+        volume = tile_m * tile_n * tile_k
+        reads = volume // rows + volume // columns
+        copies = (tile_m + tile_n) * tile_k * (4 if self.type == "any" else 1)
+        cycles = volume * 11 // (10 * device.ffma_per_cycle) + reads // 140 + copies // 16
+        return product_cost(launch, 4, cycles, self.stages)
 
 
-def _arguments(operand: portable.Operand) -> dict[str, Argument]:
-    return {
-        **operand.arguments(),
-        f"{operand.name}_type": u32(operand.type),
-        f"{operand.name}_is_k_major": u32(operand.is_k_major),
-    }
+def _arguments(launch: Launch, operand: portable.Operand, rows: Expr) -> Arguments:
+    """A stage lies along its rows, so only such an operand can be copied in chunks."""
+    is_alike = (operand.type == "f32") & ~operand.is_k_major
+    return launch.operand_arguments(operand, is_alike & is_chunked(operand, rows, 4))

@@ -2,12 +2,13 @@
 //
 //     global memory --loaders--> ring of stages --16-byte loads--> two sets of factors --FFMA
 //
-// A thread has quads of 4 rows by quads of 4 columns. The loaders are as products/mma/main_loop.cuh
+// A thread has quads of 4 rows by quads of 4 columns. The loaders are as products/mma/loaders.cuh
 // describes them. Each output adds its terms in the order of k, unless the tile has layers.
 #pragma once
 
 #include "common/async_copy.cuh"
 #include "common/packet.cuh"
+#include "products/mma/loaders.cuh"
 
 namespace simt {
 
@@ -98,15 +99,17 @@ struct Factors {
     }
   }
 
-  // The order is a zigzag, so that each FFMA can reuse a factor of the one before it.
+  // The order is a zigzag, so that each FFMA can reuse a factor of the one before it. ptxas keeps
+  // to it best in strokes across the shorter side.
   __device__ void add_product_to(Sums<Tiling>& sums) const {
+    constexpr bool is_wide = Tiling::thread_columns > Tiling::thread_rows;
+    constexpr int length = is_wide ? Tiling::thread_rows : Tiling::thread_columns;
 #pragma unroll
-    for (int i = 0; i < Tiling::thread_rows; ++i) {
-#pragma unroll
-      for (int turn = 0; turn < Tiling::thread_columns; ++turn) {
-        const int j = i % 2 == 0 ? turn : Tiling::thread_columns - 1 - turn;
-        sums.values[i][j] = fmaf(a[i / 4][i % 4], b[j / 4][j % 4], sums.values[i][j]);
-      }
+    for (int turn = 0; turn < Tiling::thread_rows * Tiling::thread_columns; ++turn) {
+      const int stroke = turn / length;
+      const int along = stroke % 2 == 0 ? turn % length : length - 1 - turn % length;
+      const int i = is_wide ? along : stroke, j = is_wide ? stroke : along;
+      sums.values[i][j] = fmaf(a[i / 4][i % 4], b[j / 4][j % 4], sums.values[i][j]);
     }
   }
 
@@ -120,43 +123,30 @@ __device__ void multiply(Sums<Tiling>& sums, uint32_t shared, LoaderA a, LoaderB
   using StageA = LoaderA::Stage;
   using StageB = LoaderB::Stage;
   constexpr int stage_bytes = StageA::bytes + StageB::bytes, lead = Tiling::stages - 1;
+  // The copies are spread over the first of k, and have the rest of the step to land.
+  constexpr int copying = Tiling::layer_depth / 2;
   if (steps <= 0) return;
 
-  const auto copy_step = [&](uint32_t stage, bool is_wanted) {
-#pragma unroll
-    for (int index = 0; index < LoaderA::copies; ++index) a.copy(StageA{stage}, index, is_wanted);
-#pragma unroll
-    for (int index = 0; index < LoaderB::copies; ++index) {
-      b.copy(StageB{stage + StageA::bytes}, index, is_wanted);
-    }
-    a.advance();
-    b.advance();
-    kit::commit_copies();
-  };
+  uint32_t oldest = shared, emptied = shared;
+  mma::for_each_step(a, b, lead, steps, [&](bool is_wanted) {
+    mma::copy_part(a, b, emptied, 0, 1, is_wanted);
+    emptied += stage_bytes;
+  });
 
-#pragma unroll 1
-  for (int step = 0; step < lead; ++step) copy_step(shared + step * stage_bytes, step < steps);
-  kit::wait_for_copies<lead - 1, Tiling::threads>();
-
-  uint32_t oldest = shared, emptied = shared + lead * stage_bytes;
-  Factors<Tiling> factors[2];
-  factors[0].read(StageA{oldest}, StageB{oldest + StageA::bytes}, 0);
-#pragma unroll 1
-  for (int left = steps; left > 0; --left) {
-    copy_step(emptied, left > lead);
+  // The products run one k behind the reads, so that a stage's last hide the next one's first.
+  Factors<Tiling> factors[2] = {};
+  mma::for_each_step(a, b, steps, steps - lead, [&](bool is_wanted) {
+    kit::wait_for_copies<lead - 1, Tiling::threads>();
 #pragma unroll
     for (int k = 0; k < Tiling::layer_depth; ++k) {
-      const int next = (k + 1) % Tiling::layer_depth;
-      // The last factors are in registers by now, and their products hide the next stage's first.
-      if (next == 0) {
-        kit::wait_for_copies<lead - 1, Tiling::threads>();
-        emptied = oldest;
-        oldest = oldest == shared + lead * stage_bytes ? shared : oldest + stage_bytes;
-      }
-      factors[next % 2].read(StageA{oldest}, StageB{oldest + StageA::bytes}, next);
-      factors[k % 2].add_product_to(sums);
+      factors[k % 2].read(StageA{oldest}, StageB{oldest + StageA::bytes}, k);
+      if (k < copying) mma::copy_part(a, b, emptied, k, copying, is_wanted);
+      factors[1 - k % 2].add_product_to(sums);
     }
-  }
+    emptied = oldest;
+    oldest = oldest == shared + lead * stage_bytes ? shared : oldest + stage_bytes;
+  });
+  factors[1].add_product_to(sums);
   kit::wait_for_copies<0, Tiling::threads>();
 }
 

@@ -3,17 +3,11 @@
 //     global memory --loaders--> ring of stages --ldmatrix--> two sets of fragments --mma.sync
 //
 // The warps form a grid along m, n and k, and take runs of 16 rows, 16 columns and slices of k in
-// turn. A and B are both seen as rows by k. A loader of either is any struct with
-//
-//     using Stage = ...;                                  how its steps lie in shared memory
-//     static constexpr int copies;                        a thread's calls of copy() for a step
-//     void copy(Stage stage, int index, bool is_wanted);  by cp.async or by plain stores
-//     void advance();                                     moves on to the next step
-//
-// `index` is a constant once the loop is unrolled. A step that is not wanted lies beyond the last
-// one: it is never multiplied, and must not be read from global memory.
+// turn. A and B are both seen as rows by k. Their loaders are
+// described in loaders.cuh.
 #pragma once
 
+#include "products/mma/loaders.cuh"
 #include "products/mma/stage.cuh"
 
 namespace mma {
@@ -113,50 +107,41 @@ __device__ void multiply(Sums<Tiling>& sums, uint32_t shared, LoaderA a, LoaderB
   using StageA = LoaderA::Stage;
   using StageB = LoaderB::Stage;
   constexpr int stage_bytes = StageA::bytes + StageB::bytes, lead = Tiling::stages - 1;
+  // The products run one slice behind the reads, so that a stage's last hide the next one's first.
+  // ptxas hoists them above a barrier to cover a loader's arithmetic. So unless there is little
+  // of that, the loop starts at its barrier, and first multiplies a slice of zeros.
+  constexpr int products = 2 * Tiling::runs_m * Tiling::runs_n * Tiling::slices;
+  constexpr int ahead = HasRuns<LoaderA> && 10 * (LoaderA::copies + LoaderB::copies) <= products;
   // Two stages leave a copy only one step to land, so then all start at once.
-  constexpr int copying_slices = lead > 1 ? Tiling::slices - 1 : 1;
+  constexpr int parts = lead > 1 ? Tiling::slices - ahead : 1;
   if (steps <= 0) return;
 
-  const auto copy_part = [&](uint32_t stage, int part, int parts, bool is_wanted) {
-    constexpr int copies = LoaderA::copies + LoaderB::copies;
-#pragma unroll
-    for (int index = 0; index < copies; ++index) {
-      if (index * parts / copies != part) continue;
-      index < LoaderA::copies
-          ? a.copy(StageA{stage}, index, is_wanted)
-          : b.copy(StageB{stage + StageA::bytes}, index - LoaderA::copies, is_wanted);
-    }
-    if (part < parts - 1) return;
-    a.advance();
-    b.advance();
-    kit::commit_copies();
-  };
+  uint32_t read = shared + lead * stage_bytes, written = shared;
+  for_each_step(a, b, lead, steps, [&](bool is_wanted) {
+    copy_part(a, b, written, 0, 1, is_wanted);
+    written += stage_bytes;
+  });
 
-#pragma unroll 1
-  for (int step = 0; step < lead; ++step)
-    copy_part(shared + step * stage_bytes, 0, 1, step < steps);
-  kit::wait_for_copies<lead - 1, Tiling::threads>();
-
-  uint32_t oldest = shared, emptied = shared + lead * stage_bytes;
   const typename Tiling::Position own;
-  Fragments<Tiling> fragments[2];
-  fragments[0].read(own, StageA{oldest}, StageB{oldest + StageA::bytes}, 0);
-#pragma unroll 1
-  for (int left = steps; left > 0; --left) {
-#pragma unroll
-    for (int slice = 0; slice < Tiling::slices; ++slice) {
-      const int next = (slice + 1) % Tiling::slices;
-      // The last slice is in registers by now, and its products hide the next stage's first reads.
-      if (next == 0) {
-        kit::wait_for_copies<lead - 1, Tiling::threads>();
-        emptied = oldest;
-        oldest = oldest == shared + lead * stage_bytes ? shared : oldest + stage_bytes;
-      }
-      fragments[next % 2].read(own, StageA{oldest}, StageB{oldest + StageA::bytes}, next);
-      if (slice < copying_slices) copy_part(emptied, slice, copying_slices, left > lead);
-      fragments[slice % 2].add_product_to(sums);
+  Fragments<Tiling> fragments[2] = {};
+  const auto read_slice = [&](int slice) {
+    if (slice == 0) {
+      kit::wait_for_copies<lead - 1, Tiling::threads>();
+      written = read;
+      read = read == shared + lead * stage_bytes ? shared : read + stage_bytes;
     }
-  }
+    fragments[slice % 2].read(own, StageA{read}, StageB{read + StageA::bytes}, slice);
+  };
+  if (ahead == 1) read_slice(0);
+  for_each_step(a, b, steps, steps - lead, [&](bool is_wanted) {
+#pragma unroll
+    for (int turn = 0; turn < Tiling::slices; ++turn) {
+      read_slice((turn + ahead) % Tiling::slices);
+      if (turn < parts) copy_part(a, b, written, turn, parts, is_wanted);
+      fragments[1 - (turn + ahead) % 2].add_product_to(sums);
+    }
+  });
+  if (ahead == 0) fragments[1].add_product_to(sums);
   kit::wait_for_copies<0, Tiling::threads>();
 }
 

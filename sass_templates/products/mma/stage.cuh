@@ -65,8 +65,12 @@ struct Stage {
 template <class Stage, int Threads>
 struct Chunks {
   static constexpr int elements = 16 / Stage::size, in_line = Stage::line_bytes / 16;
-  // The threads on one line. A longer line is taken in panels.
-  static constexpr int across = (in_line & -in_line) < 32 ? in_line & -in_line : 32;
+  // The threads on one line: as few as cover 128 bytes and fill the block. The rest of the line is
+  // taken in panels, which need no pointer of their own.
+  static constexpr int fewest = Threads / (Stage::lines & -Stage::lines) > 8
+                                    ? Threads / (Stage::lines & -Stage::lines)
+                                    : 8;
+  static constexpr int across = (in_line & -in_line) < fewest ? in_line & -in_line : fewest;
   static constexpr int panels = in_line / across, lines_at_once = Threads / across;
   static constexpr int copies = (Stage::lines + lines_at_once - 1) / lines_at_once * panels;
   static_assert(Stage::lines % lines_at_once == 0 || Stage::lines < lines_at_once);
