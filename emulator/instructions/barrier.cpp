@@ -52,7 +52,7 @@ Handler synchronize_block(Decoder& decoder) {
     if (!warp.at_barrier) {
       if (!converge(step)) return;
       const uint32_t number = step.scalar(index), count = step.scalar(threads);
-      Barrier& barrier = packed ? block_barrier(step, number & 0xf, count >> 4 & 0xfff)
+      Barrier& barrier = packed ? block_barrier(step, number & 0xf, count >> 16 & 0xfff)
                                 : block_barrier(step, number, count);
       step.require_defined(step.taint_of(vote), "is a barrier's vote");
       barrier.outcome.votes += std::popcount(step.test(vote) & step.lanes);

@@ -32,7 +32,7 @@ __device__ __noinline__ Scaling scaling_of(const Problem& p, const Layout& layou
 }
 
 __device__ uint32_t record_word(const Problem& p, const Layout& layout, TileWord at) {
-  const int first_byte = 4 * at.word - code_bytes(layout.format);
+  const int first_byte = 4 * at.word;
   const int term = at.first_term + first_byte / record_bytes(layout.format) * layout.span();
   uint32_t word = 0;
   for (int i = 0; i < 4; ++i) {
@@ -64,7 +64,7 @@ __device__ uint32_t word_at(const Problem& p, Index index) {
     return column_of(p, term / p.k, term % p.k);
   }
   const TileWord at(layout, index);
-  if (4 * at.word >= code_bytes(layout.format)) return record_word(p, layout, at);
+  if (!at.is_code) return record_word(p, layout, at);
   return code_word(
       layout, p, at, [&](Slot slot, int term) { return scaling_of(p, layout, slot, term); },
       [&](int expert, int term) {

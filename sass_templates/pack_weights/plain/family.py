@@ -50,6 +50,6 @@ class Plain(Family):
             steps=[
                 _step(0, 32 * layout.strips * STRIP_ROWS * op.groups),
                 _step(1, 32 * op.groups, when=layout.reordered),
-                _step(2, layout.steps * layout.strips * layout.tile_bytes // 4),
+                _step(2, layout.steps * layout.step_bytes // 4),
             ],
         )

@@ -103,7 +103,7 @@ __device__ void write_order(const Arguments& a, int expert, int group) {
 __device__ void write_codes(const Arguments& a, int64_t index) {
   const Layout& layout = a.layout;
   const TileWord word(layout, index);
-  if (4 * word.word >= code_bytes(layout.format)) return;
+  if (!word.is_code) return;
   const auto scaling_of = [&](Slot slot, int term) -> Scaling {
     if (layout.format == mxfp4) return {at<uint8_t>(a.to, layout.scale(slot, term)), 0};
     return {at<uint16_t>(a.to, layout.scale(slot, term)),
@@ -128,8 +128,8 @@ __global__ void KERNEL(KERNEL_PARAMETERS) {
       write_records(a, {expert, row / strip_rows, row % strip_rows}, warp % groups);
   } else if (a.launch == order) {
     if (warp < groups) write_order(a, expert, warp);
-  } else if (const int64_t index = layout.tile_start(expert, 0, 0) + thread;
-             index < layout.tile_start(expert + 1, 0, 0)) {
+  } else if (const int64_t index = layout.step_start(expert, 0) + thread;
+             index < layout.step_start(expert + 1, 0)) {
     write_codes(a, index);
   }
 }

@@ -89,19 +89,6 @@ __device__ uint32_t code_of(const Layout& layout, const Source& from, int expert
                  column);
 }
 
-// A word among the tiles.
-struct TileWord {
-  __device__ TileWord(const Layout& layout, int64_t index) {
-    const int64_t tile = (index - header_bytes / 4) / layout.tile_words();
-    word = (index - header_bytes / 4) % layout.tile_words();
-    strip = tile % layout.strips();
-    first_term = tile / layout.strips() % layout.steps() * step_terms;
-    expert = tile / layout.strips() / layout.steps();
-  }
-
-  int expert, strip, first_term, word;
-};
-
 // A word of codes. Padding gets the zero point, so that its weights are 0.
 template <class Source, class ScalingOf, class ColumnOf>
 __device__ uint32_t code_word(const Layout& layout, const Source& from, TileWord at,

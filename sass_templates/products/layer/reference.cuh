@@ -27,13 +27,20 @@ __device__ inline double term_error(const Problem& p) {
   return p.weights == Weights::e4m3_block ? 0x1p-9 : 0;
 }
 
+// Whether NaN is right too, beside an infinite value.
+__device__ inline bool may_be_nan(Expected result) {
+  return isinf(result.value) && result.tolerance < 0;
+}
+
 // Inf and NaN are matched exactly, and so is what an activation makes of them.
 __device__ inline Expected settled(Expected result) {
+  if (may_be_nan(result)) return result;
   return {result.value,
           isfinite(result.value) && isfinite(result.tolerance) ? result.tolerance : 0};
 }
 
 __device__ inline Expected plus(Expected sum, double addend) {
+  if (may_be_nan(sum)) return {sum.value + addend, sum.tolerance};
   return {sum.value + addend, sum.tolerance + 0x1p-23 * (fabs(sum.value) + fabs(addend))};
 }
 
@@ -57,6 +64,8 @@ __device__ Expected finished(const Problem& p, Index column, const Product& prod
   if (p.gate == Gate::none) return first;
   const Expected up = product(is_interleaved ? 2 * column + 1 : p.n + column);
   const double value = first.value * up.value;
+  // An activation that is far below any f32 is 0 in a kernel, and 0 times Inf is NaN.
+  if (isinf(value) && fabs(first.value) <= first.tolerance && isinf(up.value)) return {value, -1};
   return {value, first.tolerance * (fabs(up.value) + up.tolerance) +
                      up.tolerance * fabs(first.value) + 0x1p-23 * fabs(value)};
 }

@@ -12,8 +12,10 @@ struct Arguments {
 __global__ void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
   const int thread = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;
-  const int first_row = 8 * blockIdx.y;
+  const int strip = thread / 32, first_row = 8 * blockIdx.y;
+  const layer::WeightRows& weights = a.output.epilogue.weights;
+  if (weights.column_at(16 * strip) >= weights.columns) return;  // No block writes the padding.
   const Patch sum =
-      sum_of(a.partials + blockIdx.y * threads + thread, a.parts, gridDim.y * threads, 0);
-  a.output.store(sum, 0, thread / 32, first_row, a.rows - first_row);
+      sum_of(a.partials + blockIdx.y * threads + thread, a.parts, gridDim.y * threads, {});
+  a.output.store(sum, 0, strip, first_row, a.rows - first_row);
 }

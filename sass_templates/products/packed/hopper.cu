@@ -42,7 +42,7 @@ struct Packed {
         const int word = (term / 64 + panel) % 2 * (panel_bytes / 4);
         kit::load_box(stage.codes[panel], codes_map, int3{word, strip, step}, full);
       }
-      kit::load_box(stage.records, records_map, int3{code_bytes / 4, strip, step}, full);
+      kit::load_box(stage.records, records_map, int3{0, strip, step}, full);
       x.load(stage.x, tile, rows, term, full, cluster);
     }
   }
@@ -62,6 +62,8 @@ struct Packed {
                            Meanwhile meanwhile) const {
     const bool is_valid = header.matches(header.read());
     kit::Fragment<Width> sums;
+    // With a first product that ignores the sums, or with plain zeros, ptxas serialises the loop.
+    sums.for_each([](float& sum, int, int) { asm volatile("mov.f32 %0, 0.0;" : "=f"(sum)); });
 #pragma unroll 1
     for (unsigned step = 0; step < count; ++step) {
       const Stage& stage = stages.acquire();
@@ -81,7 +83,7 @@ struct Packed {
         }
         auto rows = kit::rows_of(stage.x);
         rows.start += (first / 64 * sizeof stage.x.panels[0] + first % 64 * 2) / 16;
-        kit::wgmma<piece>(sums, weights, rows, step > 0 || first > 0);
+        kit::wgmma<piece>(sums, weights, rows, true);
         kit::wait_for<1>();
         if (first == 0 && step > 0) release(stages);
       }

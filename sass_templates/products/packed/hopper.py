@@ -11,10 +11,13 @@ from generator.expand import (
     Kernel,
     Value,
     Variant,
+    ceil_div,
+    device,
     i32,
     maximum,
     minimum,
     round_up,
+    select,
     tensor_map,
 )
 
@@ -47,9 +50,10 @@ class PackedHopper(Family):
             holds_output=False,
         )
         launch = Launch(geometry, layer, op.y, op.k)
+        records = op.layout.strip_record_bytes
         operands: Arguments = {
-            "codes_map": _tiles_map(layer, codes // 2),
-            "records_map": _tiles_map(layer, op.layout.tile_bytes - codes),
+            "codes_map": _tiles_map(layer, 0, codes, codes // 2),
+            "records_map": _tiles_map(layer, op.layout.strips * codes, records, records),
             "steps": i32(op.layout.steps),
             "span_shift": i32(op.layout.span_shift),
             "header": layer.header(),
@@ -89,17 +93,22 @@ class PackedHopper(Family):
             // STEP_TERMS
         )
         row_bytes = code_bytes(self.weights) * depth // STEP_TERMS // STRIP_ROWS
-        return cost.cost(launch, row_bytes, least_step_ns=step) | {"first_stage": 700}
+        # Blocks that split k take one tile each, so every wave starts and drains its pipeline.
+        waves = ceil_div(launch.most_jobs * launch.parts, device.sm_count)
+        restarts = select(launch.parts > 1, (waves - 1) * 3500 + waves * 12 * launch.height, 0)
+        return cost.cost(launch, row_bytes, least_step_ns=step) | {"pipeline": 700 + restarts}
 
 
-def _tiles_map(layer: Packed, box_bytes: Expr | int) -> Argument:
-    """A box has so many bytes of each of a block's strips. Strips past the last are zeros."""
+def _tiles_map(
+    layer: Packed, start: Expr | int, tile_bytes: Expr | int, box_bytes: Expr | int
+) -> Argument:
+    """Of the codes or the records, which `start` so far into a step. A box has 8 strips."""
     layout = layer.op.layout
     return tensor_map(
         layer.op.packed,
-        offset=HEADER_BYTES,
+        offset=HEADER_BYTES + start,
         element="i32",
-        extents=[layout.tile_bytes // 4, layout.strips, layout.steps * layout.experts],
-        strides=[layout.tile_bytes, layout.strips * layout.tile_bytes],
+        extents=[tile_bytes // 4, layout.strips, layout.steps * layout.experts],
+        strides=[tile_bytes, layout.step_bytes],
         box=[box_bytes // 4, STRIPS, 1],
     )

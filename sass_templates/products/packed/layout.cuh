@@ -1,12 +1,13 @@
 // Where each weight lies in a packed buffer. Any change to this needs a new `version`.
 //
 //   header    128 bytes
-//   tiles     [expert][step of 128 terms][strip of 16 rows]
+//   steps     [expert][step of 128 terms]{[strip of 16 rows][codes], [strip][records]}
 //   order     [expert][k], if reordered: the column of x that each term multiplies
 //
 // All blocks of a product walk k together, so with steps outermost they sweep memory in order.
+// There are a multiple of 8 strips, so that codes start on 128 bytes, where cp.async is fastest.
 //
-// A tile is its codes, and then a record of scales for each 32, 64 or 128 of its terms. The codes
+// A tile is a strip in one step. It has a record of scales for each 32, 64 or 128 terms. Its codes
 // are the first operand of mma.sync and wgmma: lane l has rows l / 4 and l / 4 + 8, which are its
 // two halves, and 32 pairs of neighbouring terms. Pair p is of half p % 2, and starts at the term
 // p / 2 * 8 + l % 4 * 2. A lane's words lie four together, [word / 4][lane][word % 4]. A word has
@@ -47,21 +48,22 @@ struct Slot {
 };
 
 struct Layout {
-  __device__ int strips() const { return (rows + 63) / 64 * 4; }
+  __device__ int strips() const { return (rows + 127) / 128 * 8; }
   __device__ int steps() const { return (k + step_terms - 1) / step_terms; }
   // The terms of one record. A larger group repeats its scales.
   __device__ int span() const {
     return group % step_terms == 0 || group == k ? step_terms : group % 64 == 0 ? 64 : 32;
   }
-  __device__ int tile_words() const {
-    return (code_bytes(format) + step_terms / span() * record_bytes(format)) / 4;
+  __device__ int code_words() const { return code_bytes(format) / 4; }  // Of a tile.
+  __device__ int record_words() const { return step_terms / span() * record_bytes(format) / 4; }
+  __device__ int64_t step_words() const {
+    return int64_t{strips()} * (code_words() + record_words());
   }
-  __device__ int64_t tile_start(int expert, int step, int strip) const {
-    return header_bytes / 4 +
-           ((int64_t{expert} * steps() + step) * strips() + strip) * tile_words();
+  __device__ int64_t step_start(int expert, int step) const {
+    return header_bytes / 4 + (int64_t{expert} * steps() + step) * step_words();
   }
   __device__ int64_t order_start(int expert) const {
-    return tile_start(experts, 0, 0) + int64_t{expert} * k;
+    return step_start(experts, 0) + int64_t{expert} * k;
   }
 
   // With a gate, a strip makes 8 columns of y: its first half is their gates.
@@ -84,8 +86,8 @@ struct Layout {
     const int bits = code_bits(format), word_pairs = 16 / bits;
     const int lane = slot.index % 8 * 4 + term % 8 / 2;
     const int pair = term % step_terms / 8 * 2 + slot.index / 8, word = pair / word_pairs;
-    return {tile_start(slot.expert, term / step_terms, slot.strip) + word / 4 * 128 + lane * 4 +
-                word % 4,
+    return {step_start(slot.expert, term / step_terms) + int64_t{slot.strip} * code_words() +
+                word / 4 * 128 + lane * 4 + word % 4,
             term % 2 * 16 + pair % word_pairs * bits};
   }
 
@@ -103,9 +105,31 @@ struct Layout {
   __device__ static int paired(Slot slot) { return slot.index % 8 * 2 + slot.index / 8; }
 
   __device__ Place in_record(Slot slot, int term, int byte) const {
-    byte += code_bytes(format) + term % step_terms / span() * record_bytes(format);
-    return {tile_start(slot.expert, term / step_terms, slot.strip) + byte / 4, byte % 4 * 8};
+    byte += term % step_terms / span() * record_bytes(format);
+    const int64_t records =
+        step_start(slot.expert, term / step_terms) + int64_t{strips()} * code_words();
+    return {records + int64_t{slot.strip} * record_words() + byte / 4, byte % 4 * 8};
   }
+};
+
+// What a word of the steps is: `word` counts among a tile's codes, or among its records.
+struct TileWord {
+  __device__ TileWord(const Layout& layout, int64_t index) {
+    index -= header_bytes / 4;
+    const int64_t step = index / layout.step_words(),
+                  codes = int64_t{layout.strips()} * layout.code_words();
+    expert = step / layout.steps();
+    first_term = step % layout.steps() * step_terms;
+    index -= step * layout.step_words();
+    is_code = index < codes;
+    if (!is_code) index -= codes;
+    const int tile_words = is_code ? layout.code_words() : layout.record_words();
+    strip = index / tile_words;
+    word = index % tile_words;
+  }
+
+  int expert, first_term, strip, word;
+  bool is_code;
 };
 
 // A header is `magic`, `version`, a word for the packer's complaint, a 0, the Layout, and zeros.

@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def strips(self) -> Expr:
-        return round_up(self.weight_rows, 4 * STRIP_ROWS) // STRIP_ROWS
+        return round_up(self.weight_rows, 8 * STRIP_ROWS) // STRIP_ROWS
 
     @property
     def steps(self) -> Expr:
@@ -50,14 +50,19 @@ class Layout:
         return select(is_whole, 2, select(self.group % 64 == 0, 1, 0))
 
     @property
-    def tile_bytes(self) -> Expr:
-        codes = select(self.weights == "int8", code_bytes("int8"), code_bytes("int4"))
+    def strip_record_bytes(self) -> Expr:
+        """Of all a tile's records."""
         record = select(self.weights == "mxfp4", record_bytes("mxfp4"), record_bytes("int4"))
-        return codes + (4 * record >> self.span_shift)
+        return 4 * record >> self.span_shift
+
+    @property
+    def step_bytes(self) -> Expr:
+        codes = select(self.weights == "int8", code_bytes("int8"), code_bytes("int4"))
+        return self.strips * (codes + self.strip_record_bytes)
 
     @property
     def order_offset(self) -> Expr:
-        return HEADER_BYTES + self.steps * self.strips * self.tile_bytes * self.experts
+        return HEADER_BYTES + self.steps * self.step_bytes * self.experts
 
     @property
     def words(self) -> Expr:

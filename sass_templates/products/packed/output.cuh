@@ -29,9 +29,8 @@ struct Output {
   layer::Epilogue<T> epilogue;
 };
 
-// The sum of `count` patches that lie `distance` apart, in their order.
-__device__ inline Patch sum_of(const Patch* first, int count, int distance, float start) {
-  Patch sum = kit::filled<4>(start);
+// Adds `count` patches that lie `distance` apart, in their order.
+__device__ inline Patch sum_of(const Patch* first, int count, int distance, Patch sum) {
 #pragma unroll 4
   for (int i = 0; i < count; ++i, first += distance) {
     const Patch more = kit::load(first->elements);

@@ -33,7 +33,7 @@ class Packed(Layer):
     @cached_property
     def is_arranged(self) -> Expr:
         op, stride = self.op, self.op.x.strides[0]
-        is_readable = op.x.is_aligned(16) & (op.k % 8 == 0) & (stride > 0) & (stride < 2**39)
+        is_readable = op.x.is_aligned(16) & (op.k % 8 == 0) & (stride > 0) & (stride < 2**31)
         return define("is_arranged", op.reordered | ~is_readable)
 
     @cached_property

@@ -52,12 +52,11 @@ __device__ inline int random_word(const weight_only::Layout& layout, Index index
     return (term * 7919 + term / layout.k) % layout.k;
   }
   const uint32_t bits = scrambled(index);
-  const int byte =
-      (index - header_words) % layout.tile_words() * 4 - weight_only::code_bytes(layout.format);
-  if (byte < 0) return bits;
+  const weight_only::TileWord at(layout, index);
+  if (at.is_code) return bits;
   if (layout.format == weight_only::mxfp4) return 0x7c7c7c7c | (bits & 0x03030303);
   const bool is_zero_point =
-      byte % weight_only::record_bytes(layout.format) >= 2 * weight_only::strip_rows;
+      4 * at.word % weight_only::record_bytes(layout.format) >= 2 * weight_only::strip_rows;
   if (is_zero_point) return layout.format == weight_only::int4 ? bits & 0x0f0f0f0f : bits;
   const auto scale = [&](int16_t random) {
     const float size = ldexpf(1 + abs(random) * 0x1p-14F, -weight_only::code_bits(layout.format));
