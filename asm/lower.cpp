@@ -10,16 +10,19 @@
 namespace warpwright::sass {
 
 void require_on_target(const Kernel& kernel, const std::string& target) {
-  if (target != "sm_90") return;
+  const Chip* chip = Chip::find(target);
+  if (chip == nullptr || !chip->has(Feature::wgmma) || target != chip->name) return;
   static const Symbol reconfigure("USETMAXREG");
   for (const Statement& statement : kernel.statements) {
     if (statement.kind != Statement::Kind::instruction) continue;
     const Instruction& instruction = statement.instruction;
     if (class_of(instruction).pipe != Pipe::warpgroup && instruction.opcode != reconfigure)
       continue;
-    throw Error(kernel.locate(statement.place),
-                fmt::format("{} needs sm_90a, but the target is sm_90", instruction.opcode.text()),
-                {kernel.foreign ? "compile the original for sm_90a" : "write '.target sm_90a'"});
+    throw Error(
+        kernel.locate(statement.place),
+        fmt::format("{0} needs {1}a, but the target is {1}", instruction.opcode.text(), target),
+        {kernel.foreign ? fmt::format("compile the original for {}a", target)
+                        : fmt::format("write '.target {}a'", target)});
   }
 }
 

@@ -57,6 +57,8 @@ struct Statement {
   // In disassembled code, the name by which metadata refers to this instruction, in Kernel::labels.
   // Unlike a label it moves with the instruction, and nothing jumps to it.
   int32_t tag = -1;
+  // In disassembled code, the offset at which a row of a line table found this instruction.
+  int32_t was = -1;
   Place place;
   std::vector<Binding> bindings;  // From the allocator: each element that the instruction touches.
 

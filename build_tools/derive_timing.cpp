@@ -1,5 +1,6 @@
-// Prints asm/passes/sm_90.timing: the least distances that ptxas keeps in the given sm_90 cubins.
-// docs/scheduling.md has the command.
+// Prints a chip's timing table: the least distances that ptxas keeps in the given cubins. An
+// earlier table among the inputs stands for the cubins that it came from. docs/scheduling.md has
+// the command.
 #include <fmt/core.h>
 
 #include <cstdio>
@@ -9,6 +10,7 @@
 #include "asm/assemble.hpp"
 #include "asm/passes/dependences.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace warpwright::sass {
 namespace {
@@ -17,9 +19,9 @@ struct Least {
   int cycles = Timing::horizon;
   int64_t count = 0;
 
-  void add(int seen, bool counts) {
+  void add(int seen, int64_t times) {
     if (seen < cycles) *this = {seen, 0};
-    if (seen == cycles && counts) ++count;
+    if (seen == cycles) count += times;
   }
 };
 
@@ -30,34 +32,41 @@ class Survey {
     const int reach = reach_of(code);
     for (int node = 0; node < code.size(); ++node) {
       if (synchronizes(code, node) && code.control(node).stall != 0) {
-        issue_["stall " + name(code, node)].add(cycles[node], true);
+        lines_["stall " + name(code, node)].add(cycles[node], 1);
       }
       look_back(code, node, cycles, reach,
                 [&](const Predecessor& earlier) { measure(code, earlier, node); });
     }
   }
 
+  void add_table(std::string_view table) {
+    for (const std::string& line : split(table, '\n')) {
+      if (line.empty() || line.front() == '#') continue;
+      std::vector<std::string> words = split(line, ' ');
+      const Least least{std::stoi(words.at(words.size() - 2)), std::stoll(words.back())};
+      words.resize(words.size() - 2);
+      lines_[join(words, " ")].add(least.cycles, least.count);
+    }
+  }
+
   void print() const {
     fmt::print(
-        "# The least distances, in cycles, in ptxas's code for sm_90. Written by derive_timing.\n"
+        "# The least distances, in cycles, in ptxas's code for this chip. Written by "
+        "derive_timing.\n"
         "# The last number of a line says how often that distance was seen to hold code back.\n"
         "#   raw|waw|war FILE FIRST SECOND CYCLES COUNT   two accesses of one register\n"
         "#   stall NAME CYCLES COUNT                      until the next instruction\n"
         "#   settle NAME CYCLES COUNT                     until the next of variable latency\n");
-    std::map<std::string, Least> lines = issue_;
-    for (const auto& [key, entry] : pairings_) lines[to_string(entry.first)] = entry.second;
+    std::map<std::string, Least> lines = lines_;
+    for (const auto& [key, entry] : pairings_) {
+      lines[to_string(entry.first)].add(entry.second.cycles, entry.second.count);
+    }
     for (const auto& [line, least] : lines) {
       fmt::print("{} {} {}\n", line, least.cycles, least.count);
     }
   }
 
  private:
-  // A read of the clock keeps its order too, but its stall only serves whatever uses the time.
-  static bool synchronizes(const Code& code, int node) {
-    return code.nodes[node].kind.ordered && code.statement(node).kind != Statement::Kind::raw &&
-           name(code, node) != "CS2R";
-  }
-
   static std::string name(const Code& code, int node) {
     return std::string(issue_name(code.instruction(node)).text());
   }
@@ -68,7 +77,10 @@ class Survey {
     if (earlier.cycles <= 2) return true;
     // The spacing of warpgroup MMAs varies from kernel to kernel: it is a choice, not a need.
     if (code.nodes[earlier.node].kind.pipe == Pipe::warpgroup) return false;
-    if (node == 0 || code.control(node - 1).stall < shortest_idling) return false;
+    if (node == 0) return false;
+    const Instruction& previous = code.instruction(node - 1);
+    const bool is_filler = never_runs(previous.guard) || previous.opcode.text() == "NOP";
+    if (previous.control.stall < shortest_idling && !is_filler) return false;
     return earlier.node == node - 1 || code.nodes[earlier.node].kind.pipe == Pipe::tensor ||
            code.nodes[node].kind.pipe == Pipe::warpgroup;
   }
@@ -78,9 +90,10 @@ class Survey {
     const bool tight = is_tight(code, earlier, node);
     if (synchronizes(code, earlier.node) && code.nodes[node].kind.variable_latency &&
         earlier.cycles < 16) {
-      issue_["settle " + name(code, earlier.node)].add(earlier.cycles, tight);
+      lines_["settle " + name(code, earlier.node)].add(earlier.cycles, tight);
     }
     if (are_exclusive(code, earlier, node)) return;
+    if (was_awaited(code, earlier)) return;
     for_each_pairing(first, code.nodes[node], [&](const Pairing& pairing, int cell) {
       if (earlier.touched[cell]) return;
       // Where a read follows from the same pair, that is what ptxas waited for.
@@ -92,7 +105,7 @@ class Survey {
   }
 
   std::unordered_map<uint64_t, std::pair<Pairing, Least>> pairings_;
-  std::map<std::string, Least> issue_;
+  std::map<std::string, Least> lines_;
 };
 
 }  // namespace
@@ -100,9 +113,14 @@ class Survey {
 
 int main(int count, char** arguments) try {
   using namespace warpwright;
-  if (count < 2) throw Error(Failure::bad_input, "usage: derive_timing CUBIN... > sm_90.timing");
+  if (count < 2)
+    throw Error(Failure::bad_input, "usage: derive_timing CUBIN|TABLE... > sm_90.timing");
   sass::Survey survey;
   for (int index = 1; index < count; ++index) {
+    if (std::string_view(arguments[index]).ends_with(".timing")) {
+      survey.add_table(read_text(arguments[index]));
+      continue;
+    }
     const sass::Module module = sass::decode_module(read_bytes(arguments[index]), arguments[index]);
     for (const sass::Kernel& kernel : module.kernels) {
       survey.add(sass::Code(kernel, sass::Isa::of(module.target)));

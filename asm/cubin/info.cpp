@@ -33,6 +33,7 @@ constexpr AttributeKind kinds[] = {
     {0x3d, "CTA_PER_CLUSTER"},
     {0x3e, "EXPLICIT_CLUSTER"},
     {0x3f, "MAX_CLUSTER_RANK"},
+    {0x40, "INSTR_REG_MAP", 3},
     {0x44, "UNUSED_LOAD_BYTE_OFFSET", 2},
     {0x45, "KPARAM_INFO_V2"},
     {0x46, "SYSCALL_OFFSETS", 1},
@@ -42,6 +43,7 @@ constexpr AttributeKind kinds[] = {
     {0x54, "REG_RECONFIG"},
     {0x55, "ANNOTATIONS", 2, 1},
     {0x5f, "MERCURY_ISA_VERSION"},
+    {0x66, "LANGUAGE"},
 };
 
 }  // namespace

@@ -13,8 +13,9 @@ namespace {
 using Format = InfoRecord::Format;
 namespace flag = section_flag;
 
-constexpr uint32_t sm_90_flags = 0x06005a04;
 constexpr uint32_t api_version = 130;
+constexpr uint8_t workaround_2861232 = 0x35;            // An attribute.
+constexpr uint32_t relocation_actions = 0x7000000b;     // A type of section.
 constexpr uint32_t symbol_names = 2, symbol_table = 3;  // Sections.
 
 Bytes note(uint32_t type, Bytes description) {
@@ -41,10 +42,10 @@ Bytes tool_note(std::string_view target) {
   return note(2000, description);
 }
 
-Bytes target_note() {
+Bytes target_note(const Chip& chip) {
   Bytes description;
   append<uint16_t>(description, 2);
-  append<uint16_t>(description, 90);
+  append<uint16_t>(description, chip.capability);
   append(description, api_version);
   return note(1000, description);
 }
@@ -65,6 +66,8 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol, const Ch
   const auto add_words = [&](uint8_t id, const auto& words) {
     records.push_back(InfoRecord::of_words(id, {std::begin(words), std::end(words)}));
   };
+  const bool is_ampere = chip.cubin_layout == CubinLayout::ampere;
+  if (chip.workaround_2861232) records.push_back({Format::flag, workaround_2861232});
   for (auto ordinal = static_cast<uint32_t>(kernel.parameters.size()); ordinal-- > 0;) {
     const ParameterSlot& slot = kernel.parameters[ordinal];
     add_words(attribute::parameter,
@@ -74,7 +77,7 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol, const Ch
     records.push_back({Format::flag, attribute::explicit_cluster});
     add_words(attribute::cluster, kernel.required_cluster);
   }
-  records.push_back({Format::half, attribute::sparse_mma_mask, 0});
+  if (!is_ampere) records.push_back({Format::half, attribute::sparse_mma_mask, 0});
   records.push_back({Format::half, attribute::max_registers,
                      static_cast<uint16_t>(image.reconfigures_registers ? kernel.registers : 255)});
   if (kernel.barriers != 0) {
@@ -83,7 +86,8 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol, const Ch
   if (image.reconfigures_registers) {
     records.push_back({Format::flag, attribute::register_reconfiguration});
   }
-  records.push_back({Format::half, attribute::isa_version, 0x0101});
+  records.push_back(
+      {Format::half, attribute::isa_version, static_cast<uint16_t>(is_ampere ? 0 : 0x0101)});
   if (!image.exits.empty()) add_words(attribute::exit_offsets, image.exits);
   if (kernel.max_threads[0] != 0) add_words(attribute::max_threads, kernel.max_threads);
   if (kernel.parameter_bytes != 0) {
@@ -92,7 +96,7 @@ Bytes kernel_attributes(const KernelImage& image, uint32_t bank_symbol, const Ch
     add_words(attribute::parameter_bank,
               std::array{bank_symbol, kernel.parameter_bytes << 16 | chip.parameter_base});
   }
-  add_words(attribute::workarounds, std::array{8U});
+  if (!is_ampere) add_words(attribute::workarounds, std::array{8U});
   return write_info(records);
 }
 
@@ -100,7 +104,7 @@ class Writer {
  public:
   Writer(std::string_view target, const std::vector<KernelImage>& images)
       : chip_(Chip::of(target)), images_(images), parts_(images.size()) {
-    elf_.flags = sm_90_flags;
+    elf_.flags = chip_.elf_flags;
     add({.alignment = 0});
     add({".shstrtab", section_type::strtab});
     add({".strtab", section_type::strtab});
@@ -108,9 +112,12 @@ class Writer {
     tool_note_ =
         add({".note.nv.tkinfo", section_type::note, 0x2000000, 0, 0, 4, 0, tool_note(target)});
     const uint32_t compat =
-        add({".nv.compat", section_type::compat, 0, 0, 0, 4, 0, compatibility(target)});
-    target_note_ = add({".note.nv.cuinfo", section_type::note, 0x1000000 | flag::info_link,
-                        tool_note_, compat, 4, 0, target_note()});
+        is_ampere()
+            ? 0
+            : add({".nv.compat", section_type::compat, 0, 0, 0, 4, 0, compatibility(target)});
+    target_note_ =
+        add({".note.nv.cuinfo", section_type::note, 0x1000000 | (compat != 0 ? flag::info_link : 0),
+             tool_note_, compat, 4, 0, target_note(chip_)});
     file_info_ = add({".nv.info", section_type::info, 0, symbol_table, 0, 4});
   }
 
@@ -119,10 +126,11 @@ class Writer {
       parts_[k].info = add({".nv.info." + images_[k].kernel.name, section_type::info,
                             flag::info_link, symbol_table, 0, 4});
     }
-    elf_.segments = {{PT_PHDR, PF_R}, {PT_LOAD, PF_R}};
-    add_segment(PF_R | PF_X, [&] { add_code(); });
-    add_segment(PF_R | PF_W, [&] { add_shared_memory(); });
-    add_segment(PF_R, [&] { add_parameter_banks(); });
+    if (is_ampere()) {
+      add_ampere_segments();
+    } else {
+      add_hopper_segments();
+    }
     add_debug_tables();
     add_symbols();
     fill_attributes();
@@ -133,6 +141,8 @@ class Writer {
   struct Parts {  // The sections and symbols of a kernel.
     uint32_t info, text, shared, bank, symbol, bank_symbol;
   };
+
+  bool is_ampere() const { return chip_.cubin_layout == CubinLayout::ampere; }
 
   uint32_t add(Section section) {
     elf_.sections.push_back(std::move(section));
@@ -147,6 +157,34 @@ class Writer {
         {PT_LOAD, flags, first, static_cast<uint32_t>(elf_.sections.size() - 1)});
   }
 
+  void add_hopper_segments() {
+    elf_.segments = {{PT_PHDR, PF_R}, {PT_LOAD, PF_R}};
+    add_segment(PF_R | PF_X, [&] { add_code(); });
+    add_segment(PF_R | PF_W, [&] {
+      reserved_shared_ =
+          add({".nv.shared.reserved.0", section_type::nobits, flag::write | flag::allocate});
+      add_shared_memory();
+    });
+    add_segment(PF_R, [&] { add_parameter_banks(); });
+  }
+
+  // No driver has told us what it can do without, so even the two constant tables are ptxas's.
+  void add_ampere_segments() {
+    Bytes calls;
+    for (const int32_t word : {0, -1, 0, -2, 0, -3, 0, -4}) append(calls, word);
+    add({".nv.callgraph", section_type::callgraph, 0, symbol_table, 0, 4, 8, calls});
+    Bytes actions;
+    for (const uint32_t word : {0x73, 0, 0x11000000, 0x36050025}) append(actions, word);
+    add({".nv.rel.action", relocation_actions, 0, 0, 0, 8, 8, actions});
+    elf_.segments = {{PT_PHDR, PF_R | PF_X}};
+    add_segment(PF_R | PF_X, [&] {
+      add_parameter_banks();
+      add_code();
+    });
+    add_segment(PF_R | PF_W, [&] { add_shared_memory(); });
+    elf_.segments.push_back({PT_LOAD, PF_R | PF_X});
+  }
+
   void add_code() {
     for (size_t k = 0; k < images_.size(); ++k) {
       const CubinKernel& kernel = images_[k].kernel;
@@ -156,13 +194,11 @@ class Writer {
   }
 
   void add_shared_memory() {
-    constexpr uint64_t flags = flag::write | flag::allocate;
-    reserved_shared_ = add({".nv.shared.reserved.0", section_type::nobits, flags});
     for (size_t k = 0; k < images_.size(); ++k) {
       const CubinKernel& kernel = images_[k].kernel;
       parts_[k].shared = add({".nv.shared." + kernel.name,
                               section_type::nobits,
-                              flags | flag::info_link,
+                              flag::write | flag::allocate | flag::info_link,
                               0,
                               parts_[k].text,
                               16,
@@ -176,7 +212,7 @@ class Writer {
     for (size_t k = 0; k < images_.size(); ++k) {
       const CubinKernel& kernel = images_[k].kernel;
       parts_[k].bank = add({".nv.constant0." + kernel.name, section_type::progbits,
-                            flag::allocate | flag::info_link, 0, parts_[k].text, 4, 0,
+                            flag::allocate | flag::info_link, 0, 0, 4, 0,
                             Bytes(chip_.parameter_base + kernel.parameter_bytes)});
     }
   }
@@ -210,18 +246,21 @@ class Writer {
       parts.bank_symbol = add_section_symbol(parts.bank);
     }
     elf_.sections[symbol_table].info = elf_.symbols.size();  // The first that is not local.
-    add_symbol({.name = ".nv.reservedSmem.offset0",
-                .type = ElfSymbol::object,
-                .binding = ElfSymbol::weak,
-                .size = 4},
-               0);
-    add_symbol({"__nv_reservedSMEM_offset_0_alias", 0, ElfSymbol::weak, 0xa0}, reserved_shared_);
+    if (reserved_shared_ != 0) {
+      add_symbol({.name = ".nv.reservedSmem.offset0",
+                  .type = ElfSymbol::object,
+                  .binding = ElfSymbol::weak,
+                  .size = 4},
+                 0);
+      add_symbol({"__nv_reservedSMEM_offset_0_alias", 0, ElfSymbol::weak, 0xa0}, reserved_shared_);
+    }
     for (size_t k = 0; k < images_.size(); ++k) {
       const CubinKernel& kernel = images_[k].kernel;
       parts_[k].symbol = add_symbol({kernel.name, ElfSymbol::function, ElfSymbol::global,
                                      ElfSymbol::entry, 0, 0, kernel.code.size()},
                                     parts_[k].text);
-      elf_.sections[parts_[k].text].info = parts_[k].symbol;
+      elf_.sections[parts_[k].text].info =
+          parts_[k].symbol | (is_ampere() ? kernel.registers << 24 : 0);
     }
   }
 
@@ -230,7 +269,7 @@ class Writer {
     for (size_t k = 0; k < images_.size(); ++k) {
       const CubinKernel& kernel = images_[k].kernel;
       const Parts& parts = parts_[k];
-      elf_.sections[parts.info].info = parts.text;
+      elf_.sections[parts.info].info = elf_.sections[parts.bank].info = parts.text;
       elf_.sections[parts.info].data = kernel_attributes(images_[k], parts.bank_symbol, chip_);
       for (const auto& [id, value] : {std::pair{attribute::register_count, kernel.registers},
                                       {attribute::frame_size, kernel.frame_bytes},

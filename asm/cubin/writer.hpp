@@ -1,4 +1,4 @@
-// Builds a complete sm_90 cubin around finished code.
+// Builds a complete cubin around finished code.
 #pragma once
 
 #include "asm/cubin/cubin.hpp"
@@ -13,6 +13,8 @@ struct KernelImage {
   bool reconfigures_registers = false;
 };
 
+// Not for the Blackwell layout, which describes the code a second time in a format that is not
+// public.
 Bytes write_cubin(std::string_view target, const std::vector<KernelImage>& images);
 
 }  // namespace warpwright::sass

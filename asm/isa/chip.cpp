@@ -15,6 +15,9 @@ namespace {
 constexpr std::array<std::string_view, 6> feature_names{"fp8_mma",  "stmatrix",         "tma",
                                                         "clusters", "dependent_launch", "wgmma"};
 
+constexpr std::array<std::string_view, 3> layout_names{R"("ampere")", R"("hopper")",
+                                                       R"("blackwell")"};
+
 // Each scheduler has its own part of the register file, and hands out registers in eights.
 constexpr int schedulers = 4, register_granule = 8, warp_size = 32;
 
@@ -35,6 +38,13 @@ Chip read_chip(const EmbeddedFile& record) {
     field = std::stoi(value_of(record, key), nullptr, 0);
   };
   read(chip.capability, "capability");
+  read(chip.stalls_confirmed, "stalls_confirmed");
+  read(chip.fp64_needs_stalls, "fp64_needs_stalls");
+  read(chip.barrier_drains_shared, "barrier_drains_shared");
+  read(chip.elf_flags, "elf_flags");
+  read(chip.workaround_2861232, "workaround_2861232");
+  chip.cubin_layout = static_cast<CubinLayout>(
+      std::ranges::find(layout_names, value_of(record, "cubin_layout")) - layout_names.begin());
   read(chip.threads_per_block, "threads_per_block");
   read(chip.threads_per_sm, "threads_per_sm");
   read(chip.blocks_per_sm, "blocks_per_sm");

@@ -11,6 +11,9 @@ namespace warpwright::sass {
 
 enum class Feature : uint8_t { fp8_mma, stmatrix, tma, clusters, dependent_launch, wgmma };
 
+// Which sections a cubin has, named for the first chip to have them.
+enum class CubinLayout : uint8_t { ampere, hopper, blackwell };
+
 // A kernel that declares N registers may name R0 to R(N-3).
 inline constexpr int hidden_registers = 2;
 
@@ -30,6 +33,13 @@ struct Chip {
   std::string_view name;  // Such as "sm_90".
   int capability = 0;
   uint32_t features = 0;
+  bool stalls_confirmed = false;       // Such a GPU has run code that our passes timed.
+  bool fp64_needs_stalls = false;      // Even where it also has scoreboards.
+  bool barrier_drains_shared = false;  // NVIDIA's code lets a BAR stand for waits on LDS and STS.
+
+  CubinLayout cubin_layout = CubinLayout::ampere;
+  uint32_t elf_flags = 0;
+  bool workaround_2861232 = false;  // ptxas marks each kernel with this attribute.
 
   int threads_per_block = 0;
   int threads_per_sm = 0;

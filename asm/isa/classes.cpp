@@ -34,7 +34,8 @@ constexpr std::pair<InstructionClass, std::string_view> classes[] = {
     {computes(Pipe::half), "HADD2 HFMA2 HMNMX2 HMUL2 HSET2 HSETP2"},
     {computes(Pipe::fp64), "DADD DFMA DMUL DSETP"},
     {computes(Pipe::transcendent, variable), "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC"},
-    {computes(Pipe::tensor), "BMMA DMMA HMMA IMMA OMMA QMMA"},
+    {computes(Pipe::tensor), "BMMA HMMA IMMA OMMA QMMA"},
+    {computes(Pipe::tensor, variable), "DMMA"},
     {{Pipe::warpgroup, variable, Flow::next, shared, 0, ordered}, "BGMMA HGMMA IGMMA QGMMA"},
     {orders(Pipe::warpgroup), "WARPGROUP WARPGROUPSET"},
     {computes(Pipe::uniform),
@@ -45,7 +46,7 @@ constexpr std::pair<InstructionClass, std::string_view> classes[] = {
      "UPRMT "
      "UR2UP USEL USGXT USHF UVIADD UVIMNMX VOTEU"},
     {{.pipe = Pipe::uniform, .loads = constant}, "ULDC"},
-    {computes(Pipe::other), "CS2R CS2UR LEPC NOP R2UR"},
+    {computes(Pipe::other), "CREDUX CS2R CS2UR LEPC NOP R2UR"},
     {computes(Pipe::other, variable), "REDUX S2R S2UR"},
     {orders(Pipe::other), "ACQBULK DEPBAR PMTRIG PREEXIT"},
     {orders(Pipe::other, variable),

@@ -69,6 +69,22 @@ void note_jump_targets(Kernel& kernel, const JumpTables& tables) {
   }
 }
 
+// A table's rows cannot change their order, so each goes to the first instruction that came from it
+// or from a later one. What is left goes to the end of the code.
+std::map<uint64_t, uint64_t> place_rows(const Kernel& kernel, uint64_t code_size) {
+  std::map<uint64_t, uint64_t> rows;
+  uint64_t address = 0;
+  for (const Statement& statement : kernel.statements) {
+    if (statement.is_label()) continue;
+    if (statement.was >= 0 && rows.lower_bound(statement.was) == rows.end()) {
+      rows.emplace(statement.was, address);
+    }
+    address += instruction_bytes;
+  }
+  if (!rows.empty()) rows.emplace(UINT64_MAX, code_size);
+  return rows;
+}
+
 // Returns how many threads a block may have, or 0 if the records do not say.
 int update_kernel_records(Section& info, Section& text, bool old_format, const Resources& needs) {
   std::vector<InfoRecord> records = read_info(info.data);
@@ -158,6 +174,7 @@ CodeSection read_code_section(Scanner& scanner, const std::string& target, const
   require_on_target(kernel, target);
   if (options.check) require_no_hazard(kernel, target);
   pad_with_nops(code, round_up(code.size(), code_alignment));
+  section.rows = place_rows(kernel, code.size());
   if (isa != nullptr) section.needs = measure(kernel, *isa);
   return section;
 }

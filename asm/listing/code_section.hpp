@@ -15,6 +15,8 @@ struct CodeSection {
   Kernel kernel;
   EncodedKernel encoded;
   std::optional<Resources> needs;  // Measured if the code has been edited.
+  // Likewise: where the rows of the line tables now belong, by their old offsets. Both ascend.
+  std::map<uint64_t, uint64_t> rows;
 };
 
 // What the sections before the code say about its indirect branches.

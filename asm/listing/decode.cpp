@@ -243,6 +243,9 @@ class Decoder {
     for (const auto& [address, name] : code_.tags) {
       statements_[address / instruction_bytes].tag = label_index(name);
     }
+    for (const uint64_t address : code_.rows) {
+      statements_[address / instruction_bytes].was = static_cast<int32_t>(address);
+    }
     add_label(0);
     auto label = code_.labels.begin();
     for (size_t index = 0; index < statements_.size(); ++index) {

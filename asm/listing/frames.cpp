@@ -1,6 +1,7 @@
 // The code addresses in .debug_frame, which is in DWARF's 64-bit call-frame format.
 #include <fmt/core.h>
 
+#include "asm/listing/leb128.hpp"
 #include "asm/listing/references.hpp"
 
 namespace warpwright::sass {
@@ -57,17 +58,8 @@ class Description {
     if (opcode >= 0x80) operands = opcode >= 0xc0 ? "" : "n";
     for (const char operand : operands) {
       if (operand == '?') throw Damaged("an unknown opcode");
-      const uint64_t number = read_number();
+      const uint64_t number = read_leb128(bytes_, offset_);
       if (operand == 'b') offset_ += slice(bytes_, offset_, number).size();
-    }
-  }
-
-  uint64_t read_number() {
-    uint64_t number = 0;
-    for (int shift = 0;; shift = std::min(shift + 7, 63)) {
-      const auto byte = load<uint8_t>(bytes_, offset_++);
-      number |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return number;
     }
   }
 

@@ -9,6 +9,7 @@
 #include "asm/cubin/elf_layout.hpp"
 #include "asm/cubin/info.hpp"
 #include "asm/listing/code_section.hpp"
+#include "asm/listing/line_tables.hpp"
 #include "asm/listing/listing.hpp"
 #include "asm/listing/references.hpp"
 #include "asm/syntax/expression.hpp"
@@ -55,6 +56,7 @@ class ListingReader {
     for (const auto& [index, section] : edited_) {
       declare_resources(elf_, index, section.kernel, *section.needs, Chip::of(target_));
     }
+    update_line_tables();
     return write_elf(std::move(elf_));
   }
 
@@ -341,9 +343,21 @@ class ListingReader {
     section().data = std::move(code.encoded.code);
     if (kernels_ != nullptr) kernels_->kernels.push_back(code.kernel);
     if (!code.needs) return;
+    if (!code.rows.empty()) rows_[section_index()] = std::move(code.rows);
     for (const Label& label : code.kernel.labels) edited_labels_.insert(label.name);
     code.kernel.statements = std::vector<Statement>();  // Only its name and place are still needed.
     edited_.emplace_back(section_index(), std::move(code));
+  }
+
+  void update_line_tables() {
+    if (rows_.empty()) return;
+    const MoveRow move = [&](uint32_t code_section, uint64_t offset) {
+      const auto rows = rows_.find(code_section);
+      return rows == rows_.end() ? offset : rows->second.lower_bound(offset)->second;
+    };
+    for (uint32_t index = 1; index < elf_.sections.size(); ++index) {
+      if (is_line_table(elf_.sections[index])) move_rows(elf_, index, move);
+    }
   }
 
   int64_t address_of(std::string_view name, const Place& where) const {
@@ -388,6 +402,7 @@ class ListingReader {
   std::unordered_map<std::string, int64_t> addresses_;
   std::vector<std::pair<uint32_t, CodeSection>> edited_;
   JumpTables tables_;
+  std::map<uint32_t, std::map<uint64_t, uint64_t>> rows_;  // Of edited sections.
   std::unordered_set<std::string> edited_labels_;
   int64_t zeros_ = 0;
 };

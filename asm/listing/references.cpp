@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "asm/cubin/info.hpp"
+#include "asm/listing/line_tables.hpp"
 #include "asm/syntax/names.hpp"
 
 namespace warpwright::sass {
@@ -25,6 +26,7 @@ class Finder {
     each_section([&](uint32_t index, const Section& section) {
       if (section.type == section_type::info) read_attributes(index, section);
       if (section.is_relocations()) read_relocations_in(index, section);
+      if (is_line_table(section)) read_rows(index, section);
       CodeNames* owner = found_.code_in(section.info);
       if (owner && section.name.starts_with(".nv.constant2."))
         owner->own_constants.push_back(index);
@@ -147,6 +149,19 @@ class Finder {
     return true;
   }
 
+  void read_rows(uint32_t index, const Section& table) {
+    try {
+      for_each_row(elf_, index, [&](uint32_t section, uint64_t offset) {
+        CodeNames* code = found_.code_in(section);
+        if (code != nullptr && code->is_instruction(offset)) code->rows.insert(offset);
+      });
+    } catch (const Damaged& damage) {
+      for (auto& entry : found_.code) {
+        entry.second.freeze(fmt::format("in {}, {}", table.name, damage.what()));
+      }
+    }
+  }
+
   void read_relocations_in(uint32_t index, const Section& table) {
     if (table.info >= elf_.sections.size()) throw Damaged("relocations apply to no section");
     const uint64_t stride =
@@ -173,8 +188,11 @@ class Finder {
     CodeNames* code = found_.code_in(symbol.section);
     if (code == nullptr) return;
 
+    if (is_line_table(patched)) return;
     const bool in_frames = patched.name == ".debug_frame";
-    if (!in_frames && (patched.flags & section_flag::allocate) == 0) {
+    // With -G, the places of variables have offsets that no relocation marks.
+    const bool is_plain_debug_info = patched.name == ".debug_info" && !describes_variables_;
+    if (!in_frames && !is_plain_debug_info && (patched.flags & section_flag::allocate) == 0) {
       code->freeze(fmt::format("the debug information in {} holds code offsets", patched.name));
       return;
     }
@@ -207,6 +225,7 @@ class Finder {
   }
 
   const Elf& elf_;
+  bool describes_variables_ = elf_.find_section(".nv_debug_info_reg_sass") != nullptr;
   References found_;
   std::unordered_set<std::string> claimed_;
   std::string side_section_;

@@ -32,9 +32,10 @@ class CodeNames {
 
   std::map<uint64_t, std::string> labels;
   std::map<uint64_t, std::string> tags;
-  std::set<uint64_t> functions;                            // Their first instructions.
-  std::set<uint64_t> relocated_returns;                    // Those that the linker supplies.
-  std::set<uint64_t> taken;                                // Addresses that data holds.
+  std::set<uint64_t> functions;          // Their first instructions.
+  std::set<uint64_t> relocated_returns;  // Those that the linker supplies.
+  std::set<uint64_t> taken;              // Addresses that data holds.
+  std::set<uint64_t> rows;               // Those at which a row of a line table starts.
   std::map<uint64_t, std::vector<uint32_t>> jump_targets;  // Of each indirect branch.
   std::vector<uint32_t> own_constants;                     // The sections of its bank 2.
   std::set<std::string> frozen;

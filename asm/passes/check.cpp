@@ -71,19 +71,21 @@ class Checker {
   }
 
   void check_waits() {
-    follow_events(code_, [&](int node, InFlight& in_flight, bool settled) {
+    const auto visit = [&](int node, InFlight& in_flight, bool settled) {
       wait_on(in_flight, code_.control(node).wait_mask);
-      bool reported = false;
+      std::array<bool, 2> reported{};  // A warning must not hide an error.
       // Dropping the event keeps one mistake from being reported at each later use.
       std::erase_if(in_flight, [&](const Pending& pending) {
         const Pipe pipe = code_.nodes[node_of(pending.event)].kind.pipe;
         if (pipe == Pipe::tensor && pending.age >= dmma_lifetime) return true;
         const RegisterSet cells = clash(code_, pending, node);
         if (cells.none()) return false;
-        if (settled && !std::exchange(reported, true)) report_wait(pending, node, cells);
+        if (settled && !std::exchange(reported[pending.passed_barrier], true))
+          report_wait(pending, node, cells);
         return true;
       });
-    });
+    };
+    follow_events(code_, visit, Proofs::all);
   }
 
   void report_wait(const Pending& pending, int node, const RegisterSet& cells) {
@@ -91,7 +93,7 @@ class Checker {
     const bool is_read = is_write(pending.event) && code_.nodes[node].reads[cell_of(reg)];
     const int earlier = node_of(pending.event);
     report(
-        Kind::missing_wait, node,
+        pending.passed_barrier ? Kind::unproven_wait : Kind::missing_wait, node,
         fmt::format("{} is {} before {} has {}", name(node, reg), is_read ? "read" : "overwritten",
                     mention(earlier, node), is_write(pending.event) ? "finished" : "read it"),
         {advice_on(pending, code_.nodes[earlier])});
@@ -219,7 +221,8 @@ class Checker {
 
 std::string_view to_string(Finding::Kind kind) {
   constexpr std::string_view names[] = {"missing_wait", "short_stall",    "stale_reuse",
-                                        "resources",    "unproven_stall", "unchecked"};
+                                        "resources",    "unproven_stall", "unproven_wait",
+                                        "unchecked"};
   return names[static_cast<int>(kind)];
 }
 

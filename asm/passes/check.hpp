@@ -15,7 +15,8 @@ struct Finding {
     short_stall,
     stale_reuse,
     resources,
-    unproven_stall,  // This and the next are warnings.
+    unproven_stall,  // This and the rest are warnings.
+    unproven_wait,
     unchecked,
   };
 

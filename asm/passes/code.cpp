@@ -45,8 +45,10 @@ Code::Code(const Kernel& source, const Isa& isa)
       continue;
     }
     try {
-      node.kind = timed_class(current.instruction, isa);
+      node.kind = isa.classify(current.instruction);
       node.traits = traits_of(current.instruction, node.kind);
+      node.is_timed =
+          !node.kind.variable_latency || (node.kind.pipe == Pipe::fp64 && chip.fp64_needs_stalls);
       add_accesses(node, current.instruction, isa);
     } catch (const EncodingError& error) {
       throw Error(kernel.locate(current.place), error.message, error.notes);

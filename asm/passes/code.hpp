@@ -16,6 +16,9 @@ struct Node {
   int block = 0;
   InstructionClass kind;
   Traits traits;
+  // Stalls must keep others away from its results. Before Hopper, one cubin may meet fp64 of fixed
+  // or of variable latency, and needs both stalls and scoreboards.
+  bool is_timed = true;
   std::vector<Access> accesses;  // Without convergence barriers.
   uint16_t addresses = 0;        // A bit for each operand that is one.
   RegisterSet reads;             // The sets hold physical registers only.

@@ -44,6 +44,7 @@ struct Walk {
     code.for_each_previous(later, [&](int node) {
       Predecessor earlier = path;
       earlier.node = node;
+      earlier.awaited |= code.control(later).wait_mask;
       earlier.cycles += cycles_after[node];
       if (earlier.cycles >= reach || ++visits > most_visits) return;
       if (earlier.last_unpinned < 0 && !code.statement(node).pinned.stall) {
@@ -62,7 +63,7 @@ struct Walk {
 void for_each_pairing(const Node& first, const Node& second,
                       const std::function<void(const Pairing&, int cell)>& visit) {
   // On an H100, R2P undoes a write to any predicate that is still on its way.
-  static const Symbol r2p("R2P");
+  static const Symbol r2p("R2P"), cs2r("CS2R");
   if (second.traits.timing_class == r2p && !first.kind.variable_latency) {
     for (const Access& access : first.accesses) {
       if (!access.write || access.first.file != RegisterFile::predicate) continue;
@@ -83,21 +84,27 @@ void for_each_pairing(const Node& first, const Node& second,
   }
   for (const Access& a : first.accesses) {
     const int a_cell = cell_of(a.first);
-    if (a.write ? first.kind.variable_latency : first.late_reads[a_cell]) continue;
+    if (a.write ? !first.is_timed : first.late_reads[a_cell]) continue;
     for (const Access& b : second.accesses) {
       if (!a.write && !b.write) continue;
       const Hazard hazard = !b.write  ? Hazard::read_after_write
                             : a.write ? Hazard::write_after_write
                                       : Hazard::write_after_read;
-      // A load's result arrives long after an arithmetic pipe has fetched its operands.
-      if (!a.write && uses_reuse_cache(first.kind) && first.kind.pipe < Pipe::fp64 &&
+      // A load's result arrives long after an arithmetic or tensor pipe has fetched its operands.
+      if (!a.write && uses_reuse_cache(first.kind) && first.kind.pipe != Pipe::fp64 &&
           second.kind.pipe == Pipe::memory) {
         continue;
       }
       const int b_cell = cell_of(b.first);
       const int end = std::min({a_cell + a.width, b_cell + b.width, cell_count});
       for (int cell = std::max(a_cell, b_cell); cell < end; ++cell) {
-        visit({hazard, a.first.file, port_of(first, a, cell), port_of(second, b, cell)}, cell);
+        Port from = port_of(first, a, cell);
+        // A 32-bit clock can be read sooner than a pair of registers from CS2R.
+        if (!b.write && a.width == 1 && from.timing_class == cs2r) from.role = Role::narrow;
+        // An MMA is done with all of its sources at the same time.
+        if (!a.write && first.kind.pipe == Pipe::tensor && from.role == Role::addend)
+          from.role = Role::plain;
+        visit({hazard, a.first.file, from, port_of(second, b, cell)}, cell);
       }
     }
   }
@@ -119,6 +126,11 @@ bool are_exclusive(const Code& code, const Predecessor& earlier, int node) {
   const int cell = cell_of(guard.predicate);
   return !earlier.touched[cell] && !code.nodes[earlier.node].writes[cell] &&
          !code.nodes[node].writes[cell];
+}
+
+bool synchronizes(const Code& code, int node) {
+  const std::string_view opcode = code.instruction(node).opcode.text();
+  return code.nodes[node].kind.ordered && !opcode.empty() && !opcode.starts_with("CS2");
 }
 
 std::vector<int> cycles_after_each(const Code& code) {
@@ -149,11 +161,17 @@ Requirement requirement_between(const Code& code, const Predecessor& earlier, in
     result.distance.least = least;
   };
   for_each_pairing(first, second, [&](const Pairing& pairing, int cell) {
+    if (was_awaited(code, earlier)) return;
     if (earlier.replaced[cell] || are_exclusive(code, earlier, node)) return;
-    raise({timing.distance(pairing), Reason::registers, pairing.hazard, cell});
+    Distance distance = timing.distance(pairing);
+    // With only ptxas to go by, nothing proves the least distance but that from a write to a read
+    // with no other write between.
+    const bool is_plain_read = pairing.hazard == Hazard::read_after_write && !earlier.touched[cell];
+    if (!is_plain_read && !code.chip.stalls_confirmed) distance.least = 1;
+    raise({distance, Reason::registers, pairing.hazard, cell});
   });
   const Instruction& instruction = code.instruction(earlier.node);
-  if (first.kind.ordered && !instruction.opcode.empty()) {
+  if (synchronizes(code, earlier.node)) {
     const Symbol name = issue_name(instruction);
     raise({timing.stall(name), Reason::synchronization});
     if (second.kind.variable_latency) raise({timing.settling(name), Reason::synchronization});

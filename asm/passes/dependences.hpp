@@ -18,6 +18,7 @@ struct Predecessor {
   int cycles = 0;          // From its issue to that of the instruction in question.
   RegisterSet replaced;    // What an unguarded instruction between the two writes.
   RegisterSet touched;     // What any instruction between the two writes.
+  uint8_t awaited = 0;     // The scoreboards that are waited on after it.
   int last_unpinned = -1;  // The last node of the path whose stall may be changed.
 };
 
@@ -28,6 +29,17 @@ void look_back(const Code& code, int node, const std::vector<int>& cycles_after,
 
 // Whether opposite guards keep the two from running in the same thread.
 bool are_exclusive(const Code& code, const Predecessor& earlier, int node);
+
+// Whether the earlier one is an MMA of fixed latency that raises a scoreboard all the same, as some
+// of cuBLAS's do on sm_80, and something has waited on that since.
+inline bool was_awaited(const Code& code, const Predecessor& earlier) {
+  const InstructionClass& kind = code.nodes[earlier.node].kind;
+  return kind.pipe == Pipe::tensor && !kind.variable_latency &&
+         (earlier.awaited >> code.control(earlier.node).write_scoreboard & 1) != 0;
+}
+
+// Whether it holds back what follows it. A read of the clock only keeps its place in the order.
+bool synchronizes(const Code& code, int node);
 
 // What the stall counts of the code amount to.
 std::vector<int> cycles_after_each(const Code& code);

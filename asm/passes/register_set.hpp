@@ -7,12 +7,13 @@
 
 namespace warpwright::sass {
 
-inline constexpr int cell_count = 336;
+inline constexpr int uniform_cells = 80;  // sm_100 and later have that many; the others, 63.
+inline constexpr int cell_count = 256 + uniform_cells + 16;
 
 using RegisterSet = std::bitset<cell_count>;
 
 constexpr int first_cell(RegisterFile file) {
-  constexpr int firsts[] = {0, 256, 320, 328, cell_count};
+  constexpr int firsts[] = {0, 256, 256 + uniform_cells, 256 + uniform_cells + 8, cell_count};
   return firsts[static_cast<int>(file)];
 }
 

@@ -41,7 +41,7 @@ std::vector<int> conflict_cycles(const Code& code) {
     for (int node = block.begin; node < block.end; ++node) {
       const int reads = std::ranges::max(cache.run(code, node).bank_reads);
       const Pipe pipe = code.nodes[node].kind.pipe;
-      if (pipe <= Pipe::half) cycles[node] = std::max(0, reads - pipe_cycles(pipe));
+      if (pipe <= Pipe::half) cycles[node] = std::max(0, reads - pipe_cycles(pipe, code.chip));
     }
   }
   return cycles;
@@ -74,7 +74,7 @@ LoopReport report_on(const Code& code, const Loop& loop, const std::vector<int>&
       ++report.instructions;
       report.stall_cycles += instruction.control.stall;
       report.issue_cycles += 1 + conflicts[node];
-      busy[static_cast<int>(pipe)] += pipe_cycles(pipe);
+      busy[static_cast<int>(pipe)] += pipe_cycles(pipe, code.chip);
       report.bank_conflicts += conflicts[node] > 0 ? 1 : 0;
       report.reused_operands +=
           static_cast<int>(std::ranges::count(instruction.operands, true, &Operand::reuse));
@@ -98,7 +98,7 @@ Report report_on(const Code& code, const LaunchShape& launch) {
                        ? kernel.declared_registers
                        : count_used(used, RegisterFile::general, code.chip.registers_per_thread) +
                              hidden_registers,
-      .uniform_registers = count_used(used, RegisterFile::uniform, 63),
+      .uniform_registers = count_used(used, RegisterFile::uniform, uniform_cells),
       .shared_bytes = static_cast<int>(kernel.shared_bytes) + launch.dynamic_shared_bytes,
       .threads = launch.threads != 0 ? launch.threads : kernel.threads};
   add_occupancy(report, code.chip);

@@ -63,7 +63,7 @@ class Stretch {
       const int task = *best;
       ready.erase(best);
       now = start(task);
-      pipe_free[pipe(task)] = now + pipe_cycles(node(task).kind.pipe);
+      pipe_free[pipe(task)] = now + pipe_cycles(node(task).kind.pipe, code_.chip);
       nodes.push_back(begin_ + task);
       for (const Edge& edge : tasks_[task].dependents) {
         Task& dependent = tasks_[edge.task];

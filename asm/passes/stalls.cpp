@@ -23,7 +23,7 @@ class Stalls {
   void run() {
     // What an instruction needs for itself comes first, since padding cannot stand in for it.
     for (int node = 0; node < code_.size(); ++node) {
-      if (!code_.nodes[node].kind.ordered || code_.statement(node).pinned.stall) continue;
+      if (!synchronizes(code_, node) || code_.statement(node).pinned.stall) continue;
       const int own = code_.timing.stall(issue_name(code_.instruction(node))).safe;
       cycles_[node] = std::max(cycles_[node], own);
     }

@@ -13,14 +13,16 @@ namespace {
 
 constexpr std::array<std::string_view, 3> hazard_names{"raw", "waw", "war"};
 constexpr std::array<std::string_view, 4> file_names{"R", "UR", "P", "UP"};
-constexpr std::array<std::string_view, 6> role_names{"",       "guard",       "high",
-                                                     "addend", "addend_high", "address"};
+constexpr std::array<std::string_view, 7> role_names{
+    "", "guard", "high", "addend", "addend_high", "address", "narrow"};
 
 // How often ptxas must have kept a distance before we take it for the least that works.
 constexpr int enough_evidence = 16;
 // The longest distance that it keeps outside the tensor pipes, and after a synchronization.
 constexpr int longest_plain_distance = 16;
 constexpr int longest_settling = 6;
+// How much sooner than any arithmetic pipe another may read its registers.
+constexpr int spread_of_pipes = 4;
 
 template <typename Enum, size_t count>
 Enum parse_name(const std::array<std::string_view, count>& names, std::string_view name) {
@@ -61,10 +63,7 @@ Distance find_or(const std::unordered_map<uint64_t, Distance>& map, uint64_t key
 
 }  // namespace
 
-bool is_modelled(std::string_view target) {
-  const Chip* chip = Chip::find(target);
-  return chip != nullptr && !chip->timing_table.empty();
-}
+bool is_modelled(std::string_view target) { return Chip::find(target) != nullptr; }
 
 uint64_t Pairing::key() const {
   const auto pack = [](const Port& port) {
@@ -108,7 +107,9 @@ Timing::Timing(std::string_view table) {
       continue;
     }
     proven_[pairing.key()] = {cycles, cycles};
-    widen(by_first_, first_key(pairing), cycles);
+    if (is_tensor(pairing.first) || !is_tensor(pairing.second)) {
+      widen(by_first_, first_key(pairing), cycles);
+    }
     if (!is_tensor(pairing.first)) widen(by_second_, second_key(pairing), cycles);
   }
 }
@@ -120,6 +121,12 @@ Distance Timing::distance(const Pairing& pairing) const {
 
 // As slow as the slowest pairing of either port, but no slower than ptxas was ever seen to be.
 Distance Timing::estimate(const Pairing& pairing) const {
+  // An instruction that is too rare to have figures of its own takes its address as LDG does.
+  static const Symbol ldg("LDG");
+  if (pairing.second.role == Role::address && pairing.second.timing_class != ldg &&
+      !by_second_.contains(second_key(pairing)) && !seen_.contains(pairing.key())) {
+    return {1, distance({pairing.hazard, pairing.file, pairing.first, {ldg, Role::address}}).safe};
+  }
   const int longest = is_tensor(pairing.first) ? horizon : longest_plain_distance;
   const Distance first = find_or(by_first_, first_key(pairing), {1, longest});
   const Distance second = find_or(by_second_, second_key(pairing), {1, longest_plain_distance});
@@ -129,7 +136,14 @@ Distance Timing::estimate(const Pairing& pairing) const {
     const Pairing read{Hazard::read_after_write, pairing.file, pairing.first};
     result.safe = std::max(result.safe, find_or(by_first_, first_key(read), {1, longest}).safe);
   }
-  if (is_tensor(pairing.first) && pairing.hazard != Hazard::write_after_read) result.safe = horizon;
+  // Beside an MMA's own time, it matters little which instruction comes second.
+  if (is_tensor(pairing.first)) {
+    const Pairing read{Hazard::read_after_write, pairing.file, pairing.first};
+    const int result_cycles = find_or(by_first_, first_key(read), {1, horizon}).safe;
+    result.safe = pairing.hazard == Hazard::write_after_read
+                      ? first.safe
+                      : std::min(result_cycles + spread_of_pipes, horizon);
+  }
   if (const auto seen = seen_.find(pairing.key()); seen != seen_.end()) {
     result = {std::min(result.least, seen->second), std::min(result.safe, seen->second)};
   }

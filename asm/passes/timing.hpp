@@ -14,7 +14,7 @@ namespace warpwright::sass {
 enum class Hazard : uint8_t { read_after_write, write_after_write, write_after_read };
 
 // Some operands pass through a pipe earlier or later than the others.
-enum class Role : uint8_t { plain, guard, high, addend, addend_high, address };
+enum class Role : uint8_t { plain, guard, high, addend, addend_high, address, narrow };
 
 struct Port {
   Symbol timing_class;

@@ -14,6 +14,18 @@ Symbol spelled_out(const Instruction& instruction, size_t count) {
   return Symbol(name);
 }
 
+// An MMA takes as long with either sign of its integers, either 8-bit float, and saturation.
+Symbol product_class(const Instruction& instruction) {
+  std::string name(instruction.opcode.text());
+  for (const Symbol modifier : instruction.modifiers) {
+    std::string text(modifier.text());
+    if (text == "U8" || text == "U4") text[0] = 'S';
+    if (text == "E5M2") text = "E4M3";
+    if (text != "SAT" && !name.ends_with("." + text)) name += "." + text;
+  }
+  return Symbol(name);
+}
+
 Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
   static const Symbol alu("alu"), fma("fma"), imad("imad"), imad_wide("imad_wide"), half("half"),
       half_mma("half_mma"), half_compare("half_compare"), fp64("fp64"), uniform("uniform"),
@@ -37,7 +49,7 @@ Symbol fixed_class(const Instruction& instruction, Pipe pipe) {
     case Pipe::fp64:
       return fp64;
     case Pipe::tensor:
-      return spelled_out(instruction, instruction.modifiers.size());
+      return product_class(instruction);
     case Pipe::uniform:
       return opcode == uldc || opcode == umov ? uniform_move : uniform;
     case Pipe::branch:
@@ -61,10 +73,15 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   if (kind.pipe == Pipe::transcendent) {
     return {transcendent, Queue::transcendent, Queue::transcendent, 12, 24};
   }
+  if (kind.pipe == Pipe::fp64) {
+    return {fixed_class(instruction, kind.pipe), Queue::fp64, Queue::fp64, 16, 48};
+  }
   if (kind.pipe == Pipe::texture) return {opcode, Queue::texture, Queue::texture, 40, 400};
   if (opcode.text().starts_with('U')) return {bulk, Queue::bulk, Queue::none, 40, 40, true};
   if (opcode == fence) return {opcode, Queue::none, Queue::none, 16, 32, false, true};
   if (opcode == ldgsts) return {opcode, Queue::copy, Queue::none, 48, 400};
+  if (opcode.text() == "LDGDEPBAR") return {opcode, Queue::copy, Queue::none, 16, 32};
+  if (opcode.text() == "REDUX") return {opcode, Queue::reduction, Queue::reduction, 16, 32};
   if (opcode == syncs) return {opcode, Queue::mbarrier, Queue::none, 20, 40};
   if (opcode.text() == "MOVM") return {opcode, Queue::transpose, Queue::transpose, 16, 32};
   if (opcode == s2ur) return {opcode, Queue::none, Queue::special, 16, 32};
@@ -78,13 +95,6 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
 }
 
 }  // namespace
-
-InstructionClass timed_class(const Instruction& instruction, const Isa& isa) {
-  static const Symbol dmma("DMMA");
-  InstructionClass kind = isa.classify(instruction);
-  kind.variable_latency |= instruction.opcode == dmma;
-  return kind;
-}
 
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind) {
   if (kind.variable_latency) return variable_traits(instruction, kind);

@@ -15,8 +15,10 @@ enum class Queue : uint8_t {
   mbarrier,
   special,
   transpose,
+  reduction,
   texture,
   transcendent,
+  fp64,
   tensor,
   warpgroup,
 };
@@ -34,16 +36,13 @@ struct Traits {
   Symbol chain_class;  // Of a warpgroup MMA, as the next one takes over its accumulators.
 };
 
-// The ISA's class, as the chip times it.
-InstructionClass timed_class(const Instruction& instruction, const Isa& isa);
-
 Traits traits_of(const Instruction& instruction, const InstructionClass& kind);
 
 inline constexpr int pipe_count = static_cast<int>(Pipe::other) + 1;
 
 // The least cycles for which an instruction keeps its pipe from taking another.
-constexpr int pipe_cycles(Pipe pipe) {
-  if (pipe == Pipe::fma) return 1;
+constexpr int pipe_cycles(Pipe pipe, const Chip& chip) {
+  if (pipe == Pipe::fma) return 4 * 32 / chip.fp32_lanes;  // Four schedulers share the lanes.
   return pipe == Pipe::transcendent || pipe == Pipe::memory ? 4 : 2;
 }
 

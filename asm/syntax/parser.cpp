@@ -116,6 +116,9 @@ class KernelParser {
   }
 
   void read_cluster(const Place& where) {
+    if (!chip_.has(Feature::clusters)) {
+      scanner_.fail(where, fmt::format("{} has no clusters", chip_.name));
+    }
     kernel_.cluster = {1, 1, 1};
     for (uint32_t& extent : kernel_.cluster) {
       extent = numbers_.bounded(1, 16, "the cluster's extent");
@@ -274,9 +277,16 @@ class KernelParser {
 void read_target(Scanner& scanner, Module& module) {
   const Place where = scanner.place();
   const std::string_view target = scanner.word();
-  if (target != "sm_90a" && target != "sm_90") {
-    scanner.fail(where, fmt::format("a kernel cannot be written for the target '{}'", target),
-                 {"the targets are sm_90a and sm_90; for others, edit what 'disasm' prints"});
+  std::vector<std::string> targets;
+  for (const Chip& chip : Chip::all()) {
+    if (chip.cubin_layout == CubinLayout::blackwell) continue;
+    targets.emplace_back(chip.name);
+    if (chip.has(Feature::wgmma)) targets.push_back(targets.back() + "a");
+  }
+  if (std::ranges::find(targets, target) == targets.end()) {
+    scanner.fail(
+        where, fmt::format("a kernel cannot be written for the target '{}'", target),
+        {"the targets are " + join(targets, ", "), "for others, edit what 'disasm' prints"});
   }
   if (!module.target.empty() && module.target != target) {
     scanner.fail(where, fmt::format("the target is already {}", module.target));

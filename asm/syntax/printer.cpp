@@ -247,6 +247,10 @@ class Printer {
       out_ += " tag=";
       out_ += kernel_->labels[statement.tag].name;
     }
+    if (statement.was >= 0) {
+      out_ += " was=0x";
+      digits(statement.was, 16);
+    }
     out_ += '}';
   }
 

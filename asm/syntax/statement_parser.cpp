@@ -91,6 +91,10 @@ void StatementParser::read_control_field(Statement& statement) {
     const std::string_view name = scanner_.dotted_word();
     if (name.empty()) scanner_.fail_expecting("the tag's name");
     statement.tag = names_.define_label(name, where);
+  } else if (field == "was") {
+    bool given = statement.was >= 0;
+    begin(given);
+    statement.was = static_cast<int32_t>(numbers.bounded(0, INT32_MAX, "the offset"));
   } else if (field.empty()) {
     scanner_.fail_expecting("a control field or '}'");
   } else {

@@ -51,7 +51,8 @@ class Evidence:
 
     def variable_latency(self, forms: list[Form]) -> set[str]:
         """The opcodes that compiled code guards with scoreboards."""
-        return {form.shape.opcode for form in forms if form.word & 0xFFF in self._scoreboarded}
+        guarded = {form.shape.opcode for form in forms if form.word & 0xFFF in self._scoreboarded}
+        return guarded - {"HMMA", "IMMA"}  # A few of cuBLAS's have one; ptxas relies on stalls.
 
     def representatives(self) -> list[int]:
         """Words for each pattern of the bits that usually hold modifiers; the commonest first."""

@@ -14,7 +14,7 @@ int assemble(Options& options) {
   bool unchecked = false;
   options.positional("IN.sass", input, "kernels written by hand, or a listing from disasm");
   options.value("output,o", output, "OUT.cubin", "the cubin to write").required();
-  options.flag("reschedule", reschedule, "compute every control field afresh (sm_90 and sm_90a)");
+  options.flag("reschedule", reschedule, "compute every control field afresh");
   options.flag("strip", strip, "leave out the tables of source lines and register names");
   options.flag("unchecked", unchecked, "write the cubin even if the code has hazards");
   options.parse();

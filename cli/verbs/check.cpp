@@ -37,7 +37,8 @@ class Subjects {
     sass::Module module;
   };
 
-  Subjects(std::string path, std::string only) : path_(std::move(path)), only_(std::move(only)) {}
+  Subjects(std::string path, std::string only, const sass::Chip* chip)
+      : path_(std::move(path)), only_(std::move(only)), chip_(chip) {}
 
   // Decodes one cubin at a time, since a library may hold thousands. Throws if there is no kernel.
   void for_each(const std::function<void(const Part&)>& visit) {
@@ -63,6 +64,7 @@ class Subjects {
 
  private:
   bool accepts(const std::string& target) {
+    if (chip_ != nullptr && sass::Chip::find(target) != chip_) return false;
     if (sass::is_modelled(target)) return true;
     ++left_out_[target];
     return false;
@@ -86,21 +88,29 @@ class Subjects {
       throw Error(Failure::bad_input, fmt::format("{} has no kernel '{}'", path_, only_),
                   {"it has: " + join({names_.begin(), names_.end()}, ", ")});
     }
+    if (chip_ != nullptr) {
+      throw Error(
+          Failure::bad_input,
+          fmt::format("{} has no kernel for {}, and nothing was checked", path_, chip_->name),
+          {"'warpwright disasm --list' shows what it has"});
+    }
     if (left_out_.empty()) {
       throw Error(Failure::bad_input,
                   fmt::format("{} holds no kernel's machine code, and nothing was checked", path_),
-                  {"PTX is not machine code; compile with -arch=sm_90"});
+                  {"PTX is not machine code; compile with -arch for a GPU, such as sm_90"});
     }
+    std::vector<std::string> chips;
+    for (const sass::Chip& chip : sass::Chip::all()) chips.emplace_back(chip.name);
     const auto targets = std::views::keys(left_out_);
     throw Error(Failure::bad_input,
                 fmt::format("{} is for {}, and nothing was checked", path_,
                             join({targets.begin(), targets.end()}, ", ")),
-                {"hazards, banks and occupancy are known for sm_90 and sm_90a only",
-                 "for other targets, asm checks encodings and operands, and keeps control fields"});
+                {"hazards, banks and occupancy are known for " + join(chips, ", ")});
   }
 
   std::string path_;
   std::string only_;
+  const sass::Chip* chip_;  // Null for all.
   std::set<std::string> names_;
   std::map<std::string, int> left_out_;
   bool has_visited_ = false;
@@ -181,6 +191,7 @@ void require_within(const char* option, int value, int most) {
 int check(Options& options) {
   std::string input;
   std::string only;
+  std::string architecture;
   sass::LaunchShape launch;
   bool list_conflicts = false;
   bool quiet = false;
@@ -188,16 +199,20 @@ int check(Options& options) {
   options.positional("IN", input,
                      "SASS text, a cubin, a fatbin, or a host object, library or program");
   options.value("kernel", only, "NAME", "check this kernel only");
+  options.value("arch", architecture, "TARGET", "check only the cubins for this chip");
   options.value("threads", launch.threads, "N", "block size for occupancy (default: as declared)");
   options.value("shared", launch.dynamic_shared_bytes, "BYTES", "dynamic shared memory, likewise");
   options.flag("conflicts", list_conflicts, "list each instruction with a bank conflict");
   options.flag("quiet", quiet, "print hazards only");
   options.flag("json", as_json, "print the report as JSON");
   options.parse();
-  require_within("threads", launch.threads, 1024);
-  require_within("shared", launch.dynamic_shared_bytes, 227 * 1024);
+  const auto most = [](auto limit) {
+    return std::ranges::max(sass::Chip::all(), {}, limit).*limit;
+  };
+  require_within("threads", launch.threads, most(&sass::Chip::threads_per_block));
+  require_within("shared", launch.dynamic_shared_bytes, most(&sass::Chip::shared_bytes_per_block));
 
-  Subjects subjects(input, only);
+  Subjects subjects(input, only, architecture.empty() ? nullptr : &sass::Chip::of(architecture));
   std::string first_target;
   Json kernels = Json::array();
   int64_t errors = 0;

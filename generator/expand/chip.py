@@ -16,6 +16,7 @@ class Chip:
 
     capability: int
     features: frozenset[str]
+    stalls_confirmed: int
     threads_per_block: int
     threads_per_sm: int
     blocks_per_sm: int

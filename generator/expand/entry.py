@@ -7,7 +7,17 @@ from . import device, gemm
 from .arguments import flattened
 from .chip import Chip
 from .epilogue import Epilogue
-from .expression import Definition, Knob, Named, Value, Workspace, expression, select, to_json
+from .expression import (
+    Definition,
+    Knob,
+    Named,
+    Value,
+    Workspace,
+    expression,
+    one_of,
+    select,
+    to_json,
+)
 from .family import Step, Variant
 from .members import Tensor
 from .operation import Declaration, Json, names_in
@@ -94,6 +104,16 @@ def _tests_of_shared_memory(variant: Variant) -> Iterator[tuple[Value, str]]:
             yield needed <= device.max_shared_bytes, "it needs more shared memory than this GPU has"
 
 
+def _only_if_tuned(variant: Variant) -> Value | None:
+    """`tune` verifies its winners, so a stall that is too short cannot reach a user."""
+    kernels = [step.kernel for step in variant.steps]
+    targets = [Target.parse(each.target) for each in kernels if each.template.endswith(".sass.j2")]
+    confirmed = [chip.capability for chip in Chip.all() if chip.stalls_confirmed]
+    if variant.only_if_tuned or all(t.is_exact and t.capability in confirmed for t in targets):
+        return 1 if variant.only_if_tuned else None
+    return ~one_of(device.compute_capability, *confirmed)
+
+
 def _tests_of_what_is_not_passed(
     declaration: Declaration, entry: Json, ignored: Sequence[Tensor]
 ) -> list[Json]:
@@ -172,6 +192,8 @@ def describe_variant(variant: Variant, declaration: Declaration | None = None) -
         if variant.operation != "conv" or variant.error_growth < 1:
             raise ValueError("error_growth is for convolutions, and must be at least 1")
         writer.value(Definition("error_growth", variant.error_growth))
+    if (only_if_tuned := _only_if_tuned(variant)) is not None:
+        writer.value(Definition("only_if_tuned", only_if_tuned))
     requires = [{"test": writer.value(test), "reason": why} for test, why in tests]
     cost = [{"name": name, "value": writer.value(term)} for name, term in variant.cost.items()]
     entry: Json = {

@@ -70,6 +70,9 @@ class Variant:
     ignores: Sequence[Tensor] = ()
     # Which of the chips that its kernels' targets allow it is for.
     chips: Callable[[Chip], bool] = field(default=lambda chip: True)
+    # The cost model never chooses it, only a tuning or a caller. SASS is so anyway on a chip where
+    # no GPU has confirmed the assembler's stalls.
+    only_if_tuned: bool = False
 
 
 class Family(ABC):

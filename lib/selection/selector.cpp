@@ -84,6 +84,23 @@ const Part* most_similar(const TuningFile& file, const DeviceInfo& device, Part 
   return nearest;
 }
 
+// A variant may need `tune` to have verified it on this GPU. That depends on the device alone.
+bool is_only_if_tuned(const Variant& variant, const Inputs& inputs) {
+  const Rules& rules = variant.rules();
+  const auto found = rules.names.find("only_if_tuned");
+  if (found == rules.names.end()) return false;
+  std::vector<std::int64_t> values(rules.graph.size());
+  rules.graph.evaluate(inputs, values, rules.graph.needed_by(std::vector{found->second}));
+  return values[found->second] != 0;
+}
+
+std::vector<const Variant*> usable_untuned(std::vector<const Variant*> variants,
+                                           const Inputs& inputs) {
+  std::erase_if(variants,
+                [&](const Variant* variant) { return is_only_if_tuned(*variant, inputs); });
+  return variants;
+}
+
 // Shapes are near if the ratios of their extents are near 1.
 std::vector<double> place_of(const Problem& problem) {
   std::vector<double> place;
@@ -129,7 +146,8 @@ const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo
   std::vector<const Variant*> variants = variants_->screen(problem, device);
   std::string_view summation;
   if (const auto product = problem.as<GemmProblem>(); product && product->batch_invariant) {
-    summation = invariant_summation(variants, *product, device);
+    summation = invariant_summation(usable_untuned(variants, make_inputs(problem, device)),
+                                    *product, device);
     std::erase_if(variants,
                   [&](const Variant* variant) { return variant->summation != summation; });
   }
@@ -246,20 +264,24 @@ std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
   }
   std::ranges::stable_sort(by_distance, {}, [](const auto& entry) { return entry.first; });
   for (const auto& [distance, winner] : by_distance) {
-    if (const auto choice = follow(*winner, query, WW_CHOSEN_BY_NEIGHBOUR)) return choice;
+    const auto choice = follow(*winner, query, WW_CHOSEN_BY_NEIGHBOUR);
+    // A neighbour may have won on another GPU.
+    if (choice &&
+        !is_only_if_tuned(*choice->candidate.variant, make_inputs(query.problem, query.device)))
+      return choice;
   }
   return std::nullopt;
 }
 
 std::optional<Choice> Selector::predict(const Kind& kind, const Inputs& inputs,
                                         std::int64_t workspace_limit) {
+  const auto& variants = kind.untuned.get([&] { return usable_untuned(kind.variants, inputs); });
   if (kind.selections < selections_before_shortlist) {
     ++kind.selections;
-    return because(cheapest_of(kind.variants, inputs, workspace_limit, kind.model),
-                   WW_CHOSEN_BY_MODEL);
+    return because(cheapest_of(variants, inputs, workspace_limit, kind.model), WW_CHOSEN_BY_MODEL);
   }
   const Shortlist& shortlist =
-      kind.shortlist.get([&] { return Shortlist(kind.variants, inputs, kind.model); });
+      kind.shortlist.get([&] { return Shortlist(variants, inputs, kind.model); });
   return because(shortlist.best(inputs, workspace_limit), WW_CHOSEN_BY_MODEL);
 }
 

@@ -63,7 +63,8 @@ class Selector {
     std::string_view summation;  // In batch-invariant mode, that of all its variants.
     bool lacks_a_cost = false;
     const CostModel* model = nullptr;
-    const GpuTuning* tuning = nullptr;  // Of this very GPU.
+    const GpuTuning* tuning = nullptr;          // Of this very GPU.
+    Lazy<std::vector<const Variant*>> untuned;  // Those that the model may choose.
     Lazy<Shortlist> shortlist;
     Lazy<std::vector<Neighbour>> neighbours;
     mutable std::atomic<int> selections = 0;

@@ -69,6 +69,47 @@ def test_metadata_follows_as_nvdisasm_reads_it():
     assert marked(edited) == marked(original)
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_source_lines_follow_as_nvdisasm_reads_them(target):
+    def lines(cubin, table):
+        """Each instruction but the NOPs, with the place that the table gives it."""
+        text = tools.read_with(cubin, tools.tool("nvdisasm"), "-c", table)
+        parts = re.findall(r"//## .*|(?<=\*/) +(?:@\S+ )?(?!NOP)[A-Z][A-Z0-9.]*", text)
+        return [part.strip() for part in parts]
+
+    original = tools.compile_kernels(target, "-lineinfo")
+    edited = tools.assemble(tools.insert_everywhere(tools.disassemble(original), 3 * NOP, 4))
+    for table in ("--print-line-info-inline", "--print-line-info-ptx"):
+        assert sum(line.startswith("//## ") for line in lines(original, table)) > 200
+        assert lines(edited, table) == lines(original, table)
+
+
+def test_an_instruction_with_a_source_line_may_be_deleted_or_copied():
+    listing = listing_of("sm_90a", "-lineinfo")
+    for replacement in ("{= stall=9} NOP ;", r"\g<0>\n\g<0>"):
+        edited = tools.assemble(edit(listing, "stream", r".* was=.* EXIT ;", replacement))
+        assert ".frozen" not in tools.disassemble(edited)
+
+
+def test_the_attributes_of_triton_and_of_barriers_on_sm_80_freeze_nothing(tmp_path):
+    source, cubin = tmp_path / "barrier.cu", tmp_path / "barrier.cubin"
+    source.write_text(
+        "#include <cuda_awbarrier_primitives.h>\n"
+        'extern "C" __global__ void k() {\n'
+        "  __shared__ __mbarrier_t barrier;\n"
+        "  const auto token = __mbarrier_arrive(&barrier);\n"
+        "  while (!__mbarrier_test_wait(&barrier, token)) {}\n"
+        "}"
+    )
+    tools.succeed(tools.tool("nvcc"), "-arch=sm_80", "-cubin", source, "-o", cubin)
+    language = "    .info 0x66 words 3\n    .info MAXREG_COUNT"
+    listing = tools.disassemble(cubin.read_bytes()).replace("    .info MAXREG_COUNT", language)
+    edited = tools.disassemble(tools.assemble(tools.insert_everywhere(listing, NOP, 1)))
+    tag = re.search(r"INSTR_REG_MAP words (\.I\w+)", edited)[1]
+    assert re.search(rf"tag={tag}\}} +LDS ", edited)
+    assert "LANGUAGE" in edited and ".frozen" not in edited
+
+
 def test_counts_and_exits_follow():
     added = "MOV R77, 0x1 ;\nBAR.SYNC.DEFER_BLOCKING 0x5 ;\n@!PT EXIT ;"
     cubin = tools.assemble(before_exit(listing_of("sm_90a"), "stream", added))
@@ -85,9 +126,9 @@ def test_counts_and_exits_follow():
     ("options", "kernel", "pattern", "replacement", "reason"),
     [
         ("sm_120", "stream", r"stall=1\b", "stall=2", "cannot change: the .nv.capmerc"),
-        ("sm_90a -lineinfo", "stream", r".* EXIT ;", NOP + r"\g<0>", "cannot move: the debug"),
+        ("sm_80 -G", "stream", r".* EXIT ;", NOP + r"\g<0>", "cannot move"),
         ("sm_75", "stream", r" +\.raw 0x.*", "", "cannot move: a .raw word"),
-        ("sm_80", "stream", r".* EXIT ;", r"NOP ;\g<0>", "control fields"),
+        ("sm_80", "stream", r" wait=[0-9,]+", "", "is read before"),
         ("sm_90a", "shuffles", r" tag=\S+(?=\}.*SHFL)", "", "delete this entry too"),
         ("sm_90a", "stream", r".* EXIT ;", r"MOV R254, RZ ;\g<0>", "255 registers"),
         ("sm_90a", "stream", r".* EXIT ;", r".reg x\n\g<0>", "numbered registers"),
@@ -127,7 +168,7 @@ def test_an_indirect_branch_reaches_its_own_table_only(run_command, tmp_path):
 
 
 def test_frozen_code_may_be_edited_in_place():
-    edited = edit(listing_of("sm_90a", "-lineinfo"), "stream", r"FADD ", "FADD.FTZ ")
+    edited = edit(listing_of("sm_80", "-G"), "stream", r"FADD ", "FADD.FTZ ")
     assert "FADD.FTZ" in tools.read_with(tools.assemble(edited), tools.tool("nvdisasm"), "-c")
 
 

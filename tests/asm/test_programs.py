@@ -13,7 +13,7 @@ extern "C" __global__ void {name}(const int* from, int* to) {{ *to = *from + {st
 static __global__ void shared_name(int* to) {{ *to = {step}; }}
 void launch_{name}() {{ shared_name<<<1, 1>>>(nullptr); }}
 """
-TARGETS = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=sm_90"]
+TARGETS = ["-gencode=arch=compute_75,code=sm_75", "-gencode=arch=compute_90,code=sm_90"]
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,9 @@ def test_check_covers_every_cubin_and_names_what_it_leaves_out(run_command, prog
     report = json.loads(run_command("check", program, "--json").stdout)
     assert {"first", "second"} < {kernel["name"] for kernel in report["kernels"]}
     assert len({kernel["cubin"] for kernel in report["kernels"]}) == 2
-    assert list(report["unchecked_cubins"]) == ["sm_80"]
+    assert list(report["unchecked_cubins"]) == ["sm_75"]
     assert re.fullmatch(
-        r"not checked: \d cubins for sm_80\n", run_command("check", program, "--quiet").stdout
+        r"not checked: \d cubins for sm_75\n", run_command("check", program, "--quiet").stdout
     )
 
 

@@ -1,18 +1,30 @@
-"""The time that a product should take on an H100, as terms in nanoseconds."""
+"""The time that a product should take, as terms in nanoseconds. They were fitted on an H100."""
 
-from generator.expand import Expr, Value, ceil_div, define, gemm, maximum, minimum, round_up, select
+from generator.expand import (
+    Expr,
+    Value,
+    ceil_div,
+    define,
+    device,
+    gemm,
+    maximum,
+    minimum,
+    round_up,
+    select,
+)
 
 from .epilogue import WIDE_OUTPUT
 from .partition import Partition
 from .tile import WORD, Operand, Tile
 
-CYCLES_PER_MICROSECOND = 1900
-MEMORY_BYTES_PER_NANOSECOND = 2700
-CACHE_BYTES_PER_NANOSECOND = 4000
-ONE_LINE_BYTES_PER_NANOSECOND = 130
+# A cycle issues one instruction for each of an SM's four schedulers, at 96% of the peak clock.
+CYCLES_PER_MICROSECOND = device.clock_mhz * device.ffma_per_cycle * 96 // (100 * 4 * 32)
+MEMORY_BYTES_PER_NANOSECOND = device.bandwidth(90)
+CACHE_BYTES_PER_NANOSECOND = device.sm_count * device.per_ns(1531) // 100
+ONE_LINE_BYTES_PER_NANOSECOND = device.per_ns(65.7)
 MEMORY_LATENCY = 700
 # What one SM copies of an operand that it takes in short lines, or an element at a time.
-SLOW_COPY_BYTES_PER_NANOSECOND = 20
+SLOW_COPY_BYTES_PER_NANOSECOND = device.per_ns(10.11)
 # On an H100, a lone warp waits for the instructions of a longer loop to be fetched.
 LONGEST_CACHED_LOOP = 2000
 

@@ -84,9 +84,9 @@ def _reduction(
     down = max(1, REDUCER_THREADS // across)
     return Step(
         kernel=Kernel(
-            f"gemm_ffma_reduce_{rows}x{width}x{depth}",
+            f"gemm_ffma_reduce_{rows}x{width}x{depth}{'_portable' * tile.portable}",
             "products/ffma/reduce.sass.j2",
-            "sm_90a",
+            tile.target,
             {"width": width, "rows": rows, "depth": depth},
         ),
         when=when,

@@ -28,7 +28,7 @@ from generator.expand import (
     u64,
 )
 
-from .tile import SHARED_BYTES_PER_SM, WORD, Tile
+from .tile import WORD, Tile
 
 # The values of the knob `split`.
 NO_SPLIT = 0
@@ -75,9 +75,10 @@ class Partition:
 
         # A dependent launch takes any room that it finds, so with few blocks some SMs may get two
         # and others none. Asking for more shared memory spreads them out, but delays their start.
-        self.spread = Knob("spread", (0, 1) if tile.resident > 1 else (0,))
+        can_spread = tile.resident > 1 and tile.chip.has("dependent_launch")
+        self.spread = Knob("spread", (0, 1) if can_spread else (0,))
         blocks_per_sm = ceil_div(self.blocks, gemm.sm_count)
-        crowding_out = select(self.spread, SHARED_BYTES_PER_SM // (blocks_per_sm + 1), 0)
+        crowding_out = select(self.spread, tile.chip.shared_bytes_per_sm // (blocks_per_sm + 1), 0)
         self.shared_bytes = maximum(tile.shared_bytes, crowding_out)
 
         self.requires = [

@@ -1,4 +1,4 @@
-"""fp32 GEMM on the FFMA pipes of sm_90a, in SASS."""
+"""fp32 GEMM on the FFMA pipes, in SASS."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from ...common.custom import Customisable
 from .cost import cost
 from .epilogue import WIDE_OUTPUT, epilogue_arguments, in_quads, reduction_steps
 from .partition import Partition, divisor
-from .tile import WORD, Tile
+from .tile import PORTABLE_CHIPS, WORD, Tile
 from .timetable import reads, timetable
 
 
@@ -36,6 +36,8 @@ class FfmaProduct(Customisable):
     stages: int = 3
     # Copy 16 bytes at a time, which the operands' addresses must allow.
     aligned: bool = True
+    # For sm_80, sm_86 and sm_89 too, and so within the shared memory that all of them have.
+    portable: bool = False
 
     def variant(self) -> Variant:
         m, n, k = self.tile
@@ -51,6 +53,7 @@ class FfmaProduct(Customisable):
             transpose_a=self.layout[0] == "t",
             transpose_b=self.layout[1] == "t",
             aligned=self.aligned,
+            portable=self.portable,
         )
         name = f"gemm_ffma_f32_{self.layout}_{tile.description}"
         elements = (gemm.m + gemm.n) * gemm.k
@@ -63,7 +66,7 @@ def product(
 ) -> Variant:
     """The variant around gemm.sass.j2, or a template that extends it, with this main loop."""
     context = {"tile": tile, "timetable": events, "first_reads": reads(tile, 0)}
-    kernel = Kernel(name, template, "sm_90a", context)
+    kernel = Kernel(name, template, tile.target, context)
     partition = Partition(tile)
     return Variant(
         name=name,
@@ -71,6 +74,8 @@ def product(
         requires=[*_requirements(tile), *partition.requires],
         cost=cost(tile, partition, len(events), operand_elements),
         steps=[_product_step(kernel, tile, partition), *reduction_steps(tile, partition)],
+        chips=lambda chip: chip in PORTABLE_CHIPS or not tile.portable,
+        only_if_tuned=tile.portable,  # On Hopper too, whose own tiles the model was fitted to.
     )
 
 

@@ -1,15 +1,14 @@
 """How a block's tile is dealt out to threads and laid out in shared memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from generator.expand import reject_unless
+from generator.expand import Chip, reject_unless
 
 WORD = 4  # Bytes in an element.
-REGISTERS_PER_SM = 65536
 SPARE_PREDICATES = 5  # The main loop takes the other two.
-SHARED_BYTES_PER_SM = 228 * 1024
-RESERVED_SHARED_BYTES = 1024  # What the driver keeps of each block's share.
+HOPPER = Chip.of("sm_90")
+PORTABLE_CHIPS = [chip for chip in Chip.all() if chip.capability <= HOPPER.capability]
 
 
 def is_power_of_two(value: int) -> bool:
@@ -150,6 +149,7 @@ class Tile:
     transpose_a: bool
     transpose_b: bool
     aligned: bool
+    portable: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         reject_unless(
@@ -189,8 +189,18 @@ class Tile:
         """The end of a variant's name."""
         return (
             f"{self.m}x{self.n}x{self.k}_{self.rows}x{self.columns}x{self.slices}"
-            f"_s{self.stages}_a{16 if self.aligned else 4}"
+            f"_s{self.stages}_a{16 if self.aligned else 4}{'_portable' * self.portable}"
         )
+
+    @property
+    def target(self) -> str:
+        return PORTABLE_CHIPS[0].name if self.portable else "sm_90a"
+
+    @property
+    def chip(self) -> Chip:
+        """Of the chips that it is for, the one with the least room."""
+        chips = PORTABLE_CHIPS if self.portable else [HOPPER]
+        return min(chips, key=lambda chip: chip.shared_bytes_per_sm)
 
     @property
     def lanes_n(self) -> int:
@@ -289,11 +299,12 @@ class Tile:
         """Blocks that an SM holds at once, up to the 16 warps beyond which nothing is gained."""
         if self.least_registers > 255:
             return 0
-        warps = 4 * (REGISTERS_PER_SM // 4 // (32 * (-(-self.least_registers // 8) * 8)))
-        by_shared = SHARED_BYTES_PER_SM // (self.shared_bytes + RESERVED_SHARED_BYTES)
+        chip = self.chip
+        warps = 4 * (chip.registers_per_sm // 4 // (32 * (-(-self.least_registers // 8) * 8)))
+        by_shared = chip.shared_bytes_per_sm // (self.shared_bytes + chip.reserved_shared_bytes)
         return min(min(warps, 16) * 32 // self.threads, by_shared)
 
     @property
     def max_registers(self) -> int:
         warps_per_scheduler = -(-self.resident * self.threads // 128)
-        return min(255, REGISTERS_PER_SM // 128 // warps_per_scheduler // 8 * 8)
+        return min(255, self.chip.registers_per_sm // 128 // warps_per_scheduler // 8 * 8)

@@ -52,6 +52,37 @@ TEST(Check, LetsAnInstructionFollowAReadOfTheClock) {
   EXPECT_EQ(check("CS2R R2, SR_CLOCKLO ;\nMOV R0, RZ ;"), "");
 }
 
+TEST(Check, KnowsThatACopyHasReadItsAddressOnceItsGroupArrives) {
+  const std::string group =
+      "LDGSTS.E.BYPASS.128 [R0], desc[UR4][R2.64] ;\n{stall=2 write=0} LDGDEPBAR ;\n";
+  EXPECT_EQ(check(group + "{stall=4} DEPBAR.LE SB0, 0 ;\nMOV R2, RZ ;"), "");
+  EXPECT_THAT(check(group + "{stall=4} DEPBAR.LE SB0, 1 ;\nMOV R2, RZ ;"),
+              HasSubstr("R2 is overwritten"));
+}
+
+TEST(Check, KnowsThatAGuardedLoadDidNotRunWhereItsGuardIsFalse) {
+  const auto check_branch = [](const std::string& before, const std::string& guard) {
+    return check(before + "{stall=5} " + guard + " BRA use ;\n{stall=5} EXIT ;\nuse: MOV R1, R0 ;");
+  };
+  const std::string load = "{write=0} @P3 LDS R0, [RZ] ;\n";
+  EXPECT_EQ(check_branch(load, "@!P3"), "");
+  EXPECT_THAT(check_branch(load, "@P3"), HasSubstr("R0 is read"));
+  EXPECT_THAT(check_branch(load + "{stall=13} ISETP.EQ.AND P3, PT, R4, RZ, PT ;\n", "@!P3"),
+              HasSubstr("R0 is read"));
+  const std::string restore = "{stall=13} @P1 R2P PR, R9, 0x8 ;\n";
+  EXPECT_EQ(check_branch("{stall=13} @!P1 R2P PR, RZ, 0x8 ;\n" + restore + load, "@!P1"), "");
+  EXPECT_THAT(check_branch(restore + load, "@!P1"), HasSubstr("R0 is read"));
+}
+
+TEST(Check, OnlyWarnsOnAmpereWhereABarrierStandsForAWait) {
+  const std::string body = "STS [R0], R1 ;\n{stall=6} BAR.SYNC.DEFER_BLOCKING 0 ;\nMOV R1, RZ ;";
+  EXPECT_THAT(check(body), HasSubstr("R1 is overwritten"));
+  const Kernel kernel = parse_body(body);
+  const std::vector<Finding> findings = find_hazards(Code(kernel, Isa::of("sm_80")));
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].kind, Finding::Kind::unproven_wait);
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");
@@ -125,7 +156,7 @@ TEST(Check, FindsShortStalls) {
 
 TEST(Check, OnlyWarnsWhereThereIsNoEvidence) {
   const std::string body =
-      "{stall=11} HMMA.16816.F32 R0, R4, R8, R0 ;\n{stall=11} NOP ;\nMOV R9, R0 ;";
+      "{stall=11} HMMA.16816.F32 R0, R4, R8, R0 ;\n{stall=11} NOP ;\nPOPC R9, R0 ;";
   EXPECT_EQ(check(body), "");
   EXPECT_THAT(findings_in(parse_body(body)), HasSubstr("the least known to work is"));
 }

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from tests.asm import tools
 
+WAIT_FINDINGS = {"missing_wait", "unproven_wait"}
+
 
 @dataclass(frozen=True)
 class Mutant:
@@ -20,6 +22,7 @@ class Original:
     """A one-kernel source, respelled with every register and control field written out."""
 
     def __init__(self, source: str) -> None:
+        self.target = re.search(r"^ *\.target .*\n", source, re.M)[0]
         declarations = r"^ *\.(?:param|shared|threads|max_registers) .*"
         self.header = re.findall(declarations, source, re.M)
         listing = tools.disassemble(tools.assemble(source)).split("\n.code ")[1]
@@ -47,7 +50,7 @@ class Original:
         """The kinds of finding that `check` has for each."""
         kernels = [self.kernel(f"mutant{index}", mutant) for index, mutant in enumerate(mutants)]
         with tempfile.NamedTemporaryFile("w", suffix=".sass") as file:
-            file.write(".target sm_90a\n" + "".join(kernels))
+            file.write(self.target + "".join(kernels))
             file.flush()
             result = tools.run(tools.COMMAND, "check", "--json", file.name)
         assert result.returncode in (0, 1), result.stderr

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 
 import pytest
 
@@ -51,13 +52,54 @@ def test_bad_options_are_refused(run_command, broken, flags, message):
 
 
 def test_other_targets_are_not_passed_off_as_checked(run_command, tmp_path):
-    cubin = tmp_path / "ampere.cubin"
-    cubin.write_bytes(tools.compile_kernels("sm_80"))
+    cubin = tmp_path / "turing.cubin"
+    cubin.write_bytes(tools.compile_kernels("sm_75"))
     assert "nothing was checked" in run_command("check", cubin, status=2).stderr
 
 
-def test_nvcc_output_is_clean_before_and_after_rescheduling(run_command, tmp_path):
-    image = tools.compile_kernels("sm_90a")
+def test_one_chip_can_be_chosen(run_command, broken):
+    assert (
+        "has no kernel for sm_86"
+        in run_command("check", broken, "--arch", "sm_86", status=2).stderr
+    )
+    assert "the chips are" in run_command("check", broken, "--arch", "sm_9", status=2).stderr
+    run_command("check", broken, "--arch", "sm_90", status=1)
+
+
+@pytest.mark.parametrize(("target", "warps"), [("sm_80", 16), ("sm_86", 8), ("sm_90", 20)])
+def test_occupancy_is_the_chips(run_command, tmp_path, target, warps):
+    source = tmp_path / "k.sass"
+    source.write_text(f".target {target}\n.kernel k\n.threads 128\nEXIT")
+    report = run_command("check", source, "--shared", 40_000).stdout
+    assert f"occupancy: {warps} warps an SM" in report
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_120"])
+def test_nvcc_output_for_blackwell_is_clean(run_command, tmp_path, target):
+    (tmp_path / "kernels.cubin").write_bytes(tools.compile_kernels(target))
+    run_command("check", "--quiet", tmp_path / "kernels.cubin")
+
+
+def test_rare_instructions_raise_no_alarm_and_reschedule_well(run_command, tmp_path):
+    def stall_cycles(cubin):
+        [kernel] = json.loads(run_command("check", cubin, "--kernel", "products", "--json").stdout)[
+            "kernels"
+        ]
+        return kernel["loops"][0]["stall_cycles"]
+
+    compiled, rescheduled = tmp_path / "compiled.cubin", tmp_path / "rescheduled.cubin"
+    source = tools.KERNELS.with_name("rare.cu")
+    tools.succeed(tools.tool("nvcc"), "-arch=sm_90", "-cubin", source, "-o", compiled)
+    assert run_command("check", "--quiet", compiled).stdout == ""
+    rescheduled.write_bytes(
+        tools.assemble(tools.disassemble(compiled.read_bytes()), "--reschedule")
+    )
+    assert stall_cycles(rescheduled) <= stall_cycles(compiled)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a"])
+def test_nvcc_output_is_clean_before_and_after_rescheduling(run_command, tmp_path, target):
+    image = tools.compile_kernels(target)
     rescheduled = tools.assemble(tools.disassemble(image), "--reschedule")
     assert rescheduled != image
     for content in (image, rescheduled):
@@ -65,12 +107,13 @@ def test_nvcc_output_is_clean_before_and_after_rescheduling(run_command, tmp_pat
         assert "error" not in run_command("check", "--quiet", tmp_path / "kernels.cubin").stdout
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_120"])
 @pytest.mark.parametrize("name", ["libcublas.so", "libcurand.so"])
-def test_a_sample_of_the_toolkits_libraries_is_clean(run_command, tmp_path, name):
+def test_a_sample_of_the_toolkits_libraries_is_clean(run_command, tmp_path, name, target):
     library = corpus.library_path(name)
     if not library.exists():
         pytest.skip(f"no {library}")
-    cubins = corpus.cubins_of(library, "sm_90", tmp_path)
+    cubins = corpus.cubins_of(library, target, tmp_path)
     random.Random(1).shuffle(cubins)
     with_kernels = (x for x in cubins if "registers" in run_command("disasm", "--list", x).stdout)
     for cubin in itertools.islice(with_kernels, 8):
@@ -83,3 +126,24 @@ def test_the_shipped_pooling_kernels_are_clean(run_command, build_folder):
     assert cubins
     for cubin in cubins:
         run_command("check", "--quiet", cubin)
+
+
+@pytest.mark.parametrize("chip", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+def test_shipped_kernels_are_clean_and_a_dropped_wait_is_caught(
+    run_command, build_folder, tmp_path, chip
+):
+    cubins = sorted(build_folder.glob(f"default_library/cubins/*.{chip}.cubin"))
+    if len(cubins) < 50:
+        pytest.skip(f"the default library was not built for {chip}")
+    generator = random.Random(1)
+    caught = 0
+    for cubin in generator.sample(cubins, 20):
+        run_command("check", "--quiet", cubin)
+        listing = re.sub(r"^\.frozen .*", "", tools.disassemble(cubin.read_bytes()), flags=re.M)
+        wait = generator.choice([*re.finditer(r" wait=[0-9,]+", listing)])
+        mutant = tmp_path / "mutant.sass"
+        mutant.write_text(listing[: wait.start()] + listing[wait.end() :])
+        caught += '_wait"' in tools.run(tools.COMMAND, "check", "--json", mutant).stdout
+    print(f"{chip}: {caught} of 20 dropped waits caught")
+    # ptxas also waits for what an earlier wait has covered, and before barriers and exits.
+    assert caught >= 13
