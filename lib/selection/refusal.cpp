@@ -122,6 +122,13 @@ StatusError refusal(const Selector& selector, const Problem& problem, const Devi
                       constraints.knobs.empty() ? "" : " with ", constraints.knobs, " cannot run ",
                       subject, ": ", selector.rank(problem, device, constraints).front().reason);
   }
+  const std::vector<Candidate> ranked = selector.rank(problem, device, constraints);
+  if (!ranked.empty() && ranked[0].reason == nullptr) {
+    return make_error(WW_ERROR_UNSUPPORTED,
+                      "only variants that must first be verified on this GPU run ", subject,
+                      ", such as ", ranked[0].variant->name,
+                      "; run `warpwright tune` on it, or name the variant");
+  }
   if (constraints.workspace_limit != unlimited_workspace) {
     std::int64_t least = unlimited_workspace;
     for (const Candidate& candidate : selector.rank(problem, device, {})) {

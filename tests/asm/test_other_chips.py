@@ -1,6 +1,5 @@
 """Kernels with named registers for sm_80, sm_86 and sm_89, which no GPU has run."""
 
-import json
 import re
 
 import numpy as np
@@ -126,8 +125,8 @@ def test_sass_is_chosen_only_once_tune_has_verified_it(run_command, tmp_path):
     problem += ("--catalog", tmp_path / "library")
     tuning = tmp_path / "tuning.json"
 
-    assert "eager" in run_command("explain", *problem).stdout
-    run_command("explain", *problem, "--chip", "sm_86", status=2)
+    assert "eager" in run_command("bench", *problem).stdout
+    refusal = run_command("bench", *problem, "--chip", "sm_86", status=2).stderr
+    assert "must first be verified on this GPU" in refusal
     run_command("tune", *problem, "--chip", "sm_86", "-o", tuning)
-    assert "eager" in json.dumps(json.loads(tuning.read_text()))
-    run_command("explain", *problem, "--chip", "sm_86", WARPWRIGHT_TUNING=tuning)
+    assert "eager" in run_command("bench", *problem, "--chip", "sm_86", "--tuning", tuning).stdout
