@@ -1,6 +1,7 @@
 """The functions of linear.h give the bits that Python's functions give."""
 
 import ctypes
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import warpwright as ww
 
-F16, SILU, INTERLEAVED = 2, 3, 2
+F16, SILU, INTERLEAVED, INT4, GPTQ = 2, 3, 2, 0, 1
 FIELDS = [
     (ctypes.c_int64, "size rows n k"),
     (ctypes.c_int32, "type activation gate scale_rows"),
@@ -53,6 +54,28 @@ def halves(integers):
 
 def assert_same(ours, theirs):
     np.testing.assert_array_equal(ours.get(), theirs.get())
+
+
+def test_packed_weights_are_checked_against_their_description(library, halves):
+    def record(*values):
+        return ctypes.create_string_buffer(struct.pack(*values))
+
+    def packing(group):
+        return record("q4i4q", 56, INT4, F16, 0, 1, 1, 8, 64, group)
+
+    codes, scales = ww.to_device(np.zeros((8, 8), np.int32)), halves(2, 8)
+    packed = ww.empty(4096, np.int32)
+    buffer = ctypes.c_void_p(packed.address)
+    for groups, error in [
+        (np.arange(64) % 2, None),
+        (np.arange(64) // 33, "g_idx did not give the group 1 its 32 columns"),
+    ]:
+        g_idx = ww.to_device(groups.astype(np.int32))
+        source = record("q2i4Pq", 56, GPTQ, F16, codes.address, scales.address, 0, g_idx.address, 0)
+        assert library.call("ww_pack_weights", packing(32), source, buffer) is None
+        assert library.call("ww_check_packed", packing(32), buffer) == error
+    error = library.call("ww_check_packed", packing(64), buffer)
+    assert error == "group is 64, but the weights were packed with 32"
 
 
 def test_a_dense_layer_with_every_stride(library, halves):
