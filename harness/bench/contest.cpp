@@ -241,23 +241,23 @@ Contest::Contest(Rig& rig, Peer* peer)
 
 Result Contest::run(const Problem& problem, const std::optional<Search>& search) {
   const Library& library = rig_.library;
-  // Where every legal variant needs tuning first, a search starts from the model's favourite.
+  // Where every legal variant needs tuning first, the model's favourite stands in for a choice.
   const auto choose = [&](bool uses_tuning) {
     try {
       return library.choose(problem, uses_tuning);
     } catch (const Error&) {
       const std::vector<Candidate> legal = library.candidates(problem);
-      if (!search || legal.empty()) throw;
+      if ((uses_tuning && !search) || legal.empty()) throw;
       return library.plan(problem, legal[0]);
     }
   };
-  const Contender untuned_choice = choose(false);
+  const Contender tuned_choice = choose(true), untuned_choice = choose(false);
   Result result = {problem, ceilings_.floor_us(problem)};
   Heat heat(*this, result);
   const Clock clock;
 
   const std::optional<Entry> untuned = heat.screen(untuned_choice, true);
-  std::optional<Entry> ours = heat.screen(choose(true), true);
+  std::optional<Entry> ours = heat.screen(tuned_choice, true);
   if (search) {
     const std::vector<Candidate> legal = library.candidates(problem);
     std::vector<Entry> entries;
