@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 TEMPLATES = Path(__file__).parents[2] / "sass_templates"
+PRODUCTS = ("gemm", "conv", "linear", "experts", "quantize", "pack_weights")
 
 
 def files_used_by(file):
@@ -21,7 +22,7 @@ def may_use(user, used):
     top, used_top = (path.relative_to(TEMPLATES).parts[0] for path in (user, used))
     if (used.parent / "family.py").exists():
         return used.parent == user.parent
-    return used_top in (top, "common") or (used_top == "products" and top in ("gemm", "conv"))
+    return used_top in (top, "common") or (used_top == "products" and top in PRODUCTS)
 
 
 def test_a_family_uses_only_shared_code():
