@@ -8,20 +8,19 @@
 namespace layer {
 
 // The first `count` of 8 elements, and zeros. e4m3 becomes f16, which holds it exactly.
-template <class Element, class Stored>
-__device__ void copy_chunk(uint32_t to, const Stored* from, int count, bool is_aligned) {
-  if constexpr (std::is_same_v<Stored, Element>) {
-    if (is_aligned && (count <= 0 || count >= 8)) return kit::copy_or_zero<16>(to, from, count > 0);
-  }
-  kit::Packet<Stored, 8> stored;
-  if (sizeof(Stored) == 1 && is_aligned && count >= 8) {
-    stored = kit::load<8>(from);
+template <class Element, bool IsAligned, class Stored>
+__device__ void copy_chunk(uint32_t to, const Stored* from, int count) {
+  if constexpr (IsAligned && std::is_same_v<Stored, Element>) {
+    kit::copy_or_zero<16>(to, from, count > 0);
   } else {
-    for (int i = 0; i < 8; ++i) stored[i] = i < count ? from[i] : Stored{};
+    kit::Packet<Stored, 8> stored = kit::load<8>(from, IsAligned && count > 0);
+    if constexpr (!IsAligned) {
+      for (int i = 0; i < 8; ++i) stored[i] = i < count ? from[i] : Stored{};
+    }
+    kit::Packet<Element, 8> chunk;
+    for (int i = 0; i < 8; ++i) chunk[i] = static_cast<Element>(stored[i]);
+    kit::store(kit::in_shared<Element>(to), chunk);
   }
-  kit::Packet<Element, 8> chunk;
-  for (int i = 0; i < 8; ++i) chunk[i] = static_cast<Element>(stored[i]);
-  kit::store(kit::in_shared<Element>(to), chunk);
 }
 
 // Lines of `length` elements. line_of(index) gives a line's number in memory, or -1 for zeros.
@@ -30,13 +29,13 @@ struct Lines {
   const Stored* data;
   int64_t stride;
   int length;
-  bool is_aligned;
   LineOf line_of;
 };
 
 // The tile takes the lines from `first` on, and the sum runs along them. Or, unless the stage is
-// k-major, it takes the elements from `first` on, and the sum runs over the lines.
-template <class StageType, int Threads, class Stored, class LineOf>
+// k-major, it takes the elements from `first` on, and the sum runs over the lines. Lines
+// that are aligned start and end on 16 bytes.
+template <class StageType, int Threads, bool IsAligned, class Stored, class LineOf>
 class Loader {
  public:
   using Stage = StageType;
@@ -52,13 +51,13 @@ class Loader {
   }
 
   __device__ void copy(Stage stage, int index, bool is_wanted) const {
-    if (!is_wanted || !chunks_.takes_part()) return;
+    if (!chunks_.takes_part()) return;
     const int term = term_ + Chunks::more_k(index);
-    const int line = Stage::is_k_major ? own_lines_[index] : lines_.line_of(term);
+    const int line = !is_wanted ? -1 : Stage::is_k_major ? own_lines_[index] : lines_.line_of(term);
     const int element = Stage::is_k_major ? term : row_ + Chunks::more_rows(index);
-    copy_chunk<typename Stage::Element>(chunks_.address(stage, index),
-                                        lines_.data + line * lines_.stride + element,
-                                        line < 0 ? 0 : lines_.length - element, lines_.is_aligned);
+    copy_chunk<typename Stage::Element, IsAligned>(chunks_.address(stage, index),
+                                                   lines_.data + line * lines_.stride + element,
+                                                   line < 0 ? 0 : lines_.length - element);
   }
 
   __device__ void advance() { term_ += Stage::depth; }

@@ -21,7 +21,7 @@ constexpr int places = Tiling::rows, tile_rows = Tiling::columns, scale_block = 
 struct Arguments {
   layer::Gathered<Stored> first, second;  // w and x; w and dy; or x and dy.
   int64_t first_group_stride;
-  int is_aligned;  // Whether the rows of both start on 16 bytes.
+  int is_aligned;  // Whether the rows of both start and end on 16 bytes.
   layer::Scales scales;
   persistent::ORDER order;
   Element* output;
@@ -29,15 +29,15 @@ struct Arguments {
   layer::Epilogue<Element> epilogue;
 };
 
-template <int Rows, bool IsKMajor, class LineOf>
-__device__ auto loader(const Arguments& a, const layer::Gathered<Stored>& matrix, int64_t offset,
-                       int first, int first_term, LineOf line_of) {
+template <int Rows, bool IsKMajor, bool IsAligned, class LineOf>
+__device__ auto loader(const layer::Gathered<Stored>& matrix, int64_t offset, int first,
+                       int first_term, LineOf line_of) {
   using Stage = mma::Stage<Tiling::Element, Rows, Tiling::depth, IsKMajor>;
-  return layer::Loader<Stage, Tiling::threads, Stored, LineOf>(
-      {matrix.data + offset, matrix.stride, matrix.columns, a.is_aligned != 0, line_of}, first,
-      first_term);
+  return layer::Loader<Stage, Tiling::threads, IsAligned, Stored, LineOf>(
+      {matrix.data + offset, matrix.stride, matrix.columns, line_of}, first, first_term);
 }
 
+template <bool IsAligned>
 __device__ void multiply(Sums& sums, const Arguments& a, const Tile& tile, int first_term,
                          int terms) {
   constexpr bool sums_rows = pass == Pass::weight_gradient;
@@ -51,10 +51,17 @@ __device__ void multiply(Sums& sums, const Arguments& a, const Tile& tile, int f
   };
   mma::multiply(
       sums, kit::dynamic_shared_address(),
-      loader<places, pass == Pass::forward>(a, a.first, tile.group * a.first_group_stride,
-                                            tile.column_tile * places, first_term, of_first),
-      loader<tile_rows, !sums_rows>(a, a.second, 0, tile.first_row, first_term, of_second),
+      loader<places, pass == Pass::forward, IsAligned>(a.first, tile.group * a.first_group_stride,
+                                                       tile.column_tile * places, first_term,
+                                                       of_first),
+      loader<tile_rows, !sums_rows, IsAligned>(a.second, 0, tile.first_row, first_term, of_second),
       (terms + Tiling::depth - 1) / Tiling::depth);
+}
+
+__device__ void multiply(Sums& sums, const Arguments& a, const Tile& tile, int first_term,
+                         int terms) {
+  a.is_aligned ? multiply<true>(sums, a, tile, first_term, terms)
+               : multiply<false>(sums, a, tile, first_term, terms);
 }
 
 // Calls visit(i, j, place, row) for each of a warp's squares of 16 places and 16 of the tile's
@@ -119,7 +126,7 @@ __device__ void store(const Sums& sums, const Arguments& a, const Tile& tile) {
 
 }  // namespace
 
-__global__ __launch_bounds__(Tiling::threads, 2) void KERNEL(KERNEL_PARAMETERS) {
+__global__ __launch_bounds__(Tiling::threads, 1) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
   Tile tile{};
   a.order.for_each({.pair = 1, .parts = 1}, [&](const Tile& only) { tile = only; });

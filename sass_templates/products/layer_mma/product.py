@@ -10,6 +10,7 @@ from generator.expand import (
     Step,
     Value,
     Variant,
+    all_of,
     ceil_div,
     define,
     device,
@@ -71,7 +72,8 @@ class PortableProduct(Family):
         order = (
             {"rows": i32(rows)} if sums_rows else {"terms": i32(terms), "part_terms": i32(terms)}
         )
-        is_aligned = define("are_aligned", first.is_aligned(16) & second.is_aligned(16))
+        tests = (x.is_aligned(16) & (x.extents[-1] % 8 == 0) for x in (first, second))
+        is_aligned = define("are_aligned", all_of(*tests))
 
         suffix = f"{pass_}_{self.weights}_{self.type}_{places}x{tile_rows}x{depth}"
         context = {
@@ -104,7 +106,7 @@ class PortableProduct(Family):
         )
         steps = ceil_div(terms, depth * groups if sums_rows else depth)
         # A small tile loads more for each product.
-        work = jobs * steps * depth * (places * tile_rows + 32 * (places + tile_rows))
+        work = jobs * steps * depth * (places * tile_rows + 64 * (places + tile_rows))
         memory = (first.elements + second.elements) * size_of(first.type) // device.bytes_per_ns
         time = maximum(work // device.mma_per_ns, steps * STEP_NS, memory)
         return Variant(

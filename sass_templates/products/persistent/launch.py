@@ -5,14 +5,12 @@ from functools import cached_property
 
 from generator.expand import (
     ELEMENT_TYPES,
-    Argument,
     Arguments,
     Expr,
     Kernel,
     Knob,
     Step,
     Value,
-    all_of,
     ceil_div,
     define,
     device,
@@ -25,13 +23,13 @@ from generator.expand import (
     round_up,
     select,
     size_of,
-    tensor_map,
     u32,
 )
 from generator.expand.members import Tensor
 
 from ...common.activation import ACTIVATION_CODES
 from ..layer.view import Layer
+from .inputs import Matrix, is_addressable
 
 Requirement = tuple[Value, str]
 
@@ -50,6 +48,7 @@ class Geometry:
     stage_bytes: int
     width_step: int = ROW_UNIT  # The kernel has a loop for each multiple of so many rows.
     blocks_per_sm: int = 1
+    may_split: bool = True
     holds_output: bool = True  # Whether registers can keep half a tile during the next one.
 
     def __post_init__(self) -> None:
@@ -61,7 +60,11 @@ class Geometry:
 
     @property
     def split_slots(self) -> int:
-        return max(self.rows // 8, 4 if self.blocks_per_sm > 1 else 8) if self.rows <= 128 else 0
+        return (
+            max(self.rows // 8, 4 if self.blocks_per_sm > 1 else 8)
+            if self.rows <= 128 and self.may_split
+            else 0
+        )
 
     @property
     def chunk_stages(self) -> int:
@@ -97,35 +100,6 @@ def round_stage(size: int) -> int:
     return -(-size // 1024) * 1024
 
 
-def byte_stride(tensor: Tensor, axis: int) -> Expr:
-    """An axis of one element may have any stride, which TMA would refuse."""
-    return select(tensor.extents[axis] == 1, 16, tensor.strides[axis] * size_of(tensor.type))
-
-
-def is_addressable(tensor: Tensor) -> Expr:
-    """By TMA."""
-    strides = (byte_stride(tensor, axis) for axis in range(len(tensor.extents) - 1))
-    return all_of(tensor.alignment >= 16, *((x % 16 == 0) & (x > 0) & (x < 2**40) for x in strides))
-
-
-def addressable(*tensors: Tensor) -> list[Requirement]:
-    return [(is_addressable(x), f"each row of {x} must start on 16 bytes") for x in tensors]
-
-
-def matrix_map(tensor: Tensor, box: tuple[Value, Value], when: Value = 1) -> Argument:
-    """Its dimensions are columns, rows and matrices, of which a tensor of two axes has one."""
-    is_stack = len(tensor.extents) == 3
-    return tensor_map(
-        tensor,
-        element=tensor.type,
-        extents=[tensor.extents[-1], tensor.extents[-2], tensor.extents[0] if is_stack else 1],
-        strides=[byte_stride(tensor, -2), byte_stride(tensor, 0)],
-        box=[*box, 1],
-        swizzle=128,
-        when=when,
-    )
-
-
 class Launch:
     """A geometry applied to a problem whose result is `output`, with sums of `terms`.
 
@@ -145,7 +119,7 @@ class Launch:
         self.parts = Knob("parts", parts) if can_split else one
         # Lower tiles can fill the last wave, if the host knows how many there will be.
         heights = range(most, most - 64, -geometry.width_step)
-        is_tall = most > 64 and not layer.is_grouped
+        is_tall = most > 64 and len(heights) > 1 and not layer.is_grouped
         self.tile_rows = Knob("tile_rows", heights) if is_tall else Expr(str(most))
         self.band_rows = Knob("band_rows", [2048, 1024, 4096]) if most > 128 else Expr("2048")
 
@@ -177,11 +151,27 @@ class Launch:
         # Boxes that hang far outside the tensor load slowly.
         return define("box_rows", minimum(box, maximum(self.rows, 1)))
 
-    def input_rows(self, tensor: Tensor) -> Arguments:
+    @cached_property
+    def usual_row_tiles(self) -> Expr:
+        """Groups are uneven, so the last tile of each is partly empty."""
+        if not self.has_grouped_rows:
+            return self.row_tiles * self.layer.group_count
+        groups = minimum(self.layer.group_count, self.rows)
+        return define(
+            "usual_row_tiles", maximum(self.rows // self.tile_rows + groups * 2 // 3, groups, 1)
+        )
+
+    @cached_property
+    def usual_height(self) -> Expr:
+        if not self.has_grouped_rows:
+            return self.height
+        return define("usual_height", round_up(ceil_div(self.rows, self.usual_row_tiles), ROW_UNIT))
+
+    def input_rows(self, tensor: Tensor, matrix: Matrix) -> Arguments:
         """An InputRows."""
         panel = 128 // size_of(tensor.type)
         return {
-            "map": matrix_map(tensor, (panel, self.box_rows), when=~self.layer.is_gathered),
+            "map": matrix.map((panel, self.box_rows), when=~self.layer.is_gathered),
             "box_rows": i32(self.box_rows),
             "matrix": self.layer.gathered(tensor),
         }
@@ -190,6 +180,7 @@ class Launch:
         depth, slots = self.geometry.depth, max(self.geometry.split_slots, 1)
         tests: list[Requirement] = [
             (self.most_jobs < 2**30, "there must be under 2^30 tiles"),
+            (self.cluster <= device.sm_count, "a cluster must fit the GPU"),
             (self.pair <= self.column_tiles, "a pair needs two tiles of columns"),
             (
                 (self.band_rows == 2048) | (self.rows > minimum(self.band_rows, 2048)),
@@ -200,6 +191,9 @@ class Launch:
             tests.append(
                 ((self.pair == 1) | ~self.layer.is_gathered, "gathered rows are not shared")
             )
+        if self.layer.is_grouped:
+            is_near = ~self.layer.is_gathered | (self.layer.op.x.strides[0] < 2**30)
+            tests.append((is_near, "gathered rows must have a stride below 2^30"))
         if isinstance(self.parts, Knob):
             tests += [
                 ((self.parts == 1) | (self.pair == 1), "a cluster is a pair or splits k, not both"),
@@ -248,7 +242,7 @@ class Launch:
         output = self.output
         is_aligned = define("is_output_aligned", is_addressable(output) & (self.columns % 8 == 0))
         return {
-            "map": matrix_map(output, (64, ROW_UNIT), when=is_aligned),
+            "map": Matrix.of(output).map((64, ROW_UNIT), when=is_aligned),
             "data": ptr(output),
             "row_stride": i64(output.strides[-2]),
             "matrix_stride": i64(output.strides[0] if self.has_grouped_terms else 0),

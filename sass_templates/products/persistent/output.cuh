@@ -39,6 +39,7 @@ struct Output {
   template <int Rows>
   __device__ void store(kit::SharedTile<Element, Rows, tile_weights>& chunk, const Tile& tile,
                         int first, int rows) const {
+    const int lane = kit::fresh_thread_index() % 32;
     const layer::WeightRows& weights = epilogue.weights;
     const int first_row = tile.first_row + first,
               first_column = weights.column_at(tile.first_place());
@@ -47,17 +48,16 @@ struct Output {
     const int boxed_rows = is_aligned ? rows / row_unit * row_unit : 0;
     Element* const corner = data + matrix * matrix_stride + first_row * row_stride + first_column;
     if (is_aligned) {
-      const int column = kit::lane_index() % 16 * 8;
+      const int column = lane % 16 * 8;
 #pragma unroll 1
-      for (int row = boxed_rows + kit::lane_index() / 16; row < rows && column < columns;
-           row += 2) {
+      for (int row = boxed_rows + lane / 16; row < rows && column < columns; row += 2) {
         kit::store(corner + row * row_stride + column, kit::load(chunk.at(row, column)));
       }
     } else {
 #pragma unroll 1
       for (int row = 0; row < rows; ++row) {
 #pragma unroll
-        for (int column = kit::lane_index(), i = 0; i < tile_weights / 32; ++i, column += 32) {
+        for (int column = lane, i = 0; i < tile_weights / 32; ++i, column += 32) {
           if (column < columns) corner[row * row_stride + column] = *chunk.at(row, column);
         }
       }
@@ -79,10 +79,11 @@ struct Output {
 
   // The storing warp asks L2 for a tile's residual while the tile is being multiplied.
   __device__ void prefetch_residual(const Tile& tile) const {
-    const int column = epilogue.weights.column_at(tile.first_place() + kit::lane_index() % 2 * 64);
+    const int lane = kit::fresh_thread_index() % 32;
+    const int column = epilogue.weights.column_at(tile.first_place() + lane % 2 * 64);
     if (epilogue.residual == nullptr || column >= epilogue.weights.columns) return;
 #pragma unroll 1
-    for (int row = kit::lane_index() / 2; row < tile.rows; row += 16) {
+    for (int row = lane / 2; row < tile.rows; row += 16) {
       kit::prefetch(epilogue.residual + (tile.first_row + row) * epilogue.residual_stride + column);
     }
   }

@@ -8,7 +8,7 @@ from generator.expand import (
     Arguments,
     Family,
     Kernel,
-    Knob,
+    Value,
     Variant,
     i32,
     minimum,
@@ -17,21 +17,11 @@ from generator.expand import (
     size_of,
     tensor_map,
 )
-from generator.expand.members import Tensor
 
 from ..layer.view import Layer
 from . import cost
-from .launch import (
-    TILE_WEIGHTS,
-    Geometry,
-    Launch,
-    Requirement,
-    addressable,
-    byte_stride,
-    matrix_map,
-)
-
-SCALED_ROW_PS = 3000
+from .inputs import GatheringLayer, Matrix, addressable
+from .launch import TILE_WEIGHTS, Geometry, Launch, Requirement
 
 
 @dataclass(frozen=True)
@@ -40,51 +30,66 @@ class Passes(Family):
     rows: int  # The most in a tile.
     weights: Literal["plain", "e4m3_block"] = "plain"
     blocks_per_sm: Literal[1, 2] = 1
+    upright: bool = False  # For many rows with scales: see upright.cuh.
 
     def __post_init__(self) -> None:
         reject_unless(
             self.blocks_per_sm == 1 or self.rows <= 32, "two blocks have registers for 32 rows"
         )
-        reject_unless(
-            not self.is_scaled or self.rows <= 192, "scaled sums have registers for 192 rows"
-        )
+        if self.upright:
+            reject_unless(
+                self.is_scaled and self.rows in (128, 256),
+                "an upright tile has scales, and 128 or 256 rows",
+            )
+        else:
+            reject_unless(
+                not self.is_scaled or self.rows <= 128, "scaled sums have registers for 128 rows"
+            )
 
     @property
     def is_scaled(self) -> bool:
         return self.weights == "e4m3_block"
 
     def forward(self, layer: Layer) -> Variant:
-        op = layer.op
+        op, x = layer.op, Matrix.of(layer.op.x)
+        if layer.is_grouped:
+            layer = GatheringLayer(layer)
+            x = layer.x
         launch = Launch(self._geometry(), layer, op.y, op.k)
-        operands: Arguments = {"w": _weight_map(layer), "x": launch.input_rows(op.x)}
+        operands: Arguments = {"w": _weight_map(layer), "x": launch.input_rows(op.x, x)}
         if self.is_scaled:
             operands = {
                 **operands,
                 "weights": layer.weight_rows(op.n),
                 "scales": layer.scales(),
-                "shares_w_scale": i32((op.scale_rows > 1) & (op.gate != "concatenated")),
             }
         requires = [
             *addressable(op.x, op.w),
             (~layer.is_gated | (op.n % 8 == 0), "with a gate, n must be a multiple of 8"),
         ]
+        if self.upright:
+            is_whole = (op.scale_rows > 1) & ((op.gate != "concatenated") | (op.n % 64 == 0))
+            requires.append((is_whole, "each half of a tile's weights must have one scale"))
         kind = "ScaledForward" if self.is_scaled else "Forward"
         return self._variant("forward", kind, launch, operands, requires)
 
     def input_gradient(self, layer: Layer) -> Variant:
         op = layer.op
         launch = Launch(self._geometry(width_step=32), layer, op.dx, op.n)
-        operands: Arguments = {"w_map": matrix_map(op.w, (64, 64)), "dy": launch.input_rows(op.dy)}
+        operands: Arguments = {
+            "w_map": Matrix.of(op.w).map((64, 64)),
+            "dy": launch.input_rows(op.dy, Matrix.of(op.dy)),
+        }
         requires = addressable(op.dy, op.w)
         return self._variant("input_gradient", "InputGradient", launch, operands, requires)
 
     def weight_gradient(self, layer: Layer) -> Variant:
-        op = layer.op
+        op, layer = layer.op, GatheringLayer(layer)
         reject_unless(self.rows >= 64, "dy is loaded in panels of 64 columns")
         launch = Launch(self._geometry(width_step=64), layer, op.dw, op.rows)
         operands: Arguments = {
-            "x_map": _clipping_map(op.x),
-            "dy_map": _clipping_map(op.dy),
+            "x_map": _clipping_map(layer.x),
+            "dy_map": _clipping_map(Matrix.of(op.dy)),
             "x": layer.gathered(op.x),
         }
         requires = addressable(op.x, op.dy)
@@ -97,7 +102,8 @@ class Passes(Family):
             rows=self.rows,
             depth=128 if self.is_scaled else 64,
             stage_bytes=(TILE_WEIGHTS + self.rows) * row_bytes,
-            width_step=min(width_step, self.rows),
+            width_step=min(64 if self.upright else width_step, self.rows),
+            may_split=not self.upright,
             blocks_per_sm=self.blocks_per_sm,
             holds_output=not self.is_scaled,
         )
@@ -114,9 +120,21 @@ class Passes(Family):
         suffix = "_".join([pass_, self.weights, self.type, str(self.rows)]) + "_x2" * (
             self.blocks_per_sm == 2
         )
+        suffix += "_upright" * self.upright
         context = launch.geometry.context()
+        context |= {
+            "IS_UPRIGHT": self.upright,
+            "CONSUMER": "UprightConsumer" if self.upright else f"TransposingConsumer<{kind}>",
+        }
         context |= {"OPERANDS": kind, "ORDER": launch.order_type, "IS_SCALED": self.is_scaled}
         kernel = Kernel(f"persistent_{suffix}", "products/persistent/product.cu", "sm_90a", context)
+        steps, terms = (
+            [launch.step(kernel, operands)],
+            cost.cost(launch, least_step_ns=self._least_step_ns(launch)),
+        )
+        if isinstance(layer, GatheringLayer):
+            steps.insert(0, layer.copying_step())
+            terms["copy"] = layer.copying_ns()
         return Variant(
             name=f"{layer.name}_hopper_{suffix}",
             tile=layer.tile(pass_, self.rows, TILE_WEIGHTS, launch.geometry.depth),
@@ -125,15 +143,21 @@ class Passes(Family):
                 *requires,
                 *launch.requires(),
             ],
-            cost=cost.cost(launch, row_ps=SCALED_ROW_PS if self.is_scaled else cost.ROW_PS),
-            steps=[launch.step(kernel, operands)],
+            cost=terms,
+            steps=steps,
         )
+
+    def _least_step_ns(self, launch: Launch) -> Value:
+        """Where something other than the tensor cores is the limit. Fitted on an H100."""
+        if self.upright:
+            return select(launch.usual_height > 128, 800, 430)
+        return 170 + 3300 * launch.usual_height // 1000 if self.is_scaled else 220
 
 
 def _weight_map(layer: Layer) -> Arguments:
     """A WeightMap. With a gate, its box takes 8 rows of each half in turn."""
     op, is_gated = layer.op, layer.is_gated
-    row = byte_stride(op.w, -2)
+    row = Matrix.of(op.w).byte_stride(-2)
     column = select(op.gate == "interleaved", 2 * row, row)
     half = select(op.gate == "concatenated", op.n * row, row)
     rows_at_once = select(is_gated, 8, TILE_WEIGHTS)
@@ -148,24 +172,30 @@ def _weight_map(layer: Layer) -> Arguments:
                 select(is_gated, op.n // 8, 1),
                 layer.group_count,
             ],
-            strides=[column, half, select(is_gated, 8 * column, row), byte_stride(op.w, 0)],
+            strides=[
+                column,
+                half,
+                select(is_gated, 8 * column, row),
+                Matrix.of(op.w).byte_stride(0),
+            ],
             box=[128 // size_of(op.w.type), rows_at_once, is_gated + 1, select(is_gated, 8, 1), 1],
             swizzle=128,
-            l2_promotion=Knob("promotion", [128, 256]),
+            # On an H100 this gains 3% when experts stream their weights, and slows a short kernel.
+            l2_promotion=256 if layer.is_grouped else 128,
         ),
         "row_step": i32(select(is_gated, 0, TILE_WEIGHTS)),
         "eights_step": i32(select(is_gated, 8, 0)),
     }
 
 
-def _clipping_map(tensor: Tensor) -> Argument:
+def _clipping_map(matrix: Matrix) -> Argument:
     """For WeightGradient, which explains it."""
-    rows, columns = tensor.extents
+    rows, columns = matrix.extents
     return tensor_map(
-        tensor,
-        element=tensor.type,
+        matrix.pointer,
+        element=matrix.type,
         extents=[columns, minimum(rows, 64), rows],
-        strides=[byte_stride(tensor, 0)] * 2,
+        strides=[matrix.byte_stride(0)] * 2,
         box=[64, 64, 1],
         swizzle=128,
     )

@@ -174,8 +174,7 @@ struct WeightGradient {
       const int next_sources = sources_at(term + depth);
       Stage& stage = ring.reserve();
       for (int panel = 0; panel < 2; ++panel) {
-        gather_rows(stage.x.panels[panel], x, 32 * warp, 32, sources,
-                    tile.first_place() + 64 * panel);
+        gather_rows(stage.x.panels[panel], x, 32 * warp, sources, tile.first_place() + 64 * panel);
       }
       ring.publish_copies();
       sources = next_sources;

@@ -4,10 +4,13 @@
 #else
 #include "products/persistent/plain.cuh"
 #endif
+#if IS_UPRIGHT
+#include "products/persistent/upright.cuh"
+#endif
 
 using namespace persistent;
 
 __global__ __launch_bounds__(threads, blocks_per_sm) void KERNEL(KERNEL_PARAMETERS) {
-  const Product<OPERANDS, ORDER> product = KERNEL_ARGUMENTS;
+  const Product<OPERANDS, ORDER, CONSUMER> product = KERNEL_ARGUMENTS;
   product.run();
 }

@@ -1,24 +1,12 @@
 // The loads that operands share: a tile's rows of the input, and the weights of a forward pass.
 #pragma once
 
+#include <climits>
+
+#include "common/async_copy.cuh"
 #include "products/persistent/kernel.cuh"
 
 namespace persistent {
-
-// Copies `bytes` of the `Bytes` at `from`, and zeros for the rest.
-template <int Bytes>
-__device__ void copy_async(void* to, const void* from, int bytes) {
-  const uint32_t address = kit::shared_address(to);
-  if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(from),
-                 "n"(Bytes), "r"(bytes)
-                 : "memory");
-  }
-}
 
 // A box that both blocks of a pair need. They take turns at fetching one for both.
 __device__ inline void load_shared_box(void* box, int number, const kit::TensorMap* map, int3 at,
@@ -30,20 +18,37 @@ __device__ inline void load_shared_box(void* box, int number, const kit::TensorM
   }
 }
 
-// A warp copies one panel's width of up to 32 rows. Lane l has the source of row first + l.
+// A warp copies one panel's width of 32 rows. Lane l has the source of row first + l. It has about
+// 30 cycles for each copy, so only a row's ragged end may take the loop that counts bytes.
 template <class T, int Rows>
 __device__ void gather_rows(T (&panel)[Rows][128 / sizeof(T)], const layer::Gathered<T>& matrix,
-                            int first, int count, int sources, int first_column) {
-  constexpr int unit = 16 / sizeof(T);
-  const int lane = kit::lane_index(), column = first_column + lane % 8 * unit;
-  const int bytes = min(max(matrix.columns - column, 0), unit) * sizeof(T);
-  const T* const from = matrix.data + (bytes > 0 ? column : 0);
-#pragma unroll 4
-  for (int down = 0; down < 32; down += 4) {
-    const int row = down + lane / 8, source = __shfl_sync(~0U, sources, row);
-    if (row >= count) continue;
-    copy_async<16>(&panel[first + row][(lane % 8 ^ row % 8) * unit],
-                   from + max(source, 0) * matrix.stride, source < 0 ? 0 : bytes);
+                            int first, int sources, int first_column) {
+  constexpr int unit = 16 / sizeof(T), count = Rows < 32 ? Rows : 32;
+  const uint32_t lane = threadIdx.x % 32, row = lane / 8, stride = matrix.stride * sizeof(T);
+  const int column = first_column + lane % 8 * unit;
+  const uint32_t to = kit::shared_address(panel[first + row]) + (lane % 8 ^ row) * 16;
+  const auto place = [&](int down) { return (to ^ down % 8 * 16) + down * 128; };
+  const char* const from = kit::fresh(reinterpret_cast<const char*>(matrix.data + column));
+  const auto start = [&](int source) {
+    return from + uint64_t{static_cast<uint32_t>(source)} * stride;
+  };
+  if (matrix.columns % unit == 0 || first_column + 8 * unit <= matrix.columns) {
+    const int least_source = column < matrix.columns ? 0 : INT_MAX;
+    int own[count / 4];
+#pragma unroll
+    for (int i = 0; i < count / 4; ++i) own[i] = __shfl_sync(~0U, sources, 4 * i + row);
+#pragma unroll
+    for (int i = 0; i < count / 4; ++i) {
+      kit::copy_or_zero<16>(place(4 * i), start(own[i]), own[i] >= least_source);
+    }
+    return;
+  }
+#pragma unroll 1
+  for (int down = 0; down < count; down += 4) {
+    const int source = __shfl_sync(~0U, sources, down + row);
+    const int elements = source < 0 ? 0 : min(max(matrix.columns - column, 0), unit);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place(down)),
+                 "l"(start(source)), "r"(elements * static_cast<int>(sizeof(T))));
   }
 }
 
@@ -99,7 +104,7 @@ struct InputRows {
       if (first >= tile.rows) break;
 #pragma unroll
       for (int panel = 0; panel < rows.panel_count; ++panel) {
-        gather_rows(rows.panels[panel], matrix, first, tile.rows - first, sources.of_run[run],
+        gather_rows(rows.panels[panel], matrix, first, sources.of_run[run],
                     term + panel * rows.panel_columns);
       }
     }

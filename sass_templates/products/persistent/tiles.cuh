@@ -4,6 +4,7 @@
 // dealt to the clusters in turn, and a job is one tile for each block of a cluster.
 #pragma once
 
+#include "common/async_copy.cuh"
 #include "common/barrier.cuh"
 #include "products/layer/view.cuh"
 
@@ -40,12 +41,14 @@ struct Cluster {
 // How one matrix of the output is cut. Its rows are shared evenly among the fewest tiles that hold
 // them. Jobs run down bands of rows, so that those in flight share both operands in L2.
 struct Cutting {
-  __device__ uint32_t row_tiles(int rows) const { return (rows + tile_rows - 1) / tile_rows; }
+  __device__ uint32_t row_tiles(int rows) const {
+    return (rows + tile_rows - 1) / kit::fresh(tile_rows);
+  }
   __device__ uint32_t jobs(int rows) const { return row_tiles(rows) * column_jobs; }
 
   // Fills in the rows and the column of a matrix's job.
   __device__ void place(Tile& tile, uint32_t job, int rows, Cluster cluster) const {
-    const uint32_t tiles = row_tiles(rows), bands = (tiles + band - 1) / band;
+    const uint32_t tiles = row_tiles(rows), bands = (tiles + band - 1) / kit::fresh(band);
     const uint32_t even_band = (tiles + bands - 1) / bands;
     const uint32_t top = job / (even_band * column_jobs) * even_band;
     const uint32_t height = min(even_band, tiles - top), in_band = job - top * column_jobs;

@@ -1,0 +1,92 @@
+"""The kernels of `linear`, `experts` and `quantize`, where one small case is not enough."""
+
+import json
+
+import pytest
+
+SCALED = "weights=e4m3_block"
+
+
+@pytest.fixture
+def verify(run_command):
+    def run(variant, problem, knobs="", sms=2):
+        arguments = ["--device", "emulator", "--json", "--all", "--set", f"type=bf16,{problem}"]
+        arguments += ["--variant", variant, *(["--knobs", knobs] if knobs else [])]
+        operation = variant.partition("_")[0]
+        result = run_command("verify", operation, *arguments, WARPWRIGHT_EMULATOR_SMS=sms)
+        scores = json.loads(result.stdout)["variants"]
+        assert scores and all(score["runs"] > 0 and score["failures"] == 0 for score in scores)
+
+    return run
+
+
+@pytest.mark.parametrize("rows", range(9, 256, 32))
+def test_a_tile_takes_the_loop_of_its_width(verify, rows):
+    verify("linear_hopper_*plain_bf16_256", f"m={rows},n=8,k=72", "tile_rows=256")
+
+
+@pytest.mark.parametrize("k", [16, 272])
+@pytest.mark.parametrize(("weights", "rows"), [("plain", 256), ("e4m3_block", 128)])
+def test_held_rows_leave_during_the_next_tile_or_after_it(verify, weights, rows, k):
+    problem = f"m={2 * rows - 9},n=4,k={k},weights={weights}"
+    verify(f"linear_hopper_*{weights}_bf16_{rows}", problem, f"tile_rows={rows}", sms=1)
+
+
+@pytest.mark.parametrize("rows", [50, 100, 150, 440])
+def test_upright_warpgroups_take_chunks_in_turn(verify, rows):
+    verify("linear_hopper_*bf16*upright", f"m={rows},n=4,k=144,has_residual=1,{SCALED}", sms=1)
+
+
+@pytest.mark.parametrize(
+    ("variant", "problem"),
+    [
+        ("linear_hopper_*plain_bf16_256", "m=40,n=264,k=16"),
+        ("linear_hopper_*e4m3_block_bf16_128", f"m=40,n=264,k=16,{SCALED}"),
+        ("experts_hopper_input_gradient_*", "experts=2,rows=80,n=8,k=136,pass=input_gradient"),
+        ("experts_hopper_weight_gradient_*", "experts=1,rows=3,n=136,k=136,pass=weight_gradient"),
+    ],
+)
+def test_both_blocks_of_a_pair_get_the_shared_rows(verify, variant, problem):
+    verify(variant, problem, "pair=2")
+
+
+@pytest.mark.parametrize(("rows", "parts"), [(1, 4), (20, 3), (61, 2), (40, 8)])
+def test_a_cluster_splits_k(verify, rows, parts):
+    problem = f"m={rows},n=8,k=1000,x_stride_0=1008,w_stride_0=1008,has_residual=1,{SCALED}"
+    verify("linear_hopper_*e4m3_block_bf16_128", problem, f"parts={parts}", sms=8)
+
+
+@pytest.mark.parametrize("family", ["hopper", "portable"])
+@pytest.mark.parametrize("weights", ["weights=plain", SCALED, f"{SCALED},scale_rows=1"])
+@pytest.mark.parametrize(
+    "gate", ["gate=concatenated,activation=silu", "gate=interleaved,activation=gelu_exact"]
+)
+def test_a_gate_meets_its_own_row_bias_and_scale(verify, family, weights, gate):
+    verify(
+        f"experts_{family}_forward_*",
+        f"experts=2,rows=5,n=64,k=144,pass=forward,has_bias=1,{weights},{gate}",
+    )
+
+
+@pytest.mark.parametrize("family", ["hopper", "portable"])
+def test_more_experts_than_a_warp_has_lanes(verify, family):
+    verify(f"experts_{family}_*", "experts=40,rows=70,n=8,k=8")
+
+
+@pytest.mark.parametrize(
+    ("family", "knobs"),
+    [("hopper", "copies_first=0"), ("hopper", "copies_first=1"), ("portable", "")],
+)
+@pytest.mark.parametrize("mode", ["pass=forward", f"pass=forward,{SCALED}", "pass=weight_gradient"])
+def test_rows_are_gathered(verify, family, knobs, mode):
+    verify(
+        f"experts_{family}_*",
+        f"experts=2,rows=170,tokens=31,n=8,k=144,has_gather=1,{mode}",
+        knobs,
+    )
+
+
+@pytest.mark.parametrize("operand", ["activations", "weights", "weights,scale_rows=1"])
+@pytest.mark.parametrize("k", [144, 131])
+def test_quantize_ends_in_ragged_blocks(verify, operand, k):
+    verify("quantize_bf16_*", f"rows=130,k={k},operand={operand}")
