@@ -38,6 +38,29 @@ TEST_F(Program, SpecialRegistersDescribeTheLaunch) {
   expect<int>(out, expected.size(), [&](int i) { return expected.at(i); });
 }
 
+TEST_F(Program, SpecialRegistersDescribeTheCluster) {
+  const CUdeviceptr out = session.allocate(20 * 24);
+  const Launch launch{.grid = {4, 6, 1}, .cluster = {2, 3, 1}};
+  if (!tested_chip().has(sass::Feature::clusters)) {
+    EXPECT_REPORT(run("language.describe_cluster", launch, {out}), "has no clusters");
+    return;
+  }
+  run("language.describe_cluster", launch, {out});
+  expect<int>(out, 5 * 24, [](int i) {
+    const int x = i / 5 % 4, y = i / 20;
+    return std::array{132, 122, x / 2 + y / 3 * 10, x % 2 + y % 3 * 10, 16}[i % 5];
+  });
+}
+
+TEST_F(Program, TheBlocksOfACooperativeLaunchMeet) {
+  const auto x = random<int>(threads, -999, 999);
+  const CUdeviceptr out = session.upload(x);
+  Launch launch = two_blocks;
+  launch.cooperative = true;
+  run("language.swap_between_blocks", launch, {out});
+  expect<int>(out, threads, [&](int i) { return x[i ^ 64]; });
+}
+
 TEST_F(Program, TilesOfSeveralWarps) {
   const auto x = random<int>(threads, -999, 999);
   const CUdeviceptr out = session.upload(x);

@@ -230,7 +230,7 @@ TEST_F(Program, DeviceVariablesThatPointToOthers) {
   expect<int>(out, threads, [](int i) { return i % 2 == 0 ? 1 : 9; });
 }
 
-TEST_F(EmulatorTest, AFailedAssertIsNamed) {
+TEST_F(OnEveryChip, AFailedAssertIsNamed) {
   run("control.insist", three_blocks, {threads});
   EXPECT_REPORT(run("control.insist", three_blocks, {threads - 1}),
                 "control.cu:[0-9]+: .*thread: \\[63,0,0] Assertion .* failed");

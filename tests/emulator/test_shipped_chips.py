@@ -3,11 +3,12 @@
 import json
 import random
 import struct
-import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
+
+from tests.asm import tools
 
 RECORDS = Path(__file__).parents[2] / "asm/isa/tables"
 CHIPS = sorted(path.stem for path in RECORDS.glob("*.toml"))
@@ -106,5 +107,5 @@ def test_a_spill_would_be_seen(tmp_path, chip):
     source, cubin = tmp_path / "spill.cu", tmp_path / "spill.cubin"
     source.write_text(SPILLS)
     options = ["-cubin", f"-arch={chip}", "-maxrregcount=32"]
-    subprocess.run(["nvcc", *options, source, "-o", cubin], check=True)
+    tools.succeed(tools.tool("nvcc"), *options, source, "-o", cubin)
     assert spills(cubin)

@@ -27,6 +27,9 @@ list(FILTER chip_records EXCLUDE REGEX "sm_90\\.toml$")
 foreach(record ${chip_records})
   get_filename_component(chip ${record} NAME_WE)
   compile_programs(${chip} ${cubin_folder}/${chip} arithmetic control cooperation intrinsics language)
+  add_test(NAME emulator_${chip}
+           COMMAND test_emulator --gtest_filter=Program.*:OnEveryChip.*:Intrinsics.*)
+  set_tests_properties(emulator_${chip} PROPERTIES ENVIRONMENT WARPWRIGHT_CHIP=${chip})
 endforeach()
 target_link_libraries(test_emulator PRIVATE ww_asm ww_runtime)
 

@@ -51,6 +51,24 @@ extern "C" __global__ void describe_launch(unsigned* out) {
   out[4] = blockDim.x + 10 * blockDim.y + 100 * blockDim.z;
 }
 
+extern "C" __global__ void describe_cluster(unsigned* out) {
+#if __CUDA_ARCH__ >= 900
+  const auto digits = [](dim3 extent) { return extent.x + 10 * extent.y + 100 * extent.z; };
+  out += 5 * (blockIdx.y * gridDim.x + blockIdx.x);
+  out[0] = digits(__clusterDim());
+  out[1] = digits(__clusterGridDimInClusters());
+  out[2] = digits(__clusterIdx());
+  out[3] = digits(__clusterRelativeBlockIdx());
+  out[4] = __clusterSizeInBlocks() + 10 * __clusterDimIsSpecified();
+#endif
+}
+
+extern "C" __global__ void swap_between_blocks(int* x) {
+  const int other = x[thread_index() ^ blockDim.x];
+  groups::this_grid().sync();
+  x[thread_index()] = other;
+}
+
 // A tile of several warps meets in the shared memory that the system reserves.
 extern "C" __global__ void sum_in_wide_tiles(int* x) {
   const auto tile = groups::tiled_partition<64>(groups::this_thread_block());

@@ -1,4 +1,4 @@
-// Probes of Hopper's matrix instructions, with the inputs and outputs of silicon/frame.sass.
+// Probes of Hopper's own instructions, with the inputs and outputs of silicon/frame.sass.
 #include <cstdint>
 
 namespace {
@@ -104,3 +104,16 @@ LAYOUT(layout_128_mn_major, 1, 1)
 DOUBLE_PRODUCT(f64_k4, "m16n8k4", "{%4,%5}, {%12}")
 DOUBLE_PRODUCT(f64_k8, "m16n8k8", "{%4,%5,%6,%7}, {%12,%13}")
 DOUBLE_PRODUCT(f64_k16, "m16n8k16", "{%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}")
+
+// ptxas copies the 128 bytes with an ATOMG that has no descriptor.
+extern "C" __global__ void copy_tensor_map(const uint4* in, uint4* out) {
+  __shared__ __align__(128) uint32_t maps[128];
+  maps[threadIdx.x] = in[row()].x;
+  __syncwarp();
+  const int lane = threadIdx.x % 32;
+  asm volatile(
+      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "
+      "[%0], [%1], 128;" ::"l"(out + row() - 4 * lane),
+      "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&maps[threadIdx.x - lane])))
+      : "memory");
+}
