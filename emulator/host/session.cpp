@@ -59,6 +59,10 @@ void Session::launch(CUkernel kernel, const Launch& shape, std::vector<Argument>
     attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
     attributes.back().value.programmaticStreamSerializationAllowed = 1;
   }
+  if (shape.cooperative) {
+    attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE});
+    attributes.back().value.cooperative = 1;
+  }
   const CUlaunchConfig config{shape.grid[0],
                               shape.grid[1],
                               shape.grid[2],

@@ -34,11 +34,12 @@ def test_a_source_runs_and_leaves_its_input_alone(run, separator):
     np.testing.assert_array_equal(np.load("x.npy"), X)
 
 
-def test_a_cubin_from_nvcc_fills_a_new_array(run, programs):
+@pytest.mark.parametrize("chip", [".", "sm_86", "sm_120"])
+def test_a_cubin_from_nvcc_fills_a_new_array(run, programs, chip):
     values = np.arange(21 * 37, dtype=np.uint16).reshape(21, 37)
     np.save("in.npy", values)
     launch = ["--kernel", "transpose", "--grid", "3,2", "--block", "16,16", "--seed", 5]
-    run(programs / "cooperation.cubin", "37x21xu16:out.npy", "in.npy", 21, 37, *launch)
+    run(programs / chip / "cooperation.cubin", "37x21xu16:out.npy", "in.npy", 21, 37, *launch)
     np.testing.assert_array_equal(np.load("out.npy"), values.T, strict=True)
 
 
