@@ -29,8 +29,8 @@ void wait_for(Step& step, int meeting, LaneMask members) {
   if (!paths.meet(meeting, members)) step.stall("other lanes of its warp");
 }
 
-// BRA.DIV and BRA.CONV ask whether the lanes of a mask are all on this path, with a true guard.
-// The path branches as a whole.
+// BRA.DIV and BRA.CONV ask whether the lanes of a mask are those of this path whose guard is true.
+// On an H100 the path then branches as a whole.
 Handler branch_on_convergence(Decoder& decoder, bool when_converged) {
   const Predicate condition = decoder.optional_predicate();
   const Source mask = decoder.at(OperandKind::reg) ? decoder.integer() : Source{.flip = all_lanes};
@@ -38,7 +38,7 @@ Handler branch_on_convergence(Decoder& decoder, bool when_converged) {
   return [=](Step& step) {
     Paths& paths = step.warp.paths;
     const LaneMask taking = lanes_taking(step, condition);
-    const bool converged = (step.scalar(mask) & paths.live()) == taking && taking == paths.lanes();
+    const bool converged = (step.scalar(mask) & paths.live()) == taking;
     if (taking != 0 && converged == when_converged) paths.jump(target);
   };
 }

@@ -20,9 +20,11 @@ class Pair {
  public:
   Pair(Decoder& decoder, const HalfMode& mode)
       : mode_(mode), swizzle_(decoder.choose_suffix({"H0_H0", "H0_H1", "H1_H0", "H1_H1"}, 2)) {
-    const bool negates_upper = decoder.take_suffix("H0_NH1");
+    const bool is_crossed = decoder.take_suffix("H0_NH1");  // H0_H1, with H1 negated.
     source_ = decoder.real(mode.format.immediate());
-    if (negates_upper) source_.flip ^= mode.format.sign() << 16;
+    if (!is_crossed) return;
+    swizzle_ = 1;
+    source_.flip ^= mode.format.sign() << 16;
   }
   Pair(double both, const HalfMode& mode)
       : mode_(mode),
