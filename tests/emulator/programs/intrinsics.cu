@@ -108,6 +108,16 @@ PROBE(votes, uint32_t) {
           __match_any_sync(all_lanes, uint64_t{b % 4} << 32));
 }
 
+// ptxas packs a barrier's number and its count into one register.
+PROBE(named_barriers, uint32_t) {
+  unsigned count;
+  asm volatile(
+      "{ .reg .pred odd; setp.ne.u32 odd, %1, 0; barrier.red.popc.aligned.u32 %0, %2, %3, odd; }"
+      : "=r"(count)
+      : "r"(a % 2), "r"(1 + threadIdx.x / 64), "r"(blockDim.x / 2));
+  row.put(count);
+}
+
 // The pointer is shared or global by lane, so that each operation is generic.
 PROBE(atomics, unsigned long long) {
   __shared__ unsigned long long slots[128];
