@@ -48,7 +48,7 @@ constexpr std::pair<InstructionClass, std::string_view> classes[] = {
     {{.pipe = Pipe::uniform, .loads = constant}, "ULDC"},
     {computes(Pipe::other), "CREDUX CS2R CS2UR LEPC NOP R2UR"},
     {computes(Pipe::other, variable), "REDUX S2R S2UR"},
-    {orders(Pipe::other), "ACQBULK DEPBAR PMTRIG PREEXIT"},
+    {orders(Pipe::other), "ACQBULK DEPBAR PMTRIG PREEXIT RPCMOV"},
     {orders(Pipe::other, variable),
      "B2R BAR BMOV R2B UCGABAR_ARV UCGABAR_WAIT USETMAXREG USETSHMSZ"},
 

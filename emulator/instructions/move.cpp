@@ -42,6 +42,17 @@ Handler select(Decoder& decoder) {
   });
 }
 
+// ptxas parks a register in the return address when it is short of one. Here that address lives in
+// the two registers below RZ, which no kernel can name.
+Handler move_return_address(Decoder& decoder) {
+  decoder.require({"32"});
+  const auto part = [&] { return Slot(Slot().index() - (decoder.keyword() == "Rpc.LO" ? 2 : 1)); };
+  const bool saves = decoder.at(sass::OperandKind::keyword);
+  const Slot d = saves ? part() : decoder.destination();
+  const Source a = saves ? decoder.integer() : Source::of(part());
+  return [=](Step& step) { step.write(d, step.read(a), step.taint_of(a)); };
+}
+
 // R2UR [differs], d, a. With .OR, a lane's predicate stays true if it was.
 Handler to_uniform(Decoder& decoder) {
   const bool accumulates = decoder.take("OR");
@@ -135,9 +146,11 @@ Handler read_special(Decoder& decoder) {
 }  // namespace
 
 Opcodes move_opcodes() {
-  return {{"MOV", move},          {"UMOV", move},         {"SEL", select},
-          {"USEL", select},       {"FSEL", select},       {"UFSEL", select},
-          {"R2UR", to_uniform},   {"S2R", read_special},  {"S2UR", read_special},
+  return {{"MOV", move},          {"UMOV", move},
+          {"SEL", select},        {"USEL", select},
+          {"FSEL", select},       {"UFSEL", select},
+          {"R2UR", to_uniform},   {"RPCMOV", move_return_address},
+          {"S2R", read_special},  {"S2UR", read_special},
           {"CS2R", read_special}, {"CS2UR", read_special}};
 }
 

@@ -169,7 +169,7 @@ PROBE(singles, float) {
 PROBE(doubles, double) {
   row.put(number(__ddiv_rn(a, b)), number(__dsqrt_rn(a)), number(fmod(a, b)), number(fmin(a, c)),
           number(__drcp_ru(a)), __double2ll_rn(number(a)), __double2float_rd(number(a)),
-          __double2half(number(a)));
+          __half2float(__double2half(number(a))));
 }
 
 PROBE(double_product, double2) {
