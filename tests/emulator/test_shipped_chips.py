@@ -3,7 +3,6 @@
 import json
 import random
 import struct
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,9 @@ import pytest
 from tests.asm import tools
 
 RECORDS = Path(__file__).parents[2] / "asm/isa/tables"
-CHIPS = sorted(path.stem for path in RECORDS.glob("*.toml"))
-# Hopper's variants have tests of their own, and sm_89 has every variant that an older chip has.
-HOPPER, COMPLETE = "sm_90", "sm_89"
+CHIPS = sorted((path.stem for path in RECORDS.glob("*.toml")), key=lambda name: int(name[3:]))
+# Hopper has tests of its own. A variant always runs on the first of these that it is built for.
+OTHERS = sorted((chip for chip in CHIPS if chip != "sm_90"), key=lambda name: name != "sm_89")
 SAMPLE_PER_FAMILY = 2
 
 SPILLS = """
@@ -32,11 +31,12 @@ def library(build_folder):
 
 @pytest.fixture(scope="module")
 def variants(library):
-    return json.loads((library / "catalog.json").read_text())["variants"]
+    catalog = json.loads((library / "catalog.json").read_text())
+    return [variant for variant in catalog["variants"] if not variant.get("reference")]
 
 
-def built_for(variants, chip):
-    return [variant for variant in variants if chip in variant["targets"]]
+def home_of(variant):
+    return next(chip for chip in OTHERS if chip in variant["targets"])
 
 
 def sample(variants, seed):
@@ -51,20 +51,17 @@ def sample(variants, seed):
     ]
 
 
-@pytest.mark.parametrize("chip", [chip for chip in CHIPS if chip != HOPPER])
-def test_the_variants_pass_as_each_chip(run_command, variants, chip):
-    chosen = built_for(variants, chip)
-    if not chosen:
+@pytest.mark.parametrize("chip", OTHERS)
+def test_the_variants_pass_as_each_chip(run_command, library, variants, chip):
+    built = [variant for variant in variants if chip in variant["targets"]]
+    if not built:
         pytest.skip(f"WARPWRIGHT_ARCHITECTURES leaves out {chip}")
-    seed = tomllib.loads((RECORDS / f"{chip}.toml").read_text())["capability"]
-    if chip != COMPLETE:
-        # What the complete chip lacks gets no other chance.
-        shared = built_for(chosen, COMPLETE)
-        chosen = sample(shared, seed) + sample([v for v in chosen if v not in shared], seed)
+    seed = OTHERS.index(chip)
+    chosen = sample(built, seed) + [variant for variant in built if home_of(variant) == chip]
     for operation in sorted({variant["operation"] for variant in chosen}):
         names = {variant["name"] for variant in chosen if variant["operation"] == operation}
         options = [word for name in sorted(names) for word in ("--variant", name)]
-        options += ["--device", "emulator", "--seed", seed, "--json"]
+        options += ["--catalog", library, "--device", "emulator", "--seed", seed, "--json"]
         result = run_command(
             "verify", operation, *options, WARPWRIGHT_CHIP=chip, WARPWRIGHT_EMULATOR_SMS=4
         )
