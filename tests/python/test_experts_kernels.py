@@ -19,13 +19,9 @@ def groups_of(ends):
 
 
 def three_passes(x, w, dy, ends):
-    experts = ww.operation("experts")
     ends = np.array(ends, np.int32)
-    return (
-        experts(x=x, w=w, ends=ends),
-        experts(dy=dy, w=w, ends=ends, pass_="input_gradient"),
-        experts(x=x, dy=dy, ends=ends, pass_="weight_gradient"),
-    )
+    dx, dw = ww.experts_input_gradient(dy, w, ends), ww.experts_weight_gradient(x, dy, ends)
+    return ww.experts(x, w, ends), dx, dw
 
 
 @both_families
@@ -60,6 +56,6 @@ def test_an_index_outside_x_gathers_zeros(integers, side):
     gathered = np.zeros((6, side), np.float16)
     gathered[[0, 3]] = x[[3, 0]]
     dy = integers(6, side, dtype=np.float16)
-    experts, inputs = ww.operation("experts"), {"x": x, "gather": gather, "ends": np.int32([6])}
-    assert_array_equal(experts(w=w, **inputs), gathered @ w[0].T)
-    assert_array_equal(experts(dy=dy, **inputs, pass_="weight_gradient")[0], dy.T @ gathered)
+    ends = np.int32([6])
+    assert_array_equal(ww.experts(x, w, ends, gather=gather), gathered @ w[0].T)
+    assert_array_equal(ww.experts_weight_gradient(x, dy, ends, gather=gather)[0], dy.T @ gathered)
