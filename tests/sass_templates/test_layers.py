@@ -56,6 +56,12 @@ def test_a_cluster_splits_k(verify, rows, parts):
     verify("linear_hopper_*e4m3_block_bf16_128", problem, f"parts={parts}", sms=8)
 
 
+@pytest.mark.parametrize("rows", [40, 100, 256])
+def test_upright_blocks_split_k_and_finish_a_chunk_each(verify, rows):
+    problem = f"m={rows},n=4,k=144,has_residual=1,{SCALED}"
+    verify("linear_hopper_*bf16_128_upright", problem, "parts=2")
+
+
 @pytest.mark.parametrize("family", ["hopper", "portable"])
 @pytest.mark.parametrize("weights", ["weights=plain", SCALED, f"{SCALED},scale_rows=1"])
 @pytest.mark.parametrize(

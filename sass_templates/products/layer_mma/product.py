@@ -107,7 +107,7 @@ class PortableProduct(Family):
         steps = ceil_div(terms, depth * groups if sums_rows else depth)
         # A small tile loads more for each product.
         work = jobs * steps * depth * (places * tile_rows + 64 * (places + tile_rows))
-        memory = (first.elements + second.elements) * size_of(first.type) // device.bytes_per_ns
+        memory = (first.elements + second.elements) * size_of(first.type) // device.bandwidth(65)
         time = maximum(work // device.mma_per_ns, steps * STEP_NS, memory)
         return Variant(
             name=f"{layer.name}_portable_{suffix}",

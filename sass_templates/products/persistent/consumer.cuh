@@ -20,6 +20,7 @@ template <class Operands>
 class TransposingConsumer {
  public:
   using Stage = Operands::Stage;
+  static constexpr int split_unit = 8;
 
   __device__ TransposingConsumer(const Operands& operands, const Output<Element>& output,
                                  Cluster cluster, Shared<Stage>& shared, int warp)
@@ -56,7 +57,7 @@ class TransposingConsumer {
     }
     send_held(all_held);
     if (cluster_.parts > 1) shared_.exchange.add_parts(sums, tile, cluster_, warp_);
-    finish(sums, biases, share_of(tile, cluster_));
+    finish(sums, biases, share_of(tile, cluster_, split_unit));
   }
 
   template <int Width>

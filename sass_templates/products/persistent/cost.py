@@ -7,7 +7,8 @@ from .launch import TILE_WEIGHTS, Launch
 # For one SM of an H100, and a stage of 128 bytes.
 ROW_PS = 2200  # The tensor cores' time for a row of a tile.
 GATHERED_ROW_PS = 5500
-L2_BYTES_PER_NS = 100
+L2_BYTES_PER_NS = 115
+LOAD_LATENCY_NS = 900
 TILE_NS = 1000
 
 
@@ -26,7 +27,8 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
     # Every byte from L2 costs power, so it slows a kernel a little even when it is hidden.
     multiplying = maximum(height * ROW_PS // 1000, least_step_ns) + loaded // 2000
     gathering = launch.layer.is_gathered * height * GATHERED_ROW_PS // 1000
-    step = maximum(multiplying, loaded // L2_BYTES_PER_NS, gathering)
+    in_flight = (geometry.stages - 1) * minimum(waves, geometry.blocks_per_sm)
+    step = maximum(multiplying, loaded // L2_BYTES_PER_NS, gathering, LOAD_LATENCY_NS // in_flight)
     main_loop = define("main_loop_ns", waves * (steps * step + TILE_NS))
 
     all_steps = ceil_div(launch.terms, geometry.depth)
@@ -44,6 +46,6 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
         "main_loop": main_loop,
         "memory": maximum(memory - main_loop, 0),
         "contention": minimum(memory, main_loop) // 6,
-        "exchange": select(launch.parts > 1, waves * (400 + 12 * height), 0),
+        "exchange": select(launch.parts > 1, waves * (400 + 12 * minimum(height, 64)), 0),
         "pairing": select(is_hindered, main_loop // 25, 0),
     }

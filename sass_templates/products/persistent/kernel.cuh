@@ -65,7 +65,7 @@ struct Product {
       to_post.publish();
 #pragma unroll 1
       for (unstored += tile.exists(); unstored > most_unstored; --unstored) {
-        const Tile oldest = share_of(posted.acquire(), cluster);
+        const Tile oldest = share_of(posted.acquire(), cluster, Consumer::split_unit);
         posted.release();
         kit::wait_for_previous_kernel();
         output.prefetch_residual(oldest);
@@ -92,7 +92,7 @@ struct Product {
     } else if (threadIdx.x == 32) {
       shared.chunk_barriers.initialize(1, consumer_warps);
       shared.tile_barriers.initialize(consumer_warps + 2 + 2 * copies);
-      shared.exchange.initialize();
+      shared.exchange.full.initialize(1);
     } else if (threadIdx.x == 64) {
       operands.prefetch_maps();
       if (output.is_aligned) output.map->prefetch();

@@ -48,7 +48,7 @@ class Geometry:
     stage_bytes: int
     width_step: int = ROW_UNIT  # The kernel has a loop for each multiple of so many rows.
     blocks_per_sm: int = 1
-    may_split: bool = True
+    is_upright: bool = False  # See upright.cuh.
     holds_output: bool = True  # Whether registers can keep half a tile during the next one.
 
     def __post_init__(self) -> None:
@@ -62,7 +62,7 @@ class Geometry:
     def split_slots(self) -> int:
         return (
             max(self.rows // 8, 4 if self.blocks_per_sm > 1 else 8)
-            if self.rows <= 128 and self.may_split
+            if self.rows <= 128 and not self.is_upright
             else 0
         )
 
@@ -114,9 +114,13 @@ class Launch:
 
         most, one = geometry.rows, Expr("1")
         self.pair = Knob("pair", [2, 1]) if most >= 64 else one
-        can_split = geometry.split_slots > 0 and not layer.is_grouped
-        parts = [x for x in (1, 2, 3, 4, 8) if x <= geometry.split_slots]
-        self.parts = Knob("parts", parts) if can_split else one
+        splits_in_chunks = geometry.is_upright and most == 128
+        parts = (
+            [1, 2]
+            if splits_in_chunks
+            else [x for x in (1, 2, 3, 4, 8) if x <= geometry.split_slots]
+        )
+        self.parts = Knob("parts", parts) if parts and not layer.is_grouped else one
         # Lower tiles can fill the last wave, if the host knows how many there will be.
         heights = range(most, most - 64, -geometry.width_step)
         is_tall = most > 64 and len(heights) > 1 and not layer.is_grouped
@@ -177,7 +181,7 @@ class Launch:
         }
 
     def requires(self) -> list[Requirement]:
-        depth, slots = self.geometry.depth, max(self.geometry.split_slots, 1)
+        depth, slots = self.geometry.depth, self.geometry.split_slots
         tests: list[Requirement] = [
             (self.most_jobs < 2**30, "there must be under 2^30 tiles"),
             (self.cluster <= device.sm_count, "a cluster must fit the GPU"),
@@ -201,11 +205,12 @@ class Launch:
                     (self.parts - 1) * self.part_steps * depth < self.terms,
                     "each part needs some of k",
                 ),
-                (
-                    round_up(ceil_div(minimum(self.height, self.rows), 8), self.parts) <= slots,
-                    "the parts must fit shared memory",
-                ),
             ]
+        if isinstance(self.parts, Knob) and slots > 0:
+            eights = ceil_div(minimum(self.height, self.rows), 8)
+            tests.append(
+                (round_up(eights, self.parts) <= slots, "the parts must fit shared memory")
+            )
         return tests
 
     def step(self, kernel: Kernel, operands: Arguments) -> Step:

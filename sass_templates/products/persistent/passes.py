@@ -103,7 +103,7 @@ class Passes(Family):
             depth=128 if self.is_scaled else 64,
             stage_bytes=(TILE_WEIGHTS + self.rows) * row_bytes,
             width_step=min(64 if self.upright else width_step, self.rows),
-            may_split=not self.upright,
+            is_upright=self.upright,
             blocks_per_sm=self.blocks_per_sm,
             holds_output=not self.is_scaled,
         )
@@ -151,7 +151,7 @@ class Passes(Family):
         """Where something other than the tensor cores is the limit. Fitted on an H100."""
         if self.upright:
             return select(launch.usual_height > 128, 800, 430)
-        return 170 + 3300 * launch.usual_height // 1000 if self.is_scaled else 220
+        return 190 + 4 * launch.usual_height if self.is_scaled else 220
 
 
 def _weight_map(layer: Layer) -> Arguments:

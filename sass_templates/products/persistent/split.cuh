@@ -7,33 +7,33 @@
 
 namespace persistent {
 
-// Rows are exchanged in eights, of which a thread holds four sums.
-__device__ inline int eights_for_each(const Tile& tile, int parts) {
-  return (tile.rows + 8 * parts - 1) / (8 * parts);
+// How many rows each block finishes, if they are dealt in multiples of `unit`.
+__device__ inline int rows_for_each(const Tile& tile, int parts, int unit) {
+  return (tile.rows + unit * parts - 1) / (unit * parts) * unit;
 }
 
 // The rows that this block finishes. There may be none.
-__device__ inline Tile share_of(Tile tile, Cluster cluster) {
+__device__ inline Tile share_of(Tile tile, Cluster cluster, int unit) {
   if (cluster.parts == 1) return tile;
-  const int rows = 8 * eights_for_each(tile, cluster.parts), first = cluster.part() * rows;
+  const int rows = rows_for_each(tile, cluster.parts, unit), first = cluster.part() * rows;
   tile.first_row += first;
   tile.rows = min(rows, tile.rows - first);
   return tile;
 }
 
-// `Slots` is at least parts * eights_for_each().
+// For a transposed product. Rows are exchanged in eights, of which a thread holds four sums, and
+// there is a slot for each part of each eight that the block finishes.
 template <int Slots>
 struct Exchange {
   static constexpr int threads = 32 * consumer_warps;
-
-  __device__ void initialize() { full.initialize(1); }
 
   // All consumers call it. The first rows of `sums` become those of share_of(tile).
   template <int Rows>
   __device__ void add_parts(kit::Fragment<Rows>& sums, const Tile& tile, Cluster cluster,
                             int warp) {
-    const int thread = 32 * warp + kit::lane_index(), each = eights_for_each(tile, cluster.parts);
-    const int own = (max(share_of(tile, cluster).rows, 0) + 7) / 8;
+    const int thread = 32 * warp + kit::lane_index(),
+              each = rows_for_each(tile, cluster.parts, 8) / 8;
+    const int own = (max(share_of(tile, cluster, 8).rows, 0) + 7) / 8;
     if (thread == 0) full.arrive_expecting(cluster.parts * own * sizeof slots[0]);
     int rank = 0, eight = 0;
 #pragma unroll
@@ -61,12 +61,13 @@ struct Exchange {
   kit::Barrier full;
 };
 
-// A kernel without room for the exchange is never launched with parts.
+// A kernel without slots does not split k, or finds its own room.
 template <>
 struct Exchange<0> {
-  __device__ void initialize() {}
   template <int Rows>
   __device__ void add_parts(kit::Fragment<Rows>&, const Tile&, Cluster, int) {}
+
+  kit::Barrier full;
 };
 
 }  // namespace persistent

@@ -13,11 +13,13 @@ namespace persistent {
 class UprightConsumer {
  public:
   using Stage = ScaledForward::Stage;
+  static constexpr int split_unit = chunk_rows;
 
   __device__ UprightConsumer(const ScaledForward& operands, const Output<Element>& output,
                              Cluster cluster, Shared<Stage>& shared, int warp)
       : operands_(operands),
         epilogue_(output.epilogue),
+        cluster_(cluster),
         shared_(shared),
         group_(warp / 4),
         row_(16 * (warp % 4)),
@@ -46,11 +48,17 @@ class UprightConsumer {
     } else {
       multiply<0>(sums, steps);
     }
+    // With k in two parts, block r finishes only chunk r.
+    const bool is_split = own_chunks == 1 && cluster_.parts > 1;
+    if (is_split && first_row_of(0) < rows) add_parts(sums[0]);
+    const auto is_here = [&](int group) { return !is_split || group == cluster_.part(); };
 #pragma unroll
     for (int own = 0; own < own_chunks; ++own) {
-      if (first_row_of(own) < rows) finish(sums[own], tile, first_row_of(own) + row_);
+      if (first_row_of(own) < rows && is_here(group_))
+        finish(sums[own], tile, first_row_of(own) + row_);
       // Every warp passes every chunk, which keeps it in step with the ring.
       for (int group = 0; group < 2 && (2 * own + group) * chunk_rows < rows; ++group) {
+        if (!is_here(group)) continue;
         auto& chunk = chunks_.reserve();
         if (group == group_) kit::store_operand(chunk, row_, kit::as_operand<Element>(sums[own]));
         chunks_.publish();
@@ -81,6 +89,32 @@ class UprightConsumer {
         }
       }
     }
+  }
+
+  // A warpgroup sends its sums to the block that finishes its chunk, or is that block's and adds
+  // them. They travel through the ring of chunks, which a cluster's only job has not used yet.
+  __device__ __forceinline__ void add_parts(Sums& sums) {
+    using Slots = float4[Sums::size / 4][kit::warpgroup_size];
+    static_assert(sizeof(Slots) <= sizeof shared_.chunks);
+    Slots& slots = *reinterpret_cast<Slots*>(shared_.chunks);
+    kit::Barrier& full = shared_.exchange.full;
+    const int thread = threadIdx.x % kit::warpgroup_size;
+    if (group_ != cluster_.part()) {
+#pragma unroll
+      for (int i = 0; i < sums.size; i += 4) {
+        const float4 four{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+        kit::send_to_block(group_, slots[i / 4][thread], four, full);
+      }
+      return;
+    }
+    if (thread == 0) full.arrive_expecting(sizeof slots);
+    full.wait(0);
+#pragma unroll
+    for (int i = 0; i < sums.size; i += 4) {
+      const float4 four = slots[i / 4][thread];
+      sums[i] += four.x, sums[i + 1] += four.y, sums[i + 2] += four.z, sums[i + 3] += four.w;
+    }
+    kit::NamedBarrier{1, kit::warpgroup_size}.arrive_and_wait();  // The chunk overwrites the slots.
   }
 
   // With a gate, the results move to the first half of `sums`.
@@ -138,6 +172,7 @@ class UprightConsumer {
 
   const ScaledForward& operands_;
   const layer::Epilogue<Element>& epilogue_;
+  const Cluster cluster_;
   Shared<Stage>& shared_;
   const int group_, row_;  // The warpgroup's number, and the warp's place in a chunk.
   StageReader<Stage> stages_;
