@@ -22,6 +22,8 @@ struct Terms {
 // A tile's rows of an operand, at one step of k.
 template <int Depth>
 struct Window {
+  static constexpr int longest_run = (1 << 30) / Depth;
+
   template <class Element>
   __device__ const Element* at(int row, int k) const {
     return static_cast<const Element*>(operand.data) + first + row * operand.row_stride +
@@ -31,8 +33,13 @@ struct Window {
   // How much of k the step has.
   __device__ int depth() const { return left_in_term == 1 ? terms.last_depth : Depth; }
 
+  // How much the term has from here on, as far as a run reaches.
+  __device__ int k_left() const {
+    return min(left_in_term - 1, longest_run) * Depth + terms.last_depth;
+  }
+
   // The calls of products/mma/loaders.cuh. A term's last step is a run of its own.
-  __device__ int run_steps() const { return max(left_in_term - 1, 1); }
+  __device__ int run_steps() const { return min(max(left_in_term - 1, 1), longest_run); }
   __device__ void advance() { first += Depth * operand.k_stride; }
 
   // Returns by how many elements it has jumped.
