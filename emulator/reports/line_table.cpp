@@ -167,7 +167,8 @@ class LineProgram {
   std::map<uint64_t, Frames>& rows_;
   std::map<uint64_t, uint64_t> starts_;  // The operands of set_address that lead into the kernel.
 
-  int address_step_ = 1, line_base_ = 0, line_range_ = 1;
+  int address_step_ = 1, line_range_ = 1;
+  int8_t line_base_ = 0;
   std::vector<uint8_t> operand_counts_;  // By standard opcode.
   std::vector<std::string> files_;
 

@@ -56,6 +56,24 @@ def test_an_inlined_line_names_its_caller(inspect, cubin_of):
     assert f"({PLANTED}:{inner}, inlined at {PLANTED}:{outer})" in process.stderr
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_120"])
+def test_other_chips_have_lines_too(inspect, cubin_of, target):
+    cubin = cubin_of("same_value", target=target)
+    _, written = inspect(cubin, "racing_in_one_byte", "--block", 128, status=1)
+    (frame,) = written["reports"][0]["place"]["frames"]
+    assert "racing_in_one_byte" in Path(frame["file"]).read_text().splitlines()[frame["line"] - 1]
+
+
+def test_reports_do_not_depend_on_the_number_of_cores(inspect, cubin_of, monkeypatch):
+    outcomes = []
+    for threads in ("1", "4"):
+        monkeypatch.setenv("WARPWRIGHT_EMULATOR_THREADS", threads)
+        options = ["--grid", 200, "--block", 64, "--keep-going", "--profile"]
+        process, written = inspect(cubin_of("planted"), "tile_reused_early", *options, status=1)
+        outcomes.append((process.stderr, written))
+    assert outcomes[0] == outcomes[1]
+
+
 def test_a_cubin_without_lines_asks_for_them(inspect, cubin_of):
     cubin = cubin_of("same_value", lines=False)
     process, written = inspect(cubin, "racing_in_one_byte", "--block", 128, status=1)
