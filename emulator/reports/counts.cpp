@@ -28,15 +28,6 @@ uint32_t count_units(const WideLanes& addresses, LaneMask lanes, uint32_t unit) 
   return count;
 }
 
-// Likewise for each run of `width` lanes that has an active one.
-template <typename Visit>
-void for_each_phase(LaneMask lanes, int width, Visit visit) {
-  for (int first = 0; first < warp_size; first += width) {
-    const LaneMask phase = lanes & all_lanes >> (warp_size - width) << first;
-    if (phase != 0) visit(phase);
-  }
-}
-
 // Whether each lane has the address of its partner, unless that is inactive.
 bool is_paired(const WideLanes& addresses, LaneMask lanes, int distance) {
   for (const int lane : LanesOf(lanes)) {
@@ -66,7 +57,8 @@ uint32_t wavefronts_of_phase(const Traffic& traffic, LaneMask lanes) {
   return std::ranges::max(visits);
 }
 
-// A sector is requested again for each further lane that updates one of its words atomically.
+// A sector is requested again for each further lane that updates one of its words atomically. When
+// the lanes span more than four cache lines, a GPU at times makes one more request than this.
 uint32_t requests_for_sector(const Traffic& traffic, LaneMask lanes) {
   if (traffic.use != Use::atomic) return 1;
   int most = 0;
@@ -87,11 +79,14 @@ Counts& Counts::operator+=(const Counts& other) {
 }
 
 void count_shared(Counts& counts, const Traffic& traffic, LaneMask lanes) {
-  for_each_phase(lanes, lanes_per_phase(traffic, lanes), [&](LaneMask phase) {
+  const int width = lanes_per_phase(traffic, lanes);
+  for (int first = 0; first < warp_size; first += width) {
+    const LaneMask phase = lanes & all_lanes >> (warp_size - width) << first;
+    if (phase == 0) continue;
     const uint32_t wavefronts = wavefronts_of_phase(traffic, phase);
     counts.add(Counts::wavefronts, wavefronts);
     counts.add(Counts::bank_conflicts, wavefronts - 1);
-  });
+  }
 }
 
 void count_global(Counts& counts, const Traffic& traffic, LaneMask lanes) {
@@ -104,14 +99,12 @@ void count_global(Counts& counts, const Traffic& traffic, LaneMask lanes) {
              count_units(traffic.addresses, lanes, traffic.bytes) * traffic.bytes);
 }
 
-// Each quarter of a warp makes a request for each cache line that it reads, and the request's
-// sectors are those that it fills in shared memory.
+// Each cache line that is read takes a request, whose sectors are those that it fills in shared
+// memory.
 void count_bypass(Counts& counts, const Traffic& source, const WideLanes& targets, LaneMask lanes) {
   uint32_t sectors = 0;
-  for_each_phase(lanes, line_bytes / source.bytes, [&](LaneMask phase) {
-    for_each_unit(source.addresses, phase, line_bytes,
-                  [&](LaneMask group) { sectors += count_units(targets, group, sector_bytes); });
-  });
+  for_each_unit(source.addresses, lanes, line_bytes,
+                [&](LaneMask group) { sectors += count_units(targets, group, sector_bytes); });
   counts.add(Counts::sectors, sectors);
   counts.add(Counts::bytes_used, count_units(source.addresses, lanes, source.bytes) * source.bytes);
 }

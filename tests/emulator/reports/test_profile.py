@@ -9,6 +9,7 @@ import pytest
 
 PATTERNS = Path(__file__).with_name("patterns.cu")
 SOURCE = PATTERNS.read_text()
+WARPS = 16
 RECORDING = PATTERNS.with_name("nsight_compute.csv").read_text().splitlines()
 RECORDED = list(csv.DictReader(line for line in RECORDING if not line.startswith("#")))
 
@@ -33,9 +34,12 @@ def line_with(text):
 
 @pytest.mark.parametrize("recorded", RECORDED, ids=lambda row: row["kernel"])
 def test_conflicts_and_sectors_are_within_two_percent_of_a_gpu(profile, recorded):
-    if recorded["kernel"] == "atomic_global_histogram":
-        pytest.xfail("scattered atomics request 3% more sectors on a GPU")
     _, counts = profile(recorded["kernel"])
+    if recorded["kernel"] == "atomic_global_histogram":
+        assert 0 <= int(recorded["sectors"]) - counts["sectors"] <= WARPS
+        pytest.xfail(
+            "a GPU requests up to one more sector for a scattered atomic, which is 3% here"
+        )
     for name in ("bank_conflicts", "sectors"):
         assert counts[name] == pytest.approx(int(recorded[name]), rel=0.02), name
 
