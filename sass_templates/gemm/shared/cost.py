@@ -12,7 +12,8 @@ from .launch import Launch
 
 LATER_LAUNCH_NS = 1900
 _FIRST_LAUNCH_NS, _PIECE_START_NS, _MEMORY_LATENCY_NS = 2700, 450, 730
-_L2_BYTES_PER_CYCLE = 48  # For one SM.
+_STEP_CYCLES = 16  # The barrier, and the loop itself.
+_L2_PERCENT, _READING_PERCENT = 420, 115  # Of the rate of a copy in global memory.
 
 
 def product_cost(launch: Launch, size: int, step_cycles: Value, stages: int) -> dict[str, Value]:
@@ -30,10 +31,11 @@ def product_cost(launch: Launch, size: int, step_cycles: Value, stages: int) -> 
     together = define("together", minimum(whole + takers, launch.resident_blocks))
 
     waiting = steps * _MEMORY_LATENCY_NS // (together * (stages - 1))
-    computing = define("computing", maximum(_nanoseconds(steps * step_cycles), waiting))
-    from_l2 = part.tiles * part.steps * step_bytes // (device.sm_count * _L2_BYTES_PER_CYCLE)
+    busy = _nanoseconds(steps * (step_cycles + _STEP_CYCLES))
+    computing = define("computing", maximum(busy, waiting))
+    from_l2 = part.tiles * part.steps * step_bytes // device.bandwidth(_L2_PERCENT)
     operands = (gemm.m + gemm.n) * gemm.k * size * gemm.batch
-    moving = define("moving", maximum(_nanoseconds(from_l2), operands // device.bandwidth(115)))
+    moving = define("moving", maximum(from_l2, operands // device.bandwidth(_READING_PERCENT)))
     results = gemm.m * gemm.n * portable.outputs() * size
     partials = part.pieces * rows * tile_n * 4
     # Blocks that are at different places along k share less in L2.
