@@ -19,11 +19,12 @@ from .problem import Packed
 
 ROW_BYTES = 2 * STEP_TERMS
 PATCH_BYTES = 512  # The sums of a strip by 8 rows.
+WARP_STRIPS = 2  # One or four were no faster.
 MOST_WARPS = 8  # On an H100, blocks of 16 or 32 were never faster.
 MOST_PASSES = 8  # Of a team over the rows of x. Each takes four registers.
 
 # For one SM, fitted on an H100 and an H200.
-CONVERSION_CYCLES = {"int4": 36, "int8": 70, "mxfp4": 56}  # Of a tile.
+CONVERSION_CYCLES = {"int4": 32, "int8": 70, "mxfp4": 56}  # Of a tile.
 L2_BYTES_PER_CYCLE, WARP_CYCLES = 40, 110
 LAUNCH_NS, WAVE_NS, ROUND_NS, EXCHANGE_NS, ADDITION_NS = 2500, 820, 230, 500, 2200
 
@@ -32,11 +33,10 @@ class Blocks:
     def __init__(self, layer: Packed, weights: str, rows: int) -> None:
         self.layer, self.weights, self.rows = layer, weights, rows
         op, layout = layer.op, layer.op.layout
-        self.warp_strips = 1 if rows == 8 else 2
-        self.least_resident = {8: 4, 16: 2, 32: 2, 64: 1}[rows]  # Of MOST_WARPS, by registers.
+        self.least_resident = {8: 3, 16: 2, 32: 2, 64: 1}[rows]  # Of MOST_WARPS, by registers.
         sizes = [size for size in (1, 2, 4, 8) if 2 * size * MOST_PASSES >= rows]
         self.team_warps, warps = Knob("team_warps", sizes), Knob("warps", [MOST_WARPS, 4])
-        self.strips = self.team_warps * self.warp_strips
+        self.strips = self.team_warps * WARP_STRIPS
         self.column_tiles = ceil_div(op.weight_rows, self.strips * STRIP_ROWS)
 
         self.split = Knob("split", [1, 2, 4])
@@ -48,7 +48,7 @@ class Blocks:
         passes = 1 << ceil_log2(ceil_div(minimum(op.rows, rows), 2 * self.team_warps))
         self.x_bytes = define("x_bytes", passes * self.team_warps * (2 * ROW_BYTES))
         self.tile_bytes = define("tile_bytes", code_bytes(weights) + layout.strip_record_bytes)
-        self.warp_bytes = round_up(self.warp_strips * self.tile_bytes, 128)
+        self.warp_bytes = round_up(WARP_STRIPS * self.tile_bytes, 128)
         self.stage_bytes = define("stage_bytes", self.x_bytes + self.team_warps * self.warp_bytes)
         sums = self.strips * (rows // 8 * PATCH_BYTES)
         self.team_bytes = define("team_bytes", maximum(2 * self.stage_bytes, sums))
@@ -85,7 +85,7 @@ class Blocks:
         loading = (x_bytes + self.strips * self.tile_bytes) // L2_BYTES_PER_CYCLE
         cycles = rounds * self.teams * maximum(self.strips * tile, loading) + warps * WARP_CYCLES
         busy = define("busy_ns", blocks * cycles * 1000 // device.clock_mhz)
-        round_ns = ROUND_NS + 3370 * self.warp_strips * tile // device.clock_mhz
+        round_ns = ROUND_NS + 3370 * WARP_STRIPS * tile // device.clock_mhz
         waiting = define("waiting_ns", waves * (rounds * round_ns + WAVE_NS))
         memory = matrices * layout.steps * layout.strips * self.tile_bytes // device.bytes_per_ns
         longest = define("longest_ns", maximum(busy, waiting, memory))

@@ -9,18 +9,55 @@
 
 namespace weight_only {
 
+// Arithmetic on words that hold two values of T.
+template <class T>
+struct Pairs {
+  static constexpr bool is_f16 = std::is_same_v<T, kit::f16>;
+  static constexpr uint32_t both = 0x10001, signs = 0x8000 * both;
+
+  __device__ static constexpr uint32_t power_of_two(int exponent) {
+    return (is_f16 ? (15 + exponent) << 10 : (127 + exponent) << 7) * both;
+  }
+
+  __device__ static uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {
+    using Pair = std::conditional_t<is_f16, __half2, __nv_bfloat162>;
+    const auto pair = [](uint32_t word) { return reinterpret_cast<const Pair&>(word); };
+    const Pair result = __hfma2(pair(a), pair(b), pair(c));
+    return reinterpret_cast<const uint32_t&>(result);
+  }
+  __device__ static uint32_t add(uint32_t a, uint32_t b) { return fma(a, power_of_two(0), b); }
+  __device__ static uint32_t multiply(uint32_t a, uint32_t b) { return fma(a, b, signs); }
+
+  // ptxas folds this form into the instruction that uses it.
+  __device__ static uint32_t twice(uint32_t pair, int half) {
+    if (half == 0) asm("{ .reg .b16 a, b; mov.b32 {a, b}, %0; mov.b32 %0, {a, a}; }" : "+r"(pair));
+    if (half == 1) asm("{ .reg .b16 a, b; mov.b32 {a, b}, %0; mov.b32 %0, {b, b}; }" : "+r"(pair));
+    return pair;
+  }
+
+  // (word & mask) ^ bits. With two constants, the compiler would take two instructions.
+  __device__ static uint32_t masked_into(uint32_t word, uint32_t mask, uint32_t bits) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(bits));
+    return word;
+  }
+};
+
 template <class T, Format format>
 class Converter {
+  using P = Pairs<T>;
+  static constexpr bool is_f16 = P::is_f16;
+  static constexpr uint32_t both = P::both, signs = P::signs;
+
  public:
   // A lane's codes for 64 terms.
   using Codes = kit::Packet<uint32_t, code_bits(format)>;
 
   __device__ static Codes read_codes(const unsigned char* first) {
+    const uint32_t* const own = reinterpret_cast<const uint32_t*>(first) + 4 * kit::lane_index();
     Codes codes;
 #pragma unroll
     for (int word = 0; word < Codes::size; word += 4) {
-      const auto four =
-          kit::load(reinterpret_cast<const uint32_t*>(first) + 32 * word + 4 * kit::lane_index());
+      const auto four = kit::load(own + 32 * word);
       for (int i = 0; i < 4; ++i) codes[word + i] = four[i];
     }
     return codes;
@@ -35,9 +72,17 @@ class Converter {
                                             kit::bit_cast<float>(exponents >> 8 << 23));
     } else {
       scales_ = reinterpret_cast<const uint32_t*>(record)[row];
-      const uint32_t zeros = reinterpret_cast<const uint16_t*>(record + 2 * strip_rows)[row];
-      offsets_ = is_split ? from_bytes(__byte_perm(zeros, 0, 0x4140)) ^ signs
-                          : __byte_perm(zeros, (integer_base | signs) >> 8, 0x4140);
+      const uint32_t bytes = reinterpret_cast<const uint16_t*>(record + 2 * strip_rows)[row];
+      const uint32_t zeros = __byte_perm(bytes, 0, 0x4140);
+      if constexpr (format == int8) {
+        offsets_ = from_bytes(zeros) ^ signs;
+      } else if constexpr (is_f16) {
+        offsets_ =
+            P::masked_into(bytes * 0x1001, 0x00f0000f, 0xd400e400);  // -(64 + z), -(1024 + z)
+      } else {
+        offsets_ = P::multiply(zeros, P::power_of_two(127) | signs);
+        scales_ = P::multiply(scales_, P::power_of_two(6));
+      }
     }
     scales_ |= is_valid ? 0 : ~0U;
   }
@@ -47,67 +92,45 @@ class Converter {
     constexpr int word_pairs = 16 / code_bits(format);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const int pair = 4 * slice + i, half = i % 2;
-      const uint32_t values =
-          unscaled(codes[pair / word_pairs], pair % word_pairs * code_bits(format), half);
-      words[i] = fma(values, twice(scales_, half), signs);
+      const int pair = 4 * slice + i, half = i % 2, shift = pair % word_pairs * code_bits(format);
+      words[i] =
+          P::multiply(unscaled(codes[pair / word_pairs], shift, half), P::twice(scales_, half));
     }
   }
 
  private:
-  static constexpr bool is_f16 = std::is_same_v<T, kit::f16>;
-  // A bf16 has too few bits to take a whole byte at once.
-  static constexpr bool is_split = format == int8 && !is_f16;
-  static constexpr uint32_t both = 0x10001, signs = 0x8000 * both;  // The latter is also -0.
-  static constexpr uint32_t ones = (is_f16 ? 0x3c00 : 0x3f80) * both;
-  // 1024 or 128, whose last bit is worth 1.
-  static constexpr uint32_t integer_base = (is_f16 ? 0x6400 : 0x4300) * both;
-
-  __device__ static uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {
-    using Pair = std::conditional_t<is_f16, __half2, __nv_bfloat162>;
-    return as_word(__hfma2(as<Pair>(a), as<Pair>(b), as<Pair>(c)));
-  }
-  template <class Pair>
-  __device__ static Pair as(uint32_t word) {
-    return reinterpret_cast<const Pair&>(word);
-  }
-  template <class Pair>
-  __device__ static uint32_t as_word(Pair pair) {
-    return reinterpret_cast<const uint32_t&>(pair);
-  }
-
-  // ptxas folds this form into the instruction that uses it.
-  __device__ static uint32_t twice(uint32_t pair, int half) {
-    if (half == 0) asm("{ .reg .b16 a, b; mov.b32 {a, b}, %0; mov.b32 %0, {a, a}; }" : "+r"(pair));
-    if (half == 1) asm("{ .reg .b16 a, b; mov.b32 {a, b}, %0; mov.b32 %0, {b, b}; }" : "+r"(pair));
-    return pair;
-  }
-
-  // (word & mask) ^ bits. With two constants, the compiler would take two instructions.
-  __device__ static uint32_t masked_into(uint32_t word, uint32_t mask, uint32_t bits) {
-    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(bits));
-    return word;
-  }
-
+  // In f16, 1024 plus each low byte. A bf16 has too few bits for that, so it gets the byte itself:
   // 128 plus the low seven bits, and -256 or -128 for the top bit.
   __device__ static uint32_t from_bytes(uint32_t word) {
-    return fma(masked_into(word, 0x7f * both, integer_base), ones,
-               masked_into(word, 0x80 * both, 0xc380 * both));
+    if constexpr (is_f16) return P::masked_into(word, 0xff * both, P::power_of_two(10));
+    return P::add(P::masked_into(word, 0x7f * both, P::power_of_two(7)),
+                  P::masked_into(word, 0x80 * both, P::power_of_two(8) | signs));
   }
 
   __device__ uint32_t unscaled(uint32_t word, int shift, int half) const {
+    const uint32_t offset = P::twice(offsets_, half);
     if constexpr (format == mxfp4) {
       // With its exponent in the lowest two bits of T's, a code is too small by 2^14 or 2^126.
       const int up = (is_f16 ? 9 : 6) - shift;
-      const uint32_t moved = up >= 0 ? word << up : word >> -up;
-      const uint32_t tiny =
-          masked_into(moved, (is_f16 ? 0x0e00 : 0x01c0) * both, word << (12 - shift) & signs);
-      return fma(tiny, (is_f16 ? 0x7400 : 0x7e80) * both, signs);
+      const uint32_t moved = up >= 0 ? word << up : word >> -up,
+                     sign = word << (12 - shift) & signs;
+      return P::multiply(P::masked_into(moved, (is_f16 ? 0x0e00 : 0x01c0) * both, sign),
+                         P::power_of_two(is_f16 ? 14 : 126));
+    } else if constexpr (format == int8) {
+      return P::add(from_bytes(word >> shift), offset);
     } else {
-      constexpr uint32_t mask = ((1 << code_bits(format)) - 1) * both;
-      const uint32_t codes =
-          is_split ? from_bytes(word >> shift) : masked_into(word >> shift, mask, integer_base);
-      return fma(codes, ones, twice(offsets_, half));
+      // The second half's codes are the upper four bits of their bytes, and stay there. In f16 they
+      // join 1024 or 64. In bf16 they are subnormal, and the difference comes out 64 times too
+      // small.
+      const uint32_t bytes = word >> shift / 8 * 8, mask = (half == 0 ? 0x0f : 0xf0) * both;
+      if constexpr (is_f16) {
+        return P::add(
+            P::masked_into(bytes, mask, half == 0 ? P::power_of_two(10) : P::power_of_two(6)),
+            offset);
+      } else {
+        return P::fma(bytes & mask, half == 0 ? P::power_of_two(127) : P::power_of_two(123),
+                      offset);
+      }
     }
   }
 

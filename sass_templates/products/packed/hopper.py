@@ -29,8 +29,8 @@ from .problem import Packed
 STRIPS = TILE_WEIGHTS // STRIP_ROWS
 # For 128 terms of a tile, on an H100.
 CONVERSION_NS = {"int4": 390, "int8": 520, "mxfp4": 500}
-ROW_PS = 4600
-RESTART_NS, EXCHANGE_ROW_NS = 3500, 12
+ROW_PS = 4450
+RESTART_NS = 3000
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,7 @@ class PackedHopper(Family):
 
     def _cost(self, launch: Launch) -> dict[str, Value]:
         """The tensor cores hide the conversion only when a tile is tall."""
-        depth, layer = launch.geometry.depth, launch.layer
-        height = launch.height
-        if layer.is_grouped:  # An expert's tiles are as tall as its share, which is uneven.
-            height = ceil_div(5 * launch.rows, 4 * minimum(layer.group_count, launch.rows))
+        depth, height = launch.geometry.depth, launch.usual_height
         width = minimum(round_up(height, launch.geometry.width_step), self.rows)
         # For 128 terms. Short stages cost the conversion more, and long ones the products.
         converting = CONVERSION_NS[self.weights] + 2 * width + 100 * (depth < STEP_TERMS)
@@ -98,8 +95,7 @@ class PackedHopper(Family):
         row_bytes = code_bytes(self.weights) * depth // STEP_TERMS // STRIP_ROWS
         # Blocks that split k take one tile each, so every wave starts and drains its pipeline.
         waves = ceil_div(launch.most_jobs * launch.parts, device.sm_count)
-        restarts = (waves - 1) * RESTART_NS + waves * EXCHANGE_ROW_NS * height
-        pipeline = 700 + select(launch.parts > 1, restarts, 0)
+        pipeline = 200 + select(launch.parts > 1, (waves - 1) * RESTART_NS, 0)
         return cost.cost(launch, row_bytes, least_step_ns=step) | {"pipeline": pipeline}
 
 

@@ -1,7 +1,7 @@
 // Packed weights by mma.sync. It computes the transpose, so that converted weights are the first
 // operand, and the rows of x the second, which can be as narrow as 8.
 //
-// A block takes ROWS rows of x, and is blockDim.z teams of blockDim.y warps. The teams take the
+// A block takes ROWS rows of x, and is blockDim.z teams of 1, 2, 4 or 8 warps. The teams take the
 // steps of k in turn, each through two stages of its own, and add their sums at the end. The warps
 // of a team share x, and each has STRIPS strips of weights. Small teams spread a narrow layer over
 // all SMs, and large ones load less of x.
@@ -53,8 +53,15 @@ __device__ uint32_t kept(uint32_t value) {
   return value;
 }
 
-__device__ void meet_team() {
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.z), "r"(32 * blockDim.y) : "memory");
+// With a count in a register, ptxas would rebuild the barrier's operand each time.
+__device__ void meet(int team) {
+  asm volatile(
+      "{ .reg .pred p; setp.eq.u32 p, %1, 2; @p bar.sync %0, 64;"
+      "  setp.eq.u32 p, %1, 4; @p bar.sync %0, 128; setp.eq.u32 p, %1, 8; @p bar.sync %0, 256; }" ::
+          "r"(1 + team),
+      "r"(blockDim.y)
+      : "memory");
+  __syncwarp();
 }
 
 __device__ int first_strip() { return (blockIdx.y * blockDim.y + threadIdx.y) * STRIPS; }
@@ -186,9 +193,10 @@ __device__ void multiply(const Arguments& a, Sums& sums, uint32_t stage,
 
 __device__ void add_up_steps(const Arguments& a, const RowTile& tile, Sums& sums) {
   const int teams = blockDim.z, end = min((blockIdx.z + 1) * a.part_steps, a.steps);
-  int step = blockIdx.z * a.part_steps + threadIdx.z;
+  const int team = __shfl_sync(~0U, threadIdx.z, 0);  // This shows the compiler that lanes agree.
+  int step = blockIdx.z * a.part_steps + team;
   if (step >= end) return;
-  uint32_t stage = __cvta_generic_to_shared(memory) + threadIdx.z * a.team_bytes;
+  uint32_t stage = __cvta_generic_to_shared(memory) + team * a.team_bytes;
   const uint32_t both_stages = kept(2 * stage + a.stage_bytes);
 
   WeightLoader weights(a, tile.expert, step);
@@ -216,14 +224,14 @@ __device__ void add_up_steps(const Arguments& a, const RowTile& tile, Sums& sums
 #pragma unroll 1
   for (; step < end; step += teams, stage = both_stages - stage) {
     asm volatile("cp.async.wait_group 1;" ::: "memory");
-    meet_team();
+    meet(team);
     // With few rows, reading scales for each 32 terms would be a fifth of the instructions.
     if (FORMAT == weight_only::int4 && ROWS <= 16 && a.span_shift == 2) {
       multiply<true>(a, sums, stage, rows, own);
     } else {
       multiply<false>(a, sums, stage, rows, own);
     }
-    meet_team();
+    meet(team);
     load(stage, step + 2 * teams);
   }
 }

@@ -20,7 +20,7 @@ from generator.expand import (
 )
 
 from ...common.activation import ACTIVATION_CODES
-from .blocks import MOST_PASSES, MOST_WARPS, PATCH_BYTES, Blocks
+from .blocks import MOST_PASSES, MOST_WARPS, PATCH_BYTES, WARP_STRIPS, Blocks
 from .layout import HEADER_BYTES, STEP_TERMS, code_bytes
 from .problem import Packed
 
@@ -42,7 +42,7 @@ class PackedMma(Family):
         context = element | {
             "FORMAT": f"weight_only::{self.weights}",
             "ROWS": self.rows,
-            "STRIPS": blocks.warp_strips,
+            "STRIPS": WARP_STRIPS,
             "MOST_PASSES": min(self.rows // 2, MOST_PASSES),
             "BLOCKS": blocks.least_resident,
             "THREADS": 32 * MOST_WARPS,
