@@ -40,7 +40,12 @@ def epilogue_context(family: Customisable) -> dict[str, object]:
 def epilogue_arguments(family: Customisable) -> Arguments:
     """The members of a product's kit::Epilogue."""
     pointers = ("c", "d", "bias", "scale_a", "scale_b", "alpha_pointer", "beta_pointer")
-    operands = {f"operand{i}": ptr(x) for i, x in enumerate(gemm.epilogue_operands)}
+    # The runtime expects as many operands as a variant mentions.
+    count = len(family.epilogue.operands) if family.epilogue else 0
+    operands = {
+        f"operand{i}": ptr(operand if i < count else gemm.null)
+        for i, operand in enumerate(gemm.epilogue_operands)
+    }
     custom = operands | rounding_arguments()
     return {
         **{name: ptr(getattr(gemm, name)) for name in pointers},

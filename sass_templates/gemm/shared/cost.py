@@ -4,7 +4,7 @@ The rates are the device's own. The latencies, and the shares of those rates tha
 were fitted to random shapes on an H100 held to the limits of sm_86.
 """
 
-from generator.expand import Value, ceil_div, define, device, gemm, maximum, minimum, select
+from generator.expand import Expr, Value, ceil_div, define, device, gemm, maximum, minimum, select
 
 from ...common import portable
 from ...common.tile_order import STREAM_K
@@ -16,7 +16,7 @@ _STEP_CYCLES = 16  # The barrier, and the loop itself.
 _L2_PERCENT, _READING_PERCENT = 420, 115  # Of the rate of a copy in global memory.
 
 
-def product_cost(launch: Launch, size: int, step_cycles: Value, stages: int) -> dict[str, Value]:
+def product_cost(launch: Launch, size: int, step_cycles: Expr, stages: int) -> dict[str, Value]:
     """`step_cycles` is one step of one tile on a busy SM, and `size` an element's bytes."""
     tile_m, tile_n, tile_k = launch.tile
     part = launch.partition
@@ -52,5 +52,5 @@ def product_cost(launch: Launch, size: int, step_cycles: Value, stages: int) -> 
     }
 
 
-def _nanoseconds(cycles: Value) -> Value:
+def _nanoseconds(cycles: Expr) -> Expr:
     return cycles * 1000 // device.clock_mhz
