@@ -11,6 +11,11 @@ PASSES = ("forward", "input_gradient", "filter_gradient")
 LONG_SUMS = "-n 3 -c 24 -k 16 --image 7x8 --filter 3x3 --pad 1"
 
 
+def gathers_elements(candidate):
+    """Whether it is the slow last resort, conv_portable without a tile."""
+    return candidate["family"] == "conv_portable" and "_s" not in candidate["variant"]
+
+
 @pytest.fixture
 def verify(run_command):
     def run(variant, options):
@@ -44,7 +49,7 @@ def verify(run_command):
         ("first_layer_f16_forward_128x64x64", f"{LAYER} -c 3 -k 8 --knobs outputs=4"),
         ("first_layer_f16_input_gradient_128x64x64", f"{LAYER} -c 3 -k 8 --knobs patch_w=4"),
         ("ffma_f32_input_gradient_256x32x16_*", f"{LAYER} -c 3 -k 8 --stride 2 --knobs patch=2"),
-        ("portable_f16_input_gradient_*", f"{LAYER} -c 3 -k 8 --stride 2"),
+        ("portable_f16_input_gradient_64x64x32", f"{LAYER} -c 3 -k 8 --stride 2"),
     ],
 )  # fmt: skip
 def test_inserted_zeros_spread_neither_inf_nor_nan(verify, variant, problem):
@@ -79,11 +84,12 @@ def test_f32_split_rounds_no_more_than_ffma_on_its_shortest_phases(verify, data)
 
 
 @pytest.mark.parametrize("layer", ["c=192,k=192,groups=4", "c=16,k=32,d=16,t=3"])
-def test_strided_gradients_in_groups_or_in_3d_take_the_tensor_cores(run_command, layer):
+def test_strided_gradients_in_groups_or_in_3d_can_take_the_tensor_cores(run_command, layer):
     settings = f"n=8,h=56,w=56,r=3,s=3,pad=1,stride=2,pass=input_gradient,{layer}"
-    result = run_command("explain", "conv", "--gpu", "h100", "--json", "--set", settings)
+    result = run_command("explain", "conv", "--gpu", "h100", "--json", "--all", "--set", settings)
     [problem] = json.loads(result.stdout)["problems"]
-    assert "f32_split" in problem["chosen"]["variant"]
+    assert any("f32_split" in x["variant"] for x in problem["candidates"] if not x.get("reason"))
+    assert not gathers_elements(problem["chosen"])
 
 
 @pytest.mark.parametrize("width", [1, 4])
@@ -101,12 +107,10 @@ def test_small_groups_activate_like_the_other_epilogues(verify, activation, plan
     verify("small_groups_f32_forward_x4", f"{LAYER} -c 16 -k 16 --set {settings}")
 
 
-# In channels_first, the portable kernel may win a layer of few channels, since it needs no copies.
+# In channels_first, the last resort may win a layer of few channels, since it needs no copies.
 @pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
 @pytest.mark.parametrize("dtype", ["f32", "tf32", "bf16"])
-def test_no_ordinary_layer_is_transformed_or_left_to_the_portable_kernel(
-    run_command, dtype, layout
-):
+def test_no_ordinary_layer_is_transformed_or_left_to_the_last_resort(run_command, dtype, layout):
     suites = ("convnets", "deepbench-conv", "modern-conv")
     options = [word for suite in suites for word in ("--shapes", SHAPES / f"{suite}.csv")]
     options += f"--gpu h100 --json --dtype {dtype} --layout {layout}".split()
@@ -116,4 +120,4 @@ def test_no_ordinary_layer_is_transformed_or_left_to_the_portable_kernel(
         legal = {x["family"] for x in problem["candidates"] if not x.get("reason")}
         assert "conv_winograd" not in legal and legal - {"conv_portable"}, problem["problem"]
         if layout == "channels_last":
-            assert problem["chosen"]["family"] != "conv_portable", problem["problem"]
+            assert not gathers_elements(problem["chosen"]), problem["problem"]

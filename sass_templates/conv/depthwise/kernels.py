@@ -13,6 +13,7 @@ from generator.expand import (
     ceil_log2,
     conv,
     define,
+    device,
     i32,
     i64,
     maximum,
@@ -45,8 +46,8 @@ MOST_ACROSS = 16  # Threads along the channels.
 BLOCK_TAPS = 9
 MAX_SHARED_BYTES = 48 * 1024
 # Estimates. A thread's instructions are counted by the channels that it takes.
-_INSTRUCTIONS_PER_NS_PER_SM = 160
-_BYTES_PER_NS = 2500
+_INSTRUCTIONS_PER_NS_PER_SM = device.per_ns(81)
+_BYTES_PER_NS = device.bandwidth(83)
 _SLIDE_TAP_INSTRUCTIONS = {1: 40, 4: 70}
 _CORRELATE_PIXEL_INSTRUCTIONS = {1: 200, 4: 280}
 _PIXEL_LATENCY_NS = 700

@@ -8,6 +8,7 @@ from generator.expand import (
     ceil_div,
     conv,
     define,
+    device,
     i32,
     maximum,
     minimum,
@@ -23,9 +24,9 @@ MAX_SEGMENT = 512
 RESERVED_BYTES = 1024  # Of shared memory, by the driver for each block.
 BATCH = 8  # The pixels that a thread loads at once.
 # Estimates.
-CYCLES_PER_US = 1700
+CYCLES_PER_US = device.clock_mhz * 86 // 100
 LOAD_LATENCY_NS = 900
-BYTES_PER_NS = 2700
+BYTES_PER_NS = device.bandwidth(90)
 
 
 class Patch:

@@ -1,6 +1,6 @@
 """The launch that keeps an input gradient's inserted zeros out of its result. See redo.cu."""
 
-from generator.expand import Expr, Kernel, Step, ceil_div, conv, i32, i64, ptr
+from generator.expand import Expr, Kernel, Step, ceil_div, conv, device, i32, i64, ptr
 
 from ..shared.work import Work
 from .unfolding import Unfolding
@@ -8,7 +8,7 @@ from .unfolding import Unfolding
 THREADS = 256
 # Estimates. A row costs one sector.
 LAUNCH_NS = 2500
-ROWS_PER_NS = 60
+ROWS_PER_NS = device.bandwidth(2)
 
 
 def redo(

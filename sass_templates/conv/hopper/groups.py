@@ -55,10 +55,10 @@ class Groups:
 UNMERGED = Groups(Expr("1"))
 
 
-def mergeable() -> Groups:
-    """With the knob `merge`, the most that divide their number and have up to 64 channels."""
+def mergeable(most: int = 64) -> Groups:
+    """With the knob `merge`, the most that divide their number and have up to `most` channels."""
     merged: Expr | int = 1
     for count in (2, 4, 8, 16, 32, 64):
-        fits = (conv.groups % count == 0) & (count * maximum(conv.group_c, conv.group_k) <= 64)
+        fits = (conv.groups % count == 0) & (count * maximum(conv.group_c, conv.group_k) <= most)
         merged = select(fits, count, merged)
     return Groups(define("merged", select(MERGE, merged, 1)))

@@ -38,6 +38,7 @@ def activations(
     size: int,
     groups: Expr = conv.groups,
     planes: int = 1,
+    is_portable: bool = False,
 ) -> Operand:
     """An input or an output gradient, with each group's channels padded to a multiple."""
     padded = define(f"{name}_channels", round_up(channels, multiple))
@@ -53,6 +54,7 @@ def activations(
         rows=with_batch(pixels_of(tensor), pitch),
         columns=in_order([Digit(padded, c=1, limit=channels), Digit(groups, c=channels)]),
         runs_along_rows=~CHANNELS_LAST,
+        is_portable=is_portable,
     )
     if planes > 1:
         has_vectors &= channels % 8 == 0

@@ -13,6 +13,7 @@ from generator.expand import (
     ceil_div,
     conv,
     define,
+    device,
     maximum,
     minimum,
     round_up,
@@ -35,8 +36,10 @@ from .kernels import SLICES, PersistentWindows, SpanLayout, SplitPixels, SplitWi
 from .redo import Dense, redo_arguments
 
 # Estimates of what one SM's loads take, when all SMs are loading.
-L2_BYTES_PER_NS_PER_SM = 62
-GATHERED_PIXELS_PER_US = 900
+L2_BYTES_PER_NS_PER_SM = device.per_ns(31.4)
+# Of equal times, the variant that moves less through L2 should win.
+L2_TIE_BYTES_PER_NS = 10 * device.sm_count * L2_BYTES_PER_NS_PER_SM
+GATHERED_PIXELS_PER_US = device.per_ns(454.6)
 BOX_ISSUE_NS = 130
 # For each part that the second kernel of a split adds.
 PART_NS = 60

@@ -92,7 +92,11 @@ IS_STRIDED = any_of(*(x.stride > 1 for x in WINDOWS))
 
 
 def spread_filter(
-    sides: list[Side], group_c: Expr, group_k: Expr, groups: Groups = UNMERGED
+    sides: list[Side],
+    group_c: Expr,
+    group_k: Expr,
+    groups: Groups = UNMERGED,
+    is_portable: bool = False,
 ) -> LayoutChange:
     """The numbers of channels include padding."""
     taps = [Digit.along(x.forward, x.window.taps * x.cell, -x.forward.stride) for x in sides]
@@ -106,6 +110,7 @@ def spread_filter(
         rows=in_order(columns, product(digit.extent for digit in depth)),
         columns=in_order(depth),
         runs_along_rows=~BATCH_LAST,
+        is_portable=is_portable,
     )
 
 

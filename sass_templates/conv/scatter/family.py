@@ -38,7 +38,7 @@ from ...products.wgmma_split.product import HALF_SHARED_BYTES
 from ..hopper import scans
 from ..hopper.base import as_variant
 from ..hopper.gather import Gather
-from ..hopper.products import L2_BYTES_PER_NS_PER_SM
+from ..hopper.products import L2_BYTES_PER_NS_PER_SM, L2_TIE_BYTES_PER_NS
 from ..shared.axes import BATCH_LAST, CHANNELS_LAST, SPATIAL, WINDOWS, Axis, Digit, product
 from ..shared.epilogue import epilogue_arguments
 from ..shared.work import Work
@@ -173,7 +173,7 @@ class ConvScatter(Tiling):
         return {
             "launch": 2000,
             "main_loop": main_loop,
-            "l2_traffic": tiles * conv.taps * gather.tap_boxes * loaded // 80000,
+            "l2_traffic": tiles * conv.taps * gather.tap_boxes * loaded // L2_TIE_BYTES_PER_NS,
             "epilogue": epilogue,
             "memory": maximum(memory - main_loop, 0),
             "lone_sectors": results * bytes_each // DRAM_BYTES_PER_NS,

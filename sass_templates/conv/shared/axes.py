@@ -109,16 +109,6 @@ class Digit:
         return {key: x for key, x in every.items() if not isinstance(x, int) or x != 0}
 
 
-def either(condition: Expr, first: list[Digit], second: list[Digit]) -> list[Digit]:
-    return [
-        Digit(**{
-            key: select(condition, getattr(one, key), getattr(other, key))
-            for key in one.values() | other.values()
-        })
-        for one, other in zip(first, second, strict=True)
-    ]  # fmt: skip
-
-
 def in_order(digits: list[Digit], dense: Number = 1) -> list[Digit]:
     """Lays the digits out one after another in the dense array."""
     laid_out = []

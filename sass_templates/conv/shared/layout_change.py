@@ -1,4 +1,4 @@
-"""Steps that move a tensor into a dense array for TMA, and sums from one into the result."""
+"""Steps that move a tensor into a dense array, and sums from one into the result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from generator.expand import (
     ceil_log2,
     conv,
     define,
+    device,
     i64,
     maximum,
     minimum,
@@ -32,7 +33,7 @@ THREADS = 256
 TURNS = 4
 # Estimates.
 LAUNCH_NS = 2000
-BYTES_PER_NS = 2200
+BYTES_PER_NS = device.bandwidth(73)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +48,8 @@ class LayoutChange:
     origin: tuple[Number, ...] = (0, 0, 0)
     # Whether the tensor's neighbours are those of a column, rather than those of a row.
     runs_along_rows: Value = 0
+    # If so it runs on every chip. Otherwise it is for Hopper, and starts as a dependent launch.
+    is_portable: bool = False
 
     def pack(
         self,
@@ -113,12 +116,14 @@ class LayoutChange:
         )
         shared = {"threads": THREADS, "turns": turns, "vector": vector, "codes": CODES}
         axes = {"rows": rows.operands(), "columns": columns.operands()}
+        name, template = kernel
+        name, target = (f"{name}_portable", "sm_80") if self.is_portable else (name, "sm_90a")
         step = Step(
-            kernel=Kernel(*kernel, "sm_90a", {**shared, **axes, **context}),
+            kernel=Kernel(name, template, target, {**shared, **axes, **context}),
             when=when,
             grid=[blocks],
             block=[THREADS],
-            dependent=1,
+            dependent=int(not self.is_portable),
             arguments={
                 **arguments,
                 **self.tensor.arguments(self.origin),

@@ -8,6 +8,7 @@ from generator.expand import (
     Workspace,
     ceil_div,
     conv,
+    device,
     ptr,
     select,
     u32,
@@ -39,7 +40,9 @@ class PartialSums:
         }
 
     def cost_ns(self) -> Expr:
-        return select(self.is_needed, 3000 + 20 * self.parts + self.bytes // 1000, 0)
+        return select(
+            self.is_needed, 3000 + 20 * self.parts + self.bytes // device.bandwidth(33), 0
+        )
 
     def step(self) -> Step:
         context = {"codes": CODES, "warps": WARPS}

@@ -15,6 +15,7 @@ from generator.expand import (
     ceil_log2,
     conv,
     define,
+    device,
     i32,
     i64,
     maximum,
@@ -33,8 +34,8 @@ from ..shared.epilogue import epilogue_arguments
 THREADS, PIXELS = 256, 4
 MAX_SHARED_BYTES = 48 * 1024
 # Estimates. A trip is one load for each of a thread's pixels, and their products.
-BYTES_PER_NS = 2500
-TAP_PS, TRIP_PS = 10_000, {1: 7_000, 4: 20_000}
+BYTES_PER_NS = device.bandwidth(83)
+TAP_CYCLES, TRIP_CYCLES = 20, {1: 14, 4: 40}
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,8 @@ class ConvSmallGroups(Family):
             arguments=arguments,
         )
         warps = ceil_div(grid[0] * grid[1], conv.sm_count) * THREADS // 32
-        main_loop = (
-            warps * conv.taps * (TAP_PS + summed // self.width * TRIP_PS[self.width]) // 1000
-        )
+        tap_cycles = TAP_CYCLES + summed // self.width * TRIP_CYCLES[self.width]
+        main_loop = warps * conv.taps * tap_cycles * 1000 // device.clock_mhz
         moved = 4 * conv.groups * (conv.n * source_pixels * summed + pixels * channels)
         extents = (conv.n * source_pixels, pixels + PIXELS * THREADS)
         return Variant(

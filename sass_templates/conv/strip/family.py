@@ -27,7 +27,7 @@ from ...products.hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tilin
 from ..hopper import scans
 from ..hopper.base import as_variant
 from ..hopper.gather import Gather
-from ..hopper.products import L2_BYTES_PER_NS_PER_SM
+from ..hopper.products import L2_BYTES_PER_NS_PER_SM, L2_TIE_BYTES_PER_NS
 from ..shared.axes import CHANNELS_LAST, divisor, product
 from ..shared.epilogue import epilogue_arguments
 from ..shared.work import Work
@@ -159,7 +159,7 @@ class ConvStrip(Tiling):
         return {
             "launch": 1500 + loading,
             "main_loop": main_loop,
-            "l2_traffic": tiles * steps * stage_bytes // 80000,
+            "l2_traffic": tiles * steps * stage_bytes // L2_TIE_BYTES_PER_NS,
             "epilogue": waves * (2 * self.tile[0]),
             "memory": maximum(moved // DRAM_BYTES_PER_NS - main_loop, 0),
             "contention": minimum(moved // DRAM_BYTES_PER_NS, main_loop) // 6,
