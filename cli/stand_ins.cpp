@@ -13,6 +13,7 @@
 
 #include "emulator/driver/environment.hpp"
 #include "harness/device/status.hpp"
+#include "stand_in/verdict.hpp"
 
 namespace warpwright::cli {
 namespace {
@@ -42,6 +43,20 @@ void prepend(const char* variable, const std::string& item) {
   setenv(variable, (rest != nullptr && *rest != '\0' ? item + ":" + rest : item).c_str(), 1);
 }
 
+Error cannot_run(const std::string& program, int cause) {
+  std::vector<std::string> notes;
+  if (cause == ENOENT && fs::exists(program)) {
+    notes = {
+        program.find('/') == program.npos
+            ? "write ./" + program
+            : "it is its interpreter that is missing: see its #! line, which must not end in CR"};
+  } else if (cause == ENOEXEC) {
+    notes = {"it must be a program, or a script that starts with a #! line"};
+  }
+  return {Failure::bad_input, fmt::format("cannot run '{}': {}", program, std::strerror(cause)),
+          notes};
+}
+
 std::atomic<pid_t> child = 0;
 
 // Whoever ends this process means the program, and the summary is still wanted.
@@ -57,6 +72,8 @@ void StandIns::add_to(Options& options) {
   options.value("seed", seed_, "N", "decides the order of the emulator's warps");
   options.value("sms", sm_count_, "N", "how many SMs the emulator has; by default 132");
   options.value("threads", threads_, "N", "how many cores the emulator uses; by default all");
+  options.flag("allow-errors", allow_errors_,
+               "leave failed asserts, launches, copies and fills to the program");
 }
 
 void StandIns::link(const std::string& name, const std::string& target) const {
@@ -82,8 +99,9 @@ void StandIns::use_emulator() {
 }
 
 void StandIns::use_gpu() {
-  if (!chip_.empty() || seed_ || sm_count_ || threads_) {
-    throw Error(Failure::bad_input, "--chip, --seed, --sms and --threads need --device emulator");
+  if (!chip_.empty() || seed_ || sm_count_ || threads_ || allow_errors_) {
+    throw Error(Failure::bad_input,
+                "--chip, --seed, --sms, --threads and --allow-errors need --device emulator");
   }
   harness::reporting_status([] { return &runtime::open_driver("gpu"); });
   link_map* driver = nullptr;
@@ -98,24 +116,35 @@ void StandIns::put_before_driver(const std::string& library) {
 }
 
 int StandIns::run() const {
+  if (folder_.path().front() != '/' || folder_.path().find_first_of(" :;") != std::string::npos) {
+    throw Error(Failure::bad_input,
+                fmt::format("libraries cannot be loaded from '{}'", folder_.path()),
+                {"set TMPDIR to an absolute path with no space, colon or semicolon"});
+  }
   prepend("LD_LIBRARY_PATH", folder_.path());
+  const std::string verdict = folder_ / "verdict";
+  write_file(verdict, "");
+  setenv(stand_in::verdict_variable, verdict.c_str(), 1);
+  if (allow_errors_) setenv(stand_in::allow_errors_variable, "1", 1);
   // Warpwright's own runtime must use the same driver as the rest of the program.
   unsetenv("WARPWRIGHT_DEVICE");
 
   std::vector<char*> words(command_.size() + 1);
   for (size_t i = 0; i < command_.size(); ++i) words[i] = const_cast<char*>(command_[i].c_str());
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, the program's exit code is lost.
   pid_t started = 0;
   if (const int cause = posix_spawnp(&started, words[0], nullptr, nullptr, words.data(), environ)) {
-    const bool is_here = cause == ENOENT && fs::exists(command_[0]);
-    throw Error(Failure::bad_input,
-                fmt::format("cannot run '{}': {}", command_[0], std::strerror(cause)),
-                is_here ? std::vector{"write ./" + command_[0]} : std::vector<std::string>());
+    throw cannot_run(command_[0], cause);
   }
   child = started;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, pass_on);
   int status = 0;
   waitpid(started, &status, 0);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
+  if (const std::string failures = read_text(verdict); status == 0 && !failures.empty()) {
+    fmt::print(stderr, "error: '{}' exited with 0 in spite of the errors above\n", command_[0]);
+    return std::stoi(failures);
+  }
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   fmt::print(stderr, "error: '{}' was ended by a signal: {}\n", command_[0],
              strsignal(WTERMSIG(status)));

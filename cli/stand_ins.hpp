@@ -20,9 +20,11 @@ class StandIns {
   void use_gpu();
   void put_before_driver(const std::string& library);
 
-  // The program's exit code, or 128 plus the signal that ended it.
+  // The program's exit code, or 128 plus the signal that ended it. In place of 0, the code of the
+  // first failure in any of its processes.
   int run() const;
 
+  const std::vector<std::string>& command() const { return command_; }
   const TemporaryFolder& folder() const { return folder_; }
 
  private:
@@ -30,6 +32,7 @@ class StandIns {
 
   std::vector<std::string> command_;
   std::string chip_;
+  bool allow_errors_ = false;
   std::optional<uint64_t> seed_;
   std::optional<int> sm_count_, threads_;
   TemporaryFolder folder_;  // Has the libraries under the names that programs ask for.

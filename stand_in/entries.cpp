@@ -2,13 +2,31 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+
+#include "stand_in/verdict.hpp"
 
 namespace warpwright::stand_in {
+namespace {
+
+void record(Failure failure) {
+  if (const char* path = std::getenv(verdict_variable)) {
+    std::ofstream(path, std::ios::app) << static_cast<int>(failure) << '\n';
+  }
+}
+
+}  // namespace
+
+void note_program_error(const std::string& text) {
+  std::fprintf(stderr, "%s\n", text.c_str());
+  if (std::getenv(allow_errors_variable) == nullptr) record(Failure::check);
+}
 
 // The program's exit handlers are skipped, since they would call CUDA again.
 void stop(const Error& error) {
   std::fflush(nullptr);
   std::fprintf(stderr, "%s\n", error.what());
+  record(error.failure());
   std::_Exit(static_cast<int>(error.failure()));
 }
 

@@ -63,9 +63,17 @@ int compare(Options& options) {
     throw Error(Failure::bad_input, "the program launched none of the edited kernels",
                 {"they are " + join(request.kernels, ", ")});
   }
-  return journal.find(stand_in::difference_label) == journal.npos
-             ? 0
-             : static_cast<int>(Failure::check);
+  if (journal.find(stand_in::difference_label) != journal.npos)
+    return static_cast<int>(Failure::check);
+  std::vector<std::string> missed = request.kernels;
+  std::erase_if(missed, [&](const std::string& name) {
+    return ("\n" + journal).find("\n" + name + ", launch ") != std::string::npos;
+  });
+  // A cubin may hold kernels that the program never uses, but one that was asked for must be seen.
+  if (options.given("kernel") ? !missed.empty() : missed == request.kernels) {
+    throw Error(Failure::bad_input, "no launch was compared of " + join(missed, ", "));
+  }
+  return 0;
 }
 
 const Verb verb("compare",

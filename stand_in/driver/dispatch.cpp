@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "stand_in/driver/driver.hpp"
+#include "stand_in/verdict.hpp"
 
 namespace warpwright::stand_in {
 namespace {
@@ -43,11 +44,14 @@ CUresult after_failure(std::string_view name, CUresult result) {
   if (result == CUDA_ERROR_NOT_SUPPORTED)
     stop(Error(Failure::missing, fmt::format("{}: {}", name, reason)));
   if (result == CUDA_ERROR_ASSERT) {
-    fmt::print(stderr, "{}\n", reason);
+    note_program_error(reason);
     assertion_has_failed = true;
     return CUDA_SUCCESS;  // As on a GPU, it is a later call that learns of it.
   }
-  if (name.starts_with("cuLaunch") || name.find("Load") != name.npos) {
+  const auto has = [&](std::string_view word) { return name.find(word) != name.npos; };
+  if (has("Launch") || has("Memcpy") || has("Memset")) {
+    note_program_error(fmt::format("error: {} failed: {}", name, reason));
+  } else if (has("Load")) {
     fmt::print(stderr, "warning: {} failed: {}\n", name, reason);
   }
   return result;
@@ -124,7 +128,7 @@ CUresult cuGetExportTable(const void** /*table*/, const CUuuid* which) {
   Dl_info caller{.dli_fname = "the program"};
   dladdr(__builtin_return_address(0), &caller);
   const std::string_view file = caller.dli_fname;
-  if (file.find("/libcu") != file.npos) stand_in::stop_at_unsupported(file);
+  if (file.substr(file.rfind('/') + 1).starts_with("libcu")) stand_in::stop_at_unsupported(file);
   stand_in::stop(
       Error(Failure::bad_input,
             fmt::format("{} has the static CUDA runtime, which cannot be emulated", file),

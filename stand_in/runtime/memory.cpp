@@ -1,8 +1,15 @@
 // Allocations, copies and fills.
 #include "stand_in/runtime/runtime.hpp"
+#include "stand_in/verdict.hpp"
 
 namespace warpwright::stand_in {
 namespace {
+
+// For a wrong copy that does not reach the driver, which notes the others.
+[[noreturn]] void refuse_copy(cudaError_t error, const std::string& reason) {
+  note_program_error("error: a copy failed: " + reason);
+  throw error;
+}
 
 cudaError_t copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                  cudaStream_t stream) {
@@ -13,15 +20,24 @@ cudaError_t copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
       return call(cuMemcpyDtoHAsync, to, from, bytes, stream);
     case cudaMemcpyDeviceToDevice:
       return call(cuMemcpyDtoDAsync, to, from, bytes, stream);
-    default:
+    case cudaMemcpyHostToHost:
+    case cudaMemcpyDefault:
       return call(cuMemcpyAsync, to, from, bytes, stream);
   }
+  refuse_copy(cudaErrorInvalidMemcpyDirection, "there is no such direction");
 }
 
 void* part_of_symbol(const void* symbol, size_t offset, size_t bytes) {
   size_t size = 0;
-  const CUdeviceptr address = address_of_symbol(symbol, &size);
-  if (offset > size || bytes > size - offset) throw cudaErrorInvalidValue;
+  CUdeviceptr address = 0;
+  try {
+    address = address_of_symbol(symbol, &size);
+  } catch (const cudaError_t error) {
+    refuse_copy(error, std::string("its variable was not found: ") + cudaGetErrorName(error));
+  }
+  if (offset > size || bytes > size - offset) {
+    refuse_copy(cudaErrorInvalidValue, "it passes the end of its variable");
+  }
   return adapt<void*>(address + offset);
 }
 
@@ -120,6 +136,7 @@ CUDA_MEMCPY3D box_of(const cudaMemcpy3DParms& copy) {
 
 void provide_memory(Table& table) {
   WW_ENTRY(cudaMalloc) = [](void** pointer, size_t bytes) {
+    if (pointer == nullptr) return cudaErrorInvalidValue;
     *pointer = nullptr;
     return bytes == 0 ? cudaSuccess : call(cuMemAlloc, pointer, bytes);
   };
@@ -152,7 +169,7 @@ void provide_memory(Table& table) {
   WW_ENTRY(cudaMemPoolTrimTo) = as<cuMemPoolTrimTo>;
 
   WW_ENTRY(cudaGetSymbolAddress) = [](void** pointer, const void* symbol) {
-    *pointer = part_of_symbol(symbol, 0, 0);
+    *pointer = adapt<void*>(address_of_symbol(symbol));
     return cudaSuccess;
   };
   WW_ENTRY(cudaGetSymbolSize) = [](size_t* bytes, const void* symbol) {

@@ -106,6 +106,7 @@ void host_memory() {
   EXPECT(type_of(zeros(1)) == cudaMemoryTypeDevice &&
          type_of(&pinned) == cudaMemoryTypeUnregistered);
   EXPECT(cudaFree(pinned) == cudaErrorInvalidValue);
+  EXPECT(cudaMalloc(static_cast<void**>(nullptr), 4) == cudaErrorInvalidValue);
   OK(cudaFree(managed));
   OK(cudaFreeHost(pinned));
   OK(cudaHostUnregister(registered.data()));
@@ -259,6 +260,20 @@ void overrun() { add<<<1, 33>>>(zeros(32), 1); }
 
 void pageable() { add<<<1, 32>>>(std::vector<int>(32).data(), 1); }
 
+void failed_assert() { insist<<<1, 4>>>(3); }
+
+void large_block() { add<<<1, 2048>>>(zeros(2048), 1); }
+
+void long_copy() {
+  cudaMemcpy(std::vector<int>(33).data(), zeros(32), 132, cudaMemcpyDeviceToHost);
+}
+
+void long_fill() { cudaMemset(zeros(32), 0, 132); }
+
+void no_direction() { cudaMemcpy(zeros(1), zeros(1), 4, static_cast<cudaMemcpyKind>(7)); }
+
+void no_variable() { cudaMemcpyToSymbol("calls", "abc", 4); }
+
 void texture() {
   cudaTextureObject_t object;
   cudaCreateTextureObject(&object, nullptr, nullptr, nullptr);
@@ -271,7 +286,9 @@ int main(int /*count*/, char** words) {
       CASE(symbols),        CASE(host_memory), CASE(pitched_memory), CASE(streams),
       CASE(captured_graph), CASE(built_graph), CASE(cooperative),    CASE(heap),
       CASE(printing),       CASE(assertion),   CASE(order),          CASE(properties),
-      CASE(overrun),        CASE(pageable),    CASE(texture)};
+      CASE(overrun),        CASE(pageable),    CASE(texture),        CASE(failed_assert),
+      CASE(large_block),    CASE(long_copy),   CASE(long_fill),      CASE(no_direction),
+      CASE(no_variable)};
   cases.at(words[1])();
   std::puts("done");
 }

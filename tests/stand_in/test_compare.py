@@ -1,6 +1,7 @@
 """The verb `compare`, on the emulator."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -73,3 +74,12 @@ def test_a_cubin_that_does_not_fit_is_refused(compare, nvcc, tmp_path, kernel, m
     cubin = nvcc(tmp_path / "wrong.cu", "-arch=sm_90", "-cubin")
     assert message in compare(cubin, status=2).stderr
     assert "no kernel named 'absent'" in compare(cubin, "--kernel", "absent", status=2).stderr
+
+
+def test_a_kernel_that_was_asked_for_must_be_compared(compare, nvcc, tmp_path):
+    source = Path(__file__).with_name("scale.cu").read_text()
+    (tmp_path / "two.cu").write_text(source + 'extern "C" __global__ void idle() {}')
+    cubin = nvcc(tmp_path / "two.cu", "-arch=sm_90", "-cubin")
+    assert "same results" in compare(cubin).stdout
+    result = compare(cubin, "--kernel", "scale", "--kernel", "idle", status=2)
+    assert "no launch was compared of idle" in result.stderr

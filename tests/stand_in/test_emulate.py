@@ -1,5 +1,6 @@
 """The verb `emulate`, on whole programs."""
 
+import signal
 import subprocess
 from pathlib import Path
 
@@ -24,7 +25,6 @@ def emulate(run_command, nvcc, tmp_path):
 @pytest.mark.parametrize(
     "case",
     [
-        "symbols",
         "host_memory",
         "pitched_memory",
         "streams",
@@ -38,8 +38,14 @@ def test_a_program_passes_its_own_checks(emulate, case):
     assert (result.stdout, result.stderr) == ("done\n", "")
 
 
+def test_variables(emulate):
+    result = emulate("symbols", "--allow-errors")
+    assert result.stdout == "done\n"
+    assert result.stderr == "error: a copy failed: it passes the end of its variable\n"
+
+
 def test_a_cooperative_grid_may_fill_the_device_and_no_more(emulate):
-    result = emulate("cooperative", "--sms", 10)
+    result = emulate("cooperative", "--sms", 10, "--allow-errors")
     assert result.stdout == "done\n"
     assert "must all fit on the device" in result.stderr
 
@@ -49,8 +55,8 @@ def test_a_kernel_s_lines_appear_when_the_host_waits(emulate):
     assert emulate("printing").stdout == f"launched\n0{rest}-1{rest}waited\ndone\n"
 
 
-def test_a_failed_assert_is_the_program_s_to_handle(emulate):
-    result = emulate("assertion")
+def test_a_failed_assert_may_be_left_to_the_program(emulate):
+    result = emulate("assertion", "--allow-errors")
     assert result.stdout == "done\n"
     assert (
         "block: [0,0,0], thread: [3,0,0] Assertion `threadIdx.x < limit` failed." in result.stderr
@@ -81,6 +87,61 @@ def test_a_program_that_checks_nothing_still_fails(emulate, case, status, messag
     result = emulate(case, status=status)
     assert message in result.stderr
     assert "done" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ("failed_assert", "Assertion `threadIdx.x < limit` failed"),
+        ("large_block", "the block is 2048x1x1"),
+        ("long_copy", "error: cuMemcpyDtoHAsync failed"),
+        ("long_fill", "error: cuMemsetD8Async failed"),
+        ("no_direction", "no such direction"),
+        ("no_variable", "cudaErrorInvalidSymbol"),
+    ],
+)
+def test_work_that_was_not_done_fails_the_run(emulate, case, message):
+    result = emulate(case, status=1)
+    assert message in result.stderr
+    assert result.stdout == "done\n"
+
+
+def test_an_unsupported_call_outlasts_a_pipe(run_command, nvcc):
+    program = nvcc("runtime.cu", *SHARED, "-lineinfo")
+    run_command("emulate", "--", "sh", "-c", '"$0" texture | cat', program, status=3)
+
+
+def test_an_output_replaces_nothing_else_that_the_command_names(run_command, tmp_path):
+    kept = tmp_path / "kept"
+    kept.write_text("race *\n")
+    for words in (["--", kept], ["--suppress", kept, "true"], ["--page", kept, "true"]):
+        result = run_command("emulate", "--json", f"{tmp_path}/./kept", *words, status=2)
+        assert "would be overwritten" in result.stderr
+    assert kept.read_text() == "race *\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "note"), [("#!/bin/sh\r\n", "end in CR"), ("true\n", "starts with")]
+)
+def test_a_script_that_cannot_start_is_told_why(run_command, tmp_path, text, note):
+    script = tmp_path / "script"
+    script.write_text(text)
+    script.chmod(0o700)
+    assert note in run_command("emulate", "--", script, status=2).stderr
+
+
+def test_a_temporary_folder_that_the_loader_would_split(run_command, tmp_path):
+    (tmp_path / "a b").mkdir()
+    assert "TMPDIR" in run_command("emulate", "true", status=2, TMPDIR=tmp_path / "a b").stderr
+
+
+def test_the_exit_code_survives_a_parent_that_ignores_its_children(build_folder):
+    result = subprocess.run(
+        [build_folder / "bin/warpwright", "emulate", "false"],
+        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
+        check=False,
+    )
+    assert result.returncode == 1
 
 
 def test_a_report_names_the_source_line_and_outlasts_a_script_that_hides_it(run_command, nvcc):
