@@ -102,15 +102,7 @@ void provide_devices(Table& table) {
   WW_ENTRY(cuCtxGetApiVersion) = [](CUcontext, unsigned* version) { return give(version, 3020); };
   WW_ENTRY(cuCtxGetFlags) = [](unsigned* flags) { return give(flags, CU_CTX_MAP_HOST); };
   WW_ENTRY(cuCtxGetLimit) = [](size_t* value, CUlimit which) { return give(value, limit(which)); };
-  WW_ENTRY(cuCtxSetLimit) = [](CUlimit which, size_t value) {
-    if (which == CU_LIMIT_STACK_SIZE && value > limit(which)) {
-      std::fputs(
-          "warning: the emulator does not enlarge the stack, so recursion past 1024 bytes "
-          "is reported as out of bounds\n",
-          stderr);
-    }
-    return give(&limit(which), value);
-  };
+  WW_ENTRY(cuCtxSetLimit) = [](CUlimit which, size_t value) { return give(&limit(which), value); };
   WW_ENTRY(cuCtxGetCacheConfig) = [](CUfunc_cache* config) { return give(config, 0); };
   WW_ENTRY(cuCtxSetCacheConfig) = succeed;
   WW_ENTRY(cuCtxSetSharedMemConfig) = succeed;
