@@ -116,17 +116,20 @@ Timing::Timing(std::string_view table) {
 
 Distance Timing::distance(const Pairing& pairing) const {
   const auto found = proven_.find(pairing.key());
-  return found != proven_.end() ? found->second : estimate(pairing);
+  Distance result = found != proven_.end() ? found->second : estimate(pairing);
+  // The evidence is best for LDG, and the other instructions take an address much as it does.
+  static const Symbol ldg("LDG");
+  if (pairing.second.role != Role::address || pairing.second.timing_class == ldg) return result;
+  const Distance usual =
+      distance({pairing.hazard, pairing.file, pairing.first, {ldg, Role::address}});
+  if (!by_second_.contains(second_key(pairing)) && !seen_.contains(pairing.key()))
+    return {1, usual.safe};
+  if (pairing.file == RegisterFile::general) result.least = std::min(result.least, usual.least);
+  return result;
 }
 
 // As slow as the slowest pairing of either port, but no slower than ptxas was ever seen to be.
 Distance Timing::estimate(const Pairing& pairing) const {
-  // An instruction that is too rare to have figures of its own takes its address as LDG does.
-  static const Symbol ldg("LDG");
-  if (pairing.second.role == Role::address && pairing.second.timing_class != ldg &&
-      !by_second_.contains(second_key(pairing)) && !seen_.contains(pairing.key())) {
-    return {1, distance({pairing.hazard, pairing.file, pairing.first, {ldg, Role::address}}).safe};
-  }
   const int longest = is_tensor(pairing.first) ? horizon : longest_plain_distance;
   const Distance first = find_or(by_first_, first_key(pairing), {1, longest});
   const Distance second = find_or(by_second_, second_key(pairing), {1, longest_plain_distance});
