@@ -83,6 +83,10 @@ TEST(Check, OnlyWarnsOnAmpereWhereABarrierStandsForAWait) {
   EXPECT_EQ(findings[0].kind, Finding::Kind::unproven_wait);
 }
 
+TEST(Check, LetsADescriptorBeOverwrittenRightAfterItsLoad) {
+  EXPECT_EQ(check("LDG.E R0, desc[UR4][R2.64] ;\nUIMAD.WIDE.U32 UR4, UR6, UR7, URZ ;"), "");
+}
+
 TEST(Check, CountsForDepbar) {
   const std::string loads = repeat("{write=5} LDG.E R#, desc[UR4][R8.64] ;", 3);
   EXPECT_EQ(check(loads + "{stall=4} DEPBAR.LE SB5, 1 ;\nMOV R5, R1 ;"), "");

@@ -140,7 +140,9 @@ def test_shipped_kernels_are_clean_and_a_dropped_wait_is_caught(
     for cubin in generator.sample(cubins, 20):
         run_command("check", "--quiet", cubin)
         listing = re.sub(r"^\.frozen .*", "", tools.disassemble(cubin.read_bytes()), flags=re.M)
-        wait = generator.choice([*re.finditer(r" wait=[0-9,]+", listing)])
+        if not (waits := [*re.finditer(r" wait=[0-9,]+", listing)]):
+            continue
+        wait = generator.choice(waits)
         mutant = tmp_path / "mutant.sass"
         mutant.write_text(listing[: wait.start()] + listing[wait.end() :])
         caught += '_wait"' in tools.run(tools.COMMAND, "check", "--json", mutant).stdout
