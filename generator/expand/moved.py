@@ -18,8 +18,6 @@ PACKAGE = "sass_templates"
 _SHARED = {
     "hopper": "products/hopper",
     "gemm_ffma": "products/ffma",
-    "gemm_portable": "products/fma",
-    "gemm_portable_mma": "products/mma",
     "gemm_wgmma": "products/wgmma",
     "gemm_wgmma_split": "products/wgmma_split",
     "convolution": "conv/shared",
