@@ -27,7 +27,7 @@ void fill_bank_zero(const Grid& grid) {
   grid.bank_zero.at(0).fill(0, grid.bank_zero.size());
   put(chip.block_dim, launch.block);
   put(chip.grid_dim, launch.grid);
-  put(chip.stack_pointer, grid.kernel.local_bytes());
+  put(chip.stack_pointer, grid.local_bytes);
   put(chip.dynamic_shared_bytes, launch.dynamic_shared_bytes);
   put(chip.sm_count, grid.settings.sm_count);
 

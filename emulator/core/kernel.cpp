@@ -104,16 +104,18 @@ uint32_t Kernel::static_shared_end() const {
   return round_up(std::max(image_.shared_bytes, chip().shared_base), 16);
 }
 
-uint32_t Kernel::local_bytes() const {
-  // The cubin does not say how deep recursion goes, so calls get the driver's default stack.
-  constexpr uint32_t default_stack = 1024, unknown = ~0U;
+uint32_t Kernel::local_bytes(uint64_t stack_limit) const {
+  // The cubin does not say how deep recursion goes, so calls get the device's whole stack.
+  constexpr uint32_t unknown = ~0U;
+  constexpr uint64_t most_local_bytes = 512 << 10;
+  const uint32_t whole_stack = std::min(stack_limit, most_local_bytes);
   const bool calls = !module_.functions().empty() ||
                      std::ranges::any_of(module_.cubin().elf.symbols, [&](const auto& symbol) {
                        return symbol.section == image_.section && symbol.type == symbol.function &&
                               symbol.value != 0;
                      });
   const uint32_t stack = image_.stack_bytes == unknown ? 0 : image_.stack_bytes;
-  return round_up(std::max({image_.frame_bytes, stack, calls ? default_stack : 0}), 16);
+  return round_up(std::max({image_.frame_bytes, stack, calls ? whole_stack : 0}), 16);
 }
 
 uint32_t Kernel::bank_zero_bytes() const {

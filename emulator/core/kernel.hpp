@@ -43,7 +43,7 @@ class Kernel {
   int allocated_registers() const;
   uint32_t static_shared_end() const;  // Where dynamic shared memory starts.
   uint32_t static_shared_bytes() const { return static_shared_end() - chip().shared_base; }
-  uint32_t local_bytes() const;  // Of one thread.
+  uint32_t local_bytes(uint64_t stack_limit) const;  // Of one thread.
   uint32_t bank_zero_bytes() const;
   const Storage* bank(int number) const;  // Null when there is none.
 

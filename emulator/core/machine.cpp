@@ -21,6 +21,7 @@ Grid::Grid(Kernel& kernel, const Launch& launch, GlobalMemory& memory, const Set
       clusters{launch.grid[0] / launch.cluster[0], launch.grid[1] / launch.cluster[1],
                launch.grid[2] / launch.cluster[2]},
       shared_bytes(kernel.static_shared_end() + launch.dynamic_shared_bytes),
+      local_bytes(kernel.local_bytes(memory.stack_limit)),
       bank_zero(kernel.bank_zero_bytes()) {
   constexpr uint64_t barrier_bytes = 8;
   if (launch.cooperative) barrier.emplace(memory, barrier_bytes).place().fill(0, barrier_bytes);
@@ -60,7 +61,7 @@ Warp::Warp(Block& block, int index, LaneMask lanes)
       index(index),
       paths(lanes),
       register_limit(block.cluster.grid.kernel.allocated_registers()),
-      local(uint64_t{warp_size} * block.cluster.grid.kernel.local_bytes()),
+      local(uint64_t{warp_size} * block.cluster.grid.local_bytes),
       now(block.cluster.new_agent()),
       copies(block.cluster.new_agent()),
       bulk_stores(block.cluster.new_agent()),

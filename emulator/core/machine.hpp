@@ -52,6 +52,7 @@ struct Grid {
   Counts* counts;  // One for each instruction, or null if there is no profile.
   Extent clusters;
   uint32_t shared_bytes;  // Where the kernel's own shared memory ends.
+  uint32_t local_bytes;   // Of one thread.
   Storage bank_zero;
   std::optional<Allocation> barrier;  // What the blocks of a cooperative launch meet at.
   uint64_t executed = 0;  // Instructions of earlier rounds, which also serve as the time.

@@ -20,6 +20,7 @@ Handler by_words(Decoder& decoder, Slot d, const Source& a, const Source& b, Han
 }
 
 Handler move(Decoder& decoder) {
+  decoder.ignore({"SPILL"});  // It parks a uniform register, which R2UR.FILL brings back.
   const Slot d = decoder.destination();
   const Source a = decoder.integer();
   return by_words(decoder, d, a, a, [](Step& step, Slot d, const Source& a, const Source&) {
@@ -56,6 +57,7 @@ Handler move_return_address(Decoder& decoder) {
 // R2UR [differs], d, a. With .OR, a lane's predicate stays true if it was.
 Handler to_uniform(Decoder& decoder) {
   const bool accumulates = decoder.take("OR");
+  decoder.ignore({"FILL"});
   const Slot differs = decoder.optional_predicate_destination(), d = decoder.destination();
   const Source a = decoder.integer();
   return [=](Step& step) {

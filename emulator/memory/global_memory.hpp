@@ -46,6 +46,7 @@ class GlobalMemory {
   uint64_t heap_room() const { return heap_limit - std::min(heap_limit, used(Residence::heap)); }
 
   uint64_t heap_limit = 8 << 20;
+  uint64_t stack_limit = 1024;  // Of each thread of a kernel that calls functions.
 
  private:
   struct Entry {

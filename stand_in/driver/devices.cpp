@@ -55,10 +55,11 @@ CUresult reset(CUdevice ordinal) {
   return CUDA_SUCCESS;
 }
 
-// Only the heap's limit has an effect.
+// Only the limits of the heap and the stack have an effect.
 uint64_t& limit(CUlimit which) {
-  static std::array<uint64_t, CU_LIMIT_MAX> others{1024, 1 << 20};  // The stack, and printf's.
+  static std::array<uint64_t, CU_LIMIT_MAX> others{0, 1 << 20};  // The second is printf's.
   require(which < CU_LIMIT_MAX, "there is no such limit", CUDA_ERROR_UNSUPPORTED_LIMIT);
+  if (which == CU_LIMIT_STACK_SIZE) return the_system().current_device().memory.stack_limit;
   return which == CU_LIMIT_MALLOC_HEAP_SIZE ? the_system().current_device().memory.heap_limit
                                             : others[which];
 }

@@ -1,5 +1,11 @@
 // The emulated device has the limits of its chip, and takes only the code that the chip would.
+#include <filesystem>
+#include <unordered_set>
+
+#include "asm/cubin/cubin.hpp"
+#include "asm/isa/isa.hpp"
 #include "emulator/driver/environment.hpp"
+#include "emulator/instructions/decoder.hpp"
 #include "support/files.hpp"
 #include "tests/emulator/fixture.hpp"
 
@@ -49,6 +55,36 @@ TEST(Chips, TheLimitsAreTheDevicesAndNotTheCubins) {
   run_collatz("sm_80", "sm_80", 163 << 10);
   run_collatz("sm_86", "sm_80", 99 << 10);
   EXPECT_REPORT(run_collatz("sm_86", "sm_80", (99 << 10) + 1), "shared memory");
+}
+
+// Running a variant reaches only some of its instructions, and only on some chips.
+TEST(Chips, EveryShippedInstructionIsEmulated) {
+  const std::string folder = program_folder() + "/../../default_library/cubins";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "the default library has not been built";
+  std::map<std::string, std::unordered_set<std::string>> seen;  // Words, by target.
+  std::map<std::string, std::string> refusals;                  // Each with a file that has it.
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    if (file.path().extension() != ".cubin") continue;
+    const sass::Cubin cubin = sass::read_cubin(read_bytes(file.path()), file.path());
+    const sass::Isa& isa = sass::Isa::of(cubin.target);
+    auto& words = seen[cubin.target];
+    for (const sass::CubinKernel& kernel : cubin.kernels) {
+      for (size_t offset = 0; offset < kernel.code.size(); offset += sass::instruction_bytes) {
+        constexpr size_t bytes_before_control = 13;
+        const auto* start = reinterpret_cast<const char*>(&kernel.code[offset]);
+        if (!words.emplace(start, bytes_before_control).second) continue;
+        try {
+          const auto instruction = isa.decode(sass::load<sass::Word>(kernel.code, offset), offset);
+          if (!instruction) throw Fault{"the table does not explain a word"};
+          emulator::bind(*instruction);
+        } catch (const Fault& fault) {
+          refusals[fault.message] = file.path().filename();
+        }
+      }
+    }
+  }
+  EXPECT_THAT(seen, testing::Not(testing::IsEmpty()));
+  EXPECT_THAT(refusals, testing::IsEmpty());
 }
 
 TEST(Chips, AnUnknownOneIsRefusedWithTheChoices) {

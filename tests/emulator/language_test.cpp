@@ -2,7 +2,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "emulator/core/kernel.hpp"
 #include "emulator/instructions/number.hpp"
+#include "support/files.hpp"
 #include "tests/emulator/fixture.hpp"
 
 namespace warpwright::emulator {
@@ -22,6 +24,18 @@ TEST_F(Program, CallsThroughPointers) {
   run("language.call_through_pointers", two_blocks, {out});
   expect<int>(out, threads,
               [](int i) { return i * (i % 2 == 0 ? 3 : i) + (i % 64 % 3 == 0 ? 0 : 3); });
+}
+
+TEST_F(OnEveryChip, RecursionGoesAsDeepAsTheStacksLimit) {
+  GlobalMemory memory(0);
+  Module module(sass::read_cubin(read_bytes(program_folder() + "/control.cubin"), "control"),
+                tested_chip(), memory);
+  const auto recurse = [&] {
+    return emulator::run(module.kernel("recurse_deeply"), {}, memory, {});
+  };
+  EXPECT_REPORT(recurse(), "local address .* out of bounds");
+  memory.stack_limit = 16 << 10;
+  EXPECT_EQ(report_of(recurse), "");
 }
 
 TEST_F(Program, GenericPointersToParametersAndConstants) {

@@ -17,7 +17,13 @@ __device__ __noinline__ int partitions(int sum, int largest) {
   if (sum <= 0 || largest == 1) return sum >= 0 ? 1 : 0;
   return partitions(sum - largest, largest) + partitions(sum, largest - 1);
 }
+__device__ __noinline__ int descend(int depth) {
+  const volatile int kept = depth;
+  return depth == 0 ? 0 : descend(depth - 1) + kept;
+}
 }  // namespace
+
+extern "C" __global__ void recurse_deeply() { assert(descend(200 + threadIdx.x) == 20100); }
 
 extern "C" __global__ void recurse(int* out) {
   out[thread_index()] = partitions(threadIdx.x % 8, 8);
