@@ -19,6 +19,7 @@ file(GLOB sources lib/catalog/*.cpp lib/expression/*.cpp lib/operations/*.cpp li
 add_library(fuzzed_runtime STATIC ${sources})
 set_source_files_properties(lib/shared_object.cpp PROPERTIES
   COMPILE_DEFINITIONS WW_LIBRARIES_FROM_PROGRAMS=".")
+target_include_directories(fuzzed_runtime PRIVATE ${PROJECT_BINARY_DIR}/lib)
 target_link_libraries(fuzzed_runtime PUBLIC ww_driver_table nlohmann_json::nlohmann_json)
 file(GLOB sources harness/shapes/*.cpp harness/problem.cpp harness/settings.cpp)
 add_library(fuzzed_harness STATIC ${sources})
