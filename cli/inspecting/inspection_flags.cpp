@@ -1,8 +1,32 @@
 #include "cli/inspecting/inspection_flags.hpp"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "emulator/driver/environment.hpp"
 
 namespace warpwright::cli {
+namespace {
+
+// An output must not replace the program, a file that it is given, or the other output.
+void require_own_files(const emulator::InspectionRequest& request, std::vector<std::string> taken) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code not_a_path;
+    return std::filesystem::weakly_canonical(std::filesystem::current_path() / path, not_a_path);
+  };
+  if (!request.policy.suppressions.empty()) taken.push_back(request.policy.suppressions);
+  for (const std::string& output : {request.json, request.policy.profile ? request.page : ""}) {
+    if (output.empty() || std::filesystem::is_other(output)) continue;
+    if (std::ranges::count(taken, resolved(output), resolved) != 0) {
+      throw Error(Failure::bad_input,
+                  "'" + output + "' would be overwritten, and the command has another use for it",
+                  {"give --json and --page files of their own"});
+    }
+    taken.push_back(output);
+  }
+}
+
+}  // namespace
 
 void InspectionFlags::add_to(Options& options) {
   emulator::ReportPolicy& policy = request.policy;
@@ -18,7 +42,8 @@ void InspectionFlags::add_to(Options& options) {
                 "profile, and write the page here (default: profile.html)");
 }
 
-emulator::InspectionRequest InspectionFlags::checked(const Options& options) const {
+emulator::InspectionRequest InspectionFlags::checked(const Options& options,
+                                                     const std::vector<std::string>& files) const {
   emulator::InspectionRequest result = request;
   emulator::ReportPolicy& policy = result.policy;
   if (policy.max_reports < 0) throw Error(Failure::bad_input, "--max-reports cannot be negative");
@@ -27,6 +52,7 @@ emulator::InspectionRequest InspectionFlags::checked(const Options& options) con
   policy.profile |= options.given("page");
   if (!options.given("max-reports")) policy.max_reports = preset.max_reports;
   if (!options.given("suppress")) policy.suppressions = preset.suppressions;
+  require_own_files(result, files);
   return result;
 }
 

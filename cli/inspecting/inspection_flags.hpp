@@ -11,8 +11,10 @@ struct InspectionFlags {
                                        "json",       "profile",     "page"};
 
   void add_to(Options& options);
-  // After Options::parse. Throws Error for options that do not fit together.
-  emulator::InspectionRequest checked(const Options& options) const;
+  // After Options::parse. Throws Error for options that do not fit together, or that would
+  // overwrite one of the command's other `files`.
+  emulator::InspectionRequest checked(const Options& options,
+                                      const std::vector<std::string>& files) const;
 
   emulator::InspectionRequest request;
 };

@@ -208,6 +208,16 @@ const runtime::Driver& open_device(const Request& request, const std::string& ta
   return emulator::driver();
 }
 
+// The input, and every part of an argument that may name an array.
+std::vector<std::string> files_of(const Request& request) {
+  std::vector<std::string> files{request.input};
+  for (const std::string& argument : request.arguments) {
+    std::ranges::move(split(argument.substr(0, argument.find('@')), ':'),
+                      std::back_inserter(files));
+  }
+  return files;
+}
+
 int run(Options& options) {
   const Request request(options);
   const sass::Bytes file = read_input(request);
@@ -218,7 +228,7 @@ int run(Options& options) {
   const sass::CubinKernel& kernel = *cubin.find_kernel(chosen.kernel);
   const emulator::Launch launch = launch_of(request, kernel);
 
-  const emulator::Inspection inspection(request.inspection.checked(options));
+  const emulator::Inspection inspection(request.inspection.checked(options, files_of(request)));
   emulator::Session session(open_device(request, cubin.target, kernel, launch));
   emulator::KernelArguments arguments(session, kernel, request.arguments);
   try {

@@ -167,3 +167,11 @@ def test_stores_of_one_value_do_not_race_and_hide_no_race(inspect, cubin_of, ker
         _, written = inspect(cubin_of("same_value"), kernel, *options, status=int(races))
         assert any(report["kind"] == "race" for report in written["reports"]) == races
         assert races or (np.load("fresh.npy") == 5).all()
+
+
+@pytest.mark.parametrize("page", ["known.txt", "zeros.npy", "fresh.npy", "out.json"])
+def test_an_output_replaces_no_other_file_of_the_command(inspect, cubin_of, page):
+    Path("known.txt").write_text("race *\n")
+    options = [*LAUNCH, "--suppress", "known.txt", "--page", page]
+    process, _ = inspect(cubin_of("planted"), "two_writers", *options, status=2)
+    assert f"'{page}' would be overwritten" in process.stderr
