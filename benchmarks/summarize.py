@@ -10,13 +10,18 @@ from pathlib import Path
 from statistics import geometric_mean
 
 RESULTS = Path(__file__).parent / "results"
-TYPES = {
-    "gemm": ["f32", "f32_split", "tf32", "f16", "bf16", "e4m3"],
-    "conv": ["f32", "f32_transforms", "f16"],
-    "attention": ["bf16"],
+# The files of each table. The chart has those of the first few.
+TABLES = {
+    "gemm": ["gemm_f32", "gemm_f32_split", "gemm_tf32", "gemm_f16", "gemm_bf16", "gemm_e4m3"],
+    "conv": ["conv_f32", "conv_f32_transforms", "conv_f16"],
+    "attention": ["attention_bf16"],
+    "layers": ["gemm_w4a16", "gemm_e4m3_block", "experts_bf16"],
+    "sm_86": ["gemm_f16_sm_86", "gemm_bf16_sm_86", "gemm_f32_sm_86", "conv_f16_sm_86"],
 }
+CHARTED = ["gemm", "conv", "attention", "layers"]
 SHAPES = {
     "gemm": "{op} {m}×{n}×{k}",
+    "experts": "{experts} experts, {rows}×{n}×{k}",
     "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}",
     "attention": "batch {batch}, {heads} heads of {head_dim}, {q_len}×{kv_len}, causal {causal}",
 }
@@ -33,21 +38,30 @@ class Suite:
         return [float(row[peer]) / float(row[ours]) for row in self.rows if row.get(peer)]
 
 
-def read_suites(operation: str) -> list[Suite]:
+def suites_of(row: dict[str, str]) -> list[str]:
+    suite = row["suite"]
+    if suite in ("attention", "experts"):
+        return [f"{suite}, {row['pass'].replace('_', ' ')}"]
+    if row["dtype"] == "w4a16":  # Few rows are bound by memory, and many by arithmetic.
+        rows = int(row["m"])
+        return [
+            f"{suite}, {'1 to 16' if rows <= 16 else '4096' if rows == 4096 else '64 to 1024'} rows"
+        ]
+    return [suite, "convnets, first layers"] if suite == "convnets" and row["c"] == "3" else [suite]
+
+
+def read_suites(title: str) -> list[Suite]:
     suites = []
-    for dtype in TYPES[operation]:
-        path = RESULTS / f"{operation}_{dtype}.csv"
+    for stem in TABLES[title]:
+        operation, dtype = stem.removesuffix("_sm_86").split("_", 1)
+        path = RESULTS / f"{stem}.csv"
         if not path.exists():
             continue
         rows = defaultdict(list)
         with path.open(newline="") as file:
             for row in csv.DictReader(file):
-                if not row["peer_us"]:
-                    continue
-                is_by_pass = row["suite"] == "attention"
-                rows[row["suite"] + (f", {row['pass']}" if is_by_pass else "")].append(row)
-                if row["suite"] == "convnets" and row["c"] == "3":
-                    rows["convnets, first layers"].append(row)
+                for name in suites_of(row) if row["peer_us"] else []:
+                    rows[name].append({"op": "nt"} | row)  # A layer's rows have no op.
         suites += [Suite(operation, name, dtype, rows[name]) for name in sorted(rows)]
     return suites
 
@@ -73,9 +87,10 @@ def table(suites: list[Suite]) -> str:
     return "\n".join(lines)
 
 
-def chart(suites: list[Suite]) -> str:
+def chart() -> str:
     """A row for each suite, on a logarithmic axis: a dot a shape, and a bar at the mean."""
-    left, right, top, pitch = 190, 700, 48, 26
+    suites = [suite for title in CHARTED for suite in read_suites(title)]
+    left, right, top, pitch = 230, 700, 48, 26
     bottom = top + pitch * len(suites)
     ratios = [ratio for suite in suites for ratio in suite.ratios()]
     low, high = 0.95 * min(ratios), 1.05 * max(ratios)
@@ -109,10 +124,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     options = parser.parse_args()
-    operations = [suites for suites in map(read_suites, TYPES) if suites]
-    print(*map(table, operations), sep="\n\n")
+    print(*(table(read_suites(title)) for title in TABLES), sep="\n\n")
     if options.chart:
-        options.chart.write_text(chart([suite for suites in operations for suite in suites]))
+        options.chart.write_text(chart())
 
 
 if __name__ == "__main__":

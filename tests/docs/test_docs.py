@@ -68,8 +68,6 @@ def test_the_readme_s_c_compiles():
 
 
 def test_the_tables_and_the_chart_are_those_of_the_results():
-    operations = [summarize.read_suites(operation) for operation in summarize.TYPES]
-    for suites in operations:
-        assert summarize.table(suites) in PAGES[ROOT / "docs/benchmarks.md"]
-    chart = summarize.chart([suite for suites in operations for suite in suites])
-    assert chart == (ROOT / "docs/speed.svg").read_text()
+    for title in summarize.TABLES:
+        assert summarize.table(summarize.read_suites(title)) in PAGES[ROOT / "docs/benchmarks.md"]
+    assert summarize.chart() == (ROOT / "docs/speed.svg").read_text()
