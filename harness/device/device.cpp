@@ -19,7 +19,9 @@ bool names_emulator(const std::string& name) {
 }
 
 const runtime::Driver& open_driver(const std::string& name, const std::string& chip) {
-  if (!chip.empty() && names_emulator(name)) setenv("WARPWRIGHT_CHIP", chip.c_str(), 1);
+  if (!chip.empty() && names_emulator(name)) {
+    setenv("WARPWRIGHT_CHIP", std::string(sass::Chip::of(chip).name).c_str(), 1);
+  }
   return *reporting_status([&] { return &runtime::open_driver(name); });
 }
 
