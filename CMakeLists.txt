@@ -30,6 +30,7 @@ find_program(WARPWRIGHT_PYTHON python3 HINTS ${PROJECT_BINARY_DIR}/venv/bin REQU
              DOC "Python 3.11 or later, with the packages of build_tools/requirements.txt")
 enable_testing()
 
+include(build_tools/cmake/precompiled_headers.cmake)
 include(build_tools/cmake/components.cmake)
 include(build_tools/cmake/warpwright_add_library.cmake)
 include(build_tools/cmake/warpwright_add_test.cmake)

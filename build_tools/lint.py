@@ -21,6 +21,7 @@ CLANG_FORMAT = "clang-format-14"
 CLANG_TIDY = "clang-tidy-16"
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+_FLAGS = ("-D", "-I", "-isystem", "-std", "-W")
 
 
 def stop(code: int, message: str) -> None:
@@ -63,8 +64,9 @@ class Unit:
 
     def __init__(self, entry: dict[str, str]) -> None:
         self.source = Path(entry["file"])
-        words = shlex.split(entry["command"])
-        self.flags = [word for word in words if word.startswith(("-D", "-I", "-std"))]
+        # Among the flags that are left out is the precompiled header, which is GCC's.
+        words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
+        self.flags = [word for word in words if word.startswith(_FLAGS)]
         folders = tuple(Path(flag[2:]) for flag in self.flags if flag.startswith("-I"))
         self.files = [self.source]
         for file in self.files:
@@ -117,7 +119,7 @@ def tidy_passes(files: list[Path], build: Path, jobs: int) -> bool:
     print(f"clang-tidy: {len(pending)} to check, {len(stamps) - len(pending)} cached", flush=True)
 
     def check(unit: Unit) -> bool:
-        command = [CLANG_TIDY, "--quiet", "-p", str(build), str(unit.source)]
+        command = [CLANG_TIDY, "--quiet", str(unit.source), "--", *unit.flags]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             stamps[unit].touch()

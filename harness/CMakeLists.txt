@@ -19,6 +19,7 @@ warpwright_component(harness harness ww_support ww_isa ww_runtime nlohmann_json:
 find_library(ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
 target_link_libraries(ww_harness PUBLIC ${ICU_LIBRARY})
 target_sources(ww_harness PRIVATE kernels.c)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # The command carries its race with torch.compile as a string.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/fusion/torch_race.py)

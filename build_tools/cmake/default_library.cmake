@@ -21,6 +21,7 @@ warpwright_generate(warpwright_operations ${operations}
   ARCHITECTURES ${WARPWRIGHT_ARCHITECTURES})
 add_library(ww_operations OBJECT ${operations}/warpwright_operations.c lib/default/operations.cc)
 warpwright_use_project_settings(ww_operations)
+set_source_files_properties(${operations}/warpwright_operations.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(ww_operations PRIVATE ${operations})
 target_link_libraries(ww_operations PRIVATE ww_driver_table)
 add_dependencies(ww_operations warpwright_operations_kernels)

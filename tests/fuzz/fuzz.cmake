@@ -2,8 +2,7 @@
 set(here ${CMAKE_CURRENT_LIST_DIR})
 
 add_executable(test_findings ${here}/findings_test.cpp)
-warpwright_use_project_settings(test_findings)
-target_compile_definitions(test_findings PRIVATE WW_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+warpwright_use_project_settings(test_findings TEST)
 target_link_libraries(test_findings PRIVATE ww_asm ww_emulator ww_harness GTest::gtest_main)
 add_test(NAME fuzz/findings COMMAND test_findings)
 

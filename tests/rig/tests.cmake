@@ -1,15 +1,14 @@
 # Tests of the shipped kernels. Each runs on the emulator and on a GPU; a missing GPU is a skip.
 
 add_library(ww_test_rig OBJECT ${CMAKE_CURRENT_LIST_DIR}/rig.cpp)
-warpwright_use_project_settings(ww_test_rig)
-target_compile_options(ww_test_rig PUBLIC -O0) # Compiling the tests outweighs running them.
+warpwright_use_project_settings(ww_test_rig TEST)
 target_link_libraries(ww_test_rig PUBLIC ww_harness GTest::gtest)
 
 # A program of the tests in the caller's folder.
 function(warpwright_kernel_tests name)
   file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
   add_executable(${name} ${sources})
-  warpwright_use_project_settings(${name})
+  warpwright_use_project_settings(${name} TEST)
   target_link_libraries(${name} PRIVATE ww_test_rig)
 endfunction()
 
