@@ -1,8 +1,9 @@
-"""Prints the tables of docs/benchmarks.md from benchmarks/results, and draws the README's chart."""
+"""Makes the tables of docs/benchmarks.md, and the README's table and chart, from results/."""
 
 import argparse
 import csv
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from html import escape
@@ -25,6 +26,23 @@ SHAPES = {
     "conv": "`{pass}`, {c} to {k} channels, {h}×{w}, {r}×{s}",
     "attention": "batch {batch}, {heads} heads of {head_dim}, {q_len}×{kv_len}, causal {causal}",
 }
+MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->\n\n"
+# The README's rows: the work, its peer, its file, and the cells that select rows from the file.
+HEADLINES = [
+    ("f32 GEMM", "cuBLASLt", "gemm_f32", ""),
+    ("f32 GEMM with `f32_split`, large", "cuBLASLt in f32", "gemm_f32_split", ""),
+    ("tf32 GEMM, large", "cuBLASLt", "gemm_tf32", ""),
+    ("f16 GEMM, large", "cuBLASLt", "gemm_f16", "suite=large"),
+    ("f16 GEMM, odd sizes", "cuBLASLt", "gemm_f16", "suite=ragged"),
+    ("bf16 GEMM, language models", "cuBLASLt", "gemm_bf16", "suite=llm"),
+    ("fp8 GEMM, language models", "cuBLASLt", "gemm_e4m3", ""),
+    ("f16 convolution", "cuDNN", "conv_f16", ""),
+    ("f32 convolution", "cuDNN", "conv_f32", ""),
+    ("attention, forward", "cuDNN or FlashAttention-2", "attention_bf16", "suite=attention,pass=forward"),
+    ("attention, backward", "the same", "attention_bf16", "pass=backward"),
+    ("attention, decoding", "the same", "attention_bf16", "suite=decode"),
+    ("fused expressions, on an H100", "`torch.compile`", "fusion_f16", ""),
+]
 
 
 @dataclass
@@ -87,6 +105,28 @@ def table(suites: list[Suite]) -> str:
     return "\n".join(lines)
 
 
+def headline_table() -> str:
+    lines = [
+        "| Work | Compared with | Shapes | Geometric mean | Worst | Shapes below 1 |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
+    for work, peer, stem, cells in HEADLINES:
+        wanted = dict(re.findall(r"(\w+)=(\w+)", cells))
+        with (RESULTS / f"{stem}.csv").open(newline="") as file:
+            rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+        ratios = [float(row["peer_us"]) / float(row["ours_us"]) for row in rows if row["peer_us"]]
+        losses = sum(ratio < 1 for ratio in ratios)
+        lines.append(f"| {work} | {peer} | {len(ratios)} | {' | '.join(figures(ratios))} | {losses} |")
+    return "\n".join(lines)
+
+
+def with_headline_table(readme: str) -> str:
+    """Replaces the table that follows the comment which names this script."""
+    before, marker, rest = readme.partition(MARKER)
+    _, gap, after = rest.partition("\n\n")
+    return before + marker + headline_table() + gap + after
+
+
 def chart() -> str:
     """A row for each suite, on a logarithmic axis: a dot a shape, and a bar at the mean."""
     suites = [suite for title in CHARTED for suite in read_suites(title)]
@@ -123,10 +163,13 @@ def chart() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    parser.add_argument("--readme", type=Path, metavar="README.md", help="renew its table")
     options = parser.parse_args()
     print(*(table(read_suites(title)) for title in TABLES), sep="\n\n")
     if options.chart:
         options.chart.write_text(chart())
+    if options.readme:
+        options.readme.write_text(with_headline_table(options.readme.read_text()))
 
 
 if __name__ == "__main__":

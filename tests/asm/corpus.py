@@ -1,6 +1,6 @@
 """Takes the cubins of the installed CUDA libraries through disasm and asm.
 
-`python -m tests.asm.corpus sm_90 [--sample N] [--compare N]` prints the figures in docs/editing.md.
+`python -m tests.asm.corpus sm_90 [--sample N] [--compare N]` prints the figures in docs/testing.md.
 """
 
 import argparse

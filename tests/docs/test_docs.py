@@ -9,7 +9,7 @@ import pytest
 from benchmarks import summarize
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {page: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))}
 
 
 def blocks(text, language=r"\w*"):
@@ -29,8 +29,9 @@ def test_links_lead_somewhere_and_every_page_is_listed():
             target = (page.parent / file).resolve() if file else page
             assert target.exists(), f"{page.name}: {file}"
             assert not anchor or anchor in anchors(PAGES[target]), f"{page.name}: {file}#{anchor}"
-    for page in ROOT.glob("docs/*.md"):
-        assert f"docs/{page.name}" in PAGES[ROOT / "README.md"]
+    index = ROOT / "docs/README.md"
+    for page in set(ROOT.glob("docs/**/*.md")) - {index}:
+        assert f"]({page.relative_to(index.parent)})" in PAGES[index]
 
 
 def test_commands_use_options_that_exist(run_command):
@@ -71,3 +72,10 @@ def test_the_tables_and_the_chart_are_those_of_the_results():
     for title in summarize.TABLES:
         assert summarize.table(summarize.read_suites(title)) in PAGES[ROOT / "docs/benchmarks.md"]
     assert summarize.chart() == (ROOT / "docs/speed.svg").read_text()
+
+
+def test_the_readme_s_figures_are_those_of_the_results():
+    readme = PAGES[ROOT / "README.md"]
+    assert summarize.MARKER + summarize.headline_table() + "\n\n" in readme
+    stale = readme.replace(summarize.headline_table(), "| an earlier table |")
+    assert summarize.with_headline_table(stale) == readme
