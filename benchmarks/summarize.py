@@ -38,7 +38,12 @@ HEADLINES = [
     ("fp8 GEMM, language models", "cuBLASLt", "gemm_e4m3", ""),
     ("f16 convolution", "cuDNN", "conv_f16", ""),
     ("f32 convolution", "cuDNN", "conv_f32", ""),
-    ("attention, forward", "cuDNN or FlashAttention-2", "attention_bf16", "suite=attention,pass=forward"),
+    (
+        "attention, forward",
+        "cuDNN or FlashAttention-2",
+        "attention_bf16",
+        "suite=attention,pass=forward",
+    ),
     ("attention, backward", "the same", "attention_bf16", "pass=backward"),
     ("attention, decoding", "the same", "attention_bf16", "suite=decode"),
     ("fused expressions, on an H100", "`torch.compile`", "fusion_f16", ""),
@@ -116,7 +121,9 @@ def headline_table() -> str:
             rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
         ratios = [float(row["peer_us"]) / float(row["ours_us"]) for row in rows if row["peer_us"]]
         losses = sum(ratio < 1 for ratio in ratios)
-        lines.append(f"| {work} | {peer} | {len(ratios)} | {' | '.join(figures(ratios))} | {losses} |")
+        lines.append(
+            f"| {work} | {peer} | {len(ratios)} | {' | '.join(figures(ratios))} | {losses} |"
+        )
     return "\n".join(lines)
 
 
