@@ -16,7 +16,7 @@ target_sources(ww_stages PRIVATE assembler_fingerprint.cpp)
 
 # The command finds these beside itself, in the build folder as in an install prefix.
 set(data_folder ${PROJECT_BINARY_DIR}/share/warpwright)
-file(MAKE_DIRECTORY ${data_folder}/generator ${data_folder}/asm/isa)
-foreach(folder asm/isa/tables generator/expand sass_templates)
+file(MAKE_DIRECTORY ${data_folder}/generator ${data_folder}/asm/isa ${data_folder}/benchmarks)
+foreach(folder asm/isa/tables benchmarks/shapes generator/expand sass_templates)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${data_folder}/${folder} SYMBOLIC)
 endforeach()

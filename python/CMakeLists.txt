@@ -54,5 +54,6 @@ install(DIRECTORY ../generator/expand DESTINATION warpwright/share/warpwright/ge
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../asm/isa/tables DESTINATION warpwright/share/warpwright/asm/isa ${in_wheel}
         FILES_MATCHING PATTERN *.toml)
+install(DIRECTORY ../benchmarks/shapes DESTINATION warpwright/share/warpwright/benchmarks ${in_wheel})
 install(DIRECTORY ../sass_templates ../tuning DESTINATION warpwright/share/warpwright ${in_wheel}
         PATTERN __pycache__ EXCLUDE)

@@ -36,6 +36,11 @@ def test_a_wrong_kernel_is_named_with_the_command_that_repeats_it(survey):
     assert "to repeat: warpwright verify" in report
 
 
+def test_the_command_has_the_suites_beside_it(build_folder):
+    shapes = build_folder / "share/warpwright/benchmarks/shapes"
+    assert {"calibration", "large", "llm", "convnets"} <= {file.stem for file in shapes.iterdir()}
+
+
 def test_an_earlier_survey_is_kept(survey, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/report.md").write_text("mine")

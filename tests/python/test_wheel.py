@@ -62,6 +62,7 @@ def run_installed(wheel):
 def test_it_is_typed_and_holds_the_kernels_once(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {"warpwright/py.typed", "warpwright/_native.pyi"} <= set(names)
+    assert "warpwright/share/warpwright/benchmarks/shapes/calibration.csv" in names  # For survey.
     assert [name for name in names if "libwarpwright." in name] == [
         "warpwright/lib/libwarpwright.so.0"
     ]
