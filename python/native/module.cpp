@@ -41,6 +41,7 @@ NB_MODULE(_native, module) {
   bind_matmul(module);
   bind_operations(module);
   bind_convolution(module);
+  bind_xla(module);
   bind_fusion(module);
   bind_kernels(module);
 }

@@ -11,6 +11,7 @@ void bind_calls(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
 void bind_convolution(nanobind::module_& module);
+void bind_xla(nanobind::module_& module);
 void bind_fusion(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 

@@ -76,6 +76,19 @@ class Problem {
     return fields;
   }
 
+  const std::map<std::string, std::int64_t>& given() const { return given_; }
+
+  // What the default library's choice needs, if every tensor is aligned.
+  std::size_t workspace_bytes(int device) const {
+    const ww_problem problem = with(fields_);
+    const OnDevice scope(device);
+    ww_plan* plan = nullptr;
+    check(ww_make_plan(handle(), &problem, nullptr, &plan));
+    const std::size_t bytes = ww_plan_workspace_bytes(plan);
+    ww_plan_destroy(plan);
+    return bytes;
+  }
+
   nb::dict tensors() const {
     nb::dict tensors;
     for (std::size_t index = 0; index < shapes_.size(); ++index) {
@@ -142,7 +155,9 @@ void bind_operations(nb::module_& module) {
       .def(nb::init<nb::handle, const char*, std::map<std::string, std::int64_t>>(),
            "handle"_a.none(), "name"_a, "fields"_a)
       .def_prop_ro("fields", &Problem::fields)
+      .def_prop_ro("given", &Problem::given)
       .def_prop_ro("tensors", &Problem::tensors)
+      .def("workspace_bytes", &Problem::workspace_bytes)
       .def("run", &Problem::run);
 }
 
