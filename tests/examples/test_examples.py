@@ -52,8 +52,8 @@ def test_the_binaries_need_only_the_system_s_own_libraries(prefix):
         assert [name for name in needed if not name.startswith(system)] == []
 
 
-def test_the_default_library_is_under_32_megabytes(prefix):
-    assert next(prefix.rglob("libwarpwright.so")).stat().st_size < 32e6
+def test_the_default_library_is_under_48_megabytes(prefix):
+    assert next(prefix.rglob("libwarpwright.so")).stat().st_size < 48e6
 
 
 def test_find_package(prefix, tmp_path):

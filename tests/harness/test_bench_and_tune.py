@@ -34,7 +34,8 @@ def test_bench_writes_a_row_a_shape_and_a_row_a_candidate(measure, shapes, tmp_p
     ]
     assert all(float(row["ours_us"]) > 0 and row["peer_us"] == "" for row in rows)
     assert all(float(row["ours_chained_us"]) > 0 and row["peer_chained_us"] == "" for row in rows)
-    assert float(rows[0]["floor_us"]) == pytest.approx(3 * 64 * 4 / 3.0e6, rel=1e-3)
+    # The device has 6 SMs of 128 lanes at 1,980 MHz, so arithmetic bounds the first shape.
+    assert float(rows[0]["floor_us"]) == pytest.approx(8**3 / (6 * 128 * 1980), rel=1e-3)
     deep = [row["knobs"] for row in rows_of(tmp_path / "all.csv") if row["k"] == "256"]
     assert deep == ["split=1", "split=2", "split=4"]
     gains = [row["untuned_us"] / row["ours_us"] for row in report["rows"]]
