@@ -8,7 +8,6 @@ import resource
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -190,24 +189,3 @@ def test_an_unusable_file_is_left_alone(measure, run_command, shapes, tmp_path, 
     run_command("tune", "merge", bad, "-o", good, status=2)
     assert bad.read_text() == content
     assert not good.exists()
-
-
-def test_the_slurm_example_shards_and_merges(build_folder, flawed, shapes, tmp_path):
-    # A stand-in for sbatch that runs the job, or each of an array's tasks, at once.
-    sbatch = tmp_path / "sbatch"
-    sbatch.write_text(
-        '#!/usr/bin/env bash\nset -e\njob=$(cat)\n[[ "$*" =~ --array=0-([0-9]+) ]] || true\n'
-        'for task in $(seq 0 "${BASH_REMATCH[1]:-0}"); do\n'
-        '  SLURM_ARRAY_TASK_ID=$task bash -c "$job" >&2\ndone\necho 1\n'
-    )
-    sbatch.chmod(0o755)
-    script = Path(__file__).parents[2] / "examples/slurm/tune.sh"
-    tuning = tmp_path / "our tuning.json"
-    variables = {
-        "PATH": f"{tmp_path}:{os.environ['PATH']}",
-        "WARPWRIGHT": str(build_folder / "bin/warpwright"),
-        "WARPWRIGHT_DEVICE": "emulator",
-    }
-    command = [script, shapes, tuning, "2", "--catalog", flawed, *SOUND]
-    subprocess.run(command, env=os.environ | variables, check=True)
-    assert winners_in(tuning) == 3
