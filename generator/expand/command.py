@@ -1,6 +1,7 @@
 """The expand stage as a program. `warpwright generate` runs it and reads its JSON summary."""
 
 import argparse
+import gc
 import json
 import sys
 from fnmatch import fnmatchcase
@@ -28,6 +29,7 @@ def main() -> int:
     parser.add_argument("--only", action="append", default=[])
     parser.add_argument("--families", action="append", default=[], type=Path)
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # Millions of objects stay alive, and few are garbage in cycles.
     try:
         spec = read_spec(options.spec)
         _apply_options(spec, options)

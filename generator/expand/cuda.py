@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from .arguments import Argument, Arguments
@@ -46,6 +47,7 @@ class Header:
     text: str
 
 
+@cache  # Most kernels share their headers.
 def code_only(text: str) -> str:
     """Without comments, indentation and blank lines."""
     lines = map(str.strip, without_comments(without_comments(text)).split("\n"))
@@ -89,8 +91,9 @@ class CudaSource:
         checks = _checks(entry, signature, _place_of(entry, body))
         parts = [_PARAMETERS.read_text(), *defines, *with_places(body), *checks]
         self.text = "".join(f"{part}\n" for part in parts)
-        texts.insert(len(body), entry)
-        self.code = code_only("\n".join([*defines, *texts]))
+        own = "\n".join([*defines, *(line.text for line in body), entry])
+        files = [own, *(header.text for header in self.headers.values())]
+        self.code = "\n".join(filter(None, map(code_only, files)))
 
     def _with_header(self, line: Line) -> Line:
         """The source leaves its folder, so it names each header from the top."""
@@ -120,9 +123,15 @@ class CudaSource:
         return None
 
     def _gather_includes_of(self, name: str) -> None:
-        for number, text in enumerate(without_comments(self.headers[name].text).split("\n"), 1):
-            if include := _INCLUDE.match(text):
-                self._gather(include, Line(text, name, number))
+        for number, include in _includes(self.headers[name].text):
+            self._gather(include, Line(include.string, name, number))
+
+
+@cache
+def _includes(text: str) -> list[tuple[int, re.Match[str]]]:
+    """Each #include, after the number of its line."""
+    numbered = enumerate(without_comments(text).split("\n"), 1)
+    return [(number, include) for number, line in numbered if (include := _INCLUDE.match(line))]
 
 
 def _macros(context: Mapping[str, object]) -> dict[str, str]:

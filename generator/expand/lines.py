@@ -1,6 +1,7 @@
 """A kernel's lines, each with its place in a template, and how SASS and PTX record that place."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 
@@ -15,8 +16,8 @@ class Line(NamedTuple):
 
 
 def assembly_text(lines: Iterable[Line], language: str) -> str:
-    write = _sass_lines if language == "sass" else _ptx_lines
-    return "".join(f"{line}\n" for line in write(lines))
+    written = _sass_lines(lines) if language == "sass" else map(_ptx_line, lines)
+    return "\n".join([*written, ""])
 
 
 def _sass_lines(lines: Iterable[Line]) -> Iterator[str]:
@@ -28,9 +29,9 @@ def _sass_lines(lines: Iterable[Line]) -> Iterator[str]:
         yield text
 
 
-def _ptx_lines(lines: Iterable[Line]) -> Iterator[str]:
-    for line in lines:
-        yield f"{line.text:<80} // @{line.place}" if _is_code(line.text) else line.text
+@cache  # A family's kernels have most lines in common.
+def _ptx_line(line: Line) -> str:
+    return f"{line.text:<80} // @{line.place}" if _is_code(line.text) else line.text
 
 
 def _is_code(text: str) -> bool:
@@ -39,5 +40,10 @@ def _is_code(text: str) -> bool:
 
 def code_only(source: str) -> str:
     """Assembly text without what cannot change the machine code: comments, places, spacing."""
-    lines = (line.partition("//")[0].split() for line in source.split("\n"))
-    return "\n".join(" ".join(words) for words in lines if words and words[0] != ".line")
+    return "\n".join(filter(None, map(_code_of, source.split("\n"))))
+
+
+@cache
+def _code_of(line: str) -> str:
+    words = line.partition("//")[0].split()
+    return "" if words[:1] == [".line"] else " ".join(words)

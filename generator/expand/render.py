@@ -4,7 +4,9 @@ import io
 import re
 import struct
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import NoReturn, cast
 
 import jinja2
@@ -39,14 +41,13 @@ class _MarkLines(Extension):
 
 class _CompiledTemplates(jinja2.BytecodeCache):
     def __init__(self) -> None:
-        self._code: dict[str, bytes] = {}
+        self._code: dict[str, CodeType | None] = {}
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        if bucket.key in self._code:
-            bucket.bytecode_from_string(self._code[bucket.key])
+        bucket.code = self._code.get(bucket.key)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
-        self._code[bucket.key] = bucket.bytecode_to_string()
+        self._code[bucket.key] = bucket.code
 
 
 class _Templates(jinja2.FileSystemLoader):
@@ -173,11 +174,15 @@ def _expanded(template: jinja2.Template) -> str:
 def _placed_lines(marked: str, template: str) -> list[Line]:
     """The lines of a value that spans several take the place of the mark that ends the last."""
     lines: list[Line] = []
-    file, number = template, "1"
-    for line in reversed(marked.split("\n")):
-        if mark := _MARK.search(line):
-            file, number = mark.groups()
-        text = _MARK.sub("", line).rstrip()
-        if text or (lines and lines[-1].text):
-            lines.append(Line(text, file, int(number)))
+    line = Line("", template, 1)
+    for text in reversed(marked.split("\n")):
+        line = _marked_line(text) or Line(text.rstrip(), line.file, line.number)
+        if line.text or (lines and lines[-1].text):
+            lines.append(line)
     return lines[::-1]
+
+
+@cache  # A family's kernels have most lines in common.
+def _marked_line(text: str) -> Line | None:
+    mark = _MARK.search(text)
+    return mark and Line(_MARK.sub("", text).rstrip(), mark[1], int(mark[2]))
