@@ -44,7 +44,8 @@ def submit(build_folder):
 
 def test_shards_are_merged_only_once_all_have_succeeded(submit, run_command, tmp_path):
     spec, shapes = tmp_path / "spec.toml", tmp_path / "our shapes.csv"
-    spec.write_text('version = 1\n[[variants]]\nfamily = "gemm_ffma"\ntile = [64, 64, 16]\n')
+    variant = 'family = "gemm_ffma", layout = "nn", tile = [128, 64, 16]'
+    spec.write_text(f"version = 1\nvariants = [{{ {variant} }}]\n")
     shapes.write_text("op,m,n,k\nnn,8,8,8\nnn,12,16,32\nnn,4,8,12\n")
     tuning, library = tmp_path / "our 100%a tuning.json", tmp_path / "library"
     arguments = (shapes, tuning, "3", "--catalog", library)
