@@ -16,7 +16,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/warpwright)
 
 # The module reaches the runtime through the C API alone, but opens the driver for itself.
-file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/torch/*.cpp)
 nanobind_add_module(warpwright_python NOMINSIZE NB_SUPPRESS_WARNINGS
                     ${sources} ../lib/driver.cpp ../lib/shared_object.cpp)
 warpwright_use_project_settings(warpwright_python)

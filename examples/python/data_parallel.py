@@ -1,4 +1,4 @@
-"""Data-parallel training with Warpwright's layers. PyTorch and NCCL exchange the gradients.
+"""Data-parallel training on Warpwright's kernels. PyTorch and NCCL exchange the gradients.
 
     torchrun --standalone --nproc-per-node gpu data_parallel.py
 
@@ -11,7 +11,7 @@ import os
 import torch
 from torch import distributed, nn
 
-from warpwright.torch import swap_layers
+import warpwright.torch
 
 CLASSES = 4
 
@@ -41,7 +41,8 @@ def main() -> None:
     torch.manual_seed(0)
     patterns = torch.randn(CLASSES, 3, 6, 6, device=device)
     layers = nn.Conv2d(3, options.width, 3), nn.ReLU(), nn.Flatten()
-    model = swap_layers(nn.Sequential(*layers, nn.Linear(16 * options.width, CLASSES)))
+    warpwright.torch.enable()
+    model = nn.Sequential(*layers, nn.Linear(16 * options.width, CLASSES))
     replica = nn.parallel.DistributedDataParallel(model.to(device))
     optimizer = torch.optim.SGD(replica.parameters(), lr=0.05)
     torch.manual_seed(1 + distributed.get_rank())

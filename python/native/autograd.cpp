@@ -43,8 +43,8 @@ void refuse_derivatives(std::string_view name, nb::handle tensor) {
   const nb::handle forward_ad = torch().forward_ad;
   if (nb::cast<int>(nb::getattr(forward_ad, level)) >= 0 &&
       !forward_ad.attr("unpack_dual")(tensor).attr("tangent").is_none()) {
-    wrong_value(name, " has a tangent, but neither this function nor warpwright.torch has ",
-                "forward-mode derivatives; to drop the tangent, pass ", name, ".detach()");
+    wrong_value(name, " has a tangent, but this function has no forward-mode derivative; use ",
+                "warpwright.torch, or to drop the tangent, pass ", name, ".detach()");
   }
 }
 

@@ -83,18 +83,6 @@ bool is_number(nb::handle value) {
          nb::cast<bool>(libraries().attr("is_number")(value));
 }
 
-void copy_elements(const View& view, std::size_t axis, const std::byte* from, std::byte* to) {
-  const std::int64_t bytes = element_bytes(view.type);
-  if (axis == view.shape.size()) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
-  for (std::int64_t index = 0; index < view.shape[axis]; ++index) {
-    const std::int64_t offset = index * view.strides[axis] * bytes;
-    copy_elements(view, axis + 1, from + offset, to + offset);
-  }
-}
-
 std::int32_t index_of(const char* name, nb::handle given, std::span<const std::string_view> words) {
   std::string known;
   std::int32_t index = 0;
@@ -107,6 +95,18 @@ std::int32_t index_of(const char* name, nb::handle given, std::span<const std::s
 }
 
 }  // namespace
+
+void copy_elements(const View& view, std::size_t axis, const std::byte* from, std::byte* to) {
+  const std::int64_t bytes = element_bytes(view.type);
+  if (axis == view.shape.size()) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (std::int64_t index = 0; index < view.shape[axis]; ++index) {
+    const std::int64_t offset = index * view.strides[axis] * bytes;
+    copy_elements(view, axis + 1, from + offset, to + offset);
+  }
+}
 
 Call::Call(nb::handle stream, nb::handle library)
     : library_(nb::borrow(library)), stream_is_chosen_(!stream.is_none()) {

@@ -82,6 +82,10 @@ class Call {
 void set_factor(Call& call, const char* name, nb::handle given, float& value,
                 const float*& pointer);
 
+// Copies the elements from `axis` inwards between two places in host memory, both laid out as
+// `view`.
+void copy_elements(const View& view, std::size_t axis, const std::byte* from, std::byte* to);
+
 // A power of two, up to 16.
 std::int32_t alignment_of(const void* pointer);
 

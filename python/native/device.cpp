@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -17,7 +18,8 @@ using namespace nb::literals;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 // Handles are never destroyed, since a graph may still hold their kernels.
-ww_handle* active_handle = nullptr;
+std::atomic<ww_handle*> active_handle = nullptr;
+std::atomic<std::int64_t> generation = 0;
 
 ww_handle* new_handle(const ww_catalog* catalog) {
   const ww_options options{.size = sizeof options,
@@ -229,9 +231,16 @@ bool is_emulator() {
 
 ww_handle* handle(nb::handle capsule) {
   if (!capsule.is_none()) return static_cast<ww_handle*>(nb::cast<nb::capsule>(capsule).data());
-  if (active_handle == nullptr) active_handle = new_handle(ww_default_catalog());
+  return default_handle();
+}
+
+ww_handle* default_handle() {
+  [[maybe_unused]] static const ww_handle* const first = active_handle =
+      new_handle(ww_default_catalog());
   return active_handle;
 }
+
+std::int64_t tuning_generation() { return generation; }
 
 void check(CUresult result, const char* action) { runtime::check(driver(), result, action); }
 
@@ -289,6 +298,7 @@ Memory::~Memory() {
 void bind_devices(nb::module_& module) {
   const auto load_tuning = [](nb::handle capsule, const char* path) {
     check(ww_load_tuning(handle(capsule), path));
+    ++generation;
   };
   module.def("load_tuning", load_tuning, "handle"_a.none(), "path"_a);
   // The runtime reads a catalog in place, so its bytes are never released. Python aligns them
@@ -304,6 +314,7 @@ void bind_devices(nb::module_& module) {
   module.def("exchange_handle", [](const nb::capsule& next) {
     nb::capsule previous(handle());
     active_handle = static_cast<ww_handle*>(next.data());
+    ++generation;
     return previous;
   });
   bind_queries(module);

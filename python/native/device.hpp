@@ -11,6 +11,9 @@ bool is_emulator();
 // The handle in a capsule from new_handle(), or for None that of the default library. It needs the
 // GIL, and what it gives is never destroyed.
 ww_handle* handle(nb::handle capsule = nb::none());
+ww_handle* default_handle();  // It needs no GIL.
+// Changes whenever a plan of the default library might come out differently, or must be recorded.
+std::int64_t tuning_generation();
 
 // Each throws StatusError unless it is given success. `action` completes "could not ...".
 void check(CUresult result, const char* action);

@@ -44,6 +44,7 @@ NB_MODULE(_native, module) {
   bind_xla(module);
   bind_fusion(module);
   bind_kernels(module);
+  bind_pytorch(module);
 }
 
 }  // namespace warpwright::python

@@ -14,5 +14,6 @@ void bind_convolution(nanobind::module_& module);
 void bind_xla(nanobind::module_& module);
 void bind_fusion(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
+void bind_pytorch(nanobind::module_& module);
 
 }  // namespace warpwright::python

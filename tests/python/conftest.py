@@ -53,3 +53,17 @@ def run_python():
         return result.stdout + result.stderr
 
     return run
+
+
+@pytest.fixture
+def exact_torch(torch_device):
+    """PyTorch on the tests' device, seeded, without tf32, and with nothing served yet or after."""
+    import torch
+
+    import warpwright.torch
+
+    torch.manual_seed(0)
+    warpwright.torch.report(clear=True)
+    with torch.device(torch_device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+    warpwright.torch.disable()

@@ -46,20 +46,23 @@ def test_pytorchs_current_stream_is_followed(torch):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_training_step_in_a_cuda_graph(torch, dtype):
-    from warpwright.torch import swap_layers
+    import warpwright.torch as wt
 
     nn, place = torch.nn, {"device": "cuda", "dtype": getattr(torch, dtype)}
     stock = nn.Sequential(nn.Conv2d(8, 16, 3), nn.Tanh(), nn.Flatten(), nn.Linear(576, 8)).to(
         **place
     )
-    model, x = swap_layers(copy.deepcopy(stock)), torch.zeros(4, 8, 8, 8, **place)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        model(x).sum().backward()
-    torch.cuda.synchronize()
-    model.zero_grad()
+    model, x = copy.deepcopy(stock), torch.zeros(4, 8, 8, 8, **place)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        model(x).square().sum().backward()
+    with wt.enable(slower=True):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            model(x).sum().backward()
+        torch.cuda.synchronize()
+        model.zero_grad()
+        wt.report(clear=True)
+        with torch.cuda.graph(graph):
+            model(x).square().sum().backward()
+    assert wt.report().served >= 5
     x.normal_()
     graph.replay()
     stock(x).square().sum().backward()

@@ -1,7 +1,5 @@
 """PyTorch's tensors in the plain functions, which autograd does not see."""
 
-from types import SimpleNamespace
-
 import pytest
 
 import warpwright as ww
@@ -114,11 +112,11 @@ def test_a_workspace_in_a_named_stream():
 
 
 def test_nvidias_override_forbids_tf32(monkeypatch):
-    from warpwright.torch._settings import precision
+    import warpwright.torch  # noqa: F401 (it opens PyTorch)
 
-    on_gpu = SimpleNamespace(dtype=torch.float32, is_cuda=True)
+    allows_tf32 = ww._native.pytorch_allows_tf32
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
         monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
-        assert precision(on_gpu, "conv") == "tf32"
+        assert allows_tf32(True)
         monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
-        assert precision(on_gpu, "conv") is None
+        assert not allows_tf32(True)

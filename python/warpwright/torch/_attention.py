@@ -7,8 +7,7 @@ from torch import Tensor
 
 from .. import _attention
 from .._attention import Causal, Options
-from ._functions import autocast
-from ._registry import LIBRARY, refuse_forward_mode
+from ._registry import LIBRARY, autocast, refuse_forward_mode
 
 _ops = torch.ops.warpwright
 

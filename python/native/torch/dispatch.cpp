@@ -1,0 +1,152 @@
+// The one kernel that stands in PyTorch's dispatch table for every served operator.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+
+#include "python/native/device.hpp"
+#include "python/native/module.hpp"
+#include "python/native/torch/memo.hpp"
+
+namespace warpwright::pytorch {
+namespace {
+
+namespace nb = nanobind;
+
+struct Hook {
+  const Served* served = nullptr;
+  std::atomic<const void*> entry = nullptr;  // The operator's, once it has been installed.
+  std::size_t argument_count = 0;
+  bool is_our_operator = false;
+  Kernel stock;
+  Registration registration{nullptr, nullptr};
+};
+
+// Neither is ever destroyed, since PyTorch may call or outlive us while the program ends.
+std::span<Hook> hooks;
+Memo& memo() {
+  static Memo& all = *new Memo;
+  return all;
+}
+
+std::atomic<Mode> current_mode = Mode::own_operators;
+std::atomic<std::int32_t> max_error_growth = 1;
+
+Settings settings_for(Mode mode, const TensorFacts& first) {
+  // On the emulator we stand in for the CPU's kernels, which never use tf32.
+  const bool may_use_tf32 = first.device != cpu && first.dtype == dtype_of(WW_TYPE_F32);
+  return {mode, uses_cudnn(), may_use_tf32 && allows_tf32(false), may_use_tf32 && allows_tf32(true),
+          max_error_growth};
+}
+
+bool serve(const Hook& hook, Mode mode, Stack& stack) {
+  const std::span arguments = std::span(stack).last(hook.argument_count);
+  if (arguments[0].kind() != Kind::tensor) return false;
+  const TensorFacts first = facts_of(arguments[0].object);
+  const Settings settings = settings_for(mode, first);
+
+  thread_local Signature reused;  // A call of ours within this one overwrites it.
+  Signature& signature = reused;
+  signature.served = hook.served;
+  signature.words.assign({std::bit_cast<std::int64_t>(settings), python::tuning_generation()});
+  if (!std::ranges::all_of(arguments, [&](const Value& value) { return signature.add(value); })) {
+    memo().count(*hook.served, "we cannot read one of its arguments");
+    return false;
+  }
+
+  std::shared_ptr<Outcome> outcome = memo().find(signature);
+  std::optional<Signature> unseen;
+  if (outcome == nullptr) {
+    unseen = signature;
+    outcome = std::make_shared<Outcome>();
+  }
+  const auto give_up = [&](const std::string& reason, bool may_pass) {
+    if (may_pass || !unseen) {
+      memo().count(*hook.served, reason);
+    } else {
+      outcome->reason = reason;
+      outcome->steps.clear();
+      memo().add(std::move(*unseen), outcome);
+    }
+    return false;
+  };
+  try {
+    if (outcome->reason.empty()) {
+      Call call(stack, hook.argument_count, first.device, settings, outcome->steps);
+      hook.served->serve(call);
+    }
+  } catch (const Left& left) {
+    return give_up(left.reason, left.may_pass);
+  } catch (const runtime::StatusError& error) {
+    return give_up(error.what(), error.status() == WW_ERROR_OUT_OF_MEMORY);
+  }
+  if (unseen) {
+    memo().add(std::move(*unseen), outcome);
+  } else {
+    ++outcome->calls;
+  }
+  return outcome->reason.empty();
+}
+
+void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
+  const Hook& hook =
+      *std::ranges::find_if(hooks, [&](auto& each) { return each.entry == op.entry; });
+  const Mode mode = current_mode;
+  const bool is_on = mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster);
+  if (is_on && serve(hook, mode, *stack)) return;
+  hook.stock.function(hook.stock.functor, op, keys, stack);
+}
+
+// Calls `probe`, which calls the operator of that name as learn_kinds() expects.
+void open(int release, bool with_cuda, const std::string& name, const nb::callable& probe) {
+  open_libtorch(release, with_cuda);
+  const Registration learning = register_kernel(name, "CPU", learn_kinds);
+  probe();
+  if (!knows_kinds()) runtime::fail(WW_ERROR_UNSUPPORTED, "it lays out its values in a new way");
+  std::vector<const Served*> all;
+  for (const Served* each = Served::last; each != nullptr; each = each->previous)
+    all.push_back(each);
+  hooks = {new Hook[all.size()], all.size()};
+  for (std::size_t index = 0; index < all.size(); ++index) hooks[index].served = all[index];
+}
+
+Hook& hook_named(const std::string& name) {
+  const auto found =
+      std::ranges::find_if(hooks, [&](auto& each) { return each.served->name == name; });
+  if (found == hooks.end()) python::wrong_value(name, " is not an operator that we serve");
+  return *found;
+}
+
+void install(const std::string& name, const std::string& key, std::size_t argument_count) {
+  Hook& hook = hook_named(name);
+  if (hook.registration != nullptr) return;
+  const Operator op = find_operator(name);
+  const Kernel stock = kernel_at(op, key);
+  if (stock.function == nullptr) return;
+  hook.stock = stock;
+  hook.argument_count = argument_count;
+  hook.is_our_operator = name.starts_with("warpwright::");
+  hook.entry = op.entry;
+  hook.registration = register_kernel(name, key, kernel);
+}
+
+}  // namespace
+}  // namespace warpwright::pytorch
+
+void warpwright::python::bind_pytorch(nb::module_& module) {
+  using namespace pytorch;
+  module.def("open_pytorch", pytorch::open);
+  module.def("served_operators", [] {
+    std::vector<std::string> names;
+    for (const Hook& hook : hooks) names.emplace_back(hook.served->name);
+    return names;
+  });
+  module.def("install_kernel", install);
+  module.def("remove_kernel",
+             [](const std::string& name) { hook_named(name).registration.reset(); });
+  module.def("set_serving_mode", [](int mode) { current_mode = static_cast<Mode>(mode); });
+  module.def("set_served_error_growth", [](std::int32_t bound) { max_error_growth = bound; });
+  module.def("pytorch_allows_tf32", allows_tf32);
+  module.def("served_calls", [](bool clear) { return memo().rows(clear); });
+}

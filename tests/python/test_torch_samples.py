@@ -1,0 +1,122 @@
+"""PyTorch's own sample inputs (OpInfo) must give stock's results, strides and errors.
+
+The emulator runs a seeded few of each operator's. A GPU runs them all, and so does
+WARPWRIGHT_SAMPLES=all. `pytest -rP` shows how many we served.
+"""
+
+import os
+import random
+
+import pytest
+
+torch = pytest.importorskip("torch")
+wt = pytest.importorskip("warpwright.torch")
+pytest.importorskip("expecttest")
+pytestmark = [pytest.mark.usefixtures("exact_torch"), pytest.mark.filterwarnings("ignore")]
+
+FUNCTIONAL = """linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
+    scaled_dot_product_attention"""
+NAMES = ["mm", "addmm", "bmm", "baddbmm", "matmul"]
+NAMES += [f"nn.functional.{name}" for name in FUNCTIONAL.split()]
+TYPES = [torch.float32, torch.float16, torch.bfloat16]
+FEW = 4  # For each type.
+
+
+def described(name):
+    # The import would otherwise forbid later tests to change PyTorch's settings.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+
+    return [each for each in op_db if each.name == name]
+
+
+def channels_last(value):
+    is_image = isinstance(value, torch.Tensor) and value.ndim == 4
+    return value.detach().to(memory_format=torch.channels_last) if is_image else value
+
+
+def samples_of(info, device, dtype):
+    samples = list(info.sample_inputs(device, dtype))
+    if os.environ.get("WARPWRIGHT_SAMPLES", "all" if device == "cuda" else "") != "all":
+        samples = random.Random(f"{info.name} {dtype}").sample(samples, min(FEW, len(samples)))
+    for index, sample in enumerate(samples):
+        yield sample
+        if index % 2 == 0:
+            yield sample.noncontiguous()
+        elif "conv" in info.name or "pool" in info.name:
+            yield sample.transform(channels_last)
+
+
+def outcome(info, sample, dtype=None):
+    """The results and the gradients, or else the error."""
+    leaves = []
+
+    def leaf(value):
+        if not isinstance(value, torch.Tensor) or not value.is_floating_point():
+            return value
+        return value.detach().to(dtype or value.dtype)
+
+    sample = sample.transform(leaf)
+    for value in (sample.input, *sample.args):
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            leaves.append(value.requires_grad_())
+    try:
+        results = info(sample.input, *sample.args, **sample.kwargs)
+        results = list(results) if isinstance(results, tuple) else [results]
+        # Small whole numbers are the same in every type.
+        slopes = (torch.arange(results[0].numel()) % 5 - 2).to(results[0]).view(results[0].shape)
+        return results + list(torch.autograd.grad(results[0], leaves, slopes, allow_unused=True))
+    except (RuntimeError, ValueError, TypeError, IndexError) as error:
+        return repr(error)
+
+
+def telling_strides(tensor):
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return [stride for size, stride in steps if size > 1 and tensor.numel()]
+
+
+def compare(info, sample):
+    wanted = outcome(info, sample)
+    with wt.enable(slower=True):
+        results = outcome(info, sample)
+    if isinstance(wanted, str) or isinstance(results, str):
+        assert results == wanted
+        return
+    for index, (ours, theirs) in enumerate(zip(results, wanted, strict=True)):
+        if ours is None or theirs is None:
+            assert ours is theirs
+            continue
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert telling_strides(ours) == telling_strides(theirs)
+        try:
+            torch.testing.assert_close(ours, theirs, equal_nan=True)
+        except AssertionError:
+            # Sums in another order differ by more than that where they cancel. Then ours must be
+            # about as near to float64 as stock's, as PyTorch asks of its own decompositions.
+            exact = outcome(info, sample.transform(on_cpu), torch.float64)[index].to(ours.device)
+            our_error, their_error = ((each - exact).abs().max() for each in (ours, theirs))
+            assert our_error <= 2 * their_error + torch.finfo(ours.dtype).eps * exact.abs().max()
+
+
+def on_cpu(value):
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_samples(name, torch_device):
+    tried = served = 0
+    for info in described(name):
+        types = [each for each in TYPES if info.supports_dtype(each, torch_device)]
+        samples = [sample for each in types for sample in samples_of(info, torch_device, each)]
+        if info.error_inputs_func is not None:
+            samples += [each.sample_input for each in info.error_inputs(torch_device)]
+        for sample in samples:
+            try:
+                compare(info, sample)
+            except AssertionError as error:
+                error.add_note(f"{sample.summary()}\n{wt.report()}")
+                raise
+            tried += 1
+            served += wt.report(clear=True).served > 0
+    print(f"{name}: served in {served} of {tried} samples")
+    assert served > 0

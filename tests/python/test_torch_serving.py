@@ -1,0 +1,276 @@
+"""enable(), disable() and report(), and what PyTorch builds on the operators that we serve."""
+
+import copy
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import warpwright as ww
+
+torch = pytest.importorskip("torch")
+wt = pytest.importorskip("warpwright.torch")
+nn, aten = torch.nn, torch.ops.aten
+pytestmark = pytest.mark.usefixtures("exact_torch")
+
+
+def fates():
+    """The reason for each operator that was called since the last look; "" if it was served."""
+    return {
+        each.operator.removeprefix("aten::"): each.reason for each in wt.report(clear=True).calls
+    }
+
+
+def as_stock(function, *operators, tolerance=1e-4):
+    """Checks that the function gives stock's results and strides, with those operators served."""
+    wanted = function()
+    with wt.enable(slower=True):
+        result = function()
+    torch.testing.assert_close(result, wanted, rtol=tolerance, atol=tolerance, check_stride=True)
+    found = fates()
+    assert {name: found.get(name) for name in operators} == dict.fromkeys(operators, "")
+
+
+def with_gradients(model, x):
+    def function():
+        leaf = x.detach().requires_grad_()
+        y = model(leaf)
+        return y, torch.autograd.grad(y.square().sum(), [leaf, *model.parameters()])
+
+    return function
+
+
+def test_blocks_nest_and_bring_back_the_earlier_state():
+    a = torch.ones(2, 2)
+    with wt.enable():
+        with pytest.raises(KeyError), wt.enable(slower=True):
+            raise KeyError
+        assert wt.is_enabled()
+        a @ a
+    a @ a
+    wt.enable()
+    with wt.enable():
+        a @ a
+    a @ a
+    wt.disable()
+    a @ a
+    assert (wt.report().served, wt.report().left, wt.is_enabled()) == (3, 0, False)
+
+
+def test_enabling_is_silent_and_disabling_leaves_no_trace(run_python):
+    program = """
+import torch, warpwright.torch as wt
+table = lambda: torch._C._dispatch_dump("aten::convolution") + torch._C._dispatch_dump("aten::mm")
+before = table()
+with wt.enable():
+    assert table() != before
+assert table() == before
+"""
+    assert run_python("-W", "error::UserWarning", "-c", program) == ""
+
+
+def test_the_report_says_what_was_left_and_why():
+    a = torch.ones(2, 3)
+    with wt.enable():
+        for each in (a, a, a.double()):
+            each @ each.T
+    served, left = wt.report().calls
+    assert (served.operator, served.served, served.left, served.reason) == ("aten::mm", 2, 0, "")
+    assert repr(left.arguments) == "(float64[2, 3], float64[3, 2] by [1, 3])"
+    assert str(wt.report(clear=True)).splitlines() == [
+        "Warpwright served 2 calls, and left 1 to PyTorch.",
+        "       2 aten::mm served",
+        "       1 aten::mm left: we have no kernel for its type",
+        "           such as float64[2, 3], float64[3, 2] by [1, 3]",
+    ]
+    assert wt.report().calls == ()
+
+
+def test_the_report_keeps_count_of_more_signatures_than_are_remembered():
+    a = torch.ones(1, 1, dtype=torch.float64)
+    with wt.enable():
+        for alpha in range(9000):
+            torch.addmm(a, a, a, alpha=alpha)
+    assert wt.report().left == 9000 > len(wt.report().calls)
+
+
+def test_kinds_that_are_slower_are_left():
+    half = torch.ones(16, 16, dtype=torch.float16)
+    q, mask = half.expand(1, 2, 2, 16, 16).reshape(1, 2, 32, 16), half.new_zeros(32, 32)
+    for call, kind in [
+        (lambda: half @ half, "slower: a short, aligned 16-bit product"),
+        (
+            lambda: nn.functional.scaled_dot_product_attention(q, q, q, mask),
+            "slower: only attention_mma",
+        ),
+        (lambda: half[:, :15] @ half[1:, 1:], ""),
+        (lambda: half.float() @ half.float(), ""),
+    ]:
+        for slower in (False, True):
+            with wt.enable(slower=slower):
+                call()
+            (reason,) = fates().values()
+            assert reason.startswith(kind) if kind and not slower else reason == ""
+
+
+def test_tensors_are_neither_leaked_nor_freed_early():
+    x, weight = torch.ones(1, 2, 3, 3), torch.ones(2, 2, 1, 1)
+    a, out = torch.ones(2, 2), torch.empty(2, 2)
+    counts = lambda: [(each._use_count(), sys.getrefcount(each)) for each in (x, weight, a, out)]  # noqa: E731
+    before = counts()
+    with wt.enable(slower=True):
+        for _ in range(3):
+            assert torch.mm(a, a, out=out) is out
+            y = torch.conv2d(x, weight)
+    assert counts() == before
+    assert y._use_count() == 1
+    assert wt.report().served == 6
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (1, 4), (3, 1), (3, 4)])
+@pytest.mark.parametrize("beta", [0, 1, -0.5])
+def test_what_addmm_adds(shape, beta):
+    a, b, c = torch.randn(2, 3, 5), torch.randn(2, 5, 4), torch.randn(shape)
+    c = c if beta else c.fill_(torch.nan)
+    as_stock(lambda: torch.addmm(c, a[0], b[0], beta=beta, alpha=2), "addmm")
+    as_stock(
+        lambda: torch.baddbmm(c, a, b, beta=beta, out=torch.empty(2, 3, 6)[..., :4]), "baddbmm.out"
+    )
+
+
+def test_results_that_are_given():
+    a, b, c = torch.randn(2, 3, 5), torch.randn(2, 5, 4), torch.randn(2, 3, 4)
+
+    def into_part():
+        whole = torch.zeros(3, 9)
+        torch.mm(a[0], b[0], out=whole[:, 2:6])
+        return whole
+
+    as_stock(into_part, "mm.out")
+    as_stock(lambda: c.clone().baddbmm_(a, b, beta=2), "baddbmm_")
+    as_stock(lambda: c[0].clone().addmm_(a[0], b[0]), "addmm_")
+    as_stock(lambda: torch.bmm(a, b, out=torch.empty(0)))
+    as_stock(lambda: torch.mm(a[0], b[0], out=torch.empty(4, 3).T))
+
+
+@pytest.mark.filterwarnings("ignore:Named tensors")
+def test_lazy_negation_and_names_are_kept():
+    a = torch.randn(3, 3)
+    as_stock(lambda: torch._neg_view(a) @ a, "mm")
+    if hasattr(a, "refine_names"):
+        with wt.enable():
+            assert torch.mm(a.refine_names("rows", None), a).names == ("rows", None)
+
+
+def test_arguments_below_ours_on_the_stack_are_left_alone():
+    unit = torch.jit.CompilationUnit("def f(a, b):\n    return b + torch.mm(a, torch.mm(a, b))\n")
+    a, b = torch.randn(2, 3, 3)
+    with torch.jit.optimized_execution(False):
+        as_stock(lambda: unit.f(a, b), "mm")
+
+
+def test_threads_share_the_plans(torch_device):
+    barrier = threading.Barrier(4)
+
+    def square(size):
+        a = torch.ones(size, size, device=torch_device)
+        barrier.wait()
+        return [(a @ a).sum().item() for _ in range(3)]
+
+    with wt.enable(), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(square, [7, 7, 7, 2])) == [[343] * 3] * 3 + [[8] * 3]
+    assert sum(each.served for each in wt.report().calls if each.operator == "aten::mm") == 12
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.Conv1d(2, 3, 2, padding="same"), (2, 2, 6)),
+        (lambda: nn.Conv2d(4, 6, (3, 2), (2, 1), (1, 0), (1, 2), groups=2), (2, 4, 5, 6)),
+        (lambda: nn.Conv2d(2, 3, 3, padding=1, padding_mode="reflect"), (2, 4, 4)),
+        (lambda: nn.Conv2d(2, 3, 3).to(memory_format=torch.channels_last), (2, 2, 4, 4)),
+        (lambda: nn.Conv3d(2, 2, 2, bias=False), (1, 2, 3, 3, 3)),
+        (lambda: nn.ConvTranspose2d(4, 2, 3, 2, 1, output_padding=1, groups=2), (2, 4, 3, 3)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_convolutions(make, shape):
+    as_stock(with_gradients(make(), torch.randn(shape)), "convolution", "convolution_backward")
+
+
+def test_a_slice_of_channels_stays_channels_last():
+    x = torch.randn(2, 6, 4, 4).to(memory_format=torch.channels_last)[:, :4]
+    as_stock(with_gradients(nn.Conv2d(4, 3, 3), x), "convolution", "convolution_backward")
+
+
+def test_swap_layers_changes_no_layer_and_refuses_nothing():
+    model = nn.Sequential(nn.Linear(2, 2))
+    assert wt.swap_layers(model) is model
+    assert type(model[0]) is nn.Linear  # quantize_dynamic() goes by the exact type.
+    model(torch.ones(1, 2))
+    assert fates() == {"addmm": ""}
+    model.double()(torch.ones(1, 2).double())
+    model.cpu()(torch.ones(0, 2).double().cpu())
+    assert nn.ConvTranspose1d(1, 1, 2, 1, 0, 1, dilation=2)(torch.ones(1, 1, 3)).shape == (1, 1, 6)
+    assert fates()["convolution"] == "its output padding is not below the stride"
+
+
+def test_the_encoder_layers_fast_path_is_served(torch_device):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, activation="gelu", batch_first=True).eval()
+    x = torch.randn(2, 3, 8)
+    with torch.no_grad(), torch._C.DisableTorchFunction():  # torch.device() would forbid the path.
+        as_stock(lambda: layer(x), "_addmm_activation", tolerance=1e-3)
+
+
+def test_autocast_keeps_one_copy_of_a_weight(torch_device):
+    layer, x, kept = nn.Linear(8, 16), torch.randn(2, 8, requires_grad=True), []
+    watching = torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: None)
+    with wt.enable(slower=True), torch.autocast(torch_device, torch.bfloat16), watching:
+        assert {layer(x).dtype for _ in range(3)} == {torch.bfloat16}
+    assert len({each.data_ptr() for each in kept if each.numel() == 8 * 16}) == 1
+    assert fates()["addmm"] == ""
+
+
+def test_flops_are_counted():
+    with wt.enable(), torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+        nn.Linear(3, 5)(torch.ones(2, 3))
+    assert (counter.get_total_flops(), fates()["addmm"]) == (2 * 2 * 3 * 5, "")
+
+
+def test_second_derivatives_and_transforms():
+    model, x = nn.Sequential(nn.Conv1d(2, 2, 2), nn.Tanh(), nn.Linear(3, 2)), torch.randn(2, 4)
+    hessian = torch.func.hessian(lambda x: model(x).square().sum())
+    as_stock(lambda: hessian(x), "convolution", "convolution_backward", "mm")
+
+
+def test_tensor_parallelism(torch_device):
+    from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+    layer, x, distributed = nn.Linear(4, 6), torch.randn(3, 4), torch.distributed
+    backend = "gloo" if torch_device == "cpu" else "nccl"
+    distributed.init_process_group(backend, store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = distributed.device_mesh.init_device_mesh(torch_device, (1,))
+        sharded = parallelize_module(copy.deepcopy(layer), mesh, ColwiseParallel())
+        wanted = layer(x)
+        torch.testing.assert_close(wt.swap_layers(sharded)(x), wanted)
+        assert fates()["addmm"] == ""
+    finally:
+        distributed.destroy_process_group()
+
+
+def test_a_compiled_graph_is_served(torch_device):
+    model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.ReLU(), nn.Flatten(), nn.Linear(12, 2))
+    model.compile(fullgraph=True, backend="inductor" if torch_device == "cuda" else "aot_eager")
+    as_stock(with_gradients(model, torch.randn(2, 2, 4, 4)), "convolution", "convolution_backward")
+
+
+def test_tf32_follows_pytorchs_settings(torch_device):
+    a, allows_tf32 = torch.full((64, 64), 1 + 2**-12), ww._native.pytorch_allows_tf32
+    for setting, allowed in [("high", True), ("highest", False)]:
+        torch.set_float32_matmul_precision(setting)
+        with wt.enable():
+            is_rounded = (a @ torch.eye(64) == 1).all()
+        assert (allows_tf32(False), allows_tf32(True)) == (allowed, False)
+        assert is_rounded == (allowed and torch_device == "cuda")
