@@ -146,6 +146,12 @@ class WindowSpace : public Space {
         if (is_convolution_ || !settings.contains("groups")) all.push_back(settings);
       }
     }
+    // The other windows that depthwise layers have, and kernels are specialised for.
+    for (const Geometry& geometry : {square(5, 2, 2), square(7, 3)}) {
+      Settings settings = parse_settings("n=32,m=2,p=16,q=16,groups=64,c=1,k=1");
+      settings.merge(geometry.settings());
+      if (is_convolution_) all.push_back(settings);
+    }
     return all;
   }
 

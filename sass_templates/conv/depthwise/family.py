@@ -1,9 +1,9 @@
-"""Convolutions with one input channel in each group, by FFMA on sm_80 and later."""
+"""Any convolution with one input channel in each group, by FFMA on sm_80 and later."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from generator.expand import Family, Value, Variant, all_of, conv, minimum
+from generator.expand import Family, Value, Variant, all_of, conv, minimum, size_of
 
 from ..shared.axes import CHANNELS_LAST, WINDOWS, Pass
 from .kernels import Kernels
@@ -32,13 +32,16 @@ class ConvDepthwise(Family):
             ),
         ]
         if self.channels == 4:
-            alignment = minimum(conv.align_input, conv.align_output_gradient)
+            is_aligned = minimum(conv.align_input, conv.align_output_gradient) >= 4 * kernels.size
+            if self.computes != "filter_gradient":
+                written = minimum(conv.align_result, conv.align_addend)
+                is_aligned &= written >= 4 * size_of(conv.type_result)
             requires += [
                 (
                     CHANNELS_LAST & (conv.k == conv.c) & (conv.c % 4 == 0),
                     "the channels must be last, a multiple of 4, and have one filter each",
                 ),
-                (alignment >= 4 * kernels.size, "the images must be aligned to four elements"),
+                (is_aligned, "the images must be aligned to four elements"),
             ]
         return Variant(
             name=f"conv_depthwise_{self.type}_{self.computes}_x{self.channels}",

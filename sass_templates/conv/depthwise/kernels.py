@@ -1,9 +1,9 @@
 """The launches of the two depthwise kernels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from generator.expand import (
-    Argument,
+    Arguments,
     Expr,
     Kernel,
     Knob,
@@ -23,20 +23,11 @@ from generator.expand import (
     select,
     u32,
 )
-from generator.expand.expression import expression
+from generator.expand.window import Strides
 
-from ...common.portable import CODES
-from ..shared.axes import (
-    CHANNELS_LAST,
-    WINDOWS,
-    Axis,
-    Digit,
-    Window,
-    batch_first,
-    divisor,
-    like_input,
-    like_output,
-)
+from ...common.divisor import divisor
+from ...common.epilogue import EPILOGUE_CODES
+from ..shared.axes import BATCH_LAST, CHANNELS_LAST, WINDOWS, Window, product
 from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
@@ -52,8 +43,6 @@ _SLIDE_TAP_INSTRUCTIONS = {1: 40, 4: 70}
 _CORRELATE_PIXEL_INSTRUCTIONS = {1: 200, 4: 280}
 _PIXEL_LATENCY_NS = 700
 
-_FILTER = {"filter_stride": i64(conv.filter_strides.n), "filter_tap": i64(conv.filter_strides.w)}
-
 
 @dataclass(frozen=True)
 class Kernels:
@@ -65,20 +54,14 @@ class Kernels:
         return 4 if self.type == "f32" else 2
 
     def slide(self, is_forward: bool) -> Work:
-        source = like_input(conv.input) if is_forward else like_output(conv.output_gradient)
-        result = like_output(conv.result) if is_forward else like_input(conv.result)
-        count, strides = conv.k if is_forward else conv.c, result.strides
-        width, height, depth = result.extents
+        source, result = [conv.input_strides, conv.output_strides][:: 1 if is_forward else -1]
+        count = conv.k if is_forward else conv.c
+        width, height, depth = (x.outputs if is_forward else x.size for x in WINDOWS)
         # A thread's pixels must meet the same taps.
         spacing = define(
             "spacing", round_up(ceil_div(width, 4), 1 if is_forward else conv.stride_w)
         )
-        digits = [
-            Digit(minimum(spacing, width), w=1, dense=strides.w),
-            Digit(height, h=1, dense=strides.h),
-            Digit(depth, d=1, dense=strides.d),
-            Digit(conv.n, n=1, dense=strides.n),
-        ]
+        places = [minimum(spacing, width), height, depth]
         across: Expr | int = 0
         columns: Expr | int = 1
         shared_bytes: Expr | int = 0
@@ -86,42 +69,41 @@ class Kernels:
             fitting = ceil_log2(MAX_SHARED_BYTES // (16 * conv.taps) + 1) - 1
             across = define("across", maximum(minimum(self._across(), fitting), 0))
             columns, shared_bytes = ceil_div(count, 4 << across), conv.taps * (16 << across)
-        else:
-            digits.insert(3, Digit(select(CHANNELS_LAST, 1, count), c=1, dense=strides.c))
-            digits = [Digit(select(CHANNELS_LAST, count, 1), c=1, dense=1), *batch_first(digits)]
-        pixels = Axis("pixel", digits)
-        threads = define("threads", expression(pixels.count) << across)
+        indices = define("indices", conv.n * product(places) * (count if self.channels == 1 else 1))
+        threads = indices << across
         filters = conv.group_k
         source_spacing = spacing * conv.stride_w if is_forward else spacing // conv.stride_w
-        # The kernel adds all but the image's offset itself.
-        images = source.strides._replace(**dict.fromkeys("cdhw", expression(0)))
-        arguments = {
-            **replace(source, strides=images).arguments(),
-            **{f"source_stride_{x}": i64(getattr(source.strides, x)) for x in "cdh"},
-            **pixels.arguments(),
-            **{key: x for axis in WINDOWS for key, x in _sliding(axis, is_forward).items()},
-            **divisor("taps", conv.taps),
-            **_FILTER,
-            **epilogue_arguments(),
-            "filter": ptr(conv.filter),
-            "across": u32(across),
-            "terms": u32(1 if is_forward else filters),
-            "sharers": u32(filters if is_forward else 1),
-            "pixel_bytes": u32(source.strides.w * self.size),
-            "result_channels": u32(count),
-            "result_w": u32(width),
-            "spacing": u32(spacing),
-            "result_spacing": i64(spacing * strides.w),
-            "source_spacing": u32(source_spacing),
-        }
         step = Step(
-            kernel=self._kernel("slide", pixels=pixels.operands()),
+            kernel=self._kernel("slide"),
             grid=[ceil_div(threads, THREADS), columns],
             block=[THREADS],
             shared_bytes=shared_bytes,
-            arguments=arguments,
+            arguments={
+                "epilogue": epilogue_arguments(),
+                "source": ptr(conv.input if is_forward else conv.output_gradient),
+                "source_bytes": {x: i64(step * self.size) for x, step in source._asdict().items()},
+                "result_strides": {x: i64(step) for x, step in result._asdict().items()},
+                "filter": {
+                    "data": ptr(conv.filter),
+                    "stride": i64(conv.filter_strides.n),
+                    "tap_stride": i64(conv.filter_strides.w),
+                },
+                "type": u32(conv.type),
+                "across": u32(across),
+                "count": u32(indices),
+                "first_channels": divisor(select(CHANNELS_LAST, count, 1)),
+                "first_images": divisor(select(BATCH_LAST, conv.n, 1)),
+                "last_channels": divisor(select(CHANNELS_LAST, 1, count)),
+                **{x.name: _sliding(x, n, is_forward) for x, n in zip(WINDOWS, places, strict=True)},
+                "result_channels": u32(count),
+                "result_width": u32(width),
+                "spacing": u32(spacing),
+                "source_spacing": u32(source_spacing),
+                "terms": u32(1 if is_forward else filters),
+                "sharers": divisor(filters if is_forward else 1),
+            },
         )
-        fits = (maximum(threads, source.strides.w * self.size, conv.taps) < 2**31) & (
+        fits = (maximum(threads, source.w * self.size, conv.taps) < 2**31) & (
             columns < 65536
         )
         taps = conv.taps * (1 if is_forward else filters)
@@ -144,36 +126,36 @@ class Kernels:
         wanted = Knob("blocks_per_sm", [2, 4, 0]) * conv.sm_count // blocks
         parts = define("parts", maximum(minimum(wanted, count // (4 * lanes)), 1))
         turns = define("turns", ceil_div(count, parts * lanes))
-        partial_sums, dy = PartialSums(parts), conv.output_strides
-        spatial = [Digit.along(x, x.outputs, x.stride, dense=getattr(dy, x.name)) for x in WINDOWS]
-        pixels = Axis("pixel", batch_first([*spatial, Digit(conv.n, n=1, dense=dy.n)]))
-        window = Axis("window", [Digit.along(x, x.taps, x.dilation) for x in WINDOWS])
+        partial_sums = PartialSums(parts)
         step = Step(
-            kernel=self._kernel("correlate", pixels=pixels.operands(), window=window.operands()),
+            kernel=self._kernel("correlate", BLOCK_TAPS=BLOCK_TAPS, MOST_ACROSS=MOST_ACROSS),
             grid=[blocks, parts],
             block=[THREADS],
             arguments={
-                **like_input(conv.input).arguments(tuple(-x.pad for x in WINDOWS)),
-                **pixels.arguments(),
-                **window.arguments(),
-                **_FILTER,
-                **partial_sums.arguments(),
-                "output_gradient": ptr(conv.output_gradient),
-                "gradient_stride": i64(dy.c),
+                "partial_sums": partial_sums.members(),
+                "input": self._tensor(conv.input, conv.input_strides),
+                "gradient": self._tensor(conv.output_gradient, conv.output_strides),
+                "filter_stride": i64(conv.filter_strides.n),
+                "tap_stride": i64(conv.filter_strides.w),
+                "type": u32(conv.type),
                 "across": u32(across),
                 "filters": u32(conv.k),
                 "sharers": u32(conv.group_k),
                 "all_taps": u32(conv.taps),
-                "tap_blocks": u32(tap_blocks),
+                "pixels": u32(count),
                 "part_pixels": u32(turns * lanes),
+                "tap_blocks": divisor(tap_blocks),
+                "first_images": divisor(select(BATCH_LAST, conv.n, 1)),
+                **{x.name: _correlating(x) for x in WINDOWS},
             },
         )
-        fits = maximum(count, blocks, conv.taps) < 2**31
+        pixel_bytes = conv.output_strides.w * self.size
+        fits = maximum(count, blocks, conv.taps + BLOCK_TAPS, conv.input_pixels, pixel_bytes) < 2**31
         turn = _CORRELATE_PIXEL_INSTRUCTIONS[self.channels]
         cost = self._cost(blocks * parts * THREADS * (turns + 3) * turn, turns * _PIXEL_LATENCY_NS)
         return Work(
             [step, partial_sums.step()],
-            [(fits, "the output's pixels, and the filter's blocks, must each be under 2^31")],
+            [(fits, "the pixels, their bytes and the filter's blocks must each be under 2^31")],
             {**cost, "reduce": partial_sums.cost_ns()},
         )
 
@@ -181,13 +163,19 @@ class Kernels:
         """The logarithm of the threads that lie along the channels."""
         return ceil_log2(minimum(ceil_div(conv.k, self.channels), MOST_ACROSS))
 
-    def _kernel(self, name: str, **axes: object) -> Kernel:
-        context = {
-            "type": self.type, "channels": self.channels, "threads": THREADS, "codes": CODES,
-            "taps": BLOCK_TAPS, "most_across": MOST_ACROSS, **axes,
-        }  # fmt: skip
-        full_name = f"conv_depthwise_{name}_{self.type}_x{self.channels}"
-        return Kernel(full_name, f"conv/depthwise/{name}.ptx.j2", "sm_80", context)
+    def _kernel(self, name: str, **macros: int) -> Kernel:
+        """It takes the type at launch."""
+        context = {"THREADS": THREADS, "CHANNELS": self.channels, **macros, **EPILOGUE_CODES}
+        full_name = f"conv_depthwise_{name}_x{self.channels}"
+        return Kernel(full_name, f"conv/depthwise/{name}.cu", "sm_80", context)
+
+    def _tensor(self, pointer: Expr, strides: Strides) -> Arguments:
+        return {
+            "data": ptr(pointer),
+            "image": i64(strides.n * self.size),
+            "channel": i64(strides.c * self.size),
+            "pixel": u32(strides.w * self.size),
+        }
 
     def _cost(self, instructions: Expr, latency_ns: Expr) -> dict[str, Value]:
         issue = maximum(instructions // (conv.sm_count * _INSTRUCTIONS_PER_NS_PER_SM), latency_ns)
@@ -199,14 +187,26 @@ class Kernels:
         }
 
 
-def _sliding(x: Window, is_forward: bool) -> dict[str, Argument]:
-    """The lead keeps what is divided from being negative."""
+def _sliding(x: Window, places: Value, is_forward: bool) -> Arguments:
     lead = x.pad if is_forward else ceil_div((x.taps - 1) * x.dilation, x.stride)
     return {
-        f"taps_{x.name}": u32(x.taps),
-        f"scale_{x.name}": u32(x.stride if is_forward else 1),
-        f"start_{x.name}": u32(0 if is_forward else x.pad + lead * x.stride),
-        f"step_{x.name}": i32(x.dilation if is_forward else -x.dilation),
-        f"lead_{x.name}": u32(lead),
-        **divisor(f"divisor_{x.name}", 1 if is_forward else x.stride),
+        "places": divisor(places),
+        "sources": u32(x.size if is_forward else x.outputs),
+        "taps": u32(x.taps),
+        "scale": u32(x.stride if is_forward else 1),
+        "start": u32(0 if is_forward else x.pad + lead * x.stride),
+        "step": i32(x.dilation if is_forward else -x.dilation),
+        "lead": u32(lead),
+        "divisor": divisor(1 if is_forward else x.stride),
+    }
+
+
+def _correlating(x: Window) -> Arguments:
+    return {
+        "outputs": divisor(x.outputs),
+        "taps": divisor(x.taps),
+        "size": u32(x.size),
+        "stride": u32(x.stride),
+        "dilation": u32(x.dilation),
+        "pad": u32(x.pad),
     }

@@ -1,4 +1,4 @@
-"""The arguments that the macros in epilogue.ptx.j2 read."""
+"""The arguments that epilogue.cuh and the macros in epilogue.ptx.j2 read."""
 
 from generator.expand import Argument, Expr, Value, conv, f32, ptr, select, u32
 

@@ -2,6 +2,7 @@
 
 from generator.expand import (
     Argument,
+    Arguments,
     Expr,
     Kernel,
     Step,
@@ -38,6 +39,11 @@ class PartialSums:
             "part_stride": u64(self.elements),
             **epilogue_arguments(self.is_needed, self.slice),
         }
+
+    def members(self) -> Arguments:
+        """Of a PartialSums of epilogue.cuh."""
+        epilogue = epilogue_arguments(self.is_needed, self.slice)
+        return {"part_stride": u64(self.elements), "epilogue": epilogue}
 
     def cost_ns(self) -> Expr:
         return select(

@@ -1,0 +1,119 @@
+"""The launches of slide_last.cu and correlate_last.cu."""
+
+from generator.expand import (
+    Arguments,
+    Expr,
+    Knob,
+    Step,
+    ceil_div,
+    conv,
+    define,
+    i32,
+    maximum,
+    minimum,
+    round_up,
+    u32,
+)
+
+from ...common.divisor import divisor
+from ..shared.epilogue import epilogue_arguments
+from ..shared.partial_sums import PartialSums
+from ..shared.work import Work
+from .cost import cost_of, parts_of, resident_blocks
+from .window import ELEMENT_BYTES, RUN, THREADS, WARPS, Window
+
+# A warp's instructions beside its multiply-adds: to start a band, for a step, and for a value that
+# a step reads or writes.
+_BAND, _STEP, _VALUE = 300, 50, 3
+
+
+class ChannelsLast:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        h, w = window.axes
+        most_rows = Knob("rows", [64, 32, 16, 8, 4])
+        even_share = ceil_div(h.covered, ceil_div(h.covered, most_rows))
+        self.rows = define("rows_of_band", round_up(even_share, window.up))
+        self.bands = define("bands", ceil_div(h.covered, self.rows))
+        self.strips = define("strips", ceil_div(w.covered, window.width))
+        self.items = define("items", conv.n * self.bands * self.strips)
+        self.channel_blocks = ceil_div(conv.c, 32)
+        self.stages = 4 if window.down == 1 else 3
+        self.kernel = window.kernel("last", STAGES=self.stages)
+
+    def work(self) -> Work:
+        is_correlation = self.window.computes == "filter_gradient"
+        alignment = minimum(conv.align_input, conv.align_output_gradient)
+        if not is_correlation:
+            alignment = minimum(alignment, conv.align_result, conv.align_addend)
+        is_packed = (conv.c * ELEMENT_BYTES % 16 == 0) & (alignment >= 16)
+        row = (maximum(conv.w, conv.q) + 64) * conv.c
+        fits = (row < 2**28) & (self.items * self.channel_blocks < 2**30)
+        requires = [
+            (is_packed, "each pixel must be aligned to 16 bytes"),
+            (fits, "a row must have under 2^28 elements, and the grid under 2^30 warps"),
+        ]
+        return Work(requires=requires) + (self._correlate() if is_correlation else self._slide())
+
+    def _slide(self) -> Work:
+        window = self.window
+        results = WARPS * window.up * -(-window.width // 4) * 4
+        queues = WARPS * self._queue_bytes(window.span, window.down)
+        shared_bytes = define("shared_bytes", 128 * (window.size**2 + results) + queues)
+        blocks = self.channel_blocks * ceil_div(self.items, WARPS)
+        step = Step(
+            kernel=self.kernel,
+            grid=[blocks],
+            block=[THREADS],
+            shared_bytes=shared_bytes,
+            arguments={
+                "epilogue": epilogue_arguments(),
+                **window.operand_arguments(),
+                "layer": self._layer(),
+            },
+        )
+        resident = resident_blocks(window, shared_bytes)
+        return Work([step], cost=cost_of(window, blocks, resident, self._band_instructions(), 1))
+
+    def _correlate(self) -> Work:
+        window = self.window
+        queues = self._queue_bytes(window.span, window.down) + self._queue_bytes(RUN, 1)
+        warp_bytes = define("warp_bytes", maximum(queues, 128 * window.size**2))
+        resident = resident_blocks(window, WARPS * warp_bytes)
+        parts, turns = parts_of(ceil_div(self.items, WARPS), self.channel_blocks, resident)
+        partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
+        step = Step(
+            kernel=self.kernel,
+            grid=[blocks],
+            block=[THREADS],
+            shared_bytes=WARPS * warp_bytes,
+            arguments={
+                "partial_sums": partial_sums.members(),
+                **window.operand_arguments(),
+                "layer": self._layer(),
+                "parts": u32(parts),
+                "warp_bytes": u32(warp_bytes),
+            },
+        )
+        moves = window.steps(self.rows) * (RUN * (window.depth - 1))
+        cost = cost_of(window, blocks, resident, turns * (self._band_instructions() + moves), turns)
+        return Work([step, partial_sums.step()], cost={**cost, "reduce": partial_sums.cost_ns()})
+
+    def _layer(self) -> Arguments:
+        return {
+            **self.window.layer_arguments(),
+            "rows": i32(self.rows),
+            "channel_blocks": divisor(self.channel_blocks),
+            "strips": divisor(self.strips),
+            "bands": divisor(self.bands),
+            "items": u32(self.items),
+        }
+
+    def _queue_bytes(self, pixels: int, rows: int) -> Expr:
+        return self.stages * rows * round_up(32 * pixels * ELEMENT_BYTES, 512)
+
+    def _band_instructions(self) -> Expr:
+        window = self.window
+        values = window.down * window.span + window.up * window.width
+        products = self.rows * (RUN * window.size**2) // window.up
+        return _BAND + window.steps(self.rows) * (_STEP + _VALUE * values) + products

@@ -1,0 +1,118 @@
+// A square filter that moves down a strip of 7 or 14 results, with every operand in registers.
+//
+// Along each axis, tap t of result x meets source (x * Down + t - parity) / Up, if that is whole.
+// Down is the forward pass's stride, and Up the input gradient's, whose filter is reversed.
+//
+// A step takes the next Down rows of the source, which is read once. They are terms of `depth` rows
+// of results, of which the first Up are then complete. Rows outside the band are skipped.
+#pragma once
+
+#include "conv/depthwise_tiled/tiles.cuh"
+
+namespace depthwise {
+
+template <int Size, int Down, int Up>
+struct Square {
+  static constexpr int down = Down, up = Up, taps = Size * Size, width = 7 * Up;
+  // With this, the usual padding needs no shift.
+  static constexpr int parity = Size / 2 % Up;
+  static constexpr int depth = (Size + Down - 1) / Down;
+
+  // How many sources lie under so many results.
+  static constexpr int reach(int results) {
+    return ((results - 1) * Down + Size - 1 - parity) / Up + 1;
+  }
+  static constexpr int span = ((width - 1) * Down + Size - 1 - parity) / Up + 1;
+
+  // A step goes by its first row of results. The first steps are above the band.
+  static constexpr int first_step = parity + 1 - depth;
+  static constexpr int source_row(int step) { return (step * Down + Size - Down - parity) / Up; }
+
+  // Leaves out the steps that would meet only the padding above an image.
+  __device__ static int first_useful_step(int source_top) {
+    return Down * Up > 1 ? first_step : min(first_step + max(-source_top, 0), 0);
+  }
+
+  using Taps = Row<taps>;
+  using Seen = kit::Packet<Row<span>, Down>;
+
+  __device__ static Taps load(const float* filter) {
+    Taps weights;
+#pragma unroll
+    for (int tap = 0; tap < taps; ++tap) weights[tap] = filter[tap];
+    return weights;
+  }
+
+  // next() gives a step's Seen. put(step, i, sums) takes row step + i, and end(step) follows.
+  template <class Next, class Put, class End>
+  __device__ static void slide(const Taps& weights, int step, int rows, Next next, Put put,
+                               End end) {
+    Row<width> open[depth - Up]{};
+#pragma unroll 1
+    for (; step < rows; step += Up) {
+      const Seen seen = next();
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        // A short row of taps costs little more than the branch around it.
+        if ((i < Up || Size > 3) && !is_below(step + i, rows)) continue;
+        // Each row moves up by Up in its first multiply-add, at no cost.
+        Row<width> sums = i + Up < depth ? open[i] : Row<width>{};
+#pragma unroll
+        for (int phase = 0; phase < Down; ++phase) {
+          if (tap_row(i, phase) < 0) continue;
+#pragma unroll
+          for (int tap = 0; tap < Size; ++tap) {
+#pragma unroll
+            for (int x = 0; x < width; ++x) {
+              const int at = x * Down + tap - parity;
+              if (at % Up != 0) continue;
+              sums[x] = fmaf(seen[phase][at / Up], weights[tap_row(i, phase) * Size + tap], sums[x]);
+            }
+          }
+        }
+        if (i < Up) {
+          put(step, i, sums);
+        } else {
+          open[i - Up] = sums;
+        }
+      }
+      end(step);
+    }
+  }
+
+  // Adds a band's terms of the filter gradient. next(gradient) gives a step's Seen, and sets the
+  // band's next row of the output gradient. A result that does not exist is left out, rather than
+  // taken as 0: the source under it may be infinite.
+  template <class Next>
+  __device__ static void correlate(Taps& sums, int rows, int columns, Next next) {
+    Row<width> open[depth]{};
+#pragma unroll 1
+    for (int step = first_step; step < rows; ++step) {
+#pragma unroll
+      for (int i = 1; i < depth; ++i) open[i - 1] = open[i];
+      const Seen seen = next(open[depth - 1]);
+#pragma unroll
+      for (int i = 0; i < depth; ++i) {
+        if (!is_below(step + i, rows)) continue;
+#pragma unroll
+        for (int x = 0; x < width; ++x) {
+#pragma unroll
+          for (int phase = 0; phase < Down; ++phase) {
+            if (tap_row(i, phase) < 0) continue;
+#pragma unroll
+            for (int tap = 0; tap < Size; ++tap) {
+              float& sum = sums[tap_row(i, phase) * Size + tap];
+              if (x == 0 || x < columns) sum = fmaf(seen[phase][x * Down + tap], open[i][x], sum);
+            }
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  // The filter's row that joins a step's i-th row of results to one of its rows of the source.
+  static constexpr int tap_row(int i, int phase) { return Size - Down * (i + 1) + phase; }
+};
+
+}  // namespace depthwise
