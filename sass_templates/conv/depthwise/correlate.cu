@@ -1,7 +1,8 @@
 // The filter gradient. A block takes 9 taps of some filters, and one part of the output's pixels.
 //
-// 2^across threads lie along the filters, with 1 or 4 each, and the rest along the pixels. Their sums
-// are added by shuffles, and then through shared memory, in order.
+// 2^across threads lie along the filters, with 1 or 4 each, and the rest along the pixels. Their
+// sums are added by shuffles, and then through shared memory, in order.
+#include "common/async_copy.cuh"
 #include "common/divisor.cuh"
 #include "conv/shared/epilogue.cuh"
 
@@ -58,18 +59,20 @@ __device__ void add_pixel(const Arguments& a, const char* input, const char* gra
   const Place corner = place_at(a, w, h, d);
   const uint32_t pixel = number - index * a.w.outputs.value * a.h.outputs.value * a.d.outputs.value;
   image += index;
-  const auto load = [&](const Tensor& tensor, const char* first, uint32_t pixel, bool is_wanted) {
-    const char* from = first + image * tensor.image + uint64_t{pixel} * tensor.pixel;
-    return kit::load<channels>(reinterpret_cast<const T*>(from), is_wanted);
+  input = kit::fresh(input + image * a.input.image);
+  const auto load = [](const char* first, uint64_t pixel, uint32_t pixel_bytes, bool is_wanted) {
+    return conv::load_if<channels>(reinterpret_cast<const T*>(first + pixel * pixel_bytes),
+                                   is_wanted);
   };
-  const Values gradient = kit::widen(load(a.gradient, gradients, pixel, true));
+  const Values gradient =
+      kit::widen(load(gradients + image * a.gradient.image, pixel, a.gradient.pixel, true));
   kit::Packet<T, channels> seen[taps];
 #pragma unroll
   for (int tap = 0; tap < taps; ++tap) {
     const Place move = moves[tap];
     const bool is_inside =
         (w + move.w < a.w.size) & (h + move.h < a.h.size) & (d + move.d < a.d.size);
-    seen[tap] = load(a.input, input, corner.pixel + move.pixel, is_inside);
+    seen[tap] = load(input, corner.pixel + move.pixel, a.input.pixel, is_inside);
   }
 #pragma unroll
   for (int tap = 0; tap < taps; ++tap) {
@@ -95,8 +98,10 @@ __global__ __launch_bounds__(threads, 2) void KERNEL(KERNEL_PARAMETERS) {
   }
   __syncthreads();
 
-  const uint32_t slot = threadIdx.x & ((1 << a.across) - 1), filter = first_filter + slot * channels;
-  const char* input = a.input.data + (channels == 1 ? filter / a.sharers : filter) * a.input.channel;
+  const uint32_t slot = threadIdx.x & ((1 << a.across) - 1),
+                 filter = first_filter + slot * channels;
+  const char* input =
+      a.input.data + (channels == 1 ? filter / a.sharers : filter) * a.input.channel;
   const char* gradients = a.gradient.data + filter * a.gradient.channel;
   const uint32_t first = blockIdx.y * a.part_pixels;
   const uint32_t end = filter < a.filters ? min(first + a.part_pixels, a.pixels) : 0;
@@ -131,6 +136,7 @@ __global__ __launch_bounds__(threads, 2) void KERNEL(KERNEL_PARAMETERS) {
     float sum = 0;
     for (const auto& of_warp : of_warps) sum += of_warp[tap][which];
     a.partial_sums.store(
-        blockIdx.y, (first_filter + which) * a.filter_stride + (first_tap + tap) * a.tap_stride, sum);
+        blockIdx.y, (first_filter + which) * a.filter_stride + (first_tap + tap) * a.tap_stride,
+        sum);
   }
 }

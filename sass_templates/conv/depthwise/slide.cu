@@ -3,6 +3,7 @@
 //
 // With 4 channels, 2^across threads share the pixels, and shared memory holds their filters as f32,
 // [tap][thread across][4]. With 1, neighbours mostly have the same filter, and read it where it is.
+#include "common/async_copy.cuh"
 #include "common/divisor.cuh"
 #include "conv/shared/epilogue.cuh"
 
@@ -17,9 +18,9 @@ using Values = kit::Packet<float, channels>;
 // whole. The lead keeps what is divided from being negative.
 struct Axis {
   __device__ bool meets(uint32_t dividend, uint32_t& source) const {
-    const bool is_whole = divisor.value == 1 || divisor.take_from(dividend) == 0;
+    if (divisor.value != 1 && divisor.take_from(dividend) != 0) return false;
     source = dividend - lead;
-    return is_whole;
+    return true;
   }
 
   Divisor places;  // Of the threads.
@@ -86,7 +87,7 @@ __device__ void add_row(const Arguments& a, const char* row, uint32_t dividend, 
       for (int p = 0; p < pixels; ++p) {
         const uint32_t x = first + p * a.source_spacing;
         const auto* from = reinterpret_cast<const T*>(row + uint64_t{x} * pixel_bytes);
-        seen[p] = kit::load<channels>(from, x < a.w.sources);
+        seen[p] = conv::load_if<channels>(from, x < a.w.sources);
       }
       for (int p = 0; p < pixels; ++p) {
         for (int i = 0; i < channels; ++i) {
@@ -107,7 +108,7 @@ __device__ void store(const Arguments& a, int64_t at, uint32_t channel, uint32_t
   if (epilogue.only_scales()) {
     conv::with_type(epilogue.type_result, [&]<class T>(T) {
       for (int p = 0; p < pixels; ++p) {
-        if (x + p * a.spacing < a.result_width) epilogue.store<T>(at + p * apart, sums[p]);
+        epilogue.store<T>(at + p * apart, sums[p], x + p * a.spacing < a.result_width);
       }
     });
     return;
@@ -121,7 +122,7 @@ __device__ void store(const Arguments& a, int64_t at, uint32_t channel, uint32_t
 
 }  // namespace
 
-__global__ __launch_bounds__(threads) void KERNEL(KERNEL_PARAMETERS) {
+__global__ __launch_bounds__(threads, 4) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
   extern __shared__ __align__(16) float filters[];
   uint32_t index = blockIdx.x * threads + threadIdx.x, slot = 0, channel = 0, image = 0;
@@ -165,7 +166,7 @@ __global__ __launch_bounds__(threads) void KERNEL(KERNEL_PARAMETERS) {
             return kit::widen(kit::load<channels>(first + (first_tap + tap) * a.filter.tap_stride));
           }
         };
-        add_row(a, volume + plane * a.source_bytes.d + row * a.source_bytes.h,
+        add_row(a, kit::fresh(volume + plane * a.source_bytes.d + row * a.source_bytes.h),
                 x * a.w.scale + a.w.start, sums, weights_of);
       }
     }

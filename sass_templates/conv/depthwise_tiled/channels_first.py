@@ -21,6 +21,7 @@ from ..shared.axes import Number
 from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
+from .code import Code
 from .cost import cost_of, parts_of, resident_blocks
 from .window import ELEMENT_BYTES, RUN, THREADS, Window
 
@@ -31,7 +32,7 @@ _TILE, _STEP, _VALUE, _PACKET = 300, 20, 4, 8
 
 class ChannelsFirst:
     def __init__(self, window: Window) -> None:
-        self.window = window
+        self.window, self.code = window, Code(window, "first")
         h, w = window.axes
         if window.is_line:
             # With an odd number, the lanes read from different banks.
@@ -73,7 +74,7 @@ class ChannelsFirst:
         shared_bytes = define("shared_bytes", source_at + ELEMENT_BYTES * self.sources)
         blocks = self.channel_blocks * self.tiles
         step = Step(
-            kernel=window.kernel("first"),
+            kernel=self.code.kernel,
             grid=[blocks],
             block=[THREADS],
             shared_bytes=shared_bytes,
@@ -86,7 +87,7 @@ class ChannelsFirst:
             },
         )
         instructions = self._tile_instructions(shared_bytes) + 3 * filters // THREADS
-        resident = resident_blocks(window, shared_bytes)
+        resident = resident_blocks(self.code, shared_bytes)
         return Work([step], cost=cost_of(window, blocks, resident, instructions, 2))
 
     def _correlate(self) -> Work:
@@ -96,11 +97,11 @@ class ChannelsFirst:
         sums_at: Value = tiles_bytes if window.is_line else 0
         pitch = (round_up(conv.taps, RUN) if window.is_line else conv.taps) // 2 * 2 + 1
         shared_bytes = define("shared_bytes", maximum(tiles_bytes, sums_at + 4 * THREADS * pitch))
-        resident = resident_blocks(window, shared_bytes)
+        resident = resident_blocks(self.code, shared_bytes)
         parts, turns = parts_of(self.tiles, self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
         step = Step(
-            kernel=window.kernel("first"),
+            kernel=self.code.kernel,
             grid=[blocks],
             block=[THREADS],
             shared_bytes=shared_bytes,
@@ -128,7 +129,7 @@ class ChannelsFirst:
 
     def _layer(self) -> Arguments:
         return {
-            **self.window.layer_arguments(),
+            **self.code.layer_arguments(),
             "taps": i32(conv.taps),
             "rows": i32(self.rows),
             "planes": i32(self.planes),

@@ -19,6 +19,7 @@ from ...common.divisor import divisor
 from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
+from .code import Code
 from .cost import cost_of, parts_of, resident_blocks
 from .window import ELEMENT_BYTES, RUN, THREADS, WARPS, Window
 
@@ -29,7 +30,7 @@ _BAND, _STEP, _VALUE = 300, 50, 3
 
 class ChannelsLast:
     def __init__(self, window: Window) -> None:
-        self.window = window
+        self.window, self.code = window, Code(window, "last")
         h, w = window.axes
         most_rows = Knob("rows", [64, 32, 16, 8, 4])
         even_share = ceil_div(h.covered, ceil_div(h.covered, most_rows))
@@ -38,8 +39,7 @@ class ChannelsLast:
         self.strips = define("strips", ceil_div(w.covered, window.width))
         self.items = define("items", conv.n * self.bands * self.strips)
         self.channel_blocks = ceil_div(conv.c, 32)
-        self.stages = 4 if window.down == 1 else 3
-        self.kernel = window.kernel("last", STAGES=self.stages)
+        self.stages = 4 if window.down == 1 else 3  # As in queue.cuh.
 
     def work(self) -> Work:
         is_correlation = self.window.computes == "filter_gradient"
@@ -62,7 +62,7 @@ class ChannelsLast:
         shared_bytes = define("shared_bytes", 128 * (window.size**2 + results) + queues)
         blocks = self.channel_blocks * ceil_div(self.items, WARPS)
         step = Step(
-            kernel=self.kernel,
+            kernel=self.code.kernel,
             grid=[blocks],
             block=[THREADS],
             shared_bytes=shared_bytes,
@@ -72,18 +72,18 @@ class ChannelsLast:
                 "layer": self._layer(),
             },
         )
-        resident = resident_blocks(window, shared_bytes)
+        resident = resident_blocks(self.code, shared_bytes)
         return Work([step], cost=cost_of(window, blocks, resident, self._band_instructions(), 1))
 
     def _correlate(self) -> Work:
         window = self.window
         queues = self._queue_bytes(window.span, window.down) + self._queue_bytes(RUN, 1)
         warp_bytes = define("warp_bytes", maximum(queues, 128 * window.size**2))
-        resident = resident_blocks(window, WARPS * warp_bytes)
+        resident = resident_blocks(self.code, WARPS * warp_bytes)
         parts, turns = parts_of(ceil_div(self.items, WARPS), self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
         step = Step(
-            kernel=self.kernel,
+            kernel=self.code.kernel,
             grid=[blocks],
             block=[THREADS],
             shared_bytes=WARPS * warp_bytes,
@@ -101,7 +101,7 @@ class ChannelsLast:
 
     def _layer(self) -> Arguments:
         return {
-            **self.window.layer_arguments(),
+            **self.code.layer_arguments(),
             "rows": i32(self.rows),
             "channel_blocks": divisor(self.channel_blocks),
             "strips": divisor(self.strips),

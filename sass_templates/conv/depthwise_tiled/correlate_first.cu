@@ -17,18 +17,14 @@ struct Arguments {
   int sums_pitch;
 };
 
-}  // namespace
-
-__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
-  const Arguments arguments = KERNEL_ARGUMENTS;
+// Leaves the thread's sums in its cells.
+template <class Window>
+__device__ void correlate(const Arguments& arguments, uint32_t channel, uint32_t part,
+                          float* cells) {
   const auto& [partial_sums, input, output_gradient, layer, parts, tiles, gradient_at, sums_at,
                sums_pitch] = arguments;
-  uint32_t part = blockIdx.x;
-  const uint32_t channel = layer.channel_blocks.take_from(part) * layer.planes;
   const uint32_t memory = kit::dynamic_shared_address();
-  float* cells = kit::in_shared<float>(memory + sums_at);
-
-  Window::Sums sums(layer, cells + threadIdx.x * sums_pitch);
+  typename Window::Sums sums(layer, cells);
   for (uint32_t number = part; number < tiles; number += parts) {
     const Tile<Window> tile(layer, channel, number);
     const Run inputs = tile.sources(), gradients = tile.results();
@@ -37,13 +33,27 @@ __global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
     kit::commit_copies();
     kit::wait_for_copies<0, threads>();
     if (const Band& band = tile.band; tile.has_band()) {
-      sums.add({inputs, memory, layer.elements, tile.plane, band.source_top, band.source_left},
-               {gradients, memory + gradient_at, layer.elements, tile.plane, band.top, band.left},
-               min(layer.rows, layer.h.results - band.top), layer.w.results - band.left);
+      sums.add(layer, band, min(layer.rows, layer.h.results - band.top),
+               {inputs, memory, layer.elements, tile.plane, band.source_top, band.source_left},
+               {gradients, memory + gradient_at, layer.elements, tile.plane, band.top, band.left});
     }
     __syncthreads();
   }
   sums.save();
+}
+
+}  // namespace
+
+__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
+  const Arguments arguments = KERNEL_ARGUMENTS;
+  const Layer& layer = arguments.layer;
+  uint32_t part = blockIdx.x;
+  const uint32_t channel = layer.channel_blocks.take_from(part) * layer.planes;
+  float* cells = kit::in_shared<float>(kit::dynamic_shared_address() + arguments.sums_at);
+  const int sums_pitch = arguments.sums_pitch;
+  with_window<WINDOWS>(layer.window, [&]<class Window>(Window) {
+    correlate<Window>(arguments, channel, part, cells + threadIdx.x * sums_pitch);
+  });
   __syncthreads();
 
   const int sharers = layer.strips.value * layer.bands.value;
@@ -54,6 +64,6 @@ __global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
     float sum = 0;
 #pragma unroll 2
     for (int i = 0; i < sharers; ++i) sum += first[i * sums_pitch];
-    partial_sums.store(part, int64_t{channel} * layer.taps + element, sum);
+    arguments.partial_sums.store(part, int64_t{channel} * layer.taps + element, sum);
   }
 }

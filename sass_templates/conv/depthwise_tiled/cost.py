@@ -13,6 +13,7 @@ from generator.expand import (
     size_of,
 )
 
+from .code import Code
 from .window import ELEMENT_BYTES, Window
 
 _LAUNCH_NS = 2500
@@ -22,9 +23,9 @@ _ISSUE_CYCLES, _ALONE_CYCLES = 120, 300
 _BYTES_PER_NS = device.bandwidth(90)
 
 
-def resident_blocks(window: Window, shared_bytes: Expr) -> Expr:
+def resident_blocks(code: Code, shared_bytes: Expr) -> Expr:
     fitting = device.shared_bytes_per_sm // (shared_bytes + 1024)
-    return define("resident", maximum(minimum(fitting, window.blocks_per_sm), 1))
+    return define("resident", maximum(minimum(fitting, code.blocks_per_sm), 1))
 
 
 def parts_of(pieces: Expr, channel_blocks: Expr, resident: Expr) -> tuple[Expr, Expr]:

@@ -49,7 +49,8 @@ __device__ uint32_t inside_mask(int first, int end) {
 // A thread's view of a run in shared memory, from the corner of its band.
 class Reader {
  public:
-  __device__ Reader(const Run& run, uint32_t memory, Elements elements, int plane, int top, int left)
+  __device__ Reader(const Run& run, uint32_t memory, Elements elements, int plane, int top,
+                    int left)
       : elements_(elements),
         address_(memory + run.index_of(plane, top, left) * elements.size()),
         top_(top - run.top),
@@ -81,6 +82,7 @@ class Reader {
 };
 
 struct Layer {
+  uint32_t window;
   Elements elements;
   Axis h, w;
   int channels, taps;

@@ -7,8 +7,8 @@
 
 namespace depthwise {
 
-using Window = WINDOW;
-constexpr int stages = STAGES;
+template <class Window>
+constexpr int stages = Window::down == 1 ? 4 : 3;
 
 struct Layer {
   struct Place : Band {
@@ -21,12 +21,14 @@ struct Layer {
     return 32 * channel_blocks.take_from(block);
   }
 
+  template <class Window>
   __device__ Place place_of(uint32_t item) const {
     const uint32_t strip = strips.take_from(item), row = bands.take_from(item) * rows;
     const Band band = band_at<Window>(h, w, row, strip);
     return {band, item, min(rows, h.results - band.top)};
   }
 
+  uint32_t window;
   Elements elements;
   Axis h, w;
   int channels, rows;  // The rows of a band.
@@ -34,8 +36,8 @@ struct Layer {
   uint32_t items;  // The bands of all strips and images.
 };
 
-// Like kit::copy_or_zero. A warp wants as little as 64 bytes of a pixel, so L2 is asked to fetch the
-// channels of the neighbouring blocks in the same visit to memory.
+// Like kit::copy_or_zero. A warp wants as little as 64 bytes of a pixel, so L2 is asked to fetch
+// the channels of the neighbouring blocks in the same visit to memory.
 __device__ inline void copy_or_zero(uint32_t to, const char* from, uint32_t is_inside) {
   asm volatile(
       "{ .reg .pred is_outside; setp.eq.u32 is_outside, %2, 0; "
@@ -59,19 +61,22 @@ class Queue {
     pitch_ = width * channels_ * size;
     next_ = static_cast<const char*>(tensor) + (int64_t{image} * height + top + first) * pitch_ +
             ((int64_t{pixel} * channels_ + channel) * size + byte);
-    const int end = channel * size + byte < channels_ * size ? max(min(width, left + Pixels), 0) : 0;
+    const int end =
+        channel * size + byte < channels_ * size ? max(min(width, left + Pixels), 0) : 0;
     for (int i = 0; i < copies(4); ++i) {
       inside_ |= is_below(pixel + i * (size == 4 ? 4 : 8), end) << i;
     }
-    write_ = memory + 16 * lane;
-    read_ = memory + size * lane;
+    // Or the compiler works these out again in every step.
+    write_ = kit::fresh(memory + 16 * lane);
+    read_ = kit::fresh(memory + size * lane);
+    row_bytes_ = kit::fresh(row_bytes(elements_));
   }
 
-  __device__ static int bytes(Elements elements) { return stages * Rows * row_bytes(elements); }
+  __device__ static int stage_bytes(Elements elements) { return Rows * row_bytes(elements); }
 
   __device__ void request(int stage) {
     for (int row = 0; row < Rows; ++row, ++row_, next_ += pitch_) {
-      const uint32_t to = write_ + (stage * Rows + row) * row_bytes(elements_);
+      const uint32_t to = write_ + (stage * Rows + row) * row_bytes_;
       const uint32_t inside = is_below(row_, rows_) ? inside_ : 0;
       for (int i = 0; i < copies(4); ++i) {
         if (i == copies(2) && elements_.size() == 2) break;
@@ -83,7 +88,7 @@ class Queue {
   __device__ kit::Packet<Row<Pixels>, Rows> read(int stage) const {
     kit::Packet<Row<Pixels>, Rows> rows;
     for (int row = 0; row < Rows; ++row) {
-      rows[row] = elements_.read<Pixels, 32>(read_ + (stage * Rows + row) * row_bytes(elements_));
+      rows[row] = elements_.read<Pixels, 32>(read_ + (stage * Rows + row) * row_bytes_);
     }
     return rows;
   }
@@ -98,26 +103,31 @@ class Queue {
   Elements elements_;
   const char* next_;
   int channels_, pitch_, row_, rows_;
-  uint32_t inside_ = 0, write_, read_;
+  uint32_t inside_ = 0, write_, read_, row_bytes_;
 };
 
-using SourceQueue = Queue<Window::span, Window::down>;
+// The source under a band, from the given step on.
+template <class Window>
+struct SourceQueue : Queue<Window::span, Window::down> {
+  __device__ SourceQueue(const Layer& layer, uint32_t memory, const void* source,
+                         const Layer::Place& place, uint32_t channel, int step)
+      : SourceQueue::Queue(layer, memory, source, layer.h.sources, layer.w.sources, place.image,
+                           channel, place.source_top, place.source_left, Window::source_row(step),
+                           Window::reach(place.rows)) {}
 
-__device__ inline SourceQueue source_queue(const Layer& layer, uint32_t memory, const void* source,
-                                           const Layer::Place& place, uint32_t channel, int step) {
-  return {layer,           memory,           source,
-          layer.h.sources, layer.w.sources,  place.image,
-          channel,         place.source_top, place.source_left,
-          Window::source_row(step),          Window::reach(place.rows)};
-}
+  __device__ static int bytes(Elements elements) {
+    return stages<Window> * SourceQueue::stage_bytes(elements);
+  }
+};
 
 // Keeps all stages but one of some queues in flight.
+template <int Stages>
 class Pipeline {
  public:
   template <class... Queues>
   __device__ explicit Pipeline(Queues&... queues) {
 #pragma unroll 1
-    for (int stage = 0; stage < stages - 1; ++stage) {
+    for (int stage = 0; stage < Stages - 1; ++stage) {
       (queues.request(stage), ...);
       kit::commit_copies();
     }
@@ -126,16 +136,16 @@ class Pipeline {
   // Refills the stage that was read last, and returns the next one.
   template <class... Queues>
   __device__ int advance(Queues&... queues) {
-    kit::wait_for_copies<stages - 2, 32>();
+    kit::wait_for_copies<Stages - 2, 32>();
     (queues.request(stage_), ...);
     kit::commit_copies();
-    return stage_ = stage_ == stages - 1 ? 0 : stage_ + 1;
+    return stage_ = stage_ == Stages - 1 ? 0 : stage_ + 1;
   }
 
   __device__ static void drain() { kit::wait_for_copies<0, 32>(); }
 
  private:
-  int stage_ = stages - 1;
+  int stage_ = Stages - 1;
 };
 
 }  // namespace depthwise

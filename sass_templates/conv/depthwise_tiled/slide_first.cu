@@ -16,10 +16,23 @@ struct Arguments {
   uint32_t source_at, filters_at;  // In shared memory.
 };
 
-// Given an `if`, the compiler would move a sum's last terms into it, and the sums would not overlap.
-__device__ void put(uint32_t to, float value, uint32_t is_wanted) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.f32 [%0], %1; }" ::"r"(to),
-               "f"(value), "r"(is_wanted));
+// Stores those values of a row whose bits are set. Given an `if`, the compiler would move a sum's
+// last terms into it, and the sums would not overlap. Lanes that are 14 apart meet only every other
+// bank, so they store pairs if they can.
+template <int N>
+__device__ void put(uint32_t to, const Row<N>& row, uint32_t wanted, bool are_pairs) {
+#define PUT_IF(store) "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared" store "; }"
+  if (N % 2 == 0 && are_pairs) {
+    for (int x = 1; x < N; x += 2) {
+      asm volatile(PUT_IF(".v2.f32 [%1], {%2, %3}")::"r"(wanted & (1 << x)), "r"(to + 4 * x - 4),
+                   "f"(row[x - 1]), "f"(row[x]));
+    }
+    return;
+  }
+  for (int x = 0; x < N; ++x) {
+    asm volatile(PUT_IF(".f32 [%1], %2")::"r"(wanted & (1 << x)), "r"(to + 4 * x), "f"(row[x]));
+  }
+#undef PUT_IF
 }
 
 // The block stores whole quads, and then the few elements before and after them.
@@ -45,10 +58,9 @@ __device__ void store(const conv::Epilogue& epilogue, const Run& run, const floa
   if (at < (thread < 3 ? first_quad : end)) epilogue.finish(origin + at, Row<1>{scaled[at]});
 }
 
-}  // namespace
-
-__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
-  const Arguments arguments = KERNEL_ARGUMENTS;
+// Leaves the tile's scaled sums in shared memory, and returns where they belong.
+template <class Window>
+__device__ Run slide(const Arguments& arguments) {
   const auto& [epilogue, source, filters, layer, source_at, filters_at] = arguments;
   uint32_t block = blockIdx.x;
   const uint32_t channel = layer.channel_blocks.take_from(block) * layer.planes;
@@ -71,12 +83,22 @@ __global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
                         band.source_left);
     const uint32_t corner = memory + 4 * results.index_of(tile.plane, band.top, band.left);
     const uint32_t columns = inside_mask<Window::width>(band.left, layer.w.results);
-    Window::slide(layer, weights, reader, [&](int row, const Row<Window::width>& sums) {
+    const bool are_pairs = (layer.w.results | layer.w.shift) % 2 == 0;
+    Window::slide(layer, weights, reader, [&](int row, Row<Window::width> sums) {
+      for (float& sum : sums.elements) sum = scaling(sum);
       const uint32_t wanted = is_below(band.top + row, layer.h.results) ? columns : 0;
-      const uint32_t to = corner + 4 * row * layer.w.results;
-      for (int x = 0; x < Window::width; ++x) put(to + 4 * x, scaling(sums[x]), wanted & (1 << x));
+      put(corner + 4 * row * layer.w.results, sums, wanted, are_pairs);
     });
   }
+  return results;
+}
+
+}  // namespace
+
+__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
+  const Arguments arguments = KERNEL_ARGUMENTS;
+  const Run results = with_window<WINDOWS>(
+      arguments.layer.window, [&]<class Window>(Window) { return slide<Window>(arguments); });
   __syncthreads();
-  store(epilogue, results, kit::in_shared<float>(memory));
+  store(arguments.epilogue, results, kit::in_shared<float>(kit::dynamic_shared_address()));
 }

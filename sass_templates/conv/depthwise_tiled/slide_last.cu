@@ -15,31 +15,28 @@ struct Arguments {
   Layer layer;
 };
 
-// The warp stores 4 pixels at a time.
-constexpr int row_stores = (Window::width + 3) / 4, stores = Window::up * row_stores;
+template <class Window>
+__device__ void slide(const Arguments& arguments) {
+  // The warp stores 4 pixels at a time.
+  constexpr int row_stores = (Window::width + 3) / 4, stores = Window::up * row_stores;
+  struct Shared {
+    float filters[32 * Window::taps];
+    float results[warps][Window::up][4 * row_stores][32];
+  };
 
-struct Shared {
-  float filters[32 * Window::taps];
-  float results[warps][Window::up][4 * row_stores][32];
-};
-
-}  // namespace
-
-__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
-  const Arguments arguments = KERNEL_ARGUMENTS;
   const auto& [epilogue, source, filters, layer] = arguments;
   const int lane = kit::lane_index(), warp = kit::warp_index();
   uint32_t block = blockIdx.x;
   const uint32_t channel = layer.take_first_channel(block), item = block * warps + warp;
   const int channels = min(layer.channels - channel, 32);
-  const Layer::Place place = layer.place_of(min(item, layer.items - 1));
+  const Layer::Place place = layer.place_of<Window>(min(item, layer.items - 1));
   const int first_step = Window::first_useful_step(place.source_top);
 
   const uint32_t memory = kit::dynamic_shared_address();
   Shared& shared = *kit::in_shared<Shared>(memory);
-  const uint32_t ring = memory + sizeof shared + warp * SourceQueue::bytes(layer.elements);
-  SourceQueue queue = source_queue(layer, ring, source, place, channel, first_step);
-  Pipeline pipeline(queue);
+  const uint32_t ring = memory + sizeof shared + warp * SourceQueue<Window>::bytes(layer.elements);
+  SourceQueue<Window> queue(layer, ring, source, place, channel, first_step);
+  Pipeline<stages<Window>> pipeline(queue);
   const float* filter =
       filters.stage(shared.filters, layer.elements, Window::taps, channel, channels, lane);
   const conv::Scaling scaling = epilogue.scaling(channel + min(lane, channels - 1));
@@ -64,10 +61,9 @@ __global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
         const auto visit_quad = [&](int store, auto use) {
           const int row = store / row_stores, x = store % row_stores * 4;
           const bool has_row = Window::up == 1 || (step + row >= least && step + row < place.rows);
-          if (has_row && is_below(column + x, end)) {
-            use(at + (row * pitch + x * layer.channels),
-                kit::load(&results[0][lane / 8][quad] + 128 * store));
-          }
+          use(at + (row * pitch + x * layer.channels),
+              kit::load(&results[0][lane / 8][quad] + 128 * store),
+              has_row & is_below(column + x, end));
         };
         if (step + Window::up > 0) {
           __syncwarp();
@@ -75,17 +71,29 @@ __global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
             conv::with_type(epilogue.type_result, [&]<class T>(T) {
 #pragma unroll
               for (int store = 0; store < stores; ++store) {
-                visit_quad(store, [&](int64_t to, Row<4> values) { epilogue.store<T>(to, values); });
+                visit_quad(store, [&](int64_t to, Row<4> values, bool exists) {
+                  epilogue.store<T>(to, values, exists);
+                });
               }
             });
           } else {
 #pragma unroll 1
             for (int store = 0; store < stores; ++store) {
-              visit_quad(store, [&](int64_t to, Row<4> values) { epilogue.finish(to, values); });
+              visit_quad(store, [&](int64_t to, Row<4> values, bool exists) {
+                if (exists) epilogue.finish(to, values);
+              });
             }
           }
         }
         at += Window::up * pitch;
       });
-  Pipeline::drain();
+  pipeline.drain();
+}
+
+}  // namespace
+
+__global__ __launch_bounds__(threads, BLOCKS) void KERNEL(KERNEL_PARAMETERS) {
+  const Arguments arguments = KERNEL_ARGUMENTS;
+  with_window<WINDOWS>(arguments.layer.window,
+                       [&]<class Window>(Window) { slide<Window>(arguments); });
 }

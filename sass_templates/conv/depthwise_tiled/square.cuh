@@ -66,7 +66,8 @@ struct Square {
             for (int x = 0; x < width; ++x) {
               const int at = x * Down + tap - parity;
               if (at % Up != 0) continue;
-              sums[x] = fmaf(seen[phase][at / Up], weights[tap_row(i, phase) * Size + tap], sums[x]);
+              sums[x] =
+                  fmaf(seen[phase][at / Up], weights[tap_row(i, phase) * Size + tap], sums[x]);
             }
           }
         }
@@ -84,13 +85,16 @@ struct Square {
   // band's next row of the output gradient. A result that does not exist is left out, rather than
   // taken as 0: the source under it may be infinite.
   template <class Next>
-  __device__ static void correlate(Taps& sums, int rows, int columns, Next next) {
+  __device__ static void correlate(Taps& sums, const Axis& h, const Axis& w, const Band& band,
+                                   int rows, Next next) {
+    const int columns = kit::fresh(w.results - band.left), source_top = kit::fresh(band.source_top);
     Row<width> open[depth]{};
 #pragma unroll 1
     for (int step = first_step; step < rows; ++step) {
 #pragma unroll
       for (int i = 1; i < depth; ++i) open[i - 1] = open[i];
       const Seen seen = next(open[depth - 1]);
+      if (Down == 1 && !is_below(source_top + source_row(step), h.sources)) continue;
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
         if (!is_below(step + i, rows)) continue;

@@ -13,6 +13,15 @@ using Divisor = kit::Divisor<uint32_t>;
 template <int N>
 using Row = kit::Packet<float, N>;
 
+// A kernel has code for a few windows. Returns visit(the one at `index`).
+template <class First, class... Others, class Visit>
+__device__ auto with_window(uint32_t index, Visit visit) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (index > 0) return with_window<Others...>(index - 1, visit);
+  }
+  return visit(First{});
+}
+
 // Whether 0 <= index < end.
 __device__ inline bool is_below(int index, int end) {
   return static_cast<uint32_t>(index) < static_cast<uint32_t>(end);
@@ -35,8 +44,8 @@ template <class Window>
 __device__ Band band_at(const Axis& h, const Axis& w, int row, int strip) {
   constexpr int down = Window::down, up = Window::up;
   const int column = strip * Window::width;
-  return {row - (up > 1 ? h.shift : 0), column - (up > 1 ? w.shift : 0),
-          h.origin + row * down / up, w.origin + column * down / up};
+  return {row - (up > 1 ? h.shift : 0), column - (up > 1 ? w.shift : 0), h.origin + row * down / up,
+          w.origin + column * down / up};
 }
 
 struct Elements {
@@ -80,7 +89,8 @@ struct Filters {
       conv::with_type(elements.type, [&]<class T>(T) {
         const T* from = static_cast<const T*>(data) + int64_t{first} * taps + start;
         for (int i = 0; i < batch; ++i) {
-          values[i] = kit::widen(kit::load<1>(from + i * threads, start + i * threads <= last)[0]);
+          values[i] =
+              kit::widen(conv::load_if<1>(from + i * threads, start + i * threads <= last)[0]);
         }
       });
       for (int i = 0; i < batch; ++i) {

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from generator.expand import (
     Arguments,
     Expr,
-    Kernel,
     Value,
     all_of,
     conv,
@@ -15,7 +14,6 @@ from generator.expand import (
     u32,
 )
 
-from ...common.epilogue import EPILOGUE_CODES
 from ..shared.axes import WINDOWS, Number, Pass
 from ..shared.axes import Window as LayerAxis
 
@@ -88,13 +86,6 @@ class Window:
         return (rows + self.depth - 1) // self.up
 
     @property
-    def blocks_per_sm(self) -> int:
-        """As many as leave a thread registers for the filter, the open rows and the source."""
-        open_rows = self.depth - (0 if self.computes == "filter_gradient" else self.up)
-        registers = self.size**2 + open_rows * self.width + self.down * self.span + 48
-        return max(min(512 // registers, 6), 2)
-
-    @property
     def axes(self) -> tuple[Axis, Axis]:
         """Down and across. A line runs down."""
         w, h, _ = WINDOWS
@@ -120,31 +111,6 @@ class Window:
             is_square = (conv.r == self.size) & (conv.s == self.size)
             requires.insert(2, (is_square, f"the filter must be {self.size} x {self.size}"))
         return requires
-
-    def kernel(self, layout: str, **context: int) -> Kernel:
-        """The forward pass and the input gradient share one at stride 1."""
-        job = "correlate" if self.computes == "filter_gradient" else "slide"
-        window, shape = "Line", "line"
-        if not self.is_line:
-            window = f"Square<{self.size}, {self.down}, {self.up}>"
-            window = f"OnPlanes<{window}>" if layout == "first" else window
-            shape = f"{self.size}x{self.size}_down{self.down}_up{self.up}"
-        return Kernel(
-            f"conv_depthwise_{job}_{layout}_{shape}",
-            f"conv/depthwise_tiled/{job}_{layout}.cu",
-            "sm_80",
-            {"WINDOW": window, "BLOCKS": self.blocks_per_sm, **context, **EPILOGUE_CODES},
-        )
-
-    def layer_arguments(self) -> Arguments:
-        """The first members of a Layer."""
-        h, w = self.axes
-        return {
-            "elements": {"type": u32(conv.type)},
-            "h": h.arguments(),
-            "w": w.arguments(),
-            "channels": i32(conv.c),
-        }
 
     def operand_arguments(self) -> Arguments:
         if self.computes == "filter_gradient":

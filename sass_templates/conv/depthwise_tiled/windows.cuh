@@ -8,8 +8,8 @@ namespace depthwise {
 
 template <class Square>
 struct OnPlanes : Square {
-  using typename Square::Seen, typename Square::Taps;
   using Square::down, Square::span, Square::width;
+  using typename Square::Seen, typename Square::Taps;
 
   __device__ static int reach(int results, int /*taps*/) { return Square::reach(results); }
 
@@ -30,9 +30,10 @@ struct OnPlanes : Square {
   struct Sums {
     __device__ Sums(const Layer& /*layer*/, float* cells) : cells(cells) {}
 
-    __device__ void add(const Reader& input, const Reader& gradients, int rows, int columns) {
+    __device__ void add(const Layer& layer, const Band& band, int rows, const Reader& input,
+                        const Reader& gradients) {
       int row = Square::source_row(Square::first_step), gradient_row = 0;
-      Square::correlate(sums, rows, columns, [&](Row<width>& gradient) {
+      Square::correlate(sums, layer.h, layer.w, band, rows, [&](Row<width>& gradient) {
         gradient = gradients.row<width>(gradient_row++);
         return take_rows(input, row);
       });
@@ -79,16 +80,17 @@ struct Line {
 
   // These stay in the cells, of which there is a multiple of 7.
   struct Sums {
-    __device__ Sums(const Layer& layer, float* cells) : taps(layer.taps), cells(cells) {
+    __device__ Sums(const Layer& layer, float* cells) : cells(cells) {
 #pragma unroll 1
-      for (int tap = 0; tap < taps; tap += run) {
+      for (int tap = 0; tap < layer.taps; tap += run) {
         for (int i = 0; i < run; ++i) cells[tap + i] = 0;
       }
     }
 
-    __device__ void add(const Reader& input, const Reader& gradients, int rows, int /*columns*/) {
+    __device__ void add(const Layer& layer, const Band& /*band*/, int rows, const Reader& input,
+                        const Reader& gradients) {
 #pragma unroll 1
-      for (int tap = 0; tap < taps; tap += run) {
+      for (int tap = 0; tap < layer.taps; tap += run) {
         Row<run> sums{};
         sweep(input, tap, rows, [&](int row, const Row<run>& seen) {
           const float gradient = gradients.row<1>(row)[0];
@@ -100,7 +102,6 @@ struct Line {
 
     __device__ void save() const {}
 
-    int taps;
     float* cells;
   };
 
@@ -122,7 +123,5 @@ struct Line {
     }
   }
 };
-
-using Window = WINDOW;
 
 }  // namespace depthwise

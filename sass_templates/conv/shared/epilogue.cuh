@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/activation.cuh"
-#include "common/packet.cuh"
 #include "conv/implicit/types.cuh"
+#include "conv/shared/predicated.cuh"
 
 namespace conv {
 
@@ -35,11 +35,9 @@ struct Epilogue {
   __device__ bool only_scales() const { return (read_beta() == 0) & (activation == 0); }
 
   template <class T, int N>
-  __device__ void store(int64_t offset, const kit::Packet<float, N>& scaled) const {
-    // The compiler would split kit::store() into words, to share its code among the types.
-    using Unit = kit::detail::Unit<N * sizeof(T)>;
-    __stwb(reinterpret_cast<Unit*>(static_cast<T*>(result) + offset),
-           kit::bit_cast<Unit>(kit::narrow<T>(scaled)));
+  __device__ void store(int64_t offset, const kit::Packet<float, N>& scaled,
+                        bool is_wanted = true) const {
+    store_if(static_cast<T*>(result) + offset, kit::narrow<T>(scaled), is_wanted);
   }
 
   // The second half. Its code is long, so call it from one place.

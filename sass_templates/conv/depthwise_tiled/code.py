@@ -1,0 +1,47 @@
+"""Which windows share a kernel. Most of the time to compile a small kernel is a fixed cost."""
+
+from typing import Literal
+
+from generator.expand import Arguments, Kernel, conv, i32, u32
+
+from ...common.epilogue import EPILOGUE_CODES
+from .window import Window
+
+# Each kernel's windows, as size, down and up, which need about as many registers. With them is the
+# number of blocks that an SM then holds.
+_GROUPS = {
+    "3x3": ([(3, 1, 1), (3, 2, 1), (3, 1, 2), (0, 1, 1)], 5),
+    "5x5": ([(5, 1, 1), (5, 2, 1), (5, 1, 2)], 4),
+    "7x7": ([(7, 1, 1)], 3),
+    "7x7_strided": ([(7, 2, 1), (7, 1, 2)], 2),
+}
+
+
+class Code:
+    def __init__(self, window: Window, layout: Literal["last", "first"]) -> None:
+        self.window = window
+        job = "correlate" if window.computes == "filter_gradient" else "slide"
+        form = (window.size, window.down, window.up)
+        [group] = (name for name, (forms, _) in _GROUPS.items() if form in forms)
+        forms, self.blocks_per_sm = _GROUPS[group]
+        forms = [x for x in forms if (x[0] or layout == "first") and (x[2] == 1 or job == "slide")]
+        self.index = forms.index(form)
+        square = "OnPlanes<Square<{}, {}, {}>>" if layout == "first" else "Square<{}, {}, {}>"
+        windows = ", ".join(square.format(*x) if x[0] else "Line" for x in forms)
+        self.kernel = Kernel(
+            f"conv_depthwise_{job}_{layout}_{group}",
+            f"conv/depthwise_tiled/{job}_{layout}.cu",
+            "sm_80",
+            {"WINDOWS": windows, "BLOCKS": self.blocks_per_sm, **EPILOGUE_CODES},
+        )
+
+    def layer_arguments(self) -> Arguments:
+        """The first members of a Layer."""
+        h, w = self.window.axes
+        return {
+            "window": u32(self.index),
+            "elements": {"type": u32(conv.type)},
+            "h": h.arguments(),
+            "w": w.arguments(),
+            "channels": i32(conv.c),
+        }
