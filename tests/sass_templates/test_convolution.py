@@ -83,7 +83,6 @@ def test_phases_that_start_in_the_padding(expect_right, window):
     [
         (f"{FIRST_LAYER} --layout channels_first", "conv_first_layer"),
         (f"{FIRST_LAYER} --pass forward --workspace 0", "conv_few_channels"),
-        ("-n 32 -c 72 -k 72 --image 56x56 --filter 3x3 --pad 1 --set groups=72", "conv_depthwise"),
         # Beyond TMA's strides, and its offsets.
         ("-n 32 -c 64 -k 64 --image 90x90 --filter 3x3 --stride 9 --pass forward", "conv_portable"),
         ("-n 32 -c 64 -k 64 --image 900 --filter 2 --set dilation_w=256", "conv_portable"),

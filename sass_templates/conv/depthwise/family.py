@@ -5,7 +5,7 @@ from typing import Literal
 
 from generator.expand import Family, Value, Variant, all_of, conv, minimum, size_of
 
-from ..shared.axes import CHANNELS_LAST, WINDOWS, Pass
+from ..shared.axes import CHANNELS_LAST, WINDOWS, Number, Pass, Window
 from .kernels import Kernels
 
 
@@ -27,8 +27,8 @@ class ConvDepthwise(Family):
             (conv.type == self.type, f"the type must be {self.type}"),
             (conv.groups == conv.c, "each group must have one input channel"),
             (
-                all_of(*(x.size + 2 * x.pad + x.stride < 2**28 for x in WINDOWS)),
-                "each extent of the padded input must be below 2^28",
+                all_of(*(_farthest(x) < 2**30 for x in WINDOWS)),
+                "each extent of the padded input must be below about 2^28",
             ),
         ]
         if self.channels == 4:
@@ -51,3 +51,8 @@ class ConvDepthwise(Family):
             cost=work.cost,
             steps=work.steps,
         )
+
+
+def _farthest(x: Window) -> Number:
+    """A bound on the coordinates that a kernel works out along an axis."""
+    return x.size + x.pad + x.outputs * x.stride + x.taps * x.dilation

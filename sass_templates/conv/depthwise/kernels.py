@@ -94,7 +94,9 @@ class Kernels:
                 "first_channels": divisor(select(CHANNELS_LAST, count, 1)),
                 "first_images": divisor(select(BATCH_LAST, conv.n, 1)),
                 "last_channels": divisor(select(CHANNELS_LAST, 1, count)),
-                **{x.name: _sliding(x, n, is_forward) for x, n in zip(WINDOWS, places, strict=True)},
+                **{
+                    x.name: _sliding(x, n, is_forward) for x, n in zip(WINDOWS, places, strict=True)
+                },
                 "result_channels": u32(count),
                 "result_width": u32(width),
                 "spacing": u32(spacing),
@@ -103,9 +105,7 @@ class Kernels:
                 "sharers": divisor(filters if is_forward else 1),
             },
         )
-        fits = (maximum(threads, source.w * self.size, conv.taps) < 2**31) & (
-            columns < 65536
-        )
+        fits = (maximum(threads, source.w * self.size, conv.taps) < 2**31) & (columns < 65536)
         taps = conv.taps * (1 if is_forward else filters)
         instructions = threads * columns * (200 + taps * _SLIDE_TAP_INSTRUCTIONS[self.channels])
         return Work(
@@ -150,7 +150,9 @@ class Kernels:
             },
         )
         pixel_bytes = conv.output_strides.w * self.size
-        fits = maximum(count, blocks, conv.taps + BLOCK_TAPS, conv.input_pixels, pixel_bytes) < 2**31
+        fits = (
+            maximum(count, blocks, conv.taps + BLOCK_TAPS, conv.input_pixels, pixel_bytes) < 2**31
+        )
         turn = _CORRELATE_PIXEL_INSTRUCTIONS[self.channels]
         cost = self._cost(blocks * parts * THREADS * (turns + 3) * turn, turns * _PIXEL_LATENCY_NS)
         return Work(
@@ -178,13 +180,12 @@ class Kernels:
         }
 
     def _cost(self, instructions: Expr, latency_ns: Expr) -> dict[str, Value]:
-        issue = maximum(instructions // (conv.sm_count * _INSTRUCTIONS_PER_NS_PER_SM), latency_ns)
+        per_ns = conv.sm_count * _INSTRUCTIONS_PER_NS_PER_SM
+        issue = define("issue_ns", maximum(instructions // per_ns, latency_ns))
         moved = conv.n * (conv.c * conv.input_pixels + conv.k * conv.output_pixels) * self.size
-        return {
-            "launch": 3000,
-            "main_loop": issue,
-            "memory": maximum(moved // _BYTES_PER_NS - issue, 0),
-        }
+        # A thread waits for its loads, so the shorter of the two is only half hidden.
+        memory = moved // _BYTES_PER_NS
+        return {"launch": 3000, "main_loop": issue, "memory": memory - minimum(memory, issue) // 2}
 
 
 def _sliding(x: Window, places: Value, is_forward: bool) -> Arguments:

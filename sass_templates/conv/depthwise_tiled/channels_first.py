@@ -60,7 +60,10 @@ class ChannelsFirst:
         work = self._correlate() if is_correlation else self._slide()
         requires = [
             (alignment >= 16, "the images must be aligned to 16 bytes"),
-            (self.strips <= THREADS, f"a row must have at most {THREADS * self.window.width} results"),
+            (
+                self.strips <= THREADS,
+                f"a row must have at most {THREADS * self.window.width} results",
+            ),
             (work.steps[0].shared_bytes <= conv.max_shared_bytes, "a tile must fit shared memory"),
             (self.tiles * self.channel_blocks < 2**30, "there must be under 2^30 tiles"),
         ]

@@ -18,7 +18,7 @@ from .window import ELEMENT_BYTES, Window
 
 _LAUNCH_NS = 2500
 _TRIP_NS = 1200  # From a block's start to its first data.
-# The cycles for 100 instructions: of a scheduler that has enough warps, and of a warp that is alone.
+# The cycles for 100 instructions: of a scheduler with enough warps, and of a warp that is alone.
 _ISSUE_CYCLES, _ALONE_CYCLES = 120, 300
 _BYTES_PER_NS = device.bandwidth(90)
 
@@ -29,7 +29,7 @@ def resident_blocks(code: Code, shared_bytes: Expr) -> Expr:
 
 
 def parts_of(pieces: Expr, channel_blocks: Expr, resident: Expr) -> tuple[Expr, Expr]:
-    """Deals the pieces of a filter gradient's sum to parts. Returns those, and the turns of each."""
+    """Deals a filter gradient's pieces to parts. Returns those, and the turns of each."""
     # How many blocks each SM is to have, if it can hold them; 0 needs no workspace.
     wanted = minimum(Knob("blocks_per_sm", [6, 3, 0]), resident) * device.sm_count
     turns = define("turns", ceil_div(pieces, maximum(wanted // channel_blocks, 1)))
@@ -46,7 +46,9 @@ def cost_of(
     alone = instructions * (10 * _ALONE_CYCLES) // device.clock_mhz + trips * _TRIP_NS
     main_loop = define("main_loop_ns", _overlapped(issue, ceil_div(per_sm, resident) * alone))
     h, w = window.axes
-    result_bytes = ELEMENT_BYTES if window.computes == "filter_gradient" else size_of(conv.type_result)
+    result_bytes = (
+        ELEMENT_BYTES if window.computes == "filter_gradient" else size_of(conv.type_result)
+    )
     plane_bytes = h.sources * w.sources * ELEMENT_BYTES + h.results * w.results * result_bytes
     memory = define("memory_ns", conv.n * conv.c * plane_bytes // _BYTES_PER_NS)
     return {
