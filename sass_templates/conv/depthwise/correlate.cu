@@ -60,19 +60,19 @@ __device__ void add_pixel(const Arguments& a, const char* input, const char* gra
   const uint32_t pixel = number - index * a.w.outputs.value * a.h.outputs.value * a.d.outputs.value;
   image += index;
   input = kit::fresh(input + image * a.input.image);
-  const auto load = [](const char* first, uint64_t pixel, uint32_t pixel_bytes, bool is_wanted) {
-    return conv::load_if<channels>(reinterpret_cast<const T*>(first + pixel * pixel_bytes),
-                                   is_wanted);
+  const auto load = [](const char* first, uint64_t pixel, uint32_t bytes, bool is_wanted) {
+    return conv::load_if<channels>(reinterpret_cast<const T*>(first + pixel * bytes), is_wanted);
   };
   const Values gradient =
       kit::widen(load(gradients + image * a.gradient.image, pixel, a.gradient.pixel, true));
+  const uint32_t pixel_bytes = kit::fresh(a.input.pixel);  // Or it is widened to 64 bits.
   kit::Packet<T, channels> seen[taps];
 #pragma unroll
   for (int tap = 0; tap < taps; ++tap) {
     const Place move = moves[tap];
     const bool is_inside =
         (w + move.w < a.w.size) & (h + move.h < a.h.size) & (d + move.d < a.d.size);
-    seen[tap] = load(input, corner.pixel + move.pixel, a.input.pixel, is_inside);
+    seen[tap] = load(input, corner.pixel + move.pixel, pixel_bytes, is_inside);
   }
 #pragma unroll
   for (int tap = 0; tap < taps; ++tap) {

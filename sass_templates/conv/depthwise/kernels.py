@@ -14,6 +14,7 @@ from generator.expand import (
     conv,
     define,
     device,
+    gcd,
     i32,
     i64,
     maximum,
@@ -85,9 +86,10 @@ class Kernels:
                 "result_strides": {x: i64(step) for x, step in result._asdict().items()},
                 "filter": {
                     "data": ptr(conv.filter),
-                    "stride": i64(conv.filter_strides.n),
-                    "tap_stride": i64(conv.filter_strides.w),
+                    "bytes": i64(conv.filter_strides.n * self.size),
+                    "tap_bytes": i64(conv.filter_strides.w * self.size),
                 },
+                "pixel_bytes": u32(source.w * self.size),
                 "type": u32(conv.type),
                 "across": u32(across),
                 "count": u32(indices),
@@ -107,6 +109,8 @@ class Kernels:
         )
         fits = (maximum(threads, source.w * self.size, conv.taps) < 2**31) & (columns < 65536)
         taps = conv.taps * (1 if is_forward else filters)
+        if not is_forward:
+            taps = ceil_div(taps, product(x.stride // gcd(x.stride, x.dilation) for x in WINDOWS))
         instructions = threads * columns * (200 + taps * _SLIDE_TAP_INSTRUCTIONS[self.channels])
         return Work(
             [step],
@@ -190,15 +194,18 @@ class Kernels:
 
 def _sliding(x: Window, places: Value, is_forward: bool) -> Arguments:
     lead = x.pad if is_forward else ceil_div((x.taps - 1) * x.dilation, x.stride)
+    shared = gcd(x.stride, x.dilation)
     return {
         "places": divisor(places),
         "sources": u32(x.size if is_forward else x.outputs),
         "taps": u32(x.taps),
         "scale": u32(x.stride if is_forward else 1),
         "start": u32(0 if is_forward else x.pad + lead * x.stride),
-        "step": i32(x.dilation if is_forward else -x.dilation),
+        "dilation": u32(x.dilation),
         "lead": u32(lead),
         "divisor": divisor(1 if is_forward else x.stride),
+        "period": u32(1 if is_forward else x.stride // shared),
+        "step": i32(x.dilation if is_forward else -(x.dilation // shared)),
     }
 
 

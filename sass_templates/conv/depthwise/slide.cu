@@ -14,20 +14,33 @@ constexpr int threads = THREADS, channels = CHANNELS, pixels = 4;
 using Divisor = kit::Divisor<uint32_t>;
 using Values = kit::Packet<float, channels>;
 
-// Result x meets tap t at (x * scale + start + t * step) / divisor - lead in the source, if that is
-// whole. The lead keeps what is divided from being negative.
+// A tap, and the source that it meets. Sources before the first wrap round.
+struct Meeting {
+  uint32_t tap, source;
+};
+
+// Result x meets tap t at (x * scale + start - t * dilation) / divisor - lead in the source, if
+// that is whole. The lead keeps what is divided from being negative. The forward pass divides by 1.
 struct Axis {
-  __device__ bool meets(uint32_t dividend, uint32_t& source) const {
-    if (divisor.value != 1 && divisor.take_from(dividend) != 0) return false;
-    source = dividend - lead;
-    return true;
+  __device__ Meeting first(uint32_t x) const {
+    Meeting at{0, x * scale + start};
+    if (divisor.value > 1) {
+#pragma unroll 1
+      while (at.tap < taps && divisor.divide(at.source).remainder != 0) {
+        at = {at.tap + 1, at.source - dilation};
+      }
+      divisor.take_from(at.source);
+    }
+    return {at.tap, at.source - lead};
   }
 
+  __device__ Meeting next(Meeting at) const { return {at.tap + period, at.source + step}; }
+
   Divisor places;  // Of the threads.
-  uint32_t sources, taps, scale, start;
-  int step;
-  uint32_t lead;
+  uint32_t sources, taps, scale, start, dilation, lead;
   Divisor divisor;
+  uint32_t period;
+  int step;
 };
 
 struct Strides {
@@ -35,8 +48,8 @@ struct Strides {
 };
 
 struct Filter {
-  const void* data;
-  int64_t stride, tap_stride;
+  const char* data;
+  int64_t bytes, tap_bytes;  // From one filter to the next, and from one tap.
 };
 
 struct Arguments {
@@ -44,7 +57,7 @@ struct Arguments {
   const char* source;
   Strides source_bytes, result_strides;
   Filter filter;
-  uint32_t type, across, count;
+  uint32_t pixel_bytes, type, across, count;
   // The threads are in the order of the result. These are the digits before and after the pixel.
   Divisor first_channels, first_images, last_channels;
   Axis w, h, d;
@@ -56,7 +69,7 @@ struct Arguments {
 __device__ float weight_at(const Arguments& a, int64_t index) {
   float weight;
   conv::with_type(a.type, [&]<class T>(T) {
-    weight = kit::widen(static_cast<const T*>(a.filter.data)[index]);
+    weight = kit::widen(reinterpret_cast<const T*>(a.filter.data)[index]);
   });
   return weight;
 }
@@ -72,26 +85,26 @@ __device__ void stage_filters(const Arguments& a, float* to) {
   __syncthreads();
 }
 
-// Adds the terms of one row of the filter, whose weights `weights_of(tap)` gives.
-template <class WeightsOf>
-__device__ void add_row(const Arguments& a, const char* row, uint32_t dividend, Values* sums,
-                        WeightsOf weights_of) {
-  const auto pixel_bytes = static_cast<uint32_t>(a.source_bytes.w);
+// Adds the terms of one row of the filter. `weights` is its first tap, and `apart` the bytes to the
+// next: in shared memory with 4 channels, and otherwise in the filter itself.
+__device__ void add_row(const Arguments& a, const char* row, Meeting first, const char* weights,
+                        int64_t apart, Values* sums) {
+  weights += first.tap * apart;
   conv::with_type(a.type, [&]<class T>(T) {
+    using Weight = std::conditional_t<channels == 4, float, T>;
 #pragma unroll 1
-    for (uint32_t tap = 0; tap < a.w.taps; ++tap, dividend += a.w.step) {
-      uint32_t first;
-      if (!a.w.meets(dividend, first)) continue;
-      const Values weights = weights_of(T{}, tap);
+    for (Meeting at = first; at.tap < a.w.taps; at = a.w.next(at), weights += a.w.period * apart) {
+      const auto weight = kit::load<channels>(reinterpret_cast<const Weight*>(weights));
+      const uint32_t pixel_bytes = kit::fresh(a.pixel_bytes);  // Or it is widened to 64 bits.
       kit::Packet<T, channels> seen[pixels];
       for (int p = 0; p < pixels; ++p) {
-        const uint32_t x = first + p * a.source_spacing;
+        const uint32_t x = at.source + p * a.source_spacing;
         const auto* from = reinterpret_cast<const T*>(row + uint64_t{x} * pixel_bytes);
         seen[p] = conv::load_if<channels>(from, x < a.w.sources);
       }
       for (int p = 0; p < pixels; ++p) {
         for (int i = 0; i < channels; ++i) {
-          sums[p][i] = fmaf(kit::widen(seen[p][i]), weights[i], sums[p][i]);
+          sums[p][i] = fmaf(kit::widen(seen[p][i]), kit::widen(weight[i]), sums[p][i]);
         }
       }
     }
@@ -142,32 +155,25 @@ __global__ __launch_bounds__(threads, 4) void KERNEL(KERNEL_PARAMETERS) {
   if constexpr (channels == 1) channel += a.last_channels.take_from(index);
   image += index;
 
+  const Meeting first_w = a.w.first(x), first_h = a.h.first(y), first_d = a.d.first(z);
   Values sums[pixels]{};
   const uint32_t terms = channels == 1 ? a.terms : 1;
   for (uint32_t term = 0; term < terms; ++term) {
     const uint32_t filter = channel * terms + term;
     const uint32_t source_channel = channels == 1 ? a.sharers.divide(filter).quotient : channel;
     const char* volume = a.source + image * a.source_bytes.n + source_channel * a.source_bytes.c;
+    const char* weights = channels == 4 ? reinterpret_cast<const char*>(filters + 4 * slot)
+                                        : a.filter.data + filter * a.filter.bytes;
+    const int64_t apart = channels == 4 ? 16 << a.across : a.filter.tap_bytes;
 #pragma unroll 1
-    for (uint32_t tap_d = 0; tap_d < a.d.taps; ++tap_d) {
-      uint32_t plane, row;
-      if (!a.d.meets(z * a.d.scale + a.d.start + tap_d * a.d.step, plane)) continue;
-      if (plane >= a.d.sources) continue;
+    for (Meeting plane = first_d; plane.tap < a.d.taps; plane = a.d.next(plane)) {
+      if (plane.source >= a.d.sources) continue;
 #pragma unroll 1
-      for (uint32_t tap_h = 0; tap_h < a.h.taps; ++tap_h) {
-        if (!a.h.meets(y * a.h.scale + a.h.start + tap_h * a.h.step, row)) continue;
-        if (row >= a.h.sources) continue;
-        const uint32_t first_tap = (tap_d * a.h.taps + tap_h) * a.w.taps;
-        const auto weights_of = [&]<class T>(T, uint32_t tap) {
-          if constexpr (channels == 4) {
-            return kit::load<channels>(filters + 4 * (((first_tap + tap) << a.across) + slot));
-          } else {
-            const T* first = static_cast<const T*>(a.filter.data) + filter * a.filter.stride;
-            return kit::widen(kit::load<channels>(first + (first_tap + tap) * a.filter.tap_stride));
-          }
-        };
-        add_row(a, kit::fresh(volume + plane * a.source_bytes.d + row * a.source_bytes.h),
-                x * a.w.scale + a.w.start, sums, weights_of);
+      for (Meeting row = first_h; row.tap < a.h.taps; row = a.h.next(row)) {
+        if (row.source >= a.h.sources) continue;
+        const int64_t offset = plane.source * a.source_bytes.d + row.source * a.source_bytes.h;
+        const uint32_t first_tap = (plane.tap * a.h.taps + row.tap) * a.w.taps;
+        add_row(a, kit::fresh(volume + offset), first_w, weights + first_tap * apart, apart, sums);
       }
     }
   }
