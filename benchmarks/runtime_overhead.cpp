@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <random>
 
 #include "lib/api/handle.hpp"
@@ -49,18 +50,53 @@ ww_gemm_desc weights_product(ww_type type, std::int64_t m, std::int64_t n, std::
   return desc;
 }
 
-void measure_selection(const ww::Handle& handle, ww_type type, const DeviceInfo& device) {
-  const auto selector = handle.get()->selector();
+// Of this thread alone, page faults included, so that other programs disturb it little.
+template <typename Work>
+double cpu_microseconds(Work work) {
+  const auto now = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return 1e6 * static_cast<double>(time.tv_sec) + 1e-3 * static_cast<double>(time.tv_nsec);
+  };
+  const double start = now();
+  work();
+  return now() - start;
+}
+
+void measure_selection(const ww_catalog* catalog, ww_type type, const DeviceInfo& device) {
+  std::optional<ww::Handle> handle;
+  report("CPU time to create a handle", cpu_microseconds([&] { handle.emplace(catalog); }), "us");
+  const auto selector = handle->get()->selector();
   std::mt19937 random(1);
   const auto extent = [&] { return 8 * (1 + static_cast<std::int64_t>(random() % 1024)); };
-  std::vector<double> times(2000);
-  for (double& time : times) {
-    const ww_gemm_desc desc = weights_product(type, extent(), extent(), extent());
-    time = microseconds([&] { selector->choose(make_problem(desc), device, {}); });
+  const auto product = [&](ww_activation activation) -> Problem {
+    ww_gemm_desc desc = weights_product(type, extent(), extent(), extent());
+    desc.activation = activation;
+    return make_problem(desc);
+  };
+  const auto time_of = [&](const Problem& given) {
+    const Problem problem = resolve(given);
+    return cpu_microseconds([&] { selector->choose(problem, device, {}); });
+  };
+  const auto report_later = [&](const std::string& what, auto draw) {
+    std::vector<double> times(500);
+    for (double& time : times) time = time_of(draw());
+    std::ranges::sort(times);
+    report(what + ", later shapes (median)", median(times), "us");
+    report(what + ", later shapes (99th percentile)", times[times.size() * 99 / 100], "us");
+  };
+  report("selection, the handle's first", time_of(product(WW_ACTIVATION_NONE)), "us");
+  report("selection, the first of another kind", time_of(product(WW_ACTIVATION_RELU)), "us");
+  report_later("selection", [&] { return product(WW_ACTIVATION_NONE); });
+  for (const char* pass : {"forward", "input_gradient", "filter_gradient"}) {
+    const auto layer = [&] {
+      return parse_problem(concat("conv n=32 h=28 w=28 r=3 s=3 c=", extent(), " k=", extent(),
+                                  " pass=", pass, " type=", type_names[type]),
+                           selector->variants().schemas());
+    };
+    report(concat("conv ", pass, ", the first"), time_of(layer()), "us");
+    report_later(concat("conv ", pass), layer);
   }
-  report("selection, the first new shape", times[0], "us");
-  report("selection, the slowest (it compiles the shortlist)", std::ranges::max(times), "us");
-  report("selection, a new shape (median)", median(times), "us");
 }
 
 // While this is positive, the driver below repeats each launch that often and times it. That is a
@@ -153,7 +189,7 @@ void measure_on_device(const Driver& driver, const std::string& folder, ww_type 
   for (const std::int64_t m : {std::int64_t{8}, side}) {
     measure_launches(*handle, weights_product(type, m, side, side), args, stream);
   }
-  measure_selection(create_handle(driver, catalog), type, device);
+  measure_selection(catalog, type, device);
 }
 
 void measure(std::string_view type_name, const std::string& folder) {
@@ -166,7 +202,7 @@ void measure(std::string_view type_name, const std::string& folder) {
     driver = &repeating_driver();
   } catch (const StatusError& error) {
     std::printf("Measuring selection only: %s\n", error.what());
-    measure_selection(ww::Handle(open_catalog(folder)), type, known_device("h100"));
+    measure_selection(open_catalog(folder), type, known_device("h100"));
     return;
   }
   measure_on_device(*driver, folder, type);

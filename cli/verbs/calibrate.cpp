@@ -34,17 +34,19 @@ struct Report {
   runtime::GpuKey gpu;
   std::vector<Regret> uncalibrated;
   std::vector<Regret> in_use;
+  std::vector<Regret> with_neighbours;
   std::vector<Regret> calibrated;  // By a model that this run did not fit to the same problem.
 };
 
 void print_json(const std::vector<Report>& reports) {
   harness::Records records;
-  for (const auto& [gpu, uncalibrated, in_use, calibrated] : reports) {
+  for (const auto& [gpu, uncalibrated, in_use, with_neighbours, calibrated] : reports) {
     records.push_back({{"gpu", gpu.name},
                        {"sm_count", gpu.sm_count},
                        {"problems", static_cast<std::int64_t>(calibrated.size())},
                        {"uncalibrated_mean_loss", mean_loss(uncalibrated)},
                        {"mean_loss_in_use", mean_loss(in_use)},
+                       {"mean_loss_with_neighbours", mean_loss(with_neighbours)},
                        {"mean_loss", mean_loss(calibrated)},
                        {"worst_loss", std::ranges::max(calibrated, {}, &Regret::loss).loss()}});
   }
@@ -59,7 +61,7 @@ int calibrate(Options& options) {
   LibraryFlags library;
   options.positional("TIMINGS", inputs, "files from 'warpwright tune --timings'");
   options.value("output,o", output, "FILE", "a tuning file to put the model into");
-  options.flag("judge", judge, "fit nothing; report on the model of the library, or of --tuning");
+  options.flag("judge", judge, "fit nothing; report on the library's tuning, with any --tuning");
   options.value("worst", worst, "COUNT", "how many of the worst choices to show (3)");
   library.add_to(options);
   options.flag("json", json, "report as JSON");
@@ -78,7 +80,9 @@ int calibrate(Options& options) {
     Report report{gpu, measure_regret(variants, device, tuning.timings, nullptr)};
     if (report.uncalibrated.empty()) continue;
     report.in_use = measure_regret(variants, device, tuning.timings, selector->model_for(device));
-    report.calibrated = judge ? report.in_use : cross_validate(variants, device, tuning.timings);
+    report.with_neighbours = measure_regret(*selector, device, tuning.timings);
+    report.calibrated =
+        judge ? report.with_neighbours : cross_validate(variants, device, tuning.timings);
     reports.push_back(std::move(report));
     if (output.empty()) continue;
     fitted[gpu] = {
@@ -94,11 +98,12 @@ int calibrate(Options& options) {
     print_json(reports);
     return 0;
   }
-  for (const auto& [gpu, uncalibrated, in_use, calibrated] : reports) {
+  for (const auto& [gpu, uncalibrated, in_use, with_neighbours, calibrated] : reports) {
     fmt::print("{}, {} SMs, {} problems. Time lost against the fastest candidate timed:\n",
                gpu.name, gpu.sm_count, calibrated.size());
     print_summary("uncalibrated", uncalibrated);
     print_summary("by the model in use", in_use);
+    print_summary("by that and the other tuned shapes", with_neighbours);
     if (!judge) print_summary("calibrated on the other problems", calibrated);
     print_worst(calibrated, worst);
   }

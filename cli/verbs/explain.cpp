@@ -8,6 +8,7 @@
 #include "cli/verb.hpp"
 #include "harness/device/status.hpp"
 #include "lib/api/handle.hpp"
+#include "lib/selection/neighbours.hpp"
 
 namespace warpwright::cli {
 namespace {
@@ -19,12 +20,17 @@ struct Explanation {
   std::vector<ww::Candidate> legal, illegal;
   std::optional<ww::Candidate> chosen;
   std::string why;  // Of the choice, or of there being none.
+  std::vector<runtime::Vote> votes;
 };
 
 std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Selector& selector,
                               const runtime::Problem& problem, const ww_device_info& device) {
   const bool is_own = selector.variants().find(chosen.variant)->operation == problem.schema->name;
-  if (chosen.choice == WW_CHOSEN_BY_NEIGHBOUR) return "it won on the nearest shape that was tuned";
+  const bool has_cost = selector.variants().find(chosen.variant)->has_cost;
+  if (chosen.choice == WW_CHOSEN_BY_NEIGHBOUR) {
+    return has_cost ? "no tuned entry applies, and the votes of tuned shapes nearby put it ahead"
+                    : "it won on the nearest shape that was tuned";
+  }
   if (chosen.choice == WW_CHOSEN_BY_TUNING) {
     return fmt::format("it won when this {} was tuned, in {:.2f} us",
                        is_own ? "problem" : "convolution's plain product",
@@ -33,7 +39,7 @@ std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Select
   if (!is_own) {
     return "the convolution is a plain product, and this is the choice for that product";
   }
-  if (!selector.variants().find(chosen.variant)->has_cost) {
+  if (!has_cost) {
     return "no tuned entry applies, and it is the first that is legal; it has no cost formula";
   }
   return fmt::format("no tuned entry applies, and the {} cost model predicts it to be fastest",
@@ -52,6 +58,8 @@ Explanation explain_shape(const ww::Handle& handle, const harness::Problem& prob
   }
   if (result.chosen) {
     result.why = reason_for_choice(*result.chosen, *selector, problem, device);
+    if (result.chosen->choice != WW_CHOSEN_BY_TUNING && result.chosen->predicted_us > 0)
+      result.votes = selector->votes(problem, device, {});
   } else if (is_empty(problem)) {
     result.why = problem.operation() == "gemm" ? "the product is empty" : "it is empty";
   } else {
@@ -85,6 +93,12 @@ void print(const Explanation& explanation, bool all) {
   constexpr std::size_t usually_listed = 10;
   fmt::print("\n{}\n  runs:    {}\n  because: {}\n", explanation.problem,
              explanation.chosen ? label(*explanation.chosen) : "nothing", explanation.why);
+  if (!explanation.votes.empty())
+    fmt::print("          vote  tuned shape nearby, and its winner\n");
+  for (const auto& [problem, winner, weight] : explanation.votes) {
+    fmt::print("  {:11.1f}%  {}\n{:18}{} {}\n", 100 * weight, *problem, "", winner->variant,
+               winner->knobs);
+  }
   if (!explanation.legal.empty()) fmt::print("  predicted us   workspace  launches  candidate\n");
   std::size_t listed = 0;
   for (const ww::Candidate& candidate : explanation.legal) {
@@ -117,8 +131,15 @@ Json to_json(const Explanation& explanation) {
   Json json = {{"problem", explanation.problem},
                {"chosen", explanation.chosen ? to_json(*explanation.chosen) : Json()},
                {"why", explanation.why},
+               {"votes", Json::array()},
                {"candidates", Json::array()},
                {"illegal", Json::array()}};
+  for (const auto& [problem, winner, weight] : explanation.votes) {
+    json["votes"].push_back({{"problem", *problem},
+                             {"variant", winner->variant},
+                             {"knobs", winner->knobs},
+                             {"weight", weight}});
+  }
   for (const ww::Candidate& each : explanation.legal) json["candidates"].push_back(to_json(each));
   for (const ww::Candidate& each : explanation.illegal) json["illegal"].push_back(to_json(each));
   return json;

@@ -39,6 +39,7 @@ struct Library {
   std::vector<NamedExpression> expressions;
   std::vector<runtime::Declaration> operations;
   runtime::TuningFile tuning;
+  std::vector<format::Compiled> compiled;
   std::deque<std::string> strings;  // What all its Text points into.
 };
 

@@ -7,6 +7,7 @@
 #include "generator/pack/operation_functions.hpp"
 #include "generator/pack/winners.hpp"
 #include "lib/catalog/reader.hpp"
+#include "lib/catalog/screen.hpp"
 #include "lib/tuning/validation.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -76,6 +77,24 @@ std::shared_ptr<const runtime::VariantSet> check_variants(const std::string& byt
   }
 }
 
+void compile_screens(Library& library, const runtime::VariantSet& variants,
+                     const std::string& path) {
+  std::map<format::Text, std::vector<const runtime::Variant*>> by_operation;
+  for (const VariantSource& source : library.variants) {
+    if (source.variant.is_reference) continue;
+    by_operation[source.variant.operation].push_back(variants.find(source.variant.name));
+  }
+  try {
+    for (const auto& [operation, members] : by_operation) {
+      auto [bytes, screen] = runtime::compile_screen(members);
+      library.compiled.push_back(
+          {operation, library.strings.emplace_back(std::move(bytes)), screen});
+    }
+  } catch (const runtime::StatusError& error) {
+    throw Error(SourceLocation{path}, error.what());
+  }
+}
+
 void drop_absent_winners(runtime::TuningFile& tuning, const runtime::VariantSet& variants) {
   for (auto& [gpu, tuned] : tuning) {
     std::erase_if(tuned.winners, [&](const auto& entry) {
@@ -135,7 +154,9 @@ PackSummary pack_library(const std::filesystem::path& folder, const PackOptions&
     });
   }
 
-  const std::string bytes = library.tuning.empty() ? untuned : encode(library);
+  compile_screens(library, *variants, json_path);
+
+  const std::string bytes = encode(library);
   const std::string stem = folder / summary.name;
   write_file(stem + ".wwcat", bytes);
   write_file(stem + ".h", fmt::format(header_template, summary.name,

@@ -33,7 +33,7 @@ struct Result {
   Problem problem;
   double floor_us = 0;
   std::optional<Timed> ours;     // The search's winner or, without a search, the tuned choice.
-  std::optional<Timed> untuned;  // The cost model's choice.
+  std::optional<Timed> untuned;  // The choice without the problem's own tuned entry.
   std::optional<Timed> peer;     // The best of its candidates.
   std::optional<Timed> peer_default;
   std::optional<Timed> ours_chained, peer_chained;  // The same winners, back to back.

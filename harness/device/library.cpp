@@ -221,7 +221,15 @@ Contender Library::plan(const Problem& problem, const Candidate& candidate) cons
 
 Contender Library::choose(const Problem& problem, bool use_tuning) const {
   if (!is_filtered()) {
-    return plan_with(problem, {.size = sizeof(ww_plan_options), .ignore_tuning = !use_tuning});
+    const auto untuned = use_tuning
+                             ? std::nullopt
+                             : selector_->choose(problem, device_info_, {.ignore_own_entry = true});
+    if (!untuned) {
+      return plan_with(problem, {.size = sizeof(ww_plan_options), .ignore_tuning = !use_tuning});
+    }
+    const runtime::Variant& variant = *untuned->candidate.variant;
+    return plan(problem, {.variant = std::string(variant.name),
+                          .knobs = variant.rules().setting_text(untuned->candidate.setting)});
   }
   const std::vector<Candidate> legal = candidates(problem);
   if (legal.empty()) throw Error(Failure::bad_input, refusal(problem));

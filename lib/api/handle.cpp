@@ -24,11 +24,14 @@ Handle::Handle(const ww_options& options, const Driver* driver)
     fail(WW_ERROR_INVALID_ARGUMENT, "catalog_count is 0 or catalogs is null, but a handle needs ",
          "a catalog, such as ww_default_catalog()");
   }
-  variants_ = std::make_shared<VariantSet>(std::span(options.catalogs, options.catalog_count));
+  const auto variants =
+      std::make_shared<VariantSet>(std::span(options.catalogs, options.catalog_count));
+  variants_ = variants;
   selector_ = std::make_shared<Selector>(variants_, TuningFile{});
-  for (auto catalog = variants_->catalogs().rbegin(); catalog != variants_->catalogs().rend();
-       ++catalog) {
-    add_tuning(catalog->root.tuning, concat("the tuning of ", catalog->root.name), Knobs::trust);
+  for (std::size_t index = options.catalog_count; index-- > 0;) {
+    const Catalog& catalog = variants->catalogs()[index];
+    add_tuning(variants->take_tuning(index), concat("the tuning of ", catalog.root.name),
+               catalog.is_current ? Knobs::trust : Knobs::check);
   }
   if (options.ignore_environment == 0) read_environment();
 }
@@ -144,6 +147,7 @@ std::shared_ptr<const Plan> Handle::plan_anew(const Selector& chooser, const Pro
     // Only the driver knows which clusters a green context has room for.
     for (const Candidate& candidate : chooser.rank(problem, context.info, constraints)) {
       if (candidate.reason != nullptr) break;
+      if (candidate.is_only_if_tuned && constraints.variant.empty()) continue;
       try {
         return std::make_shared<Plan>(session(), context, problem, Choice{candidate, choice->why});
       } catch (const StatusError&) {

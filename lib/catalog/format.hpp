@@ -4,7 +4,8 @@
 // A record is its fields in the order of its fields() function, which the packer and the reader
 // share. A number has the size of its type. Text is an offset and a length, and a zero byte follows
 // it in the file. A list or map is a 32-bit count and then its items. Stored<T> is an offset.
-// Expressions stay text: equal ones are stored once, and few are ever parsed.
+// Expressions stay text: equal ones are stored once, and few are ever parsed. What selection needs
+// of them is there a second time, compiled.
 #pragma once
 
 #include <array>
@@ -19,7 +20,7 @@
 namespace warpwright::runtime::format {
 
 inline constexpr std::array<char, 8> magic = {'W', 'W', 'C', 'A', 'T', 'L', 'O', 'G'};
-inline constexpr std::uint32_t version = 2;  // Version 1 is still read.
+inline constexpr std::uint32_t version = 3;  // Earlier ones are still read.
 inline constexpr std::size_t image_alignment = 16;
 
 struct Header {
@@ -50,6 +51,8 @@ struct Requirement {
 struct Knob {
   Text name;
   std::vector<std::int64_t> values;
+
+  bool operator==(const Knob&) const = default;
 };
 
 enum class ArgumentType : std::int64_t { ptr, u32, i32, u64, i64, f32, tensor_map };
@@ -83,7 +86,7 @@ struct Step {
 };
 
 struct Recipe {
-  std::vector<Knob> knobs;
+  std::vector<Knob> knobs;  // First, so that they can be read alone.
   std::vector<Named> definitions, workspace, cost;
   Stored<std::vector<Step<Text>>> steps;
 };
@@ -105,6 +108,41 @@ struct Kernel {
   Text image;
 };
 
+// Variants that are for the same kinds of problem and the same devices, with every setting of their
+// knobs in one Program (lib/expression/program.hpp) of the problem and the device.
+struct Shortlist {
+  // The first slots of a setting. Those of its cost terms follow.
+  enum Column : std::uint8_t { legal, only_if_tuned, workspace_bytes, first_term };
+  struct Member {
+    Text variant;
+    std::vector<Text> terms;
+    Text settings;  // Words: those that may be legal.
+    Text slots;     // Words: a row for each of them.
+  };
+
+  Text program;
+  std::vector<Member> members;
+};
+
+// Says which of an operation's shortlists are for a kind of problem and a device.
+struct Screen {
+  struct Entry {
+    std::int64_t passes = 0;  // A slot of the program.
+    Stored<std::vector<Text>> targets;
+    Stored<Shortlist> shortlist;
+  };
+
+  Text program;
+  std::vector<Entry> entries;
+};
+
+// Offsets in its records count from the start of `bytes`, so a selection touches few pages.
+struct Compiled {
+  Text operation;
+  Text bytes;
+  Stored<Screen> screen;
+};
+
 struct Root {
   Text name;
   std::vector<Kernel> kernels;
@@ -112,6 +150,7 @@ struct Root {
   TuningFile tuning;
   // Those of its variants, as it knew them. Of a built-in one, only the fields.
   std::vector<Declaration> operations;
+  std::vector<Compiled> compiled;
 };
 
 inline auto fields(Named& r) { return std::tie(r.name, r.value); }
@@ -135,6 +174,14 @@ inline auto fields(Variant& r) {
 }
 inline auto fields(Kernel& r) { return std::tie(r.name, r.image); }
 inline auto fields(Root& r) { return std::tie(r.name, r.kernels, r.variants, r.tuning); }
+inline auto fields(Shortlist::Member& r) {
+  return std::tie(r.variant, r.terms, r.settings, r.slots);
+}
+inline auto fields(Shortlist& r) { return std::tie(r.program, r.members); }
+inline auto fields(Screen::Entry& r) { return std::tie(r.passes, r.targets, r.shortlist); }
+inline auto fields(Screen& r) { return std::tie(r.program, r.entries); }
+inline auto fields(Compiled& r) { return std::tie(r.operation, r.bytes, r.screen); }
+inline auto fields(Place& r) { return std::tie(r.task, r.coordinates); }
 inline auto fields(GpuKey& r) { return std::tie(r.name, r.sm_count); }
 inline auto fields(Winner& r) {
   return std::tie(r.variant, r.hash, r.knobs, r.median_us, r.spread_us);
@@ -162,5 +209,7 @@ inline auto fields_since_version_2(Variant& r) {
   return std::tie(r.tile_fields, r.epilogue_operands, r.is_reference, r.has_cost);
 }
 inline auto fields_since_version_2(Root& r) { return std::tie(r.operations); }
+inline auto fields_since_version_3(Winner& r) { return std::tie(r.rival_us, r.place); }
+inline auto fields_since_version_3(Root& r) { return std::tie(r.compiled); }
 
 }  // namespace warpwright::runtime::format

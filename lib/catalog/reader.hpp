@@ -59,6 +59,9 @@ class Reader {
       if constexpr (requires { fields_since_version_2(value); }) {
         if (version_ >= 2) std::apply(read_all, fields_since_version_2(value));
       }
+      if constexpr (requires { fields_since_version_3(value); }) {
+        if (version_ >= 3) std::apply(read_all, fields_since_version_3(value));
+      }
     }
   }
 
@@ -125,8 +128,8 @@ class Reader {
     for (Item& item : items) read(item);
   }
 
-  template <typename Key, typename Value>
-  void read(std::map<Key, Value>& map) {
+  template <typename Key, typename Value, typename Less>
+  void read(std::map<Key, Value, Less>& map) {
     for (std::size_t left = read_count(); left > 0; --left) {
       Key key;
       read(key);

@@ -79,7 +79,7 @@ class Compiler {
 // Returns the inputs on which they depend.
 std::uint64_t list_needed_nodes(Rules& rules) {
   const std::vector<std::uint64_t> needs = late_dependencies(rules.graph);
-  std::vector<NodeId> results = {rules.workspace_bytes};
+  std::vector<NodeId> results = {rules.workspace_bytes, rules.only_if_tuned};
   for (const Rules::Term& term : rules.cost) results.push_back(term.nanoseconds);
   for (Rules::Test& test : rules.tests) {
     results.push_back(test.passes);
@@ -157,6 +157,7 @@ Rules compile_rules(const Variant& variant) {
     compile.enter("definition", name);
     declare(name, compile(value));
   }
+  rules.only_if_tuned = compile(rules.names.contains("only_if_tuned") ? "only_if_tuned" : "0");
   const bool is_convolution = variant.operation == "conv";
   rules.error_growth = graph.constant(1);
   if (is_convolution && rules.names.contains("error_growth")) {
@@ -325,6 +326,12 @@ std::string Rules::setting_text(std::size_t setting) const {
     text += concat(index > 0 ? "," : "", knobs[index].name, "=", inputs[first_knob_input + index]);
   }
   return text;
+}
+
+const std::vector<format::Knob>& Variant::knobs() const {
+  return knobs_.get([this] {
+    return Reader::load(catalog_.bytes, format::Stored<std::vector<format::Knob>>{recipe.offset});
+  });
 }
 
 std::optional<std::int64_t> Variant::error_growth() const {

@@ -50,8 +50,9 @@ struct Rules {
   std::optional<std::size_t> prepared_filter_slice;
   NodeId prepared_filter_bytes = 0;  // Of that buffer.
   NodeId error_growth = 0;
-  // The nodes behind the tests, the cost and the workspace. Then, for each knob, those of them that
-  // depend on it or on a later one.
+  NodeId only_if_tuned = 0;
+  // The nodes behind that, the tests, the cost and the workspace. Then, for each knob, those of
+  // them that depend on it or on a later one.
   std::vector<NodeId> needed;
   std::vector<std::vector<NodeId>> needed_from_knob;
 
@@ -76,28 +77,39 @@ struct Catalog {
   std::string_view bytes;
   format::Root root;
   bool is_of_release_0_1 = false;
+  // Whether what packing worked out still holds: neither the format nor an operation has changed.
+  bool is_current = false;
   std::map<std::string_view, Growth> growth;  // By operation.
 };
 
 class Variant : public format::Variant {
  public:
   Variant(const Catalog& catalog, const Schema& schema, const Growth& growth,
-          const format::Variant& record)
-      : format::Variant(record), catalog_(catalog), schema_(schema), growth_(growth) {}
+          const format::Variant& record, std::size_t order)
+      : format::Variant(record),
+        catalog_(catalog),
+        schema_(schema),
+        growth_(growth),
+        order_(order) {}
 
   const Catalog& catalog() const { return catalog_; }
   const Schema& schema() const { return schema_; }
   const Growth& growth() const { return growth_; }
+  // Among the variants of all the handle's catalogs. Of equal costs, the earlier wins.
+  std::size_t order() const { return order_; }
   // Each throws StatusError, naming the variant, if an expression is wrong.
   const Rules& rules() const;
   const Steps& steps() const;
-  // Empty if it depends on the problem. This compiles nothing.
-  std::optional<std::int64_t> error_growth() const;
+  // These two compile nothing.
+  const std::vector<format::Knob>& knobs() const;
+  std::optional<std::int64_t> error_growth() const;  // Empty if it depends on the problem.
 
  private:
   const Catalog& catalog_;
   const Schema& schema_;
   const Growth& growth_;
+  std::size_t order_;
+  Lazy<std::vector<format::Knob>> knobs_;
   Lazy<Rules> rules_;
   Lazy<Steps> steps_;
 };

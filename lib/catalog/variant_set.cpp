@@ -2,7 +2,7 @@
 
 #include "lib/catalog/reader.hpp"
 #include "lib/catalog/release_0_1.hpp"
-#include "lib/expression/parser.hpp"
+#include "lib/expression/program.hpp"
 
 namespace warpwright::runtime {
 
@@ -10,6 +10,11 @@ namespace {
 
 const std::vector<Declaration>& known_operations(const Catalog& catalog) {
   return catalog.is_of_release_0_1 ? operations_of_release_0_1() : catalog.root.operations;
+}
+
+bool any_runs_on(const std::vector<format::Text>& targets, int compute_capability) {
+  return std::ranges::any_of(
+      targets, [&](format::Text target) { return target_runs_on(target, compute_capability); });
 }
 
 }  // namespace
@@ -28,17 +33,22 @@ VariantSet::VariantSet(std::span<const ww_catalog* const> catalogs)
   for (auto catalog = catalogs_.rbegin(); catalog != catalogs_.rend(); ++catalog) {
     for (const Declaration& declared : catalog->root.operations) add_schema(declared, *catalog);
   }
-  for (const Schema* schema : schemas_) screens_[schema];
   for (Catalog& catalog : catalogs_) {
+    catalog.is_current = format::Reader::header_of(catalog.bytes).version == format::version;
     for (const Declaration& known : known_operations(catalog)) {
-      catalog.growth.try_emplace(known.name, known, schema(known.name));
+      const Schema& present = schema(known.name);
+      const Growth& growth = catalog.growth.try_emplace(known.name, known, present).first->second;
+      catalog.is_current &= growth.guards.empty() && known.fields == present.fields;
+      Screen& screen = screens_.emplace_back();
+      screen.catalog = &catalog;
+      screen.schema = &present;
     }
     for (const format::Variant& record : catalog.root.variants) {
       const auto growth = catalog.growth.find(record.operation);
       if (growth == catalog.growth.end() || by_name_.contains(record.name)) continue;
       std::deque<Variant>& list = record.is_reference ? references_ : variants_;
       by_name_.emplace(record.name, &list.emplace_back(catalog, schema(record.operation),
-                                                       growth->second, record));
+                                                       growth->second, record, list.size()));
     }
   }
 }
@@ -67,58 +77,60 @@ std::vector<format::Text> VariantSet::targets(const Variant& variant) const {
 }
 
 bool VariantSet::runs_on(const Variant& variant, int compute_capability) const {
-  return std::ranges::any_of(targets(variant), [&](format::Text target) {
-    return target_runs_on(target, compute_capability);
-  });
+  return any_runs_on(targets(variant), compute_capability);
 }
 
-VariantSet::Screen VariantSet::make_screen(const Schema& schema) const {
-  Screen screen;
-  Graph& graph = screen.graph;
-  // A variant's own names are unknown here, as the shape is, so any input can stand for them.
-  bool needs_shape = false;
-  const Growth* growth = nullptr;
-  const NameResolver resolve = [&](std::string_view name) {
-    const std::optional<NodeId> node = find_builtin(schema, name, graph);
-    const std::optional<std::size_t> field = schema.find_field(name);
-    needs_shape |=
-        !node || growth->names.contains(name) || (field && !schema.fields[*field].is_of_kind());
-    return node ? *node : graph.input(0);
-  };
-  // The packer stores equal text once, so its address identifies it.
-  std::unordered_map<const char*, std::optional<NodeId>> parsed;
-  for (const Variant& variant : variants_) {
-    if (&variant.schema() != &schema) continue;
-    growth = &variant.growth();
-    std::vector<NodeId>& tests = screen.tests.emplace_back(&variant, std::vector<NodeId>()).second;
-    for (const auto& [test, reason] :
-         format::Reader::load(variant.catalog().bytes, variant.requirements)) {
-      const auto [entry, fresh] = parsed.try_emplace(test.data());
-      std::optional<NodeId>& node = entry->second;
-      if (fresh) {
-        needs_shape = false;
-        node = parse_expression(test, graph, resolve);
-        if (needs_shape) node.reset();
+std::pair<std::string_view, format::Screen> VariantSet::open(const Screen& screen) const {
+  const Catalog& catalog = *screen.catalog;
+  for (const auto& [operation, bytes, stored] : catalog.root.compiled) {
+    if (catalog.is_current && operation == screen.schema->name)
+      return {bytes, format::Reader::load(bytes, stored)};
+  }
+  const auto& [bytes, stored] = screen.compiled_anew.get([&] {
+    std::vector<const Variant*> members;
+    for (const Variant& variant : variants_) {
+      if (&variant.catalog() == &catalog && &variant.schema() == screen.schema)
+        members.push_back(&variant);
+    }
+    return compile_screen(members);
+  });
+  return {bytes, format::Reader::load(bytes, stored)};
+}
+
+std::vector<format::Shortlist> VariantSet::shortlists(const Problem& problem,
+                                                      const DeviceInfo& device) const {
+  std::vector<format::Shortlist> passed;
+  for (const Screen& screen : screens_) {
+    if (screen.schema != problem.schema) continue;
+    const auto& [bytes, record] = screen.opened.get([&] { return open(screen); });
+    const Program program(record.program);
+    std::vector<std::int64_t> values(program.slot_count());
+    program.run(make_inputs(problem, device), values.data());
+    for (const auto& [passes, targets, shortlist] : record.entries) {
+      if (values[passes & (values.size() - 1)] == 0 ||
+          !any_runs_on(format::Reader::load(bytes, targets), device.compute_capability)) {
+        continue;
       }
-      if (node) tests.push_back(*node);
+      // An earlier catalog may have a variant of the same name.
+      std::erase_if(passed.emplace_back(format::Reader::load(bytes, shortlist)).members,
+                    [&](const format::Shortlist::Member& member) {
+                      const Variant* variant = find(member.variant);
+                      return variant == nullptr || &variant->catalog() != screen.catalog ||
+                             &variant->schema() != screen.schema;
+                    });
     }
   }
-  return screen;
+  return passed;
 }
 
 std::vector<const Variant*> VariantSet::screen(const Problem& problem,
                                                const DeviceInfo& device) const {
-  const Screen& screen =
-      screens_.at(problem.schema).get([&] { return make_screen(*problem.schema); });
-  std::vector<std::int64_t> values(screen.graph.size());
-  screen.graph.evaluate(make_inputs(problem, device), values);
   std::vector<const Variant*> survivors;
-  for (const auto& [variant, tests] : screen.tests) {
-    if (std::ranges::all_of(tests, [&](NodeId test) { return values[test] != 0; }) &&
-        runs_on(*variant, device.compute_capability)) {
-      survivors.push_back(variant);
-    }
+  for (const format::Shortlist& shortlist : shortlists(problem, device)) {
+    for (const auto& member : shortlist.members) survivors.push_back(find(member.variant));
   }
+  std::ranges::sort(survivors, {}, &Variant::order);
+  survivors.erase(std::ranges::unique(survivors).begin(), survivors.end());
   return survivors;
 }
 

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "lib/catalog/variant.hpp"
+#include "lib/catalog/screen.hpp"
 
 namespace warpwright::runtime {
 
@@ -15,6 +15,8 @@ class VariantSet {
   VariantSet& operator=(const VariantSet&) = delete;
 
   const std::deque<Catalog>& catalogs() const { return catalogs_; }
+  // Moves that catalog's tuning out.
+  TuningFile take_tuning(std::size_t catalog) { return std::move(catalogs_[catalog].root.tuning); }
   // Of two declarations of an operation, the one that has grown further.
   Schemas schemas() const { return schemas_; }
   const Schema& schema(std::string_view operation) const {
@@ -30,24 +32,27 @@ class VariantSet {
   std::vector<format::Text> targets(const Variant& variant) const;
   bool runs_on(const Variant& variant, int compute_capability) const;
 
-  // The variants that might run problems of this kind on this device, whatever their shape. It
-  // compiles none of them, which is what keeps a large catalog quick to start.
+  // The variants that might run problems of this kind on this device, whatever their shape.
   std::vector<const Variant*> screen(const Problem& problem, const DeviceInfo& device) const;
+  // Their shortlists. find() has each member.
+  std::vector<format::Shortlist> shortlists(const Problem& problem, const DeviceInfo& device) const;
 
  private:
-  // The requirements that depend only on the kind and the device, each distinct one parsed once.
+  // Of one operation in one catalog.
   struct Screen {
-    Graph graph;
-    std::vector<std::pair<const Variant*, std::vector<NodeId>>> tests;
+    const Catalog* catalog = nullptr;
+    const Schema* schema = nullptr;
+    Lazy<CompiledScreen> compiled_anew;
+    Lazy<std::pair<std::string_view, format::Screen>> opened;  // With what its offsets count from.
   };
-  Screen make_screen(const Schema& schema) const;
+  std::pair<std::string_view, format::Screen> open(const Screen& screen) const;
   void add_schema(const Declaration& declared, const Catalog& catalog);
 
   std::deque<Catalog> catalogs_;
   std::vector<const Schema*> schemas_;
   std::deque<Variant> variants_, references_;
   std::unordered_map<std::string_view, const Variant*> by_name_;
-  std::map<const Schema*, Lazy<Screen>> screens_;
+  std::deque<Screen> screens_;
 };
 
 }  // namespace warpwright::runtime

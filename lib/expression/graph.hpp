@@ -15,7 +15,7 @@
 
 namespace warpwright::runtime {
 
-// OPERATION(name, operand count, value)
+// OPERATION(name, operand count, value). Catalogs hold their numbers, so a new one goes last.
 #define WW_OPERATIONS(OPERATION)                                                          \
   OPERATION(add, 2, saturating_add(a, b))                                                 \
   OPERATION(subtract, 2, saturating_subtract(a, b))                                       \
@@ -23,7 +23,7 @@ namespace warpwright::runtime {
   OPERATION(divide, 2, quotient(a, b))                                                    \
   OPERATION(remainder, 2, b == 0 || b == -1 ? 0 : a % b)                                  \
   OPERATION(ceil_div, 2, ceil_div(a, b))                                                  \
-  OPERATION(ceil_shift, 2, (a >> b) + ((a >> b << b) != a))                               \
+  OPERATION(ceil_shift, 2, ceil_shift(a, b & 63))                                         \
   OPERATION(shift_left, 2, saturating_shift(a, b))                                        \
   OPERATION(shift_right, 2, a >> std::clamp<std::int64_t>(b, 0, 63))                      \
   OPERATION(bit_and, 2, (a & b))                                                          \
@@ -102,6 +102,10 @@ inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
     return static_cast<std::uint32_t>(a + b - 1) / static_cast<std::uint32_t>(b);
   }
   return b == -1 ? quotient(a, b) : a / b + (a % b != 0 && (a < 0) == (b < 0));
+}
+
+inline std::int64_t ceil_shift(std::int64_t a, std::int64_t b) {
+  return (a >> b) + ((a >> b << b) != a);
 }
 
 int operand_count(Operation operation);

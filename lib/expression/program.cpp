@@ -1,61 +1,129 @@
 #include "lib/expression/program.hpp"
 
 namespace warpwright::runtime {
+namespace {
 
-Program::Program(const Graph& graph, std::span<NodeId* const> results) {
-  std::vector<NodeId> roots;
-  roots.reserve(results.size());
-  for (const NodeId* result : results) roots.push_back(*result);
-  std::vector<std::uint32_t> depth(graph.size());
-  std::vector<std::uint64_t> order;  // Depth, operation and node, from the high bits down.
-  for (const NodeId id : graph.needed_by(roots)) {
-    const Node& node = graph[id];
-    if (operand_count(node.operation) > 0) {
-      depth[id] = 1 + std::max({depth[node.a], depth[node.b], depth[node.c]});
-    }
-    order.push_back((std::uint64_t{depth[id]} << 8 | static_cast<int>(node.operation)) << 32 | id);
-  }
-  std::ranges::sort(order);
+constexpr std::size_t words_in_constant = 4;
+constexpr auto test = static_cast<std::uint32_t>(Operation::constant);  // No run has that.
 
-  std::vector<NodeId> place(graph.size());
-  for (const std::uint64_t key : order) {
-    const auto id = static_cast<NodeId>(key);
+// Constants and inputs, then the other nodes `first`, and then the rest; each by depth and
+// operation.
+std::vector<NodeId> in_runs(const Graph& graph, std::vector<NodeId> nodes,
+                            std::span<const NodeId> first) {
+  std::vector<std::pair<bool, std::uint32_t>> turns(graph.size());
+  for (const NodeId id : nodes) {
     const Node& node = graph[id];
-    const NodeId index = place[id] = static_cast<NodeId>(operands_.size());
-    operands_.push_back(operand_count(node.operation) == 0
-                            ? Operands{node.a, 0, 0}
-                            : Operands{place[node.a], place[node.b], place[node.c]});
-    if (node.operation == Operation::constant) {
-      constants_.push_back(node.constant());
-    } else if (!runs_.empty() && runs_.back().operation == node.operation) {
-      ++runs_.back().end;
-    } else {
-      runs_.push_back({node.operation, index, index + 1});
-    }
+    if (operand_count(node.operation) == 0) continue;
+    turns[id] = {!std::ranges::binary_search(first, id),
+                 1 + std::max({turns[node.a].second, turns[node.b].second, turns[node.c].second})};
   }
-  for (NodeId* result : results) *result = place[*result];
+  std::ranges::sort(nodes, {},
+                    [&](NodeId id) { return std::tuple(turns[id], graph[id].operation, id); });
+  return nodes;
 }
 
-void Program::run(std::span<const std::int64_t> inputs, std::int64_t* values) const {
-  std::ranges::copy(constants_, values);
-  const Operands* const operands = operands_.data();
-  for (const auto [operation, begin, end] : runs_) {
-    switch (operation) {
-#define WW_CASE(name, count, value)                                      \
-  case Operation::name:                                                  \
-    for (std::size_t index = begin; index < end; ++index) {              \
-      [[maybe_unused]] const std::int64_t a = values[operands[index].a], \
-                                          b = values[operands[index].b], \
-                                          c = values[operands[index].c]; \
-      values[index] = value;                                             \
-    }                                                                    \
-    break;
+std::vector<NodeId> operands_of(const Node& node) {
+  std::vector<NodeId> operands = {node.a, node.b, node.c};
+  operands.resize(operand_count(node.operation));
+  return operands;
+}
+
+}  // namespace
+
+std::string Words::encode(std::span<const std::uint32_t> numbers) {
+  const std::vector<Word> words(numbers.begin(), numbers.end());
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word)};
+}
+
+std::string Program::compile(const Graph& graph, std::span<NodeId> results,
+                             std::optional<NodeId> condition) {
+  std::vector<NodeId> kept(results.begin(), results.end()), first;
+  if (condition) first = graph.needed_by({&kept.emplace_back(*condition), 1});
+  const std::vector<NodeId> order = in_runs(graph, graph.needed_by(kept), first);
+  if (order.size() > max_nodes) {
+    fail(WW_ERROR_BAD_FILE, "a variant's requirements and costs have ", order.size(),
+         " operations, but may have ", max_nodes, "; simplify them");
+  }
+  std::vector<std::uint32_t> readers(graph.size());
+  for (const NodeId result : kept) ++readers[result];
+  for (const NodeId id : order) {
+    for (const NodeId operand : operands_of(graph[id])) ++readers[operand];
+  }
+
+  std::vector<std::uint32_t> constants, inputs, runs, slots, slot_of(graph.size()), vacant;
+  std::uint32_t slot_count = 0;
+  for (const NodeId id : order) {
+    const Node& node = graph[id];
+    const std::vector<NodeId> operands = operands_of(node);
+    for (const NodeId operand : operands) {
+      if (--readers[operand] == 0) vacant.push_back(slot_of[operand]);
+    }
+    if (vacant.empty()) vacant.push_back(slot_count++);
+    slot_of[id] = vacant.back();
+    vacant.pop_back();
+
+    if (node.operation == Operation::constant) {
+      constants.insert(constants.end(), {node.a, node.a >> 16, node.b, node.b >> 16});
+    } else if (node.operation == Operation::input) {
+      inputs.push_back(node.a);
+    } else {
+      const auto operation = static_cast<std::uint32_t>(node.operation);
+      if (runs.empty() || runs.end()[-2] != operation) runs.insert(runs.end(), {operation, 0});
+      ++runs.back();
+      slots.push_back(slot_of[id]);
+      for (const NodeId operand : operands) slots.push_back(slot_of[operand]);
+    }
+    if (id == condition) runs.insert(runs.end(), {test, slot_of[id]});
+  }
+  for (NodeId& result : results) result = slot_of[result];
+
+  const std::array counts = {
+      slot_count, static_cast<std::uint32_t>(constants.size() / words_in_constant),
+      static_cast<std::uint32_t>(inputs.size()), static_cast<std::uint32_t>(runs.size() / 2)};
+  return Words::encode(counts) + Words::encode(constants) + Words::encode(inputs) +
+         Words::encode(runs) + Words::encode(slots);
+}
+
+Program::Program(std::string_view code) : slots_(code) {
+  const Words counts = slots_.take(4);
+  slot_count_ = std::bit_ceil(counts[0]);
+  require_sound(counts[1] + counts[2] <= slot_count_);
+  constants_ = slots_.take(counts[1] * words_in_constant);
+  inputs_ = slots_.take(counts[2]);
+  runs_ = slots_.take(counts[3] * 2);
+}
+
+bool Program::run(std::span<const std::int64_t> inputs, std::int64_t* values) const {
+  std::memcpy(values, constants_.bytes().data(), constants_.bytes().size());
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    require_sound(inputs_[index] < inputs.size());
+    values[constants_.size() / words_in_constant + index] = inputs[inputs_[index]];
+  }
+  const auto slot = [values, mask = slot_count_ - 1](std::size_t index) -> std::int64_t& {
+    return values[index & mask];
+  };
+  Words rest = slots_;
+  for (std::size_t run = 0; run < runs_.size(); run += 2) {
+    switch (runs_[run]) {
+#define WW_CASE(name, count, value)                                                   \
+  case static_cast<std::size_t>(Operation::name): {                                   \
+    const Words slots = rest.take(runs_[run + 1] * (1 + (count)));                    \
+    for (std::size_t at = 0; at < slots.size(); at += 1 + (count)) {                  \
+      [[maybe_unused]] const std::int64_t a = slot(slots[at + 1]),                    \
+                                          b = slot(slots[at + std::min(2, (count))]), \
+                                          c = slot(slots[at + (count)]);              \
+      slot(slots[at]) = value;                                                        \
+    }                                                                                 \
+    break;                                                                            \
+  }
       WW_OPERATIONS(WW_CASE)
 #undef WW_CASE
       default:
-        for (NodeId index = begin; index < end; ++index) values[index] = inputs[operands[index].a];
+        require_sound(runs_[run] == test);
+        if (slot(runs_[run + 1]) == 0) return false;
     }
   }
+  return true;
 }
 
 }  // namespace warpwright::runtime

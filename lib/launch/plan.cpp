@@ -121,6 +121,10 @@ Plan::Plan(std::shared_ptr<Session> session, const Context& context, const Probl
   candidate_.launches = static_cast<std::int32_t>(launches_.size());
   candidate_.error_growth = static_cast<double>(values[variant.rules().error_growth]);
   prepare_binding(variant);
+  if (choice.why == WW_CHOSEN_BY_TUNING && choice.winner != nullptr && !choice.is_for_product &&
+      choice.winner->rival_us > 0) {
+    race_us_.emplace(choice.winner->median_us, choice.winner->rival_us);
+  }
 }
 
 // The variant has a say in which tensors a run takes.

@@ -23,6 +23,10 @@ class Plan {
 
   const Problem& problem() const { return problem_; }
   const ww_candidate& candidate() const { return candidate_; }
+  // Null for an empty problem.
+  const Context* context() const { return context_; }
+  // Its time and its rival's, if it follows a tuned entry that has both.
+  std::optional<std::pair<double, double>> race_us() const { return race_us_; }
   std::size_t prepared_filter_bytes() const { return prepared_filter_bytes_; }
   // How many its named epilogue has, if it has one.
   std::optional<std::size_t> epilogue_operands() const { return epilogue_operands_; }
@@ -51,6 +55,7 @@ class Plan {
   std::vector<Launch> filter_preparation_;
   std::size_t prepared_filter_bytes_ = 0;
   std::optional<std::size_t> epilogue_operands_;
+  std::optional<std::pair<double, double>> race_us_;
   std::string knobs_;
   ww_candidate candidate_;
 };

@@ -9,9 +9,9 @@
 namespace warpwright::runtime {
 namespace {
 
-std::string list_knobs(const Rules& rules) {
+std::string list_knobs(const Variant& variant) {
   std::string text;
-  for (const format::Knob& knob : rules.knobs) {
+  for (const format::Knob& knob : variant.knobs()) {
     text += concat(text.empty() ? "" : ", ", knob.name);
     char separator = '=';
     for (const std::int64_t value : knob.values) {
@@ -21,24 +21,46 @@ std::string list_knobs(const Rules& rules) {
   return text.empty() ? "none" : text;
 }
 
+// Null if there is no such map, or it has no such key.
+template <typename Map>
+const typename Map::mapped_type* find_in(const Map* map, std::string_view key) {
+  if (map == nullptr) return nullptr;
+  const auto found = map->find(key);
+  return found == map->end() ? nullptr : &found->second;
+}
+
 }  // namespace
 
 KnobFilter::KnobFilter(const Variant& variant, std::string_view text) {
-  const Rules& rules = variant.rules();
+  const std::vector<format::Knob>& knobs = variant.knobs();
   for (const std::string_view word : split_words(text, ", ")) {
     const Assignment assignment(word);
-    const auto knob = std::ranges::find(rules.knobs, assignment.name, &format::Knob::name);
+    const auto knob = std::ranges::find(knobs, assignment.name, &format::Knob::name);
     const auto value = parse_integer(assignment.value);
-    if (knob == rules.knobs.end() || !value || std::ranges::count(knob->values, *value) == 0) {
+    if (knob == knobs.end() || !value || std::ranges::count(knob->values, *value) == 0) {
       fail(WW_ERROR_INVALID_ARGUMENT, "knobs has '", word, "', but those of ", variant.name,
-           " are: ", list_knobs(rules));
+           " are: ", list_knobs(variant));
     }
-    fixed_.emplace_back(first_knob_input + (knob - rules.knobs.begin()), *value);
+    std::int64_t period = 1;
+    for (const format::Knob& later : std::span(knob + 1, knobs.end()))
+      period = saturating_multiply(period, std::ssize(later.values));
+    fixed_.push_back({knob->values, period, *value});
   }
 }
 
-bool KnobFilter::admits(const Inputs& inputs) const {
-  return std::ranges::all_of(fixed_, [&](auto knob) { return inputs[knob.first] == knob.second; });
+std::optional<KnobFilter> KnobFilter::if_valid(const Variant& variant, std::string_view text) {
+  try {
+    return KnobFilter(variant, text);
+  } catch (const StatusError&) {
+    return std::nullopt;
+  }
+}
+
+bool KnobFilter::admits(std::size_t setting) const {
+  return std::ranges::all_of(fixed_, [&](const Fixed& knob) {
+    const std::int64_t turn = quotient(static_cast<std::int64_t>(setting), knob.period);
+    return knob.values[turn % knob.values.size()] == knob.value;
+  });
 }
 
 std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
@@ -49,19 +71,22 @@ std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
 }
 
 std::vector<double> term_weights(const Variant& variant, const CostModel* model) {
-  const std::vector<Rules::Term>& terms = variant.rules().cost;
+  std::vector<std::string_view> terms;
+  for (const Rules::Term& term : variant.rules().cost) terms.push_back(term.name);
+  return term_weights(variant, terms, model);
+}
+
+std::vector<double> term_weights(const Variant& variant, std::span<const std::string_view> terms,
+                                 const CostModel* model) {
   std::vector<double> weights(terms.size(), 1.0);
   if (model == nullptr) return weights;
-  const auto apply = [&](const std::map<std::string, TermWeights>& owners, std::string_view name) {
-    const auto owner = owners.find(std::string(name));
-    if (owner == owners.end()) return;
-    for (std::size_t index = 0; index < terms.size(); ++index) {
-      const auto weight = owner->second.find(std::string(terms[index].name));
-      if (weight != owner->second.end()) weights[index] = weight->second;
-    }
-  };
-  apply(model->families, variant.family);
-  apply(model->variants, variant.name);
+  const std::array owners = {find_in(&model->variants, variant.name),
+                             find_in(&model->families, variant.family)};
+  for (std::size_t index = 0; index < terms.size(); ++index) {
+    const double* weight = find_in(owners[0], terms[index]);
+    if (weight == nullptr) weight = find_in(owners[1], terms[index]);
+    if (weight != nullptr) weights[index] = *weight;
+  }
   return weights;
 }
 
@@ -77,8 +102,8 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
   std::vector<std::int64_t> values(rules.graph.size());
   std::optional<std::size_t> evaluated;
   for (std::size_t setting = 0; setting < rules.setting_count; ++setting) {
+    if (!filter.admits(setting)) continue;
     rules.set_knobs(setting, inputs);
-    if (!filter.admits(inputs)) continue;
     rules.graph.evaluate(inputs, values,
                          evaluated ? rules.outdated(*evaluated, setting) : rules.needed);
     evaluated = setting;
@@ -91,7 +116,8 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
       for (std::size_t index = 0; index < weights.size(); ++index) {
         predicted += weights[index] * static_cast<double>(values[rules.cost[index].nanoseconds]);
       }
-      candidates.push_back({&variant, setting, workspace, predicted});
+      candidates.push_back(
+          {&variant, setting, workspace, predicted, nullptr, values[rules.only_if_tuned] != 0});
     } else if (failed - rules.tests.begin() > most_passed) {
       most_passed = failed - rules.tests.begin();
       reason =

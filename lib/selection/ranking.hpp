@@ -17,7 +17,8 @@ struct Candidate {
   std::size_t setting = 0;
   std::int64_t workspace_bytes = 0;
   double predicted_ns = 0;
-  const char* reason = nullptr;  // Why it is illegal.
+  const char* reason = nullptr;   // Why it is illegal.
+  bool is_only_if_tuned = false;  // It needs `tune` to have verified it on this GPU.
 };
 
 // Some knobs' values, from text such as "split=4,order=1".
@@ -26,11 +27,18 @@ class KnobFilter {
   KnobFilter() = default;
   // Throws StatusError if the variant has no such knob or value.
   KnobFilter(const Variant& variant, std::string_view text);
+  static std::optional<KnobFilter> if_valid(const Variant& variant, std::string_view text);
 
-  bool admits(const Inputs& inputs) const;
+  bool admits(std::size_t setting) const;
 
  private:
-  std::vector<std::pair<std::size_t, std::int64_t>> fixed_;
+  struct Fixed {
+    std::span<const std::int64_t> values;
+    std::int64_t period;  // For how many settings in a row the knob keeps a value.
+    std::int64_t value;
+  };
+
+  std::vector<Fixed> fixed_;
 };
 
 // What the variant's expressions see of the problem: for a product's variant on a convolution,
@@ -40,6 +48,9 @@ std::optional<Inputs> inputs_for(const Variant& variant, const Problem& problem,
 
 // A weight for each of the variant's cost terms. `model` may be null.
 std::vector<double> term_weights(const Variant& variant, const CostModel* model);
+// The same, from the terms' names, so that the variant need not be compiled.
+std::vector<double> term_weights(const Variant& variant, std::span<const std::string_view> terms,
+                                 const CostModel* model);
 
 // Appends the variant's legal settings, in order. Returns null, or why it has none.
 const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilter& filter,

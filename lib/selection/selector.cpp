@@ -1,43 +1,59 @@
 #include "lib/selection/selector.hpp"
 
-#include <cmath>
-#include <numeric>
+#include <list>
 
 #include "lib/operations/product.hpp"
+#include "lib/selection/neighbours.hpp"
+#include "lib/selection/shortlist.hpp"
 #include "lib/status.hpp"
-#include "lib/text.hpp"
 
 namespace warpwright::runtime {
 namespace {
-
-// Compiling a shortlist costs about as much as judging every variant this many times, so a program
-// with a few shapes never pays for one.
-constexpr int selections_before_shortlist = 8;
 
 // The products' variants are the more finely tuned, so a convolution's own takes their place only
 // if it is predicted to need less than this share of their time.
 constexpr double share_that_beats_a_product = 0.7;
 
-std::optional<Choice> because(const std::optional<Candidate>& candidate, ww_choice why) {
-  return candidate ? std::optional(Choice{*candidate, why}) : std::nullopt;
+// Of equal costs, the earlier variant and setting go first.
+auto standing(const Candidate& candidate, double cost) {
+  return std::tuple(cost, candidate.variant->order(), candidate.setting);
 }
 
-std::optional<Candidate> cheapest(const std::vector<Candidate>& candidates) {
-  if (candidates.empty()) return std::nullopt;
-  return *std::ranges::min_element(candidates, {}, &Candidate::predicted_ns);
-}
-
-std::optional<Candidate> cheapest_of(std::span<const Variant* const> variants, const Inputs& inputs,
-                                     std::int64_t workspace_limit, const CostModel* model) {
-  std::vector<Candidate> legal;
-  for (const Variant* variant : variants) {
-    add_candidates(*variant, inputs, {}, workspace_limit, model, legal);
+template <typename Admit>
+std::optional<Candidate> cheapest(std::span<const Candidate> candidates, Admit admit) {
+  std::optional<Candidate> best;
+  for (const Candidate& candidate : candidates) {
+    if (admit(candidate) && (!best || standing(candidate, candidate.predicted_ns) <
+                                          standing(*best, best->predicted_ns))) {
+      best = candidate;
+    }
   }
-  return cheapest(legal);
+  return best;
+}
+
+bool is_usable_untuned(const Candidate& candidate) { return !candidate.is_only_if_tuned; }
+
+std::list<Shortlist> shortlists_for(const VariantSet& variants, const Problem& problem,
+                                    const DeviceInfo& device, const CostModel* model,
+                                    std::string_view summation) {
+  std::list<Shortlist> shortlists;
+  for (format::Shortlist& record : variants.shortlists(problem, device))
+    shortlists.emplace_back(std::move(record), variants, model, summation);
+  return shortlists;
+}
+
+std::vector<Candidate> legal_in(const std::list<Shortlist>& shortlists, const Inputs& inputs,
+                                std::int64_t workspace_limit) {
+  std::size_t most = 0;
+  for (const Shortlist& shortlist : shortlists) most += shortlist.size();
+  std::vector<Candidate> legal;
+  legal.reserve(most);
+  for (const Shortlist& shortlist : shortlists) shortlist.add_legal(inputs, workspace_limit, legal);
+  return legal;
 }
 
 // Decided at a fixed shape and without calibration, so that neither m nor tuning can change it.
-std::string_view invariant_summation(std::span<const Variant* const> variants, GemmProblem problem,
+std::string_view invariant_summation(const VariantSet& variants, GemmProblem problem,
                                      const DeviceInfo& device) {
   problem.m = 256;
   problem.n = problem.k = problem.lda = problem.ldb = problem.ldc = problem.ldd = 4096;
@@ -45,10 +61,12 @@ std::string_view invariant_summation(std::span<const Variant* const> variants, G
   problem.stride_a = problem.stride_b = problem.stride_c = problem.stride_d = 0;
   problem.align_a = problem.align_b = problem.align_c = problem.align_d = problem.align_bias =
       max_alignment;
-  const auto best =
-      cheapest_of(variants, make_inputs(problem, device), unlimited_workspace, nullptr);
+  const auto best = cheapest(legal_in(shortlists_for(variants, problem, device, nullptr, ""),
+                                      make_inputs(problem, device), unlimited_workspace),
+                             is_usable_untuned);
   if (best) return best->variant->summation;
-  return variants.empty() ? std::string_view() : variants[0]->summation;
+  const std::vector<const Variant*> all = variants.screen(problem, device);
+  return all.empty() ? std::string_view() : all[0]->summation;
 }
 
 // A calibration on a few shapes has weights for a few variants. Left at 1, the others' would be far
@@ -68,67 +86,97 @@ void borrow_missing_weights(TuningFile& tuning) {
   }
 }
 
-// What `part` gives of the tuning of the most similar GPU with this compute capability.
+// The most similar GPU with this compute capability whose tuning has that part.
 template <typename Part>
-const Part* most_similar(const TuningFile& file, const DeviceInfo& device, Part GpuTuning::*part) {
-  const Part* nearest = nullptr;
+const TuningFile::value_type* most_similar(const TuningFile& file, const DeviceInfo& device,
+                                           Part GpuTuning::*part) {
+  const TuningFile::value_type* nearest = nullptr;
   std::pair<bool, std::int64_t> least_distance;
-  for (const auto& [gpu, tuning] : file) {
+  for (const auto& entry : file) {
+    const auto& [gpu, tuning] = entry;
     if ((tuning.*part).empty() || tuning.compute_capability != device.compute_capability) continue;
     const std::pair distance(gpu.name != device.name, std::abs(gpu.sm_count - device.sm_count));
     if (nearest == nullptr || distance < least_distance) {
-      nearest = &(tuning.*part);
+      nearest = &entry;
       least_distance = distance;
     }
   }
   return nearest;
 }
 
-// A variant may need `tune` to have verified it on this GPU. That depends on the device alone.
-bool is_only_if_tuned(const Variant& variant, const Inputs& inputs) {
-  const Rules& rules = variant.rules();
-  const auto found = rules.names.find("only_if_tuned");
-  if (found == rules.names.end()) return false;
-  std::vector<std::int64_t> values(rules.graph.size());
-  rules.graph.evaluate(inputs, values, rules.graph.needed_by(std::vector{found->second}));
-  return values[found->second] != 0;
-}
+// Tuned entries against one problem's legal candidates. Stale entries were dropped on loading, but
+// legality is never taken on trust.
+struct Follower {
+  const VariantSet& variants;
+  std::span<const Candidate> legal;
 
-std::vector<const Variant*> usable_untuned(std::vector<const Variant*> variants,
-                                           const Inputs& inputs) {
-  std::erase_if(variants,
-                [&](const Variant* variant) { return is_only_if_tuned(*variant, inputs); });
-  return variants;
-}
-
-// Shapes are near if the ratios of their extents are near 1.
-std::vector<double> place_of(const Problem& problem) {
-  std::vector<double> place;
-  for (const std::size_t index : problem.schema->given_fields()) {
-    if (problem.schema->fields[index].role != WW_FIELD_EXTENT) continue;
-    place.push_back(std::asinh(static_cast<double>(problem.values[index])));
+  std::optional<Choice> follow(const Winner& winner, ww_choice why = WW_CHOSEN_BY_TUNING) const {
+    const Variant* variant = variants.find(winner.variant);
+    if (std::ranges::count(legal, variant, &Candidate::variant) == 0) return std::nullopt;
+    const auto knobs = KnobFilter::if_valid(*variant, winner.knobs);
+    const auto found = cheapest(legal, [&](const Candidate& candidate) {
+      return candidate.variant == variant && knobs && knobs->admits(candidate.setting);
+    });
+    return found ? std::optional(Choice{*found, why, &winner}) : std::nullopt;
   }
-  return place;
-}
 
-// Calls `use(key, winner)` for the keys that begin with `prefix`.
-template <typename Use>
-void for_winners(const std::map<std::string, Winner>& winners, const std::string& prefix, Use use) {
-  for (auto entry = winners.lower_bound(prefix);
-       entry != winners.end() && entry->first.starts_with(prefix); ++entry) {
-    use(entry->first, entry->second);
+  std::optional<Choice> tuned(const Winners& winners, const Problem& problem) const {
+    if (auto conv = problem.as<ConvProblem>(); conv && conv->max_error_growth > 1) {
+      conv->max_error_growth = 1;
+      return tuned_under_any_bound(winners, to_text(*conv));
+    }
+    const auto entry = winners.find(to_text(problem));
+    return entry != winners.end() ? follow(entry->second) : std::nullopt;
   }
-}
+
+  // The fastest of the winners under any bound above 1. Failing that, the winner of the `direct`
+  // problem, unless the model expects more of a transform, which that winner never raced.
+  std::optional<Choice> tuned_under_any_bound(const Winners& winners,
+                                              const std::string& direct) const {
+    const std::string prefix = direct + " max_error_growth=";
+    std::optional<Choice> best;
+    for (auto entry = winners.lower_bound(prefix);
+         entry != winners.end() && entry->first.starts_with(prefix); ++entry) {
+      if (best && best->winner->median_us <= entry->second.median_us) continue;
+      if (const auto choice = follow(entry->second)) best = choice;
+    }
+    if (best || !winners.contains(direct)) return best;
+    const auto predicted = cheapest(legal, is_usable_untuned);
+    if (predicted && predicted->variant->error_growth() != 1) return std::nullopt;
+    return follow(winners.at(direct));
+  }
+};
 
 }  // namespace
+
+// Problems that differ only in their shapes, on one device.
+struct Selector::Kind {
+  const GpuTuning* tuning = nullptr;  // Of this very GPU.
+  const CostModel* model = nullptr;
+  std::string_view summation;  // In batch-invariant mode, that of all its variants.
+  Lazy<std::list<Shortlist>> shortlists;
+};
+
+struct Selector::Query {
+  const Problem& problem;
+  const DeviceInfo& device;
+  const Constraints& constraints;
+  const GpuTuning* tuning;
+  std::vector<Candidate> legal;
+};
 
 Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
     : variants_(std::move(variants)), tuning_(std::move(tuning)) {
   borrow_missing_weights(tuning_);
+  for (const auto& [gpu, tuned] : tuning_)
+    atlases_.emplace(&tuned.winners, std::make_unique<Atlas>(tuned.winners));
 }
 
+Selector::~Selector() = default;
+
 const CostModel* Selector::model_for(const DeviceInfo& device) const {
-  return most_similar(tuning_, device, &GpuTuning::model);
+  const auto* similar = most_similar(tuning_, device, &GpuTuning::model);
+  return similar != nullptr ? &similar->second.model : nullptr;
 }
 
 const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo& device) const {
@@ -142,24 +190,13 @@ const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo
   for (const std::size_t index : schema->kind_fields()) inputs.push_back(problem.values[index]);
 
   const std::lock_guard lock(mutex_);
-  if (const auto found = kinds_.find(key); found != kinds_.end()) return found->second;
-  std::vector<const Variant*> variants = variants_->screen(problem, device);
-  std::string_view summation;
-  if (const auto product = problem.as<GemmProblem>(); product && product->batch_invariant) {
-    summation = invariant_summation(usable_untuned(variants, make_inputs(problem, device)),
-                                    *product, device);
-    std::erase_if(variants,
-                  [&](const Variant* variant) { return variant->summation != summation; });
-  }
-  const bool lacks_a_cost =
-      std::ranges::any_of(variants, [](const Variant* variant) { return !variant->has_cost; });
-  Kind& kind = kinds_[key];
-  kind.variants = std::move(variants);
-  kind.summation = summation;
-  kind.lacks_a_cost = lacks_a_cost;
-  kind.model = model;
-  kind.tuning = tuning;
-  return kind;
+  if (const auto found = kinds_.find(key); found != kinds_.end()) return *found->second;
+  auto kind = std::make_unique<Kind>();
+  kind->tuning = tuning;
+  kind->model = model;
+  if (const auto product = problem.as<GemmProblem>(); product && product->batch_invariant)
+    kind->summation = invariant_summation(*variants_, *product, device);
+  return *kinds_.emplace(std::move(key), std::move(kind)).first->second;
 }
 
 const char* Selector::judge(const Variant& variant, const Kind& kind, const Problem& problem,
@@ -194,121 +231,106 @@ const Variant& Selector::named(const Constraints& constraints) const {
   return *variant;
 }
 
-std::optional<Choice> Selector::follow(const Winner& winner, const Query& query,
-                                       ww_choice why) const {
-  // Stale entries were dropped on loading. Legality is never taken on trust.
-  const Constraints constraints{winner.variant, winner.knobs, query.workspace_limit};
-  std::vector<Candidate> legal;
-  try {
-    judge(named(constraints), query.kind, query.problem, query.device, constraints, legal);
-  } catch (const StatusError&) {
-    return std::nullopt;
-  }
-  return legal.empty() ? std::nullopt : std::optional(Choice{*cheapest(legal), why, &winner});
-}
-
-std::optional<Choice> Selector::tuned(const Query& query) const {
-  if (query.kind.tuning == nullptr) return std::nullopt;
-  if (auto conv = query.problem.as<ConvProblem>(); conv && conv->max_error_growth > 1) {
-    conv->max_error_growth = 1;
-    return tuned_under_any_bound(query, *conv);
-  }
-  const auto entry = query.kind.tuning->winners.find(to_text(query.problem));
-  if (entry == query.kind.tuning->winners.end()) return std::nullopt;
-  return follow(entry->second, query, WW_CHOSEN_BY_TUNING);
-}
-
-// The fastest of the winners under any bound above 1. Failing that, the winner of the `direct`
-// problem, unless the model expects more of a transform, which that winner never raced.
-std::optional<Choice> Selector::tuned_under_any_bound(const Query& query,
-                                                      const Problem& direct) const {
-  const auto& winners = query.kind.tuning->winners;
-  const std::string text = to_text(direct);
-  std::optional<Choice> best;
-  for_winners(winners, text + " max_error_growth=", [&](const std::string&, const Winner& winner) {
-    if (best && best->winner->median_us <= winner.median_us) return;
-    if (const auto choice = follow(winner, query, WW_CHOSEN_BY_TUNING)) best = choice;
-  });
-  if (best || !winners.contains(text)) return best;
-  const auto predicted =
-      predict(query.kind, make_inputs(query.problem, query.device), query.workspace_limit);
-  if (predicted && predicted->candidate.variant->error_growth() != 1) return std::nullopt;
-  return follow(winners.at(text), query, WW_CHOSEN_BY_TUNING);
-}
-
-std::vector<Selector::Neighbour> Selector::list_neighbours(const Query& query) const {
-  const Schema& schema = *query.problem.schema;
-  const auto* winners = most_similar(tuning_, query.device, &GpuTuning::winners);
-  std::vector<Neighbour> neighbours;
-  if (winners == nullptr) return neighbours;
-  for_winners(*winners, schema.name + " ", [&](const std::string& text, const Winner& winner) {
-    const Problem other = parse_problem(text, variants_->schemas());
-    const auto agrees = [&](std::size_t field) {
-      return other.values[field] == query.problem.values[field];
-    };
-    if (std::ranges::all_of(schema.kind_fields(), agrees))
-      neighbours.push_back({place_of(other), &winner});
-  });
-  return neighbours;
+Selector::Query Selector::ask(const Problem& problem, const DeviceInfo& device,
+                              const Constraints& constraints) const {
+  const Kind& kind = kind_of(problem, device);
+  const auto& shortlists = kind.shortlists.get(
+      [&] { return shortlists_for(*variants_, problem, device, kind.model, kind.summation); });
+  return {problem, device, constraints, kind.tuning,
+          legal_in(shortlists, make_inputs(problem, device), constraints.workspace_limit)};
 }
 
 std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
-  const std::vector<double> place = place_of(query.problem);
-  std::vector<std::pair<double, const Winner*>> by_distance;
+  const auto* similar = most_similar(tuning_, query.device, &GpuTuning::winners);
+  if (similar == nullptr) return std::nullopt;
+  const std::string left_out = query.constraints.ignore_own_entry ? to_text(query.problem) : "";
   for (const Neighbour& neighbour :
-       query.kind.neighbours.get([&] { return list_neighbours(query); })) {
-    const auto squared_gap = [](double a, double b) { return (a - b) * (a - b); };
-    by_distance.emplace_back(std::inner_product(place.begin(), place.end(), neighbour.place.begin(),
-                                                0.0, std::plus(), squared_gap),
-                             neighbour.winner);
-  }
-  std::ranges::stable_sort(by_distance, {}, [](const auto& entry) { return entry.first; });
-  for (const auto& [distance, winner] : by_distance) {
-    const auto choice = follow(*winner, query, WW_CHOSEN_BY_NEIGHBOUR);
+       atlases_.at(&similar->second.winners)->near(query.problem, unknown_cost)) {
+    if (neighbour.has_other_modes || *neighbour.problem == left_out) continue;
+    const auto choice =
+        Follower{*variants_, query.legal}.follow(*neighbour.winner, WW_CHOSEN_BY_NEIGHBOUR);
     // A neighbour may have won on another GPU.
-    if (choice &&
-        !is_only_if_tuned(*choice->candidate.variant, make_inputs(query.problem, query.device)))
-      return choice;
+    if (choice && is_usable_untuned(choice->candidate)) return choice;
   }
   return std::nullopt;
 }
 
-std::optional<Choice> Selector::predict(const Kind& kind, const Inputs& inputs,
-                                        std::int64_t workspace_limit) {
-  const auto& variants = kind.untuned.get([&] { return usable_untuned(kind.variants, inputs); });
-  if (kind.selections < selections_before_shortlist) {
-    ++kind.selections;
-    return because(cheapest_of(variants, inputs, workspace_limit, kind.model), WW_CHOSEN_BY_MODEL);
+std::optional<Choice> Selector::settle(const Query& query) const {
+  if (query.constraints.ignore_tuning) return std::nullopt;
+  if (query.tuning != nullptr && !query.constraints.ignore_own_entry) {
+    const Follower follower{*variants_, query.legal};
+    if (const auto choice = follower.tuned(query.tuning->winners, query.problem)) return choice;
   }
-  const Shortlist& shortlist =
-      kind.shortlist.get([&] { return Shortlist(variants, inputs, kind.model); });
-  return because(shortlist.best(inputs, workspace_limit), WW_CHOSEN_BY_MODEL);
+  const auto lacks_a_cost = [](const Candidate& each) { return !each.variant->has_cost; };
+  if (std::ranges::none_of(query.legal, lacks_a_cost)) return std::nullopt;
+  // Where a variant with a formula won nearby, the model knows more than one neighbour does.
+  const std::optional<Choice> nearby = tuned_nearby(query);
+  return nearby && lacks_a_cost(nearby->candidate) ? nearby : std::nullopt;
+}
+
+std::vector<Vote> Selector::votes(const Problem& problem, const DeviceInfo& device,
+                                  const Constraints& constraints) const {
+  // Which tile and split fill a GPU depends on its SMs.
+  const auto* similar = most_similar(tuning_, device, &GpuTuning::winners);
+  if (constraints.ignore_tuning || similar == nullptr || similar->first.sm_count != device.sm_count)
+    return {};
+  std::vector<Neighbour> neighbours;
+  const auto add_those_of = [&](const Problem& each) {
+    const std::string left_out = constraints.ignore_own_entry ? to_text(each) : "";
+    std::ranges::copy_if(atlases_.at(&similar->second.winners)->near(each, Atlas::reach),
+                         std::back_inserter(neighbours),
+                         [&](const Neighbour& other) { return *other.problem != left_out; });
+  };
+  add_those_of(problem);
+  if (const auto product = as_plain_product(problem)) add_those_of(product->problem);
+  return votes_of(std::move(neighbours));
+}
+
+Choice Selector::choose_among(std::vector<Candidate> candidates, const Problem& problem,
+                              const DeviceInfo& device, const Constraints& constraints) const {
+  const auto cost_of = [&](const Candidate& candidate) {
+    const bool is_own = &candidate.variant->schema() == problem.schema;
+    return candidate.predicted_ns * (is_own ? 1 : share_that_beats_a_product);
+  };
+  const Candidate predicted = *std::ranges::min_element(
+      candidates, {}, [&](const Candidate& each) { return standing(each, cost_of(each)); });
+  const std::vector<double> shares =
+      discounts(candidates, votes(problem, device, constraints), *variants_);
+  const Candidate& chosen = *std::ranges::min_element(candidates, {}, [&](const Candidate& each) {
+    return standing(each, cost_of(each) * (1 - shares[&each - candidates.data()]));
+  });
+  const bool agrees = chosen.variant == predicted.variant && chosen.setting == predicted.setting;
+  return {chosen, agrees ? WW_CHOSEN_BY_MODEL : WW_CHOSEN_BY_NEIGHBOUR};
 }
 
 std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo& device,
                                        const Constraints& constraints) const {
-  const Kind& kind = kind_of(problem, device);
   if (!constraints.variant.empty() || !constraints.knobs.empty()) {
     std::vector<Candidate> legal;
-    judge(named(constraints), kind, problem, device, constraints, legal);
-    return because(cheapest(legal), WW_CHOSEN_BY_CALLER);
+    judge(named(constraints), kind_of(problem, device), problem, device, constraints, legal);
+    const auto found = cheapest(legal, [](const Candidate&) { return true; });
+    return found ? std::optional(Choice{*found, WW_CHOSEN_BY_CALLER}) : std::nullopt;
   }
-  const Query query{problem, device, kind, constraints.workspace_limit};
-  if (!constraints.ignore_tuning) {
-    if (const auto winner = tuned(query)) return winner;
-    // Where a variant with a formula won nearby, the model knows more than one neighbour does.
-    const auto nearby = kind.lacks_a_cost ? tuned_nearby(query) : std::nullopt;
-    if (nearby && !nearby->candidate.variant->has_cost) return nearby;
+  Query own = ask(problem, device, constraints);
+  if (const auto choice = settle(own)) return choice;
+  std::vector<Candidate> field = std::move(own.legal);
+  std::erase_if(field, std::not_fn(is_usable_untuned));
+
+  std::optional<Choice> of_product;
+  if (const auto product = as_plain_product(problem)) {
+    const Query plain = ask(product->problem, device, constraints);
+    of_product = settle(plain);
+    if (of_product) {
+      of_product->is_for_product = true;
+      field.push_back(of_product->candidate);
+    } else {
+      std::ranges::copy_if(plain.legal, std::back_inserter(field), is_usable_untuned);
+    }
   }
-  const std::optional<Choice> own =
-      predict(kind, make_inputs(problem, device), query.workspace_limit);
-  const std::optional<PlainProduct> product = as_plain_product(problem);
-  const std::optional<Choice> plain =
-      product ? choose(product->problem, device, constraints) : std::nullopt;
-  const bool own_wins =
-      !plain || (own && own->candidate.predicted_ns <
-                            share_that_beats_a_product * plain->candidate.predicted_ns);
-  return own_wins ? own : plain;
+  if (field.empty()) return std::nullopt;
+  const Choice choice = choose_among(std::move(field), problem, device, constraints);
+  return of_product && choice.candidate.variant == of_product->candidate.variant ? of_product
+                                                                                 : choice;
 }
 
 std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& device,

@@ -1,92 +1,58 @@
 #include "lib/selection/shortlist.hpp"
 
 namespace warpwright::runtime {
-namespace {
 
-// Copies node `id` of `from` into `to`, where only the shape is unknown.
-NodeId specialize(const Graph& from, NodeId id, const Inputs& inputs, const Schema& schema,
-                  const std::vector<NodeId>& copies, Graph& to) {
-  const Node& node = from[id];
-  if (node.operation == Operation::constant) return to.constant(node.constant());
-  if (node.operation == Operation::input) {
-    const bool is_shape = node.a < schema.fields.size() && !schema.fields[node.a].is_of_kind();
-    return is_shape ? to.input(node.a) : to.constant(inputs[node.a]);
+using Column = format::Shortlist::Column;
+
+Shortlist::Shortlist(format::Shortlist record, const VariantSet& variants, const CostModel* model,
+                     std::string_view summation)
+    : record_(std::move(record)),
+      program_(record_.program),
+      variants_(variants),
+      model_(model),
+      summation_(summation) {}
+
+std::size_t Shortlist::size() const {
+  std::size_t count = 0;
+  for (const auto& member : record_.members) count += Words(member.settings).size();
+  return count;
+}
+
+std::vector<Shortlist::Member> Shortlist::weigh_members() const {
+  std::vector<Member> members;
+  members.reserve(record_.members.size());
+  for (const format::Shortlist::Member& member : record_.members) {
+    const Variant* variant = variants_.find(member.variant);
+    if (!summation_.empty() && variant->summation != summation_) continue;
+    const Words settings(member.settings);
+    const Words slots =
+        Words(member.slots).take(settings.size() * (Column::first_term + member.terms.size()));
+    members.push_back({variant, term_weights(*variant, member.terms, model_), settings, slots});
   }
-  return to.apply(node.operation, copies[node.a], copies[node.b], copies[node.c]);
+  return members;
 }
 
-}  // namespace
-
-Shortlist::Shortlist(std::span<const Variant* const> variants, Inputs inputs,
-                     const CostModel* model) {
-  Graph graph;
-  for (const Variant* variant : variants) add(*variant, inputs, model, graph);
-  std::vector<NodeId*> results;
-  for (Entry& entry : entries_)
-    results.insert(results.end(), {&entry.legal, &entry.workspace_bytes});
-  for (Term& term : terms_) results.push_back(&term.nanoseconds);
-  program_ = Program(graph, results);
-}
-
-void Shortlist::add(const Variant& variant, Inputs& inputs, const CostModel* model, Graph& graph) {
-  const Rules& rules = variant.rules();
-  const std::vector<double> weights = term_weights(variant, model);
-  std::vector<NodeId> copies(rules.graph.size());
-  std::vector<std::vector<NodeId>> seen;
-
-  for (std::uint32_t setting = 0; setting < rules.setting_count; ++setting) {
-    rules.set_knobs(setting, inputs);
-    const std::span<const NodeId> outdated =
-        setting == 0 ? rules.needed : rules.outdated(setting - 1, setting);
-    if (outdated.empty()) continue;
-    for (const NodeId id : outdated)
-      copies[id] = specialize(rules.graph, id, inputs, variant.schema(), copies, graph);
-
-    // Tests that all settings share come first, so that they share their conjunction too.
-    NodeId legal = graph.constant(1);
-    for (const bool with_knobs : {false, true}) {
-      for (const Rules::Test& test : rules.tests) {
-        if (test.uses_knobs != with_knobs) continue;
-        legal = graph.apply(Operation::logical_and, legal, copies[test.passes]);
+void Shortlist::add_legal(const Inputs& inputs, std::int64_t workspace_limit,
+                          std::vector<Candidate>& legal) const {
+  const auto values = std::make_unique_for_overwrite<std::int64_t[]>(program_.slot_count());
+  if (!program_.run(inputs, values.get())) return;
+  const std::size_t mask = program_.slot_count() - 1;
+  for (const Member& member : members_.get([this] { return weigh_members(); })) {
+    const std::span<const double> weights = member.weights;
+    for (std::size_t row = 0; row < member.settings.size(); ++row) {
+      const auto value = [&](std::size_t column) {
+        return values[member.slots[row * (Column::first_term + weights.size()) + column] & mask];
+      };
+      const std::int64_t workspace = value(Column::workspace_bytes);
+      if (value(Column::legal) == 0 || workspace > workspace_limit) continue;
+      double predicted = weights.empty() ? unknown_cost : 0;
+      for (std::size_t term = 0; term < weights.size(); ++term) {
+        predicted += weights[term] * static_cast<double>(value(Column::first_term + term));
       }
-    }
-    if (graph.constant_value(legal) == 0) continue;
-
-    // A setting that nothing tells apart from an earlier one can never win.
-    std::vector<NodeId> results = {legal, copies[rules.workspace_bytes]};
-    for (const Rules::Term& term : rules.cost) results.push_back(copies[term.nanoseconds]);
-    if (std::ranges::find(seen, results) != seen.end()) continue;
-
-    const auto first_term = static_cast<std::uint32_t>(terms_.size());
-    for (std::size_t index = 0; index < weights.size(); ++index) {
-      const NodeId term = results[2 + index];
-      if (weights[index] != 0 && graph.constant_value(term) != 0) {
-        terms_.push_back({term, weights[index]});
-      }
-    }
-    entries_.push_back({&variant, setting, legal, results[1], first_term,
-                        static_cast<std::uint32_t>(terms_.size()),
-                        weights.empty() ? unknown_cost : 0});
-    seen.push_back(std::move(results));
-  }
-}
-
-std::optional<Candidate> Shortlist::best(const Inputs& inputs, std::int64_t workspace_limit) const {
-  const auto values = std::make_unique_for_overwrite<std::int64_t[]>(program_.size());
-  program_.run(inputs, values.get());
-  std::optional<Candidate> best;
-  for (const Entry& entry : entries_) {
-    const std::int64_t workspace = values[entry.workspace_bytes];
-    if (values[entry.legal] == 0 || workspace > workspace_limit) continue;
-    double predicted = entry.least_cost;
-    for (std::uint32_t index = entry.first_term; index < entry.end_term; ++index) {
-      predicted += terms_[index].weight * static_cast<double>(values[terms_[index].nanoseconds]);
-    }
-    if (!best || predicted < best->predicted_ns) {
-      best = Candidate{entry.variant, entry.setting, workspace, predicted};
+      legal.push_back({member.variant, member.settings[row], workspace, predicted, nullptr,
+                       value(Column::only_if_tuned) != 0});
     }
   }
-  return best;
 }
 
 }  // namespace warpwright::runtime

@@ -1,8 +1,8 @@
-// The candidates for one kind of problem on one device, compiled into one program of the shape.
-// The kind, the device and the knobs are constants there, so most of each expression folds away,
-// and what candidates have in common is computed once.
+// A catalog's shortlist, with the weights of one cost model. Judging all its candidates is one run
+// of its program, and compiles nothing.
 #pragma once
 
+#include "lib/catalog/variant_set.hpp"
 #include "lib/expression/program.hpp"
 #include "lib/selection/ranking.hpp"
 
@@ -10,31 +10,31 @@ namespace warpwright::runtime {
 
 class Shortlist {
  public:
-  // The shape in `inputs` does not matter.
-  Shortlist(std::span<const Variant* const> variants, Inputs inputs, const CostModel* model);
+  // Unless `summation` is empty, it keeps only the variants that have it. `model` may be null.
+  Shortlist(format::Shortlist record, const VariantSet& variants, const CostModel* model,
+            std::string_view summation);
 
-  // The first of the cheapest candidates that add_candidates() would give.
-  std::optional<Candidate> best(const Inputs& inputs, std::int64_t workspace_limit) const;
+  // How many candidates it may have.
+  std::size_t size() const;
+  // Appends what add_candidates() would for each of its variants.
+  void add_legal(const Inputs& inputs, std::int64_t workspace_limit,
+                 std::vector<Candidate>& legal) const;
 
  private:
-  struct Entry {
+  struct Member {
     const Variant* variant;
-    std::uint32_t setting;
-    NodeId legal;
-    NodeId workspace_bytes;
-    std::uint32_t first_term, end_term;
-    double least_cost;
-  };
-  struct Term {
-    NodeId nanoseconds;
-    double weight;
+    std::vector<double> weights;
+    Words settings, slots;
   };
 
-  void add(const Variant& variant, Inputs& inputs, const CostModel* model, Graph& graph);
+  std::vector<Member> weigh_members() const;
 
-  std::vector<Entry> entries_;
-  std::vector<Term> terms_;
+  format::Shortlist record_;
   Program program_;
+  const VariantSet& variants_;
+  const CostModel* model_;
+  std::string_view summation_;
+  Lazy<std::vector<Member>> members_;  // Not until a shape fits one of them.
 };
 
 }  // namespace warpwright::runtime

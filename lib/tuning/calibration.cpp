@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "lib/selection/ranking.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -20,6 +19,7 @@ struct Sample {
   std::string_view knobs;
   std::vector<double> terms;
   double nanoseconds;
+  bool is_only_if_tuned;
   double importance = 1;
 };
 
@@ -32,12 +32,8 @@ struct TimedProblem {
 std::optional<Candidate> find_legal(const Variant& variant, const Inputs& inputs,
                                     std::string_view knobs) {
   std::vector<Candidate> legal;
-  try {
-    add_candidates(variant, inputs, KnobFilter(variant, knobs), unlimited_workspace, nullptr,
-                   legal);
-  } catch (const StatusError&) {
-    return std::nullopt;  // The variant has lost that knob.
-  }
+  if (const auto filter = KnobFilter::if_valid(variant, knobs))
+    add_candidates(variant, inputs, *filter, unlimited_workspace, nullptr, legal);
   return legal.empty() ? std::nullopt : std::optional(legal[0]);
 }
 
@@ -55,7 +51,7 @@ std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& d
         if (!inputs || !variant->has_cost || microseconds <= 0) continue;
         if (const auto candidate = find_legal(*variant, *inputs, knobs)) {
           samples.push_back({variant, candidate->setting, knobs, cost_terms(*candidate, *inputs),
-                             1000 * microseconds});
+                             1000 * microseconds, candidate->is_only_if_tuned});
         }
       }
     }
@@ -161,21 +157,25 @@ CostModel fit_model(const std::vector<TimedProblem>& problems, Include include) 
   return model;
 }
 
-Regret regret_of(const TimedProblem& problem, const CostModel* model) {
-  const auto predicted = [&](const Sample& sample) {
-    return dot(sample.terms, term_weights(*sample.variant, model));
-  };
+double predict(const Sample& sample, const CostModel* model) {
+  return dot(sample.terms, term_weights(*sample.variant, model));
+}
+
+Regret regret_of(const TimedProblem& problem, const Sample& chosen) {
   const auto label = [](const Sample& sample) {
     return concat(sample.variant->name, sample.knobs.empty() ? "" : " ", sample.knobs);
   };
-  // Of equal predictions, selection takes the first setting.
-  const auto order = [&](const Sample& sample) {
-    return std::pair(predicted(sample), sample.setting);
-  };
-  const Sample& chosen = *std::ranges::min_element(problem.samples, {}, order);
   const Sample& best = problem.samples[problem.fastest];
   return {std::string(problem.name), label(chosen), label(best), chosen.nanoseconds / 1000,
           best.nanoseconds / 1000};
+}
+
+Regret regret_of(const TimedProblem& problem, const CostModel* model) {
+  const auto standing = [&](const Sample& sample) {
+    return std::tuple(sample.is_only_if_tuned, predict(sample, model), sample.variant->order(),
+                      sample.setting);
+  };
+  return regret_of(problem, *std::ranges::min_element(problem.samples, {}, standing));
 }
 
 }  // namespace
@@ -203,6 +203,30 @@ std::vector<Regret> measure_regret(const VariantSet& variants, const DeviceInfo&
   std::vector<Regret> regrets;
   for (const TimedProblem& problem : gather(variants, device, timings))
     regrets.push_back(regret_of(problem, model));
+  return regrets;
+}
+
+std::vector<Regret> measure_regret(const Selector& selector, const DeviceInfo& device,
+                                   const TimingsByProblem& timings) {
+  const CostModel* model = selector.model_for(device);
+  std::vector<Regret> regrets;
+  for (const TimedProblem& problem : gather(selector.variants(), device, timings)) {
+    std::vector<Candidate> timed;
+    for (const Sample& sample : problem.samples) {
+      timed.push_back({sample.variant, sample.setting, 0,
+                       sample.is_only_if_tuned ? unknown_cost : predict(sample, model)});
+    }
+    const Candidate chosen =
+        selector
+            .choose_among(std::move(timed),
+                          parse_problem(problem.name, selector.variants().schemas()), device,
+                          {.ignore_own_entry = true})
+            .candidate;
+    const auto is_chosen = [&](const Sample& sample) {
+      return sample.variant == chosen.variant && sample.setting == chosen.setting;
+    };
+    regrets.push_back(regret_of(problem, *std::ranges::find_if(problem.samples, is_chosen)));
+  }
   return regrets;
 }
 

@@ -1,7 +1,7 @@
 // Fits the cost model to the tuner's timings, and measures how well it then chooses.
 #pragma once
 
-#include "lib/catalog/variant_set.hpp"
+#include "lib/selection/selector.hpp"
 
 namespace warpwright::runtime {
 
@@ -28,7 +28,11 @@ struct Regret {
 std::vector<Regret> measure_regret(const VariantSet& variants, const DeviceInfo& device,
                                    const TimingsByProblem& timings, const CostModel* model);
 
-// The same, judging each problem by a model that was fitted without it.
+// Of the selector's model together with its tuned shapes, but for each problem's own entry.
+std::vector<Regret> measure_regret(const Selector& selector, const DeviceInfo& device,
+                                   const TimingsByProblem& timings);
+
+// Of the model alone, judging each problem by a model that was fitted without it.
 std::vector<Regret> cross_validate(const VariantSet& variants, const DeviceInfo& device,
                                    const TimingsByProblem& timings);
 

@@ -72,8 +72,9 @@ void for_members(const json& parent, const char* name, Read read) {
   });
 }
 
-std::map<std::string, double> read_amounts(const json& object) {
-  std::map<std::string, double> amounts;
+template <typename Amounts = TermWeights>
+Amounts read_amounts(const json& object) {
+  Amounts amounts;
   for (const auto& [key, value] : object.get_ref<const json::object_t&>())
     amounts[key] = amount(value);
   return amounts;
@@ -92,9 +93,13 @@ GpuTuning read_gpu(const json& gpu) {
                       "variant_weights", "timings"});
   GpuTuning tuning{.compute_capability = whole_amount(gpu.at("compute_capability"))};
   for_members(gpu, "winners", [&](const std::string& problem, const json& winner) {
-    tuning.winners[checked(problem)] = {winner.at("variant"), winner.at("hash"), winner.at("knobs"),
-                                        amount(winner.at("median_us")),
-                                        amount(winner.at("spread_us"))};
+    tuning.winners[checked(problem)] = {
+        winner.at("variant"),
+        winner.at("hash"),
+        winner.at("knobs"),
+        amount(winner.at("median_us")),
+        amount(winner.at("spread_us")),
+        winner.contains("rival_us") ? amount(winner["rival_us"]) : 0};
   });
   for_members(gpu, "family_weights", [&](const std::string& family, const json& weights) {
     tuning.model.families[family] = read_amounts(weights);
@@ -105,7 +110,7 @@ GpuTuning read_gpu(const json& gpu) {
   for_members(gpu, "timings", [&](const std::string& problem, const json& variants) {
     Timings& timings = tuning.timings[checked(problem)];
     for (const auto& [variant, times] : variants.get_ref<const json::object_t&>()) {
-      timings[variant] = read_amounts(times);
+      timings[variant] = read_amounts<Timings::mapped_type>(times);
     }
   });
   return tuning;
@@ -156,11 +161,13 @@ std::string text_of(const Winner& winner) {
   return concat("{\"variant\": ", text_of(winner.variant), ", \"knobs\": ", text_of(winner.knobs),
                 ", \"hash\": ", text_of(winner.hash),
                 ", \"median_us\": ", text_of(winner.median_us),
-                ", \"spread_us\": ", text_of(winner.spread_us), "}");
+                ", \"spread_us\": ", text_of(winner.spread_us),
+                winner.rival_us > 0 ? ", \"rival_us\": " + text_of(winner.rival_us) : "", "}");
 }
 
-template <typename Value>
-std::string text_of(const std::map<std::string, Value>& members, const char* line_start = "") {
+template <typename Value, typename Less>
+std::string text_of(const std::map<std::string, Value, Less>& members,
+                    const char* line_start = "") {
   std::string text;
   for (const auto& [key, value] : members) {
     const char* separator = text.empty() ? "" : *line_start == '\0' ? ", " : ",";
@@ -188,8 +195,8 @@ std::string print(const TuningFile& file) {
   return text + "]\n}\n";
 }
 
-template <typename Value>
-void overwrite(std::map<std::string, Value>& into, const std::map<std::string, Value>& newer) {
+template <typename Map>
+void overwrite(Map& into, const Map& newer) {
   for (const auto& [key, value] : newer) into[key] = value;
 }
 

@@ -14,26 +14,37 @@ struct GpuKey {
   auto operator<=>(const GpuKey&) const = default;
 };
 
+// Where a problem lies among others, as lib/selection/neighbours.hpp works it out.
+struct Place {
+  std::uint64_t task = 0;
+  std::string coordinates;
+
+  bool operator==(const Place&) const = default;
+};
+
 struct Winner {
   std::string variant;
   std::string hash;
   std::string knobs;  // As in ww_candidate.
   double median_us = 0;
   double spread_us = 0;
+  double rival_us = 0;  // Of the caller's own kernel, if ww_record_race() gave it.
+  Place place = {};     // Not in the JSON: drop_stale_winners() adds it.
 
   bool operator==(const Winner&) const = default;
 };
 
-using TermWeights = std::map<std::string, double>;  // By the name of the cost term.
+using TermWeights = std::map<std::string, double, std::less<>>;  // By the name of the cost term.
 
 // A variant's own weights take the place of its family's. A term without one has weight 1.
 struct CostModel {
-  std::map<std::string, TermWeights> families;
-  std::map<std::string, TermWeights> variants;
+  std::map<std::string, TermWeights, std::less<>> families, variants;
 
   bool empty() const { return families.empty() && variants.empty(); }
   bool operator==(const CostModel&) const = default;
 };
+
+using Winners = std::map<std::string, Winner>;  // By problem.
 
 // Microseconds, by variant and then by knobs.
 using Timings = std::map<std::string, std::map<std::string, double>>;
@@ -41,7 +52,7 @@ using Timings = std::map<std::string, std::map<std::string, double>>;
 // Problems are named by text that parse_problem() of lib/problem.hpp reads.
 struct GpuTuning {
   std::int64_t compute_capability = 0;
-  std::map<std::string, Winner> winners;
+  Winners winners;
   CostModel model;
   std::map<std::string, Timings> timings;  // What calibration fits. The runtime ignores them.
 

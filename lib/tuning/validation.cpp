@@ -3,7 +3,7 @@
 #include <set>
 
 #include "lib/operations/conv.hpp"
-#include "lib/selection/ranking.hpp"
+#include "lib/selection/neighbours.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -14,43 +14,35 @@ std::string flaw_of(const Winner& winner, const VariantSet& variants, Knobs knob
   const Variant* variant = variants.find(winner.variant);
   if (variant == nullptr) return winner.variant + " is not in the library";
   if (variant->hash != winner.hash) return winner.variant + " has changed";
-  if (knobs == Knobs::trust) return "";
-  try {
-    const KnobFilter filter(*variant, winner.knobs);
-  } catch (const StatusError&) {
-    return concat(winner.variant, " has no setting '", winner.knobs, "'");
-  }
-  return "";
+  if (knobs == Knobs::trust || KnobFilter::if_valid(*variant, winner.knobs)) return "";
+  return concat(winner.variant, " has no setting '", winner.knobs, "'");
 }
 
 // Release 0.1 let a transform win a problem that set no bound on error growth.
-std::string key_for(const std::string& text, const Variant& winner, const VariantSet& variants) {
+Problem problem_of(const std::string& text, const Variant& winner, const VariantSet& variants) {
   const Problem problem = parse_problem(text, variants.schemas());
   std::optional<ConvProblem> conv = problem.as<ConvProblem>();
-  if (!conv) return to_text(problem);
+  if (!conv) return problem;
   conv->max_error_growth = std::max(conv->max_error_growth, winner.error_growth().value_or(1));
-  return to_text(*conv);
+  conv->direct_only = conv->max_error_growth == 1;
+  return *conv;
 }
 
 // Of two entries for one problem, the one that is already in today's words stays.
-void rename_problems(std::map<std::string, Winner>& winners, const VariantSet& variants,
-                     Knobs knobs, std::set<std::string>& causes) {
-  std::map<std::string, Winner> renamed;
-  std::erase_if(winners, [&](const auto& entry) {
-    const auto& [text, winner] = entry;
-    if (knobs == Knobs::trust && !text.starts_with("conv ")) return false;
-    const Variant& variant = *variants.find(winner.variant);
-    if (knobs == Knobs::trust && !variant.catalog().is_of_release_0_1) return false;
+Winners named_and_placed(const Winners& given, const VariantSet& variants,
+                         std::set<std::string>& causes) {
+  Winners winners;
+  for (const auto& [text, winner] : given) {
     try {
-      const std::string key = key_for(text, variant, variants);
-      if (key == text) return false;
-      renamed.emplace(key, winner);
+      const Problem problem = problem_of(text, *variants.find(winner.variant), variants);
+      const auto [entry, fresh] = winners.emplace(to_text(problem), winner);
+      if (!fresh && entry->first == text) entry->second = winner;
+      entry->second.place = place_of(problem);
     } catch (const StatusError& error) {
       causes.insert(error.what());
     }
-    return true;
-  });
-  winners.merge(renamed);
+  }
+  return winners;
 }
 
 }  // namespace
@@ -77,7 +69,7 @@ std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
       causes.insert(std::move(flaw));
       return true;
     });
-    rename_problems(tuned.winners, variants, knobs, causes);
+    if (knobs == Knobs::check) tuned.winners = named_and_placed(tuned.winners, variants, causes);
     kept += tuned.winners.size();
   }
   if (causes.empty()) return "";

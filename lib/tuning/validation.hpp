@@ -6,12 +6,12 @@
 namespace warpwright::runtime {
 
 // Checking the knobs and the problems' text takes milliseconds. Packing has done it for the tuning
-// in a catalog.
+// in a current catalog.
 enum class Knobs : bool { trust, check };
 
-// Removes the winners whose variant has changed, is gone or lacks their knobs, and names the
-// others' problems as to_text() does. Returns a notice that names those removed and `origin`, or ""
-// if there are none.
+// Removes the winners whose variant has changed, is gone or lacks their knobs, and names and
+// places the others' problems as to_text() and place_of() do. Returns a notice that names those
+// removed and `origin`, or "" if there are none.
 std::string drop_stale_winners(TuningFile& tuning, const VariantSet& variants,
                                std::string_view origin, Knobs knobs);
 

@@ -36,7 +36,7 @@ def test_explain_accounts_for_every_variant(explain, variants):
     report = explain()
     times = [candidate["predicted_us"] for candidate in report["candidates"]]
     assert times == sorted(times)
-    assert report["chosen"] == report["candidates"][0]
+    assert report["chosen"] in report["candidates"]
     assert all(entry["reason"] for entry in report["illegal"])
     products = {name for name, variant in variants.items() if variant["operation"] == "gemm"}
     assert {entry["variant"] for entry in report["candidates"] + report["illegal"]} == products
@@ -58,6 +58,23 @@ def test_explain_shows_a_tuned_winner_however_it_is_ranked(
     assert f"runs:    {last['variant']}" in text
     assert "tuned, in 12.50 us" in text
     assert "\n  *" in text
+
+
+def test_explain_shows_the_votes_of_tuned_shapes_nearby(explain, run_command, variants, tmp_path):
+    """A GPU of 100 SMs has no other tuning. The neighbour differs in an activation."""
+    first, second, *_ = explain("--sm-count", 100)["candidates"]
+    assert explain("--sm-count", 100)["chosen"] == first
+    winner = {"variant": second["variant"], "knobs": second["knobs"], "median_us": 1}
+    winner |= {"spread_us": 0, "hash": variants[second["variant"]]["hash"]}
+    neighbour = f"{PROBLEM} activation=relu"
+    tuning = write_tuning(tmp_path / "tuning.json", winners={neighbour: winner}, sm_count=100)
+    report = explain("--sm-count", 100, "--tuning", tuning)
+    assert report["chosen"] == second
+    assert "the votes of tuned shapes nearby" in report["why"]
+    (vote,) = report["votes"]
+    assert (vote["problem"], vote["weight"]) == (neighbour, pytest.approx(11.8 / 35.8))
+    options = ("--gpu", "h100", "--sm-count", 100, "--tuning", tuning)
+    assert f"33.0%  {neighbour}" in run_command("explain", *SHAPE, *options).stdout
 
 
 def test_explain_names_the_nearest_supported_problem(explain):
@@ -130,7 +147,8 @@ def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
     timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
     (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
     assert report["problems"] == 100
-    assert report["mean_loss"] < 0.075  # A guard on today's 7.0%. The aim is well under 7%.
+    assert report["mean_loss_in_use"] < 0.075  # A guard on today's 7%. The aim is 4%.
+    assert report["mean_loss"] == report["mean_loss_with_neighbours"] < 0.075
 
 
 def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command, tmp_path):
@@ -142,6 +160,6 @@ def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command,
 
     def loss(*arguments):
         result = run_command("calibrate", tmp_path / "f16", "--judge", "--json", *arguments)
-        return json.loads(result.stdout)["gpus"][0]["mean_loss"]
+        return json.loads(result.stdout)["gpus"][0]["mean_loss_in_use"]
 
     assert loss("--tuning", tmp_path / "own.json") == loss() < 0.05

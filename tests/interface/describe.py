@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 INCLUDE = ROOT / "lib/include"
 HEADER = "".join(
     f"#include <warpwright/{name}.h>\n"
-    for name in ("attention", "linear", "operation", "quantized", "tensor")
+    for name in ("attention", "linear", "operation", "quantized", "tensor", "tuning")
 )
 
 

@@ -19,9 +19,23 @@ std::int64_t value_of(std::string_view text, std::array<std::int64_t, 3> inputs 
   std::vector<std::int64_t> values(graph.size());
   graph.evaluate(inputs, values);
   const std::int64_t value = values[result];
-  Program(graph, std::array{&result}).run(inputs, values.data());
+  const std::string code = Program::compile(graph, {&result, 1});
+  const Program program(code);
+  values.resize(program.slot_count());
+  program.run(inputs, values.data());
   EXPECT_EQ(values[result], value) << text;
   return value;
+}
+
+TEST(Expression, AProgramStopsIfItsConditionFails) {
+  Graph graph;
+  NodeId result = parse("(m + n) * (m - k)", graph);
+  const std::string code = Program::compile(graph, {&result, 1}, parse("m + n > k", graph));
+  const Program program(code);
+  std::vector<std::int64_t> values(program.slot_count());
+  EXPECT_FALSE(program.run(std::array<std::int64_t, 3>{1, 2, 3}, values.data()));
+  EXPECT_TRUE(program.run(std::array<std::int64_t, 3>{5, 2, 3}, values.data()));
+  EXPECT_EQ(values[result], 14);
 }
 
 TEST(Expression, FollowsC) {

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "lib/device.hpp"
+#include "lib/api/handle.hpp"
 #include "tests/lib/fixture.hpp"
 
 namespace warpwright::runtime {
@@ -30,7 +30,7 @@ TEST_F(Selection, RespectsTheWorkspaceLimit) {
               HasSubstr("needs at least 1024"));
 }
 
-// After a few shapes, selection goes by a compiled shortlist; the listing never does.
+// Selection goes by the shortlists that packing compiled; the listing never does.
 TEST_F(Selection, TheShortlistAgreesWithTheListing) {
   const ww::Handle handle = create();
   const ww_device_info device = ww::known_device("h100-pcie");
@@ -43,6 +43,37 @@ TEST_F(Selection, TheShortlistAgreesWithTheListing) {
     const auto candidates = handle.candidates(desc, &device, limiting(extent() * extent()));
     ASSERT_EQ(candidates[0].choice, WW_CHOSEN_BY_MODEL) << to_text(make_problem(desc));
   }
+}
+
+// These settings need several programs, and the best is among the last.
+TEST_F(Selection, AVariantMayHaveMoreSettingsThanAProgramHolds) {
+  std::string values = "2";
+  for (int warps = 3; warps <= 7000; ++warps) values += concat(",", warps);
+  const ww::Handle handle = create(toy_catalog(
+      {{"[1, 2]", "[" + values + "]"},
+       {"waves * ",
+        "max(m - warps, warps - m) * 9999 + (split != 4) * (n + warps) * k + waves * "}}));
+  const ww_device_info device = ww::known_device("h100");
+  const auto selector = handle.get()->selector();
+  const auto choice = selector->choose(make_problem(f32_product(6990, 8, 9)), device, {});
+  const Candidate listed = selector->rank(make_problem(f32_product(6990, 8, 9)), device, {})[0];
+  EXPECT_GT(selector->variants().shortlists(make_problem(f32_product(1, 1, 1)), device).size(), 1);
+  ASSERT_TRUE(choice);
+  EXPECT_EQ(listed.variant->rules().setting_text(listed.setting), "split=4,warps=6990");
+  EXPECT_EQ(choice.value_or(Choice{}).candidate.setting, listed.setting);
+}
+
+// Only compiling a variant would find the damage.
+TEST_F(Selection, ChoosingReadsNoExpression) {
+  const ww_catalog* good = toy_catalog();
+  std::string bytes(static_cast<const char*>(good->data), good->bytes);
+  bytes.replace(bytes.find("waves * "), 5, "wives");
+  const ww_catalog catalog{bytes.data(), bytes.size()};
+  const auto selector = create(&catalog).get()->selector();
+  const Problem problem = make_problem(f32_product(500, 8, 9));
+  const ww_device_info device = ww::known_device("h100");
+  EXPECT_TRUE(selector->choose(problem, device, {}));
+  EXPECT_THAT(failure_of([&] { selector->rank(problem, device, {}); }), HasSubstr("'wives'"));
 }
 
 TEST_F(Selection, ListsWhyEachOtherVariantIsIllegal) {

@@ -1,9 +1,12 @@
 // Tuning files: reading, writing, using, compiling in, and fitting the model.
+#include <warpwright/tuning.h>
+
 #include <filesystem>
 #include <random>
 #include <thread>
 
 #include "lib/api/handle.hpp"
+#include "lib/selection/neighbours.hpp"
 #include "lib/tuning/calibration.hpp"
 #include "tests/lib/fixture.hpp"
 
@@ -30,6 +33,7 @@ class Tuning : public RuntimeTest {
   static std::string chosen(const ww::Handle& handle, const ww_gemm_desc& desc = tuned_product,
                             const ww::PlanOptions& options = {}) {
     const ww::Candidate candidate = handle.plan(desc, options).candidate();
+    if (candidate.choice == WW_CHOSEN_BY_NEIGHBOUR) return label(candidate) + " by votes";
     return label(candidate) + (candidate.choice == WW_CHOSEN_BY_TUNING ? " tuned" : "");
   }
 
@@ -45,8 +49,9 @@ TEST_F(Tuning, AWinnerIsUsedForItsProblemAndGpuOnly) {
   EXPECT_EQ(chosen(handle), untuned_);
   handle.load_tuning(path_);
   EXPECT_EQ(chosen(handle), "plain split=2,warps=2 tuned");
-  EXPECT_EQ(chosen(handle, f32_product(9, 8, 8)), untuned_);
-  EXPECT_EQ(chosen(handle, tuned_product, limiting(0)), untuned_);
+  EXPECT_EQ(chosen(handle, f32_product(90, 8, 8)), untuned_);
+  EXPECT_EQ(chosen(handle, f32_product(9, 8, 8)), "plain split=1,warps=1 by votes");
+  EXPECT_EQ(chosen(handle, tuned_product, limiting(0)), "plain split=1,warps=1 by votes");
   ww::PlanOptions ignoring;
   ignoring.ignore_tuning = 1;
   EXPECT_EQ(chosen(handle, tuned_product, ignoring), untuned_);
@@ -57,13 +62,96 @@ TEST_F(Tuning, AWinnerIsUsedForItsProblemAndGpuOnly) {
   EXPECT_THAT(notices_, ElementsAre(HasSubstr("no winners for Warpwright emulator with 114 SMs")));
 }
 
+// The model expects `plain` to take 12% longer than `aligned` on these, and a split 57% longer.
+TEST_F(Tuning, TunedShapesNearbyOutvoteTheModelWhereItIsClose) {
+  add_winner(f32_product(64, 64, 16), "plain", "split=1,warps=2");
+  add_winner(f32_product(64, 4096, 16), "aligned", "split=4,warps=2");
+  const ww::Handle loading = create();
+  loading.load_tuning(path_);
+  const ww::Handle holding = create(toy_catalog({}, {.tuning_files = {path_}}));
+  for (const ww::Handle* handle : {&loading, &holding}) {
+    EXPECT_EQ(chosen(*handle, f32_product(72, 64, 16)), "plain split=1,warps=2 by votes");
+    EXPECT_EQ(chosen(*handle, f32_product(128, 64, 16)), untuned_);
+    EXPECT_EQ(chosen(*handle, f32_product(72, 4096, 16)), untuned_);
+  }
+}
+
+TEST_F(Tuning, AVoteGoesToTheWinnersCounterpartIfThatIsIllegal) {
+  add_winner(f32_product(64, 64, 16), "aligned", "split=1,warps=2");
+  add_winner(f32_product(2, 64, 16), "skinny", "split=1,warps=2");
+  const ww::Handle handle = create();
+  handle.load_tuning(path_);
+  EXPECT_EQ(chosen(handle, f32_product(64, 64, 17)), "plain split=1,warps=2 by votes");
+  EXPECT_EQ(chosen(handle, f32_product(3, 64, 16)), untuned_);
+}
+
+TEST_F(Tuning, NoVoteCountsThatIsStaleOrForAnotherGpuOrAnUnverifiedVariant) {
+  add_winner(f32_product(64, 64, 16), "plain", "split=1,warps=2");
+  const ww_gemm_desc near = f32_product(72, 64, 16);
+  const auto loaded = [&](const Edits& edits) {
+    ww::Handle handle = create(toy_catalog(edits));
+    handle.load_tuning(path_);
+    return handle;
+  };
+  EXPECT_EQ(chosen(loaded({{"plain-1", "plain-2"}}), near), untuned_);
+  const ww::Handle unverified =
+      loaded({{R"("define": [)", R"("define": [{"name": "only_if_tuned", "value": 1}, )"}});
+  EXPECT_EQ(chosen(unverified, near), "aligned split=1,warps=2 by votes");
+  EXPECT_EQ(chosen(unverified, f32_product(64, 64, 16)), "plain split=1,warps=2 tuned");
+
+  const auto selector = loaded({}).get()->selector();
+  DeviceInfo other = device_;
+  other.name[0] = 'X';
+  EXPECT_EQ(selector->votes(make_problem(near), other, {}).size(), 1);
+  EXPECT_EQ(selector->votes(make_problem(near), other, {.ignore_tuning = true}).size(), 0);
+  other.sm_count = 114;
+  EXPECT_EQ(selector->votes(make_problem(near), other, {}).size(), 0);
+}
+
+TEST_F(Tuning, JudgingAProblemLeavesItsOwnEntryOut) {
+  const TimingsByProblem timings = {
+      {to_text(make_problem(f32_product(64, 64, 16))),
+       {{"plain", {{"split=1,warps=2", 2}}}, {"aligned", {{"split=1,warps=1", 3}}}}}};
+  const ww::Handle handle = create();
+  const auto loss_with = [&](const ww_gemm_desc& tuned) {
+    add_winner(tuned, "plain", "split=1,warps=2");
+    handle.load_tuning(path_);
+    return mean_loss(measure_regret(*handle.get()->selector(), device_, timings));
+  };
+  EXPECT_EQ(loss_with(f32_product(64, 64, 16)), 0.5);
+  EXPECT_EQ(loss_with(f32_product(72, 64, 16)), 0);
+}
+
+TEST_F(Tuning, ARaceIsKeptWithItsWinner) {
+  const ww::Handle handle = create();
+  const ww::Plan raced = handle.plan(tuned_product, forcing("plain", "split=2,warps=2"));
+  EXPECT_EQ(ww_plan_race(raced.get(), nullptr, nullptr), 0);
+  EXPECT_THAT(failure_of([&] { ww::check(ww_record_race(raced.get(), 4, 0, path_.c_str())); }),
+              HasSubstr("rival_us is 0"));
+  EXPECT_EQ(ww_record_race(handle.plan(f32_product(0, 8, 8)).get(), 4, 3, path_.c_str()),
+            WW_ERROR_INVALID_ARGUMENT);
+  ww::check(ww_record_race(raced.get(), 4.5, 3.5, path_.c_str()));
+  add_winner(f32_product(4, 4, 4), "plain", "split=1,warps=1");
+
+  handle.load_tuning(path_);
+  const ww::Handle holding = create(toy_catalog({}, {.tuning_files = {path_}}));
+  for (const ww::Handle* each : {&handle, &holding}) {
+    double plan_us = 0, rival_us = 0;
+    EXPECT_EQ(chosen(*each), "plain split=2,warps=2 tuned");
+    EXPECT_EQ(ww_plan_race(each->plan(tuned_product).get(), &plan_us, &rival_us), 1);
+    EXPECT_EQ(std::pair(plan_us, rival_us), std::pair(4.5, 3.5));
+    for (const auto& other : {f32_product(4, 4, 4), f32_product(9, 8, 8)})
+      EXPECT_EQ(ww_plan_race(each->plan(other).get(), nullptr, nullptr), 0);
+  }
+}
+
 TEST_F(Tuning, AChangedKernelVoidsOnlyItsOwnEntries) {
   add_winner(tuned_product, "plain", "split=1,warps=2");
-  add_winner(f32_product(4, 4, 4), "aligned", "split=1,warps=2");
+  add_winner(f32_product(4, 64, 4), "aligned", "split=1,warps=2");
   const ww::Handle handle = create(toy_catalog({{"plain-1", "plain-2"}}));
   handle.load_tuning(path_);
   EXPECT_EQ(chosen(handle), untuned_);
-  EXPECT_EQ(chosen(handle, f32_product(4, 4, 4)), "aligned split=1,warps=2 tuned");
+  EXPECT_EQ(chosen(handle, f32_product(4, 64, 4)), "aligned split=1,warps=2 tuned");
   EXPECT_THAT(notices_, ElementsAre(HasSubstr("ignoring 1 of 2 tuned entries: plain has changed")));
 }
 

@@ -1,0 +1,124 @@
+#include "lib/selection/neighbours.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+constexpr int steps_in_octave = 8;
+
+// These come from a search on an H100's timings, whose result changed little around them.
+constexpr std::size_t most_votes = 8;
+constexpr double distance_of_a_mode = 0.25;
+constexpr double least_distance = 1.0 / 16;
+constexpr double weight_of_the_model = 24;
+constexpr double discount_for_the_variant = 0.1;  // The rest is for having the knobs too.
+
+bool has_coordinate(const Field& field) {
+  return field.role == WW_FIELD_EXTENT || field.role == WW_FIELD_ALIGNMENT;
+}
+
+// About the logarithm of 1 more. A float's bits give it, and alike on every host.
+char coordinate_of(std::int64_t extent) {
+  const auto number = static_cast<float>(std::clamp<std::int64_t>(extent, 0, INT32_MAX) + 1);
+  static_assert(steps_in_octave == 1 << 3);
+  return static_cast<char>((std::bit_cast<std::uint32_t>(number) >> 20) - 127 * steps_in_octave);
+}
+
+// Whether it runs the code that `winner` does, but for another type or mode.
+bool is_counterpart(const Variant& variant, const Variant& winner) {
+  return variant.tile == winner.tile && variant.family == winner.family &&
+         variant.knobs() == winner.knobs();
+}
+
+}  // namespace
+
+// The coordinates are the extents and alignments, and then a byte for each type and mode.
+Place place_of(const Problem& problem) {
+  const Schema& schema = *problem.schema;
+  Place place;
+  const auto add_to_task = [&](std::int64_t value) {
+    place.task = (place.task ^ static_cast<std::uint64_t>(value)) * 0x100000001b3;
+  };
+  for (const char letter : schema.name) add_to_task(letter);
+  for (const std::size_t index : schema.given_fields()) {
+    if (has_coordinate(schema.fields[index]))
+      place.coordinates += coordinate_of(problem.values[index]);
+  }
+  for (const std::size_t index : schema.kind_fields()) {
+    const Field& field = schema.fields[index];
+    const std::int64_t given = problem.values[index];
+    const std::int64_t value = field.role == WW_FIELD_TYPE ? element_bits(given) : given;
+    place.coordinates += static_cast<char>(value % 251);
+    if (field.value.empty() || field.shown == Field::Shown::always) add_to_task(value);
+  }
+  return place;
+}
+
+Atlas::Atlas(const Winners& winners) {
+  entries_.reserve(winners.size());
+  for (const auto& tuned : winners)
+    entries_.push_back({tuned.second.place.task, tuned.second.place.coordinates, &tuned});
+}
+
+std::vector<Neighbour> Atlas::near(const Problem& problem, double limit) const {
+  constexpr double unit = steps_in_octave * steps_in_octave;
+  const Place place = place_of(problem);
+  const std::string_view own = place.coordinates;
+  const std::size_t first_mode = own.size() - problem.schema->kind_fields().size();
+  const auto most_squares = static_cast<int>(std::min<double>(limit * unit, INT32_MAX));
+  std::vector<Neighbour> neighbours;
+  for (const auto& [task, other, tuned] : entries_) {
+    if (task != place.task || other.size() != own.size()) continue;
+    int squares = 0, modes = 0;
+    for (std::size_t axis = 0; axis < first_mode && squares < most_squares; ++axis) {
+      const int gap = static_cast<std::uint8_t>(own[axis]) - static_cast<std::uint8_t>(other[axis]);
+      squares += gap * gap;
+    }
+    if (squares >= most_squares) continue;
+    for (std::size_t axis = first_mode; axis < own.size(); ++axis)
+      modes += own[axis] != other[axis];
+    const double distance = squares / unit + modes * distance_of_a_mode;
+    if (distance < limit)
+      neighbours.push_back({&tuned->first, &tuned->second, distance, modes > 0});
+  }
+  std::ranges::stable_sort(neighbours, {}, &Neighbour::distance);
+  return neighbours;
+}
+
+std::vector<Vote> votes_of(std::vector<Neighbour> neighbours) {
+  std::ranges::stable_sort(neighbours, {}, &Neighbour::distance);
+  std::vector<Vote> votes;
+  double total = weight_of_the_model;
+  for (const Neighbour& neighbour : neighbours) {
+    const double weight = Atlas::reach / (neighbour.distance + least_distance) - 1;
+    if (votes.size() == most_votes || weight <= 0) break;
+    votes.push_back({neighbour.problem, neighbour.winner, weight});
+    total += weight;
+  }
+  for (Vote& vote : votes) vote.weight /= total;
+  return votes;
+}
+
+std::vector<double> discounts(std::span<const Candidate> candidates, std::span<const Vote> votes,
+                              const VariantSet& variants) {
+  std::vector<double> shares(candidates.size());
+  for (const Vote& vote : votes) {
+    const Variant* winner = variants.find(vote.winner->variant);
+    const auto knobs = winner ? KnobFilter::if_valid(*winner, vote.winner->knobs) : std::nullopt;
+    if (!knobs) continue;
+    const bool is_running = std::ranges::count(candidates, winner, &Candidate::variant) > 0;
+    const Variant* variant = nullptr;
+    bool gets_it = false;
+    for (std::size_t index = 0; index < candidates.size(); ++index) {
+      if (candidates[index].variant != variant) {
+        variant = candidates[index].variant;
+        gets_it = is_running ? variant == winner : is_counterpart(*variant, *winner);
+      }
+      if (!gets_it) continue;
+      const bool is_same = knobs->admits(candidates[index].setting);
+      shares[index] += vote.weight * (is_same ? largest_discount : discount_for_the_variant);
+    }
+  }
+  return shares;
+}
+
+}  // namespace warpwright::runtime

@@ -1,0 +1,57 @@
+// The tuned shapes near a problem, and what their winners count for (docs/tuning.md).
+#pragma once
+
+#include "lib/catalog/variant_set.hpp"
+#include "lib/selection/ranking.hpp"
+
+namespace warpwright::runtime {
+
+// Catalogs hold the places of their tuned problems, so a change here needs a new format::version.
+Place place_of(const Problem& problem);
+
+struct Neighbour {
+  const std::string* problem;
+  const Winner* winner;
+  double distance;  // Twice the size of one extent is 1, and four times is 4.
+  bool has_other_modes;
+};
+
+// The tuned problems of one GPU.
+class Atlas {
+ public:
+  // Winners vote from up to this distance.
+  static constexpr double reach = 4;
+
+  // The winners must outlive it.
+  explicit Atlas(const Winners& winners);
+
+  // Those of the same task that are nearer than `limit`, nearest first.
+  std::vector<Neighbour> near(const Problem& problem, double limit) const;
+
+ private:
+  struct Entry {
+    std::uint64_t task;
+    std::string_view coordinates;
+    const Winners::value_type* tuned;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+struct Vote {
+  const std::string* problem;
+  const Winner* winner;
+  double weight;  // What all votes leave of 1 is the cost model's.
+};
+
+// Those of the nearest few.
+std::vector<Vote> votes_of(std::vector<Neighbour> neighbours);
+
+// The most that votes take off a predicted time.
+inline constexpr double largest_discount = 0.3;
+
+// For each candidate, the share that the votes take off its predicted time.
+std::vector<double> discounts(std::span<const Candidate> candidates, std::span<const Vote> votes,
+                              const VariantSet& variants);
+
+}  // namespace warpwright::runtime
