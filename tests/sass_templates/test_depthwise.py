@@ -18,7 +18,10 @@ def verify(run_command, tmp_path):
         """Every layer runs, in every pass, on each of those variants that takes it."""
         rows = [{**x, "pass": computes} for x in layers for computes in PASSES]
         for row in rows:
-            row |= {"groups": row["c"], "k": row["c"] * row.pop("multiplier", 1)}
+            row |= {
+                "groups": row["c"] // row.pop("group", 1),
+                "k": row["c"] * row.pop("multiplier", 1),
+            }
             if row["pass"] == "filter_gradient":
                 row |= {"has_bias": 0, "activation": "none"}
         columns = sorted({key for row in rows for key in row})
@@ -78,6 +81,20 @@ def test_squares_with_any_type_padding_and_epilogue(verify, layout, size, stride
         | {"n": dice.randint(1, 2), "h": dice.randint(7, 18), "w": dice.randint(7, 18)}
         | {"c": dice.choice([8, 40] if layout == "channels_last" else [2, 11])}
         for (pad_h, pad_w), mixture in zip(paddings, mixtures(dice), strict=True)
+    ]
+    verify("conv_depthwise_tiled_*", layers)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_groups_of_four_keep_their_values_apart(verify, layout):
+    dice = random.Random(layout)
+    layers = [
+        square(3, 1, layout=layout, group=4, n=2, c=c, h=h, w=w, planted=planted, **mixture)
+        for (c, h, w, planted), mixture in zip(
+            [(40, 9, 10, "inf"), (8, 17, 30, "none"), (132, 3, 4, "nan")],
+            mixtures(dice),
+            strict=True,
+        )
     ]
     verify("conv_depthwise_tiled_*", layers)
 

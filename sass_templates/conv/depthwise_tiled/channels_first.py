@@ -5,7 +5,6 @@ from generator.expand import (
     Expr,
     Knob,
     Step,
-    Value,
     ceil_div,
     conv,
     define,
@@ -44,7 +43,8 @@ class ChannelsFirst:
         room, bands = THREADS // self.strips, define("all_bands", ceil_div(h.covered, self.rows))
         self.slices = define("slices", ceil_div(bands, room))
         self.bands = define("bands", ceil_div(bands, self.slices))
-        self.planes = define("planes", maximum(minimum(room // bands, conv.c), 1))
+        whole_groups = minimum(room // bands, conv.c) // window.group * window.group
+        self.planes = define("planes", maximum(whole_groups, 1))
         self.channel_blocks = define("channel_blocks", ceil_div(conv.c, self.planes))
         self.tiles = conv.n * self.slices
 
@@ -66,12 +66,13 @@ class ChannelsFirst:
             ),
             (work.steps[0].shared_bytes <= conv.max_shared_bytes, "a tile must fit shared memory"),
             (self.tiles * self.channel_blocks < 2**30, "there must be under 2^30 tiles"),
+            (self.planes >= self.window.group, "a block must have room for a whole group's planes"),
         ]
         return Work(requires=requires) + work
 
     def _slide(self) -> Work:
         window = self.window
-        filters = round_up(4 * self.planes * conv.taps, 128)
+        filters = round_up(4 * self.planes * window.weights, 128)
         filters_at = 4 * self.results if window.is_line else 0
         source_at = define("source_at", maximum(4 * self.results, filters_at + filters))
         shared_bytes = define("shared_bytes", source_at + ELEMENT_BYTES * self.sources)
@@ -97,8 +98,8 @@ class ChannelsFirst:
         window = self.window
         gradient_at = ELEMENT_BYTES * self.sources
         tiles_bytes = define("tiles_bytes", gradient_at + ELEMENT_BYTES * self.results)
-        sums_at: Value = tiles_bytes if window.is_line else 0
-        pitch = (round_up(conv.taps, RUN) if window.is_line else conv.taps) // 2 * 2 + 1
+        sums_at: Number = tiles_bytes if window.is_line else 0
+        pitch = (round_up(conv.s, RUN) if window.is_line else window.weights) // 2 * 2 + 1
         shared_bytes = define("shared_bytes", maximum(tiles_bytes, sums_at + 4 * THREADS * pitch))
         resident = resident_blocks(self.code, shared_bytes)
         parts, turns = parts_of(self.tiles, self.channel_blocks, resident)
@@ -120,7 +121,9 @@ class ChannelsFirst:
             },
         )
         moves = 0 if window.is_line else window.steps(self.rows) * (RUN * (window.depth - 1))
-        adding = ceil_div(self.planes * conv.taps, THREADS) * (60 + 4 * self.strips * self.bands)
+        adding = ceil_div(self.planes * window.weights, THREADS) * (
+            60 + 4 * self.strips * self.bands
+        )
         instructions = turns * (self._tile_instructions(tiles_bytes) + moves) + adding
         cost = cost_of(window, blocks, resident, instructions, turns)
         return Work([step, partial_sums.step()], cost={**cost, "reduce": partial_sums.cost_ns()})
@@ -133,7 +136,7 @@ class ChannelsFirst:
     def _layer(self) -> Arguments:
         return {
             **self.code.layer_arguments(),
-            "taps": i32(conv.taps),
+            "taps": i32(self.window.weights),
             "rows": i32(self.rows),
             "planes": i32(self.planes),
             "strips": divisor(self.strips),
@@ -148,6 +151,6 @@ class ChannelsFirst:
         if window.is_line:
             step = _STEP + _VALUE * 2 * RUN + RUN * RUN
             return copying + self.rows // RUN * (ceil_div(conv.s, RUN) * step + _VALUE * 2 * RUN)
-        values = window.down * window.span + window.up * window.width
-        products = self.rows * (RUN * window.size**2) // window.up
+        values = window.down * window.group * window.span + window.up * window.width
+        products = self.rows * (RUN * window.weights) // window.up
         return copying + window.steps(self.rows) * (_STEP + _VALUE * values) + products

@@ -59,7 +59,7 @@ class ChannelsLast:
         window = self.window
         results = WARPS * window.up * -(-window.width // 4) * 4
         queues = WARPS * self._queue_bytes(window.span, window.down)
-        shared_bytes = define("shared_bytes", 128 * (window.size**2 + results) + queues)
+        shared_bytes = define("shared_bytes", 128 * (window.weights + results) + queues)
         blocks = self.channel_blocks * ceil_div(self.items, WARPS)
         step = Step(
             kernel=self.code.kernel,
@@ -78,7 +78,7 @@ class ChannelsLast:
     def _correlate(self) -> Work:
         window = self.window
         queues = self._queue_bytes(window.span, window.down) + self._queue_bytes(RUN, 1)
-        warp_bytes = define("warp_bytes", maximum(queues, 128 * window.size**2))
+        warp_bytes = define("warp_bytes", maximum(queues, 128 * window.weights))
         resident = resident_blocks(self.code, WARPS * warp_bytes)
         parts, turns = parts_of(ceil_div(self.items, WARPS), self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
@@ -114,6 +114,6 @@ class ChannelsLast:
 
     def _band_instructions(self) -> Expr:
         window = self.window
-        values = window.down * window.span + window.up * window.width
-        products = self.rows * (RUN * window.size**2) // window.up
+        values = window.down * window.group * window.span + window.up * window.width
+        products = self.rows * (RUN * window.weights) // window.up
         return _BAND + window.steps(self.rows) * (_STEP + _VALUE * values) + products

@@ -7,13 +7,17 @@ from generator.expand import Arguments, Kernel, conv, i32, u32
 from ...common.epilogue import EPILOGUE_CODES
 from .window import Window
 
-# Each kernel's windows, as size, down and up, which need about as many registers. With them is the
-# number of blocks that an SM then holds.
-_GROUPS = {
-    "3x3": ([(3, 1, 1), (3, 2, 1), (3, 1, 2), (0, 1, 1)], 5),
-    "5x5": ([(5, 1, 1), (5, 2, 1), (5, 1, 2)], 4),
-    "7x7": ([(7, 1, 1)], 3),
-    "7x7_strided": ([(7, 2, 1), (7, 1, 2)], 2),
+# Each kernel's windows, as size, down, up and group. They need about as many registers, and with
+# them is the number of blocks that an SM then holds.
+_CLASSES = {
+    "small": ([(3, 1, 1, 1), (3, 2, 1, 1), (3, 1, 2, 1), (0, 1, 1, 1)], 5),
+    "medium": ([(5, 1, 1, 1), (5, 2, 1, 1), (5, 1, 2, 1)], 4),
+    "large": ([(7, 1, 1, 1), (3, 1, 1, 4)], 3),
+    "huge": ([(7, 2, 1, 1), (7, 1, 2, 1)], 2),
+}
+_SQUARES = {
+    "last": "Square<{}, {}, {}, {}, true>",
+    "first": "OnPlanes<Square<{}, {}, {}, {}, false>>",
 }
 
 
@@ -21,15 +25,14 @@ class Code:
     def __init__(self, window: Window, layout: Literal["last", "first"]) -> None:
         self.window = window
         job = "correlate" if window.computes == "filter_gradient" else "slide"
-        form = (window.size, window.down, window.up)
-        [group] = (name for name, (forms, _) in _GROUPS.items() if form in forms)
-        forms, self.blocks_per_sm = _GROUPS[group]
+        form = (window.size, window.down, window.up, window.group)
+        [name] = (name for name, (forms, _) in _CLASSES.items() if form in forms)
+        forms, self.blocks_per_sm = _CLASSES[name]
         forms = [x for x in forms if (x[0] or layout == "first") and (x[2] == 1 or job == "slide")]
         self.index = forms.index(form)
-        square = "OnPlanes<Square<{}, {}, {}>>" if layout == "first" else "Square<{}, {}, {}>"
-        windows = ", ".join(square.format(*x) if x[0] else "Line" for x in forms)
+        windows = ", ".join(_SQUARES[layout].format(*x) if x[0] else "Line" for x in forms)
         self.kernel = Kernel(
-            f"conv_depthwise_{job}_{layout}_{group}",
+            f"conv_depthwise_{job}_{layout}_{name}",
             f"conv/depthwise_tiled/{job}_{layout}.cu",
             "sm_80",
             {"WINDOWS": windows, "BLOCKS": self.blocks_per_sm, **EPILOGUE_CODES},

@@ -33,9 +33,10 @@ __device__ void correlate(const Arguments& arguments, uint32_t channel, uint32_t
     kit::commit_copies();
     kit::wait_for_copies<0, threads>();
     if (const Band& band = tile.band; tile.has_band()) {
-      sums.add(layer, band, min(layer.rows, layer.h.results - band.top),
-               {inputs, memory, layer.elements, tile.plane, band.source_top, band.source_left},
-               {gradients, memory + gradient_at, layer.elements, tile.plane, band.top, band.left});
+      sums.add(
+          layer, band, min(layer.rows, layer.h.results - band.top),
+          {inputs, memory, layer.elements, tile.source_plane(), band.source_top, band.source_left},
+          {gradients, memory + gradient_at, layer.elements, tile.plane, band.top, band.left});
     }
     __syncthreads();
   }

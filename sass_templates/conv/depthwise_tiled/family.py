@@ -1,4 +1,4 @@
-"""The usual depthwise layers, by FFMA on tiles in shared memory, on sm_80 and later.
+"""The usual depthwise layers, and groups of 4, by FFMA on tiles in shared memory, from sm_80 on.
 
 The kernels take their element type at launch: it matters only where they read and write.
 """
@@ -21,16 +21,22 @@ class ConvDepthwiseTiled(Family):
     # The side of a square filter, or "line" for a 1-D filter of any length.
     filter: Literal[3, 5, 7, "line"]
     stride: Literal[1, 2] = 1
+    # The channels of a group, in the input and in the output.
+    group: Literal[1, 4] = 1
 
     def variant(self) -> Variant:
         is_last = self.layout == "channels_last"
-        window = Window(self.computes, 0 if self.filter == "line" else self.filter, self.stride)
+        size = 0 if self.filter == "line" else self.filter
+        window = Window(self.computes, size, self.stride, self.group)
+        if self.group > 1:
+            reject_unless((size, self.stride) == (3, 1), "groups of 4 are for 3 x 3, at stride 1")
         if window.is_line:
             reject_unless(not is_last and self.stride == 1, "a line is channels first, at stride 1")
         work = (ChannelsLast if is_last else ChannelsFirst)(window).work()
         shape = "line" if window.is_line else f"{self.filter}x{self.filter}"
+        shape += f"_s{self.stride}" + (f"_g{self.group}" if self.group > 1 else "")
         return Variant(
-            name=f"conv_depthwise_tiled_{self.computes}_{self.layout}_{shape}_s{self.stride}",
+            name=f"conv_depthwise_tiled_{self.computes}_{self.layout}_{shape}",
             operation="conv",
             tile=(16 * RUN, 32, RUN * window.up),
             requires=[

@@ -56,12 +56,13 @@ class Reader {
         top_(top - run.top),
         rows_(run.bottom - run.top),
         left_(left),
-        width_(run.width) {}
+        width_(run.width),
+        height_(run.height) {}
 
   template <int N>
-  __device__ Row<N> row(int row) const {
+  __device__ Row<N> row(int row, int later_plane = 0) const {
     const uint32_t wanted = inside_mask<N>(left_, width_);
-    return read<N>(row, is_below(top_ + row, rows_) ? wanted : 0);
+    return read<N>(later_plane * height_ + row, is_below(top_ + row, rows_) ? wanted : 0);
   }
 
   // N rows of a plane that has one column.
@@ -78,7 +79,7 @@ class Reader {
 
   Elements elements_;
   uint32_t address_;
-  int top_, rows_, left_, width_;
+  int top_, rows_, left_, width_, height_;
 };
 
 struct Layer {
@@ -116,6 +117,7 @@ struct Tile {
     return {first_plane, planes, layer.h.results, layer.w.results, whole.top, rows()};
   }
 
+  __device__ int source_plane() const { return plane / Window::group * Window::group; }
   __device__ int rows() const { return layer.bands.value * layer.rows; }
   __device__ bool has_band() const { return plane < planes && band.top < layer.h.results; }
 

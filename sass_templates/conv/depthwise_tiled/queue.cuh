@@ -45,8 +45,9 @@ __device__ inline void copy_or_zero(uint32_t to, const char* from, uint32_t is_i
       "l"(from), "r"(is_inside));
 }
 
-// A ring of stages, each with `Rows` rows of `Pixels` pixels. Padding arrives as zeros.
-template <int Pixels, int Rows>
+// A ring of stages, each with `Rows` rows of `Pixels` pixels. Padding arrives as zeros. A lane
+// reads the channels of its group.
+template <int Pixels, int Rows, int Group = 1>
 class Queue {
  public:
   // The queue starts at row `top + first` of an image, and needs those from `top` to `top + count`.
@@ -68,7 +69,7 @@ class Queue {
     }
     // Or the compiler works these out again in every step.
     write_ = kit::fresh(memory + 16 * lane);
-    read_ = kit::fresh(memory + size * lane);
+    read_ = kit::fresh(memory + size * (lane / Group * Group));
     row_bytes_ = kit::fresh(row_bytes(elements_));
   }
 
@@ -85,10 +86,20 @@ class Queue {
     }
   }
 
-  __device__ kit::Packet<Row<Pixels>, Rows> read(int stage) const {
-    kit::Packet<Row<Pixels>, Rows> rows;
+  __device__ auto read(int stage) const {
+    kit::Packet<Row<Pixels>, Rows * Group> rows;
     for (int row = 0; row < Rows; ++row) {
-      rows[row] = elements_.read<Pixels, 32>(read_ + (stage * Rows + row) * row_bytes_);
+      const uint32_t address = read_ + (stage * Rows + row) * row_bytes_;
+      if constexpr (Group == 1) {
+        rows[row] = elements_.read<Pixels, 32>(address);
+      } else {
+        conv::with_type(elements_.type, [&]<class T>(T) {
+          for (int x = 0; x < Pixels; ++x) {
+            const auto members = kit::widen(kit::load<Group>(kit::in_shared<T>(address) + 32 * x));
+            for (int i = 0; i < Group; ++i) rows[row * Group + i][x] = members[i];
+          }
+        });
+      }
     }
     return rows;
   }
@@ -108,7 +119,7 @@ class Queue {
 
 // The source under a band, from the given step on.
 template <class Window>
-struct SourceQueue : Queue<Window::span, Window::down> {
+struct SourceQueue : Queue<Window::span, Window::down, Window::group> {
   __device__ SourceQueue(const Layer& layer, uint32_t memory, const void* source,
                          const Layer::Place& place, uint32_t channel, int step)
       : SourceQueue::Queue(layer, memory, source, layer.h.sources, layer.w.sources, place.image,

@@ -67,20 +67,21 @@ __device__ Run slide(const Arguments& arguments) {
   const Tile<Window> tile(layer, channel, block);
   const Run sources = tile.sources(), results = tile.results();
   const Band& band = tile.band;
+  const int own = min(tile.plane, tile.planes - 1);
 
   const uint32_t memory = kit::dynamic_shared_address();
   sources.copy(memory + source_at, source, layer.elements);
   kit::commit_copies();
   const float* filter = filters.stage(kit::in_shared<float>(memory + filters_at), layer.elements,
-                                      layer.taps, channel, tile.planes, tile.plane);
-  const conv::Scaling scaling = epilogue.scaling(channel + min(tile.plane, tile.planes - 1));
+                                      layer.taps, channel, tile.planes, own);
+  const conv::Scaling scaling = epilogue.scaling(channel + own);
   __syncthreads();
-  const auto weights = Window::load(filter);
+  const auto weights = Window::load(filter, own, filters.are_reversed);
   kit::wait_for_copies<0, threads>();
 
   if (tile.has_band()) {
-    const Reader reader(sources, memory + source_at, layer.elements, tile.plane, band.source_top,
-                        band.source_left);
+    const Reader reader(sources, memory + source_at, layer.elements, tile.source_plane(),
+                        band.source_top, band.source_left);
     const uint32_t corner = memory + 4 * results.index_of(tile.plane, band.top, band.left);
     const uint32_t columns = inside_mask<Window::width>(band.left, layer.w.results);
     const bool are_pairs = (layer.w.results | layer.w.shift) % 2 == 0;

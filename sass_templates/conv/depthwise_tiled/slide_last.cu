@@ -29,6 +29,7 @@ __device__ void slide(const Arguments& arguments) {
   uint32_t block = blockIdx.x;
   const uint32_t channel = layer.take_first_channel(block), item = block * warps + warp;
   const int channels = min(layer.channels - channel, 32);
+  const int own = min(lane, channels - 1);
   const Layer::Place place = layer.place_of<Window>(min(item, layer.items - 1));
   const int first_step = Window::first_useful_step(place.source_top);
 
@@ -38,8 +39,8 @@ __device__ void slide(const Arguments& arguments) {
   SourceQueue<Window> queue(layer, ring, source, place, channel, first_step);
   Pipeline<stages<Window>> pipeline(queue);
   const float* filter =
-      filters.stage(shared.filters, layer.elements, Window::taps, channel, channels, lane);
-  const conv::Scaling scaling = epilogue.scaling(channel + min(lane, channels - 1));
+      filters.stage(shared.filters, layer.elements, Window::taps, channel, channels, own);
+  const conv::Scaling scaling = epilogue.scaling(channel + own);
   const bool only_scales = epilogue.only_scales();
   __syncthreads();
 
@@ -52,7 +53,8 @@ __device__ void slide(const Arguments& arguments) {
   auto& results = shared.results[warp];
 
   Window::slide(
-      Window::load(filter), first_step, item < layer.items ? place.rows : first_step,
+      Window::load(filter, own, filters.are_reversed), first_step,
+      item < layer.items ? place.rows : first_step,
       [&] { return queue.read(pipeline.advance(queue)); },
       [&](int /*step*/, int row, const Row<Window::width>& sums) {
         for (int x = 0; x < Window::width; ++x) results[row][x][lane] = scaling(sums[x]);

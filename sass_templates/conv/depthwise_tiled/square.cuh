@@ -5,15 +5,19 @@
 //
 // A step takes the next Down rows of the source, which is read once. They are terms of `depth` rows
 // of results, of which the first Up are then complete. Rows outside the band are skipped.
+//
+// A thread's results are of one channel. Its sources are of that channel or, in a grouped layer, of
+// each member of its group. With `MembersLast`, those are the fastest index of a filter.
 #pragma once
 
 #include "conv/depthwise_tiled/tiles.cuh"
 
 namespace depthwise {
 
-template <int Size, int Down, int Up>
+template <int Size, int Down, int Up, int Group, bool MembersLast>
 struct Square {
-  static constexpr int down = Down, up = Up, taps = Size * Size, width = 7 * Up;
+  static constexpr int down = Down, up = Up, group = Group, width = 7 * Up;
+  static constexpr int taps = Group * Size * Size;
   // With this, the usual padding needs no shift.
   static constexpr int parity = Size / 2 % Up;
   static constexpr int depth = (Size + Down - 1) / Down;
@@ -34,12 +38,23 @@ struct Square {
   }
 
   using Taps = Row<taps>;
-  using Seen = kit::Packet<Row<span>, Down>;
+  using Seen = kit::Packet<Row<span>, Down * Group>;  // By row, and then by member.
 
-  __device__ static Taps load(const float* filter) {
+  // The weights of the channel whose filter Filters::stage() put there. In the input gradient they
+  // come from all the filters of its group, which were reversed along with their members.
+  __device__ static Taps load(const float* filter, int channel, bool is_reversed) {
+    const int mirrored = Group - 1 - channel % Group;
+    if (is_reversed) filter += channel % Group * taps + mirrored * member_stride;
+    const int apart = is_reversed ? -taps : member_stride;
     Taps weights;
 #pragma unroll
-    for (int tap = 0; tap < taps; ++tap) weights[tap] = filter[tap];
+    for (int member = 0; member < Group; ++member) {
+#pragma unroll
+      for (int tap = 0; tap < Size * Size; ++tap) {
+        weights[member * member_stride + tap * tap_stride] =
+            filter[member * apart + tap * tap_stride];
+      }
+    }
     return weights;
   }
 
@@ -58,16 +73,15 @@ struct Square {
         // Each row moves up by Up in its first multiply-add, at no cost.
         Row<width> sums = i + Up < depth ? open[i] : Row<width>{};
 #pragma unroll
-        for (int phase = 0; phase < Down; ++phase) {
-          if (tap_row(i, phase) < 0) continue;
+        for (int j = 0; j < Down * Group; ++j) {
+          if (tap_row(i, j) < 0) continue;
 #pragma unroll
           for (int tap = 0; tap < Size; ++tap) {
 #pragma unroll
             for (int x = 0; x < width; ++x) {
               const int at = x * Down + tap - parity;
               if (at % Up != 0) continue;
-              sums[x] =
-                  fmaf(seen[phase][at / Up], weights[tap_row(i, phase) * Size + tap], sums[x]);
+              sums[x] = fmaf(seen[j][at / Up], weights[tap_at(i, j, tap)], sums[x]);
             }
           }
         }
@@ -101,12 +115,12 @@ struct Square {
 #pragma unroll
         for (int x = 0; x < width; ++x) {
 #pragma unroll
-          for (int phase = 0; phase < Down; ++phase) {
-            if (tap_row(i, phase) < 0) continue;
+          for (int j = 0; j < Down * Group; ++j) {
+            if (tap_row(i, j) < 0) continue;
 #pragma unroll
             for (int tap = 0; tap < Size; ++tap) {
-              float& sum = sums[tap_row(i, phase) * Size + tap];
-              if (x == 0 || x < columns) sum = fmaf(seen[phase][x * Down + tap], open[i][x], sum);
+              float& sum = sums[tap_at(i, j, tap)];
+              if (x == 0 || x < columns) sum = fmaf(seen[j][x * Down + tap], open[i][x], sum);
             }
           }
         }
@@ -115,8 +129,14 @@ struct Square {
   }
 
  private:
-  // The filter's row that joins a step's i-th row of results to one of its rows of the source.
-  static constexpr int tap_row(int i, int phase) { return Size - Down * (i + 1) + phase; }
+  static constexpr int tap_stride = MembersLast ? Group : 1;
+  static constexpr int member_stride = MembersLast ? 1 : Size * Size;
+
+  // The filter's row that joins a step's i-th row of results to the j-th row of its Seen.
+  static constexpr int tap_row(int i, int j) { return Size - Down * (i + 1) + j / Group; }
+  static constexpr int tap_at(int i, int j, int column) {
+    return (tap_row(i, j) * Size + column) * tap_stride + j % Group * member_stride;
+  }
 };
 
 }  // namespace depthwise

@@ -75,7 +75,7 @@ struct Elements {
   uint32_t type;
 };
 
-// One filter for each channel, with its taps side by side, as they are in both layouts.
+// One filter for each channel, with its weights side by side, as they are in both layouts.
 struct Filters {
   // The block widens `count` filters into shared memory. Returns where filter `wanted` of those
   // will be after a barrier. Reversing all the elements turns each filter round.
@@ -98,7 +98,6 @@ struct Filters {
         if (at <= last) to[are_reversed ? last - at : at] = values[i];
       }
     }
-    wanted = min(wanted, count - 1);
     return to + (are_reversed ? count - 1 - wanted : wanted) * taps;
   }
 

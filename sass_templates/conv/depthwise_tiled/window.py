@@ -44,6 +44,7 @@ class Window:
     computes: Pass
     size: int  # Of a square filter, or 0 for a 1-D filter of any length.
     stride: int
+    group: int  # The channels of one.
 
     @property
     def is_line(self) -> bool:
@@ -64,6 +65,11 @@ class Window:
     @property
     def width(self) -> int:
         return 1 if self.is_line else RUN * self.up
+
+    @property
+    def weights(self) -> Number:
+        """Of one filter."""
+        return conv.s if self.is_line else self.group * self.size**2
 
     @property
     def depth(self) -> int:
@@ -96,7 +102,10 @@ class Window:
         is_flat = all_of(*((x.size * x.taps * x.outputs == 1) & (x.pad == 0) for x in unused))
         requires: list[tuple[Value, str]] = [
             (conv.pass_ == self.computes, f"the pass must be {self.computes}"),
-            ((conv.groups == conv.c) & (conv.k == conv.c), "each channel must have one filter"),
+            (
+                (conv.groups * self.group == conv.c) & (conv.k == conv.c),
+                f"each group must be {self.group} wide, in the input and in the output",
+            ),
             (is_flat, f"the layer must be {len(used)}-D"),
             (
                 all_of(*((x.stride == self.stride) & (x.dilation == 1) for x in used)),

@@ -8,7 +8,7 @@ namespace depthwise {
 
 template <class Square>
 struct OnPlanes : Square {
-  using Square::down, Square::span, Square::width;
+  using Square::down, Square::group, Square::span, Square::width;
   using typename Square::Seen, typename Square::Taps;
 
   __device__ static int reach(int results, int /*taps*/) { return Square::reach(results); }
@@ -51,7 +51,9 @@ struct OnPlanes : Square {
  private:
   __device__ static Seen take_rows(const Reader& source, int& row) {
     Seen seen;
-    for (int phase = 0; phase < down; ++phase) seen[phase] = source.row<span>(row++);
+#pragma unroll
+    for (int j = 0; j < down * group; ++j) seen[j] = source.row<span>(row + j / group, j % group);
+    row += down;
     return seen;
   }
 };
@@ -59,10 +61,12 @@ struct OnPlanes : Square {
 // A 1-D filter of any length, at stride 1. A line is a plane of one column, whose bands have a
 // multiple of 7 rows. 7 results meet 7 taps at a time, and the filter stays in shared memory.
 struct Line {
-  static constexpr int down = 1, up = 1, width = 1, run = 7;
+  static constexpr int down = 1, up = 1, group = 1, width = 1, run = 7;
 
   __device__ static int reach(int results, int taps) { return results + taps - 1; }
-  __device__ static const float* load(const float* filter) { return filter; }
+  __device__ static const float* load(const float* filter, int /*channel*/, bool /*is_reversed*/) {
+    return filter;
+  }
 
   template <class Put>
   __device__ static void slide(const Layer& layer, const float* weights, const Reader& source,
