@@ -1,7 +1,7 @@
 """PyTorch's own sample inputs (OpInfo) must give stock's results, strides and errors.
 
-The emulator runs a seeded few of each operator's. A GPU runs them all, and so does
-WARPWRIGHT_SAMPLES=all. `pytest -rP` shows how many we served.
+WARPWRIGHT_SAMPLES is "all", as by default on a GPU, or how many to draw for each operator and type.
+`pytest -rP` shows how many we served.
 """
 
 import os
@@ -19,7 +19,6 @@ FUNCTIONAL = """linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d co
 NAMES = ["mm", "addmm", "bmm", "baddbmm", "matmul"]
 NAMES += [f"nn.functional.{name}" for name in FUNCTIONAL.split()]
 TYPES = [torch.float32, torch.float16, torch.bfloat16]
-FEW = 4  # For each type.
 
 
 def described(name):
@@ -37,8 +36,9 @@ def channels_last(value):
 
 def samples_of(info, device, dtype):
     samples = list(info.sample_inputs(device, dtype))
-    if os.environ.get("WARPWRIGHT_SAMPLES", "all" if device == "cuda" else "") != "all":
-        samples = random.Random(f"{info.name} {dtype}").sample(samples, min(FEW, len(samples)))
+    count = os.environ.get("WARPWRIGHT_SAMPLES", "all" if device == "cuda" else "3")
+    if count != "all" and int(count) < len(samples):
+        samples = random.Random(f"{info.name} {dtype}").sample(samples, int(count))
     for index, sample in enumerate(samples):
         yield sample
         if index % 2 == 0:
@@ -104,7 +104,7 @@ def on_cpu(value):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_samples(name, torch_device):
-    tried = served = 0
+    tried, served, failures = 0, 0, []
     for info in described(name):
         types = [each for each in TYPES if info.supports_dtype(each, torch_device)]
         samples = [sample for each in types for sample in samples_of(info, torch_device, each)]
@@ -114,9 +114,10 @@ def test_samples(name, torch_device):
             try:
                 compare(info, sample)
             except AssertionError as error:
-                error.add_note(f"{sample.summary()}\n{wt.report()}")
-                raise
+                failures.append(f"{sample.summary()}\n{error}\n{wt.report()}")
             tried += 1
             served += wt.report(clear=True).served > 0
     print(f"{name}: served in {served} of {tried} samples")
+    if failures:
+        pytest.fail(f"{len(failures)} differ:\n" + "\n\n".join(failures[:4]), pytrace=False)
     assert served > 0

@@ -170,6 +170,34 @@ def test_arguments_below_ours_on_the_stack_are_left_alone():
         as_stock(lambda: unit.f(a, b), "mm")
 
 
+@pytest.mark.gpu
+def test_the_current_stream_is_followed():
+    a = torch.zeros(64, 64)
+    with wt.enable():
+        a @ a
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(50_000_000)
+            assert (a.fill_(1) @ a).eq(64).all()
+    assert wt.report().served == 2
+
+
+@pytest.mark.gpu
+def test_a_call_whose_workspace_does_not_fit_is_left():
+    a, b = torch.ones(32768, 2047, dtype=torch.float16), torch.ones(2047, 1024, dtype=torch.float16)
+    out = a @ b
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 2**25  # The aligned copy of a needs four times that.
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        with wt.enable():
+            torch.mm(a, b, out=out.zero_())
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert fates()["mm.out"] == "memory ran out"
+    assert out.eq(2047).all()
+
+
 def test_threads_share_the_plans(torch_device):
     barrier = threading.Barrier(4)
 

@@ -93,6 +93,10 @@ void require_no_debug_mask(const Call& call, std::ptrdiff_t place) {
   require(!call.flag(place), "it asks for the debug mask");
 }
 
+void require_cudnns_present_results() {
+  require(libtorch_release() >= 210, "this PyTorch lays out cuDNN's results otherwise");
+}
+
 void flash(Call& call) {
   const Attention a(call, 0, call.real(3), call.flag(4), WW_DIAGONAL_BOTTOM_RIGHT);
   require_no_debug_mask(call, 5);
@@ -111,7 +115,7 @@ void flash_backward(Call& call) {
 }
 
 void cudnn(Call& call) {
-  require(libtorch_release() >= 211, "this PyTorch shapes cuDNN's results otherwise");
+  require_cudnns_present_results();
   Attention a(call, 0, call.real(5), call.flag(6));
   require_no_debug_mask(call, 7);
   const bool has_lse = call.flag(4);
@@ -127,6 +131,7 @@ void cudnn(Call& call) {
 }
 
 void cudnn_backward(Call& call) {
+  require_cudnns_present_results();
   const Attention a(call, 1, call.real(13), call.flag(14));
   require_no_mask(call, 8);
   require(call.is_none(9) && call.is_none(10), "its sequences are packed");
