@@ -1,9 +1,10 @@
 """Tunes for the problems that a program's own arrays pose."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from . import _catalogs, _command, _native
@@ -16,13 +17,17 @@ def tune(
     """Tunes the operations, of any library, that any thread calls within the block.
 
     When the block ends, the problems that the file lacks are timed, on data of their own, and the
-    file is extended and loaded. `seconds` limits the search for each operation.
+    file is extended and loaded. `seconds` limits the search for each operation. Each of
+    PyTorch's calls that warpwright.torch can serve is then raced against PyTorch's own kernel, and
+    the file keeps the result.
     """
     output = Path(path).absolute()
     if device is not None and not 0 <= device < _native.device_count():
         raise ValueError(f"device is {device}, but there are {_native.device_count()} devices")
+    race = sys.modules.get("warpwright.torch._race")
     with tempfile.TemporaryDirectory(prefix="warpwright-") as folder:
-        with _catalogs.recording(Path(folder)):
+        watching = race.watching() if race else nullcontext([])
+        with _catalogs.recording(Path(folder)), watching as pytorch_calls:
             yield
         budget = [] if seconds is None else ["--budget", str(seconds)]
         variables = _visible_alone(_native.current_device() if device is None else device)
@@ -33,6 +38,9 @@ def tune(
                 words += ["--catalog", str(shapes.parent)]
             _command.run(words, RuntimeError, variables=variables)
     if output.exists():
+        _catalogs.load_tuning(output)
+    if race and pytorch_calls:
+        race.run(pytorch_calls, output)
         _catalogs.load_tuning(output)
 
 

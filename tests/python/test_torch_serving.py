@@ -1,6 +1,7 @@
 """enable(), disable() and report(), and what PyTorch builds on the operators that we serve."""
 
 import copy
+import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -302,3 +303,17 @@ def test_tf32_follows_pytorchs_settings(torch_device):
             is_rounded = (a @ torch.eye(64) == 1).all()
         assert (allows_tf32(False), allows_tf32(True)) == (allowed, False)
         assert is_rounded == (allowed and torch_device == "cuda")
+
+
+def test_tuning_records_who_won(tmp_path, torch_device):
+    a, path = torch.ones(3, 13, dtype=torch.float16), tmp_path / "tuning.json"
+    wt.enable(slower=False)
+    with ww.tune(path, seconds=1):
+        torch.addmm(a[:, :1], a, a.T.contiguous(), beta=0)
+    (gpu,) = json.loads(path.read_text())["gpus"]
+    (winner,) = gpu["winners"].values()
+    has_lost = winner["rival_us"] < winner["median_us"]
+    assert has_lost or torch_device == "cuda"  # The emulator stands no chance.
+    wt.report(clear=True)
+    assert (a @ a.T.contiguous() == 13).all()
+    assert fates()["mm"] == ("slower: PyTorch's kernel won when it was tuned" if has_lost else "")

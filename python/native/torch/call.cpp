@@ -132,6 +132,9 @@ Tensor Call::sum(const Tensor& tensor, const Axes& axes) {
 
 void Call::judge(const Step& step) const {
   if (settings_.mode == Mode::forced) return;
+  if (const std::optional<bool> won = step.won_race()) {
+    return require(*won, "slower: PyTorch's kernel won when it was tuned");
+  }
   if (settings_.mode == Mode::supported) return;
   require(step.is_on_hopper(), "slower: our kernels are tuned only for Hopper");
   if (slower_kind_ != nullptr) throw Left{runtime::concat("slower: ", slower_kind_)};

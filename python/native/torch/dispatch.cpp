@@ -32,6 +32,7 @@ Memo& memo() {
 
 std::atomic<Mode> current_mode = Mode::own_operators;
 std::atomic<std::int32_t> max_error_growth = 1;
+thread_local std::shared_ptr<Outcome> last_forced;
 
 Settings settings_for(Mode mode, const TensorFacts& first) {
   // On the emulator we stand in for the CPU's kernels, which never use tf32.
@@ -81,6 +82,7 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
   } catch (const runtime::StatusError& error) {
     return give_up(error.what(), error.status() == WW_ERROR_OUT_OF_MEMORY);
   }
+  if (mode == Mode::forced) last_forced = outcome;
   if (unseen) {
     memo().add(std::move(*unseen), outcome);
   } else {
@@ -131,6 +133,14 @@ void install(const std::string& name, const std::string& key, std::size_t argume
   hook.registration = register_kernel(name, key, kernel);
 }
 
+// Says whether there was a call to record: this thread's last in the mode `forced`.
+bool record_race(double our_us, double pytorch_us, const char* path) {
+  const std::shared_ptr<Outcome> outcome = std::exchange(last_forced, nullptr);
+  if (outcome == nullptr) return false;
+  for (const Step& step : outcome->steps) step.record_race(our_us, pytorch_us, path);
+  return true;
+}
+
 }  // namespace
 }  // namespace warpwright::pytorch
 
@@ -149,4 +159,5 @@ void warpwright::python::bind_pytorch(nb::module_& module) {
   module.def("set_served_error_growth", [](std::int32_t bound) { max_error_growth = bound; });
   module.def("pytorch_allows_tf32", allows_tf32);
   module.def("served_calls", [](bool clear) { return memo().rows(clear); });
+  module.def("record_race", record_race);
 }

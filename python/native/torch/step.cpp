@@ -1,5 +1,7 @@
 #include "python/native/torch/step.hpp"
 
+#include <warpwright/tuning.h>
+
 #include <bit>
 #include <list>
 
@@ -144,6 +146,16 @@ Step::Step(std::int32_t device, const char* name, Fields given, Tensors tensors,
   ww_device_info info{.size = sizeof info};
   check(ww_current_device(handle, &info));
   is_on_hopper_ = info.compute_capability == 90;
+}
+
+std::optional<bool> Step::won_race() const {
+  double ours = 0, theirs = 0;
+  if (ww_plan_race(plan_.get(), &ours, &theirs) == 0) return std::nullopt;
+  return ours <= theirs;
+}
+
+void Step::record_race(double our_us, double pytorch_us, const char* path) const {
+  check(ww_record_race(plan_.get(), our_us, pytorch_us, path));
 }
 
 void Step::launch(Tensors tensors, const Tensor& workspace) const {

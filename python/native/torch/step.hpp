@@ -34,6 +34,10 @@ class Step {
   std::size_t workspace_bytes() const { return ww_plan_workspace_bytes(plan_.get()); }
   bool is_on_hopper() const { return is_on_hopper_; }
 
+  // Whether it beat PyTorch's kernel, if a tuning file says.
+  std::optional<bool> won_race() const;
+  void record_race(double our_us, double pytorch_us, const char* path) const;
+
   // The tensors differ from the first ones only in their addresses.
   void launch(Tensors tensors, const Tensor& workspace) const;
 

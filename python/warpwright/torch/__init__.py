@@ -1,5 +1,6 @@
 """Runs PyTorch's own operators on our kernels: see enable(). Needs PyTorch 2.7 or later."""
 
+from . import _race  # noqa: F401 (warpwright.tune() looks for it)
 from ._attention import attention
 from ._functions import conv, conv_transpose, matmul
 from ._linear import linear
