@@ -19,6 +19,20 @@ from ._layers import (
     quantize,
     quantize_weights,
 )
+from ._norms import (
+    batch_norm,
+    batch_norm_gradient,
+    frozen_batch_norm,
+    frozen_batch_norm_gradient,
+    group_norm,
+    group_norm_gradient,
+    layer_norm,
+    layer_norm_gradient,
+    rms_norm,
+    rms_norm_gradient,
+    softmax,
+    softmax_gradient,
+)
 from ._operation import Operation, operation
 from ._packing import PackedWeights, pack_weights
 from ._products import linear, matmul
@@ -33,4 +47,7 @@ __all__ = [
     "conv_input_gradient", "empty", "evaluate", "experts", "experts_input_gradient",
     "experts_weight_gradient", "linear", "load_tuning", "matmul", "operation", "pack_weights",
     "pool", "pool_gradient", "quantize", "quantize_weights", "synchronize", "to_device", "tune",
+    "batch_norm", "batch_norm_gradient", "frozen_batch_norm", "frozen_batch_norm_gradient",
+    "group_norm", "group_norm_gradient", "layer_norm", "layer_norm_gradient", "rms_norm",
+    "rms_norm_gradient", "softmax", "softmax_gradient",
 ]  # fmt: skip
