@@ -60,8 +60,8 @@ class Norm(Operation):
     # depend on the last bit of a mean.
     gain = reads(parameter_type, [c], optional=True, fill="positive")
     bias = reads(parameter_type, [c], optional=True)
-    mean = writes(statistics_type, [sets], optional=True, when=is_forward)
-    rstd = writes(statistics_type, [sets], optional=True, when=is_forward)
+    mean = writes(statistics_type, [sets], optional=True)
+    rstd = writes(statistics_type, [sets], optional=True)
     running_mean = updates(parameter_type, [c], optional=True)
     running_variance = updates(parameter_type, [c], optional=True)
     frozen_mean = reads(parameter_type, [c], when=is_frozen & needs_statistics)
@@ -86,18 +86,21 @@ class Norm(Operation):
         ((mode != "batch") | (n > 0), "n is 0, but an empty batch has no statistics"),
         (
             one_of(parameter_type, type, "f32"),
-            "parameter_type is {parameter_type}, but it must be f32 or type = {type}",
+            "the gain and its like (parameter_type) must be f32 or have the type of x",
         ),
         (
             (y_type == type) | (is_softmax & (y_type == "f32")),
-            "y_type is {y_type}, but it must be type = {type}, or f32 for a softmax",
+            "y and dy (y_type) must have the type of x, or in a softmax f32",
         ),
         (
             ~is_softmax | ~(has_norm_tensors | has_parameter_gradient),
             "a softmax has no gain, bias, mean or rstd",
         ),
         ((mode != "rms") | ~mean.is_used, "the mode rms has no mean"),
-        (is_forward | ~bias.is_used, "the backward pass takes no bias"),
+        (
+            is_forward | ~(bias.is_used | mean.is_used | rstd.is_used),
+            "the backward pass takes no bias, and has saved_mean and saved_rstd for mean and rstd",
+        ),
         (
             ~has_running | ((mode == "batch") & is_forward),
             "only the forward pass of the mode batch updates running statistics",

@@ -160,7 +160,7 @@ def test_no_rows_give_gradients_of_zero(normal):
         (lambda x: ww.layer_norm(x, x[0, :5]), ValueError, r"gain has the shape \(5,\), but"),
         (lambda x: ww.layer_norm(x, epsilon=-1), ValueError, "epsilon is -1"),
         (lambda x: ww.layer_norm(x, out=x.T.copy().T), ValueError, "in the order of x's"),
-        (lambda x: ww.rms_norm(x, x[0].astype("f2")), ValueError, "parameter_type is f16"),
+        (lambda x: ww.rms_norm(x, x[0].astype("f2")), ValueError, "f32 or have the type of x"),
         (lambda x: ww.softmax(x.astype("f8")), TypeError, "x has the type float64"),
         (lambda x: ww.group_norm(x, 4), ValueError, "c is 6, but .* multiple of groups = 4"),
         (lambda x: ww.group_norm(x.T, 2), ValueError, "needs the batch, axis 0, outermost"),

@@ -47,7 +47,7 @@ class Rows(Family):
 
     @property
     def elements(self) -> int:
-        """Of a thread. A norm's gradient keeps five numbers for each."""
+        """Of a thread. A norm's gradient keeps four numbers for each."""
         return 24 if self.is_persistent else 32
 
     @property

@@ -17,27 +17,44 @@ struct Arguments {
   unsigned groups, turns, ahead, is_centered;
 };
 
+using Quad = kit::Packet<float, 4>;
+
+// It holds each thread's gains, and in the end its sums.
+__shared__ __align__(16) float scratch[THREADS * Share::size];
+
+__device__ float* own_gains(int i) { return scratch + i * THREADS + 4 * thread_index(); }
+
+// A gain of 0 keeps places beyond the segment out of the row's sums.
+__device__ void stage_gains(const Share& share, const Array& array) {
+  Share::Values gain{};
+  share.for_each([&](int i) { gain[i] = 1; });
+  if (array) share.read(0, [&](int i, float value) { gain[i] *= value; }, array);
+#pragma unroll
+  for (int i = 0; i < Share::size; i += 4) {
+    kit::store(own_gains(i), Quad{gain[i], gain[i + 1], gain[i + 2], gain[i + 3]});
+  }
+}
+
 // Adds up the teams' sums, for each column of the segment.
 __device__ void save_sums(const Share& share, const Share::Values& sums, float* to) {
-  __shared__ __align__(16) float of_teams[THREADS * Share::size];
+  __syncthreads();
   const unsigned pitch = blockDim.x * Share::size;
 #pragma unroll
   for (int i = 0; i < Share::size; i += 4) {
-    const kit::Packet<float, 4> quad{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
-    kit::store(of_teams + threadIdx.y * pitch + share.place(i), quad);
+    const Quad quad{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+    kit::store(scratch + threadIdx.y * pitch + share.place(i), quad);
   }
   __syncthreads();
 #pragma unroll 1
   for (unsigned place = 4 * thread_index(); place < share.count; place += 4 * block_size()) {
-    kit::Packet<float, 4> total{};
+    Quad total{};
 #pragma unroll 1
     for (unsigned team = 0; team < blockDim.y; ++team) {
-      const auto quad = kit::load(of_teams + team * pitch + place);
+      const auto quad = kit::load(scratch + team * pitch + place);
       for (int i = 0; i < 4; ++i) total[i] += quad[i];
     }
     kit::store(to + share.start + place, total);
   }
-  __syncthreads();
 }
 
 }  // namespace
@@ -49,13 +66,9 @@ __global__ __launch_bounds__(THREADS, 1) void KERNEL(KERNEL_PARAMETERS) {
   const Share share(a.rows, a.dy, segment);
   const kit::NextKernel next = kit::wait_for_previous_kernel();
 
-  // A gain of 0 keeps places beyond the segment out of the row's sums.
-  Share::Values gain{}, dgain{}, dbias{};
-  share.for_each([&](int i) { gain[i] = 1; });
-  if (a.gain)
-    share.read(
-        0, [&](int i, float value) { gain[i] *= value; }, a.gain);
+  stage_gains(share, a.gain);
 
+  Share::Values dgain{}, dbias{};
   const int step = (phase.is_last() ? -a.groups : a.groups) * blockDim.y;
   const unsigned lines = share.start + min(threadIdx.x * Share::size, share.count - 1);
   unsigned row = (phase.in_order(0, a.turns) * a.groups + group) * blockDim.y + threadIdx.y;
@@ -80,7 +93,7 @@ __global__ __launch_bounds__(THREADS, 1) void KERNEL(KERNEL_PARAMETERS) {
     for (int i = 0; i < Share::size; ++i) {
       z[i] = (z[i] - mean) * rstd;
       if (exists) dbias[i] += g[i], dgain[i] += g[i] * z[i];
-      g[i] *= gain[i];
+      g[i] *= kit::load(own_gains(i / 4 * 4))[i % 4];
       own = own + Pair{g[i], g[i] * z[i]};
     }
     if (!phase.is_last()) sums = team.reduce(own);
