@@ -18,6 +18,9 @@ FUNCTIONAL = """linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d co
     scaled_dot_product_attention"""
 NAMES = ["mm", "addmm", "bmm", "baddbmm", "matmul"]
 NAMES += [f"nn.functional.{name}" for name in FUNCTIONAL.split()]
+NAMES += ["native_layer_norm", "native_batch_norm", "softmax", "log_softmax"]
+NAMES += [f"nn.functional.{kind}_norm" for kind in ("batch", "group", "instance")]
+RUNNING_STATISTICS = {"native_batch_norm": (3, 4), "nn.functional.batch_norm": (1, 2)}
 TYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
@@ -57,8 +60,9 @@ def outcome(info, sample, dtype=None):
         return value.detach().to(dtype or value.dtype)
 
     sample = sample.transform(leaf)
-    for value in (sample.input, *sample.args):
-        if isinstance(value, torch.Tensor) and value.is_floating_point():
+    for place, value in enumerate((sample.input, *sample.args)):
+        is_running = place in RUNNING_STATISTICS.get(info.name, ())
+        if isinstance(value, torch.Tensor) and value.is_floating_point() and not is_running:
             leaves.append(value.requires_grad_())
     try:
         results = info(sample.input, *sample.args, **sample.kwargs)

@@ -1,6 +1,7 @@
 """Each way in which the norms' kernels divide a tensor, at the least size that takes it."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -116,5 +117,9 @@ def test_a_parameter_gradient_alone(verify, variant, modes, output):
     verify(variant, modes, problem, passes=["backward"], full=False)
 
 
-def test_the_models_layers_have_kernels(run_command):
-    run_command("explain", "norm", "--shapes", SHAPES, "--device", "emulator")
+def test_aligned_layers_get_the_kernels_that_take_packets(run_command):
+    result = run_command("explain", "norm", "--shapes", SHAPES, "--device", "emulator", "--json")
+    for row in json.loads(result.stdout)["problems"]:
+        is_odd = re.search(r"\bc=(3|21|197|50257)\b", row["problem"])
+        wanted = "norm_staged" if is_odd else ("norm_rows", "norm_columns_packet")
+        assert row["chosen"]["variant"].startswith(wanted), row["problem"]

@@ -28,7 +28,9 @@ __device__ float* own_gains(int i) { return scratch + i * THREADS + 4 * thread_i
 __device__ void stage_gains(const Share& share, const Array& array) {
   Share::Values gain{};
   share.for_each([&](int i) { gain[i] = 1; });
-  if (array) share.read(0, [&](int i, float value) { gain[i] *= value; }, array);
+  if (array)
+    share.read(
+        0, [&](int i, float value) { gain[i] *= value; }, array);
 #pragma unroll
   for (int i = 0; i < Share::size; i += 4) {
     kit::store(own_gains(i), Quad{gain[i], gain[i + 1], gain[i + 2], gain[i + 3]});
