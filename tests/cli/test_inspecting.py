@@ -163,3 +163,17 @@ def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command,
         return json.loads(result.stdout)["gpus"][0]["mean_loss_in_use"]
 
     assert loss("--tuning", tmp_path / "own.json") == loss() < 0.05
+
+
+@pytest.mark.parametrize(("operation", "suite"), [("gemm", "ragged"), ("conv", "modern-conv")])
+def test_the_packed_programs_choose_what_the_expressions_rank_first(run_command, operation, suite):
+    """No tuning is for 131 SMs. A plain product's variants are favoured, so those are left out."""
+    shapes = Path(__file__).parents[2] / f"benchmarks/shapes/{suite}.csv"
+    options = ("--shapes", shapes, "--dtype", "bf16,f32", "--gpu", "h100", "--sm-count", 131)
+    output = run_command("explain", operation, *options).stdout
+    blocks = [
+        each for each in output.split("\n\n")[1:] if operation == "gemm" or "gemm_" not in each
+    ]
+    firsts = [block.split(" candidate\n")[1][2] for block in blocks]
+    assert len(firsts) > 50
+    assert set(firsts) == {"*"}

@@ -49,13 +49,13 @@ def test_a_run_keeps_every_time(build_folder, tmp_path):
     """The seed's first product is tiny."""
     command = [sys.executable, untuned.__file__, "--seed", "27", "--count", "1", "--no-peer"]
     command += ["--suites", "gemm_f16", "--warpwright", build_folder / "bin/warpwright"]
-    command += ["-o", tmp_path, "--variant", "gemm_wgmma_f16_128x128x64"]
+    command += ["-o", tmp_path, "--variant", "gemm_wgmma_split_f16_64x64x64"]
     where = os.environ | {"WARPWRIGHT_DEVICE": "emulator"}
     result = subprocess.run(command, env=where, capture_output=True, text=True, check=False)
     assert "1 shapes lose" in result.stdout.splitlines()[-1], result.stderr
     (gpu,) = json.loads((tmp_path / "timings.json").read_text())["gpus"]
     (times,) = gpu["timings"].values()
-    assert len(times["gemm_wgmma_f16_128x128x64"]) > 1
+    assert len(times["gemm_wgmma_split_f16_64x64x64"]) > 1
 
 
 @pytest.mark.parametrize(("operation", "file"), [("gemm", "models"), ("conv", "models-conv")])
