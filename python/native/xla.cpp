@@ -49,7 +49,7 @@ std::size_t size_of(const xla::Buffer& buffer) {
 class Request {
  public:
   explicit Request(const xla::Frame& frame)
-      : library_(handle(nb::handle(Py_None))), workspace_(*frame.outputs.all().back()) {
+      : library_(default_handle()), workspace_(*frame.outputs.all().back()) {
     const std::string name(attribute<xla::Text>(frame.attributes, "operation").view());
     check(ww_find_operation(library_, name.c_str(), &operation_));
     const std::span fields(operation_->fields, operation_->field_count);

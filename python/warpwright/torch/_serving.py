@@ -100,10 +100,13 @@ def _follow_state() -> None:
 
 
 def _set_enabled(mode: Mode | None) -> Mode | None:
+    from ._inductor import set_fusing  # Importing Inductor takes a second.
+
     global _enabled
     with _lock:
         before, _enabled = _enabled, mode
         _follow_state()
+        set_fusing(mode is not None and not _obstacle, IS_EMULATED)
     return before
 
 
