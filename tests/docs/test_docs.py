@@ -36,7 +36,7 @@ def test_links_lead_somewhere_and_every_page_is_listed():
 
 def test_commands_use_options_that_exist(run_command):
     code = "\n".join(block for text in PAGES.values() for block in blocks(text, "|sh"))
-    pattern = r"\bwarpwright (bench fusion|bench network|[a-z]+)\b([^#\n]*)"
+    pattern = r"\bwarpwright (bench fusion|bench model|bench network|[a-z]+)\b([^#\n]*)"
     commands = re.findall(pattern, code.replace("\\\n", ""))
     assert len(commands) > 30
     for verb, rest in commands:

@@ -1,1 +1,1 @@
-"""`warpwright bench network`: a training step of six convolutional networks, beside PyTorch."""
+"""The parts of `warpwright bench network` and `bench model` that run in Python."""

@@ -1,57 +1,29 @@
 """Runs the contests that the command line asks for, and reports them."""
 
-import csv
 import dataclasses
 import importlib.util
 import json
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
 
 from .. import load_tuning
 from .._layouts import LAYOUTS
-from ..nervana.driver import Context, device_attribute
+from ..nervana.driver import Context
+from .common import BAD_INPUT, CHECK_FAILED, MISSING, Options, Record, peak_rate, write_csv
 from .contest import CheckFailed, Row, measure
 from .networks import NETWORKS
 
-CHECK_FAILED, BAD_INPUT, MISSING = 1, 2, 3
-Record = dict[str, Any]
 
-
-class _Options:
+class _Options(Options):
     """From the words name=value of cli/verbs/bench_network.cpp."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        pairs = [word.partition("=")[::2] for word in words]
-        self._given = given = dict(pairs)
-        self.network = self._some_of("network", [*NETWORKS])
-        self.dtype = self._some_of("dtype", ("f16", "f32"))
-        self.layout = self._some_of("layout", LAYOUTS)
-        self.batch, self.repeats = int(given["batch"]), int(given["repeats"])
-        self.csv = Path(given["csv"]) if given["csv"] else None
-        self.tuning = [value for name, value in pairs if name == "tuning"]
-        self.peer, self.totals, self.json = "peer" in given, "totals" in given, "json" in given
-
-    def _some_of(self, flag: str, choices: Sequence[str]) -> list[Any]:
-        names = self._given[flag].split(",") if self._given[flag] else choices
-        for name in names:
-            if name not in choices:
-                raise ValueError(f"--{flag} is '{name}', but must be one of {', '.join(choices)}")
-        return [*dict.fromkeys(names)]
-
-
-def _peak_rate(dtype: str) -> float:
-    """Operations a second, as for `bench gemm`."""
-    device = Context.get_device()
-    major, minor = device.compute_capability()
-    if dtype == "f32":
-        per_cycle = 128 if (major, minor) == (8, 0) else 256
-    else:
-        per_cycle = 2048 if (major, minor) == (8, 0) else {9: 3061, 10: 8192}.get(major, 1024)
-    sms = device.get_attribute(device_attribute.MULTIPROCESSOR_COUNT)
-    return per_cycle * sms * device.get_attribute(device_attribute.CLOCK_RATE) * 1e3
+        super().__init__(words)
+        self.network = self.some_of("network", [*NETWORKS])
+        self.dtype = self.some_of("dtype", ("f16", "f32"))
+        self.layout = self.some_of("layout", LAYOUTS)
+        self.batch, self.totals = int(self.given["batch"]), "totals" in self.given
 
 
 def _record(network: str, dtype: str, row: Row, peak: float) -> Record:
@@ -85,16 +57,6 @@ def _summary(records: list[Record], dtype: str) -> Iterable[str]:
             )
 
 
-def _write(path: Path, records: list[Record]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", newline="") as file:
-        writer = csv.DictWriter(file, [*records[0]], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(records)
-    partial.replace(path)
-
-
 def _run(options: _Options) -> int:
     for path in options.tuning:
         load_tuning(path)
@@ -107,14 +69,14 @@ def _run(options: _Options) -> int:
             settings = dtype, options.layout, options.peer, options.repeats, not options.totals
             try:
                 for row in measure(dataclasses.replace(network, input=shape), *settings):
-                    records.append(_record(name, dtype, row, _peak_rate(dtype)))
+                    records.append(_record(name, dtype, row, peak_rate(dtype)))
                     if not options.json:
                         print(_line(records[-1]), flush=True)
             except CheckFailed as failure:
                 print(f"error: {name}, {dtype}: {failure}", file=sys.stderr)
                 status = CHECK_FAILED
             if options.csv and records:
-                _write(options.csv, records)
+                write_csv(options.csv, records)
         if options.peer and not options.json:
             print(*_summary(records, dtype), sep="\n", flush=True)
     if options.json:

@@ -1,0 +1,1 @@
+"""`warpwright bench model`: public libraries' models, with and without our kernels."""
