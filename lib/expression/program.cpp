@@ -1,5 +1,8 @@
 #include "lib/expression/program.hpp"
 
+#include <array>
+#include <tuple>
+
 namespace warpwright::runtime {
 namespace {
 

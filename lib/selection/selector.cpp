@@ -1,6 +1,7 @@
 #include "lib/selection/selector.hpp"
 
 #include <list>
+#include <tuple>
 
 #include "lib/operations/product.hpp"
 #include "lib/selection/neighbours.hpp"
@@ -314,7 +315,7 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
   Query own = ask(problem, device, constraints);
   if (const auto choice = settle(own)) return choice;
   std::vector<Candidate> field = std::move(own.legal);
-  std::erase_if(field, std::not_fn(is_usable_untuned));
+  std::erase_if(field, [](const Candidate& each) { return each.is_only_if_tuned; });
 
   std::optional<Choice> of_product;
   if (const auto product = as_plain_product(problem)) {

@@ -212,6 +212,7 @@ std::vector<Regret> measure_regret(const Selector& selector, const DeviceInfo& d
   std::vector<Regret> regrets;
   for (const TimedProblem& problem : gather(selector.variants(), device, timings)) {
     std::vector<Candidate> timed;
+    timed.reserve(problem.samples.size());
     for (const Sample& sample : problem.samples) {
       timed.push_back({sample.variant, sample.setting, 0,
                        sample.is_only_if_tuned ? unknown_cost : predict(sample, model)});
