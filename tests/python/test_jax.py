@@ -137,6 +137,10 @@ def test_vmap_of_a_grouped_convolutions_gradients(integers, axes):
     assert_same(jax.jit(ours)(*arguments), jax.jit(theirs)(*arguments))
 
 
+def test_vmap_over_nothing(integers):
+    assert jax.vmap(wj.conv)(integers(0, 1, 2, 5), integers(0, 3, 2, 2)).shape == (0, 1, 3, 4)
+
+
 def normal(*shapes):
     generator = np.random.default_rng(2)
     return [generator.normal(size=shape).astype("bfloat16") for shape in shapes]

@@ -167,6 +167,10 @@ def _vectorize(
     mapped = {which: axis for which, axis in enumerate(axes) if axis is not None}
     which, axis = next(iter(mapped.items()))
     count, result_role = operands[which].shape[axis], plan.roles[2]
+    if count == 0:
+        pairs = zip(operands, axes, strict=True)
+        one = (each if own is None else each.sum(own) for each, own in pairs)
+        return _convolution(*one, plan, dtype)[None][:0], 0
 
     def place(role: int, partner: int) -> tuple[int, int]:
         """The axis that takes the mapped one, and into how many runs that splits it."""
