@@ -70,12 +70,15 @@ class Race:
             # Dynamo keeps a compiled graph for each backend, and so for each side.
             model = torch.compile(model, backend=partial(torch._dynamo.lookup_backend("inductor")))
         side = _Side(name, partial(self._step, model))
+        # cuBLAS keeps a workspace for each stream, which must not count as the captured step's.
+        stream = torch.cuda.Stream() if mode == "graph" else None
         with self._chosen(name):
-            side.figures["first_s"] = self._seconds(side.run, 1)
+            with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
+                side.figures["first_s"] = self._seconds(side.run, 1)
             ours.report(clear=True)
             with self._peak_memory(side.figures):
-                if mode == "graph":
-                    side.run = _captured(side.run)
+                if stream is not None:
+                    side.run = _captured(side.run, stream)
                 results = side.run()
             if name == "ours":
                 report = ours.report()
@@ -108,10 +111,10 @@ class Race:
         return (time.perf_counter() - start) / steps
 
 
-def _captured(run: Callable[[], Results]) -> Callable[[], Results]:
+def _captured(run: Callable[[], Results], stream: Any) -> Callable[[], Results]:
     gc.collect()  # An earlier step's autograd nodes would run on its stream, outside the capture.
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=stream):
         results = run()
 
     def replay() -> Results:
