@@ -92,6 +92,22 @@ def test_rows_are_gathered(verify, family, knobs, mode):
     )
 
 
+@pytest.mark.parametrize(
+    ("settings", "choice"),
+    [
+        # Gathering as it loads would copy 16 bytes at a row's end, of which 6 lie in the tensor.
+        ("experts=8,rows=256,tokens=64,n=4096,k=1027,x_stride_0=1032,w_stride_1=1032,w_stride_0=4227072,"
+         "has_gather=1,pass=forward", "copies_first=1"),
+        # Nearly all of this time goes to storing the gradient.
+        ("experts=16,rows=64,n=2048,k=2048,pass=weight_gradient", "experts_hopper"),
+    ],
+)  # fmt: skip
+def test_what_experts_run_on_an_h100(run_command, settings, choice):
+    options = ("--gpu", "h100", "--dtype", "bf16", "--set", settings, "--json")
+    [problem] = json.loads(run_command("explain", "experts", *options).stdout)["problems"]
+    assert choice in str(problem["chosen"])
+
+
 @pytest.mark.parametrize("operand", ["activations", "weights", "weights,scale_rows=1"])
 @pytest.mark.parametrize("k", [144, 131])
 def test_quantize_ends_in_ragged_blocks(verify, operand, k):

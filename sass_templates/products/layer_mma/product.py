@@ -33,6 +33,7 @@ from ..mma.tiling import KINDS, Tiling
 BAND_ROWS = 1024
 # Estimates, not fitted.
 STEP_NS, SLOWNESS_BY_ELEMENTS = 250, 4
+STORES_PERCENT = 30  # Of a copy's rate, on an H100. No main loop hides them.
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class PortableProduct(Family):
             cost={
                 "launch": 5000,
                 "main_loop": time * select(is_aligned & (not is_scaled), 1, SLOWNESS_BY_ELEMENTS),
+                "stores": 2 * output.elements // device.bandwidth(STORES_PERCENT),
             },
             steps=[step],
         )

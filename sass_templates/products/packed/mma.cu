@@ -298,6 +298,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   const Exchange exchange(a, tile);
   Sums sums = {};
   if (tile.expert >= 0) add_up_steps(a, tile, sums);
+  exchange.wait_for_cluster();
   const Patch start = kit::filled<4>(a.header.matches(found) ? 0 : NAN);
 
   // Each team's stages become [warp][patch][lane], and the teams share the patches out.
@@ -306,7 +307,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
 #pragma unroll
   for (int i = 0; i < patches; ++i)
     kit::store(staged[threadIdx.z * teams_apart + 32 * i].elements, sums[i]);
-  exchange.wait_for_cluster();
   __syncthreads();
 #if __CUDA_ARCH__ >= 900
   next.start_if_brief(2 * patches / blockDim.z);

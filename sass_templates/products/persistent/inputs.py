@@ -115,9 +115,11 @@ class GatheringLayer(Layer):
 
     def requires(self, pass_: str, type: str, weights: str) -> list[tuple[Value, str]]:
         is_useful = ~self.copies_first | super().is_gathered
+        is_whole = self.op.k * size_of(self.op.x.type) % 16 == 0
         return [
             *super().requires(pass_, type, weights),
             (is_useful, "only gathered rows are copied"),
+            (~self.is_gathered | is_whole, "gathered rows must end on 16 bytes, or be copied"),
         ]
 
     def copying_step(self) -> Step:

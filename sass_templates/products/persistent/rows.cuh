@@ -18,8 +18,8 @@ __device__ inline void load_shared_box(void* box, int number, const kit::TensorM
   }
 }
 
-// A warp copies one panel's width of 32 rows. Lane l has the source of row first + l. It has about
-// 30 cycles for each copy, so only a row's ragged end may take the loop that counts bytes.
+// A warp copies one panel's width of 32 rows. Lane l has the source of row first + l. Rows end on
+// 16 bytes: compute-sanitizer takes a shorter cp.async at a tensor's end for a read beyond it.
 template <class T, int Rows>
 __device__ void gather_rows(T (&panel)[Rows][128 / sizeof(T)], const layer::Gathered<T>& matrix,
                             int first, int sources, int first_column) {
@@ -32,23 +32,13 @@ __device__ void gather_rows(T (&panel)[Rows][128 / sizeof(T)], const layer::Gath
   const auto start = [&](int source) {
     return from + uint64_t{static_cast<uint32_t>(source)} * stride;
   };
-  if (matrix.columns % unit == 0 || first_column + 8 * unit <= matrix.columns) {
-    const int least_source = column < matrix.columns ? 0 : INT_MAX;
-    int own[count / 4];
+  const int least_source = column < matrix.columns ? 0 : INT_MAX;
+  int own[count / 4];
 #pragma unroll
-    for (int i = 0; i < count / 4; ++i) own[i] = __shfl_sync(~0U, sources, 4 * i + row);
+  for (int i = 0; i < count / 4; ++i) own[i] = __shfl_sync(~0U, sources, 4 * i + row);
 #pragma unroll
-    for (int i = 0; i < count / 4; ++i) {
-      kit::copy_or_zero<16>(place(4 * i), start(own[i]), own[i] >= least_source);
-    }
-    return;
-  }
-#pragma unroll 1
-  for (int down = 0; down < count; down += 4) {
-    const int source = __shfl_sync(~0U, sources, down + row);
-    const int elements = source < 0 ? 0 : min(max(matrix.columns - column, 0), unit);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place(down)),
-                 "l"(start(source)), "r"(elements * static_cast<int>(sizeof(T))));
+  for (int i = 0; i < count / 4; ++i) {
+    kit::copy_or_zero<16>(place(4 * i), start(own[i]), own[i] >= least_source);
   }
 }
 
