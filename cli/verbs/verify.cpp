@@ -62,7 +62,7 @@ class Verification {
       const std::vector<harness::EdgeCase> cases = edges.of(*variants[index], is_thorough);
       // A variant that is not run must not pass for verified, unless it was not asked for.
       if (cases.empty() && flags_.shapes.dtype_lists.empty() && flags_.rig.library.knobs.empty()) {
-        note_unreached(variant, edges.refusal(*variants[index]));
+        note_unreached(variant, edges.refusals(*variants[index]));
       }
       for (const auto& [problem, is_large] : cases) {
         if (!may_continue()) break;
@@ -209,11 +209,15 @@ class Verification {
     return chosen;
   }
 
-  void note_unreached(const std::string& variant, const std::string& refusal) {
-    if (refusal.ends_with("not built for this GPU") ||
-        refusal.starts_with(variant + ": it is for the epilogue")) {
-      say(fmt::format("skipped {}\n", refusal));
-      return;
+  void note_unreached(const std::string& variant, const std::vector<std::string>& refusals) {
+    for (const std::string& refusal : refusals) {
+      // An sm_80 cubin counts as built for sm_86 too, which has less shared memory.
+      if (refusal.ends_with("not built for this GPU") ||
+          refusal.ends_with("more shared memory than this GPU has") ||
+          refusal.starts_with(variant + ": it is for the epilogue")) {
+        say(fmt::format("skipped {}\n", refusal));
+        return;
+      }
     }
     unreached_.push_back({{"variant", variant}});
     say(fmt::format("FAILED {}: no problem was found that it accepts; give one with --shapes\n",

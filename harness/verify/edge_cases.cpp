@@ -179,10 +179,14 @@ std::vector<EdgeCase> EdgeCases::of(const runtime::Variant& variant, bool all) {
   return builder.cases;
 }
 
-std::string EdgeCases::refusal(const runtime::Variant& variant) const {
-  const std::optional<Problem> problem =
-      space_.signatures.at(0).with(space_.probes(variant).at(0)).build();
-  return problem ? library_.refusal(*problem, std::string(variant.name)) : "";
+std::vector<std::string> EdgeCases::refusals(const runtime::Variant& variant) const {
+  std::vector<std::string> all;
+  const auto probe = space_.probes(variant).at(0);
+  for (const auto& signature : space_.signatures) {
+    if (const std::optional<Problem> problem = signature.with(probe).build())
+      all.push_back(library_.refusal(*problem, std::string(variant.name)));
+  }
+  return all;
 }
 
 }  // namespace warpwright::harness

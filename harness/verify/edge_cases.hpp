@@ -67,8 +67,8 @@ class EdgeCases {
 
   // All, or else one small, ragged case with many features. None if the variant accepts nothing.
   std::vector<EdgeCase> of(const runtime::Variant& variant, bool all);
-  // Why the variant refuses a plain problem.
-  std::string refusal(const runtime::Variant& variant) const;
+  // Why the variant refuses a plain problem, for each combination of types and modes.
+  std::vector<std::string> refusals(const runtime::Variant& variant) const;
 
  private:
   // One for each signature that the variant accepts.

@@ -69,6 +69,16 @@ def test_the_variants_pass_as_each_chip(run_command, library, variants, chip):
         assert {row["variant"] for row in rows if row["runs"] > 0} == names
 
 
+def test_a_variant_that_is_too_large_for_a_chip_is_no_failure(run_command, library, variants):
+    large = [x["name"] for x in variants if {"sm_80", "sm_86"} & set(x["targets"]) == {"sm_80"}]
+    if not any("sm_86" in variant["targets"] for variant in variants):
+        pytest.skip("WARPWRIGHT_ARCHITECTURES leaves out sm_86")
+    options = [word for name in [*large, "gemm_portable_any_*"] for word in ("--variant", name)]
+    options += ["--catalog", library, "--device", "emulator", "--chip", "sm_86"]
+    report = run_command("verify", *options).stdout
+    assert report.count("more shared memory than this GPU has") == len(large) > 0
+
+
 def attributes(cubin):
     """Yields the number and the payload of each record of the .nv.info sections that has one."""
     info_section, sized = 0x70000000, 4
