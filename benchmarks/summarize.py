@@ -46,6 +46,9 @@ HEADLINES = [
     ),
     ("attention, backward", "the same", "attention_bf16", "pass=backward"),
     ("attention, decoding", "the same", "attention_bf16", "suite=decode"),
+    ("4-bit weights, 1 row, on an H100", "cuBLASLt in bf16", "gemm_w4a16", "m=1"),
+    ("block-scaled fp8, on an H100", "cuBLASLt", "gemm_e4m3_block", ""),
+    ("experts, forward, on an H100", "`torch._grouped_mm`", "experts_bf16", "pass=forward"),
     ("fused expressions, on an H100", "`torch.compile`", "fusion_f16", ""),
 ]
 
@@ -148,7 +151,7 @@ def chart() -> str:
     def text(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    title = "The peer's time over ours on an H200: each shape, and the geometric mean"
+    title = "The peer's time over ours on Hopper: each shape, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
     for tick in (tick for tick in (0.5, 0.8, 1, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
         color = "black" if tick == 1 else "#ddd"
