@@ -13,7 +13,7 @@ from .. import _native
 from ._report import Calls, TensorType, report
 from ._serving import IS_EMULATED, Hold, Mode, find_operator, is_enabled
 
-_ROUNDS, _CALLS = (1, 1) if IS_EMULATED else (5, 10)
+_ROUNDS, _CALLS = 5, 10
 
 
 @contextmanager
@@ -71,9 +71,9 @@ def _microseconds(call: Callable[[], object], device: str) -> float:
     """The GPU's time, with another kernel between the calls, as in a model."""
     call()
     if IS_EMULATED:
-        start = time.perf_counter()
+        start = time.process_time()
         call()
-        return (time.perf_counter() - start) * 1e6
+        return (time.process_time() - start) * 1e6
     with torch.cuda.device(device):
         between = torch.zeros(1, device=device)
         marks = [torch.cuda.Event(enable_timing=True) for _ in range(3)]

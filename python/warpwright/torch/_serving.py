@@ -19,7 +19,7 @@ from ._registry import LIBRARY
 _Model = TypeVar("_Model", bound=nn.Module)
 
 # We call some of PyTorch's C++, which is known to fit in these.
-_OLDEST, _NEWEST = (2, 7), (2, 13)
+_OLDEST, _NEWEST = (2, 7), (2, 16)
 # The driver stays closed until it is needed, so this does not ask the runtime.
 IS_EMULATED = os.environ.get("WARPWRIGHT_DEVICE") == "emulator"
 
