@@ -99,12 +99,19 @@ def test_the_report_keeps_count_of_more_signatures_than_are_remembered():
 def test_kinds_that_are_slower_are_left():
     half = torch.ones(16, 16, dtype=torch.float16)
     q, mask = half.expand(1, 2, 2, 16, 16).reshape(1, 2, 32, 16), half.new_zeros(32, 32)
+    image = half.new_ones(1, 56, 56, 32).permute(0, 3, 1, 2)
     for call, kind in [
         (lambda: half @ half, "slower: a short, aligned 16-bit product"),
         (
             lambda: nn.functional.scaled_dot_product_attention(q, q, q, mask),
             "slower: only attention_mma",
         ),
+        (lambda: torch.conv2d(image, image.new_ones(8, 32, 1, 1)), "slower: a 16-bit convolution"),
+        (
+            lambda: torch.conv2d(image, image.new_ones(32, 1, 2, 4), groups=32),
+            "slower: only conv_depthwise takes",
+        ),
+        (lambda: torch.conv2d(image, image.new_ones(32, 1, 3, 3), padding=1, groups=32), ""),
         (lambda: half[:, :15] @ half[1:, 1:], ""),
         (lambda: half.float() @ half.float(), ""),
     ]:
@@ -112,7 +119,7 @@ def test_kinds_that_are_slower_are_left():
             with wt.enable(slower=slower):
                 call()
             (reason,) = fates().values()
-            assert reason.startswith(kind) if kind and not slower else reason == ""
+            assert reason.startswith(kind) if kind and not slower else reason == "", reason
 
 
 def test_tensors_are_neither_leaked_nor_freed_early():

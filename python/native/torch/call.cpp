@@ -138,7 +138,8 @@ void Call::judge(const Step& step) const {
   if (settings_.mode == Mode::supported) return;
   require(step.is_on_hopper(), "slower: our kernels are tuned only for Hopper");
   if (slower_kind_ != nullptr) throw Left{runtime::concat("slower: ", slower_kind_)};
-  if (!slower_family_.empty() && step.family().starts_with(slower_family_)) {
+  if ((!slower_family_.empty() && step.family().starts_with(slower_family_)) ||
+      (!only_fast_family_.empty() && step.family() != only_fast_family_)) {
     throw Left{runtime::concat("slower: only ", step.family(), " takes it")};
   }
 }

@@ -71,9 +71,11 @@ class Call {
   Tensor sum(const Tensor& tensor, const Axes& axes);
 
   // Marks what is run from here on as a kind of problem on which PyTorch's kernel is faster:
-  // always, or if the name of the chosen family begins with `family`. A race overrules this.
+  // always, if the name of the chosen family begins with `family`, or unless it is `family`. A race
+  // overrules this.
   void slower(const char* kind) { slower_kind_ = kind; }
   void slower_with(std::string_view family) { slower_family_ = family; }
+  void slower_unless(std::string_view family) { only_fast_family_ = family; }
 
   // Launches one of the runtime's operations: see Step. A later one may still leave the call, so
   // only the last may change an argument.
@@ -105,6 +107,7 @@ class Call {
   std::string_view slower_family_;
   std::array<Object*, 24> owned_;
   std::size_t owned_count_ = 0;
+  std::string_view only_fast_family_;
 };
 
 // Defining one, at namespace scope, serves that operator, if this PyTorch has a kernel for it.

@@ -1,5 +1,5 @@
 // convolution and convolution_backward, plain and transposed, over one to three axes.
-#include "python/native/torch/product.hpp"
+#include "python/native/torch/call.hpp"
 
 namespace warpwright::pytorch {
 namespace {
@@ -26,7 +26,6 @@ class Convolution {
                   x.shape[1] == (is_transposed ? weight.shape[0] : weight.shape[1] * groups_));
     find_output_shape(x, call.integers(place + 4, axes));
     input_shape_ = is_transposed ? y_shape : x.shape;
-    output_size_ = is_transposed ? x.size() : y_shape.product();
 
     channels_last_ = x.suggests_channels_last() || weight.suggests_channels_last();
     require(axes > 1 || weight.is_contiguous(), "its weight has one axis and is not contiguous");
@@ -90,23 +89,20 @@ class Convolution {
   bool uses_tf32() const { return type_ == WW_TYPE_F32 && call_.settings().tf32_in_convolutions; }
 
   void mark_if_slower(bool has_bias) const {
-    const std::int64_t weights = weight_shape_.product(), terms = weights / weight_shape_[0];
-    const bool is_pointwise = terms == weight_shape_[1];
+    const bool is_pointwise = weight_shape_.product() == weight_shape_[0] * weight_shape_[1];
     if (groups_ > 1 && weight_shape_[1] == 1) {
-      call_.slower("a depthwise convolution");
+      if (channels_last_) call_.slower_unless("conv_depthwise_tiled");
     } else if (uses_tf32()) {
       call_.slower("a convolution in tf32");
-    } else if (type_ != WW_TYPE_F32 && is_pointwise && channels_last_ && !has_bias &&
-               is_short(1.0 * output_size_ * terms,
-                        1.0 * input_shape_.product() + weights + output_size_)) {
-      call_.slower("a short 16-bit convolution of single pixels");
+    } else if (type_ != WW_TYPE_F32 && is_pointwise && channels_last_ && !has_bias) {
+      call_.slower("a 16-bit convolution of single pixels");
     }
     call_.slower_with("conv_portable");
   }
 
   Call& call_;
   Axes weight_shape_, input_shape_, stride_, padding_, dilation_;
-  std::int64_t groups_, output_size_;
+  std::int64_t groups_;
   ww_type type_;
   bool channels_last_;
 };

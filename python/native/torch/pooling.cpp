@@ -46,7 +46,6 @@ class Pooling {
   }
 
   void run(ww_pass pass, Tensors tensors) const {
-    call_.slower_with("pool_portable");
     // clang-format off
     call_.run("pool", {
         {"pass", pass}, {"mode", mode_}, {"type", x_.type}, {"has_indices", mode_ == WW_POOL_MAX},

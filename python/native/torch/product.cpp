@@ -25,6 +25,12 @@ ww_scale_mode mode_of(const Tensor& scale) {
   return !scale ? WW_SCALE_NONE : scale.size() == 1 ? WW_SCALE_PER_TENSOR : WW_SCALE_PER_ROW;
 }
 
+// Whether a 16-bit kernel with this much to do takes an H100 less than about 12 us. There NVIDIA's
+// kernels start and end sooner than ours.
+bool is_short(double multiply_adds, double elements) {
+  return multiply_adds < 5e9 && elements < 2e7;
+}
+
 enum Form : std::uint8_t { functional, into_out, in_place };
 
 // Reads the two factors from `place` on, and finds the result.

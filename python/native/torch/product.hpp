@@ -18,10 +18,4 @@ struct Product {
 
 void multiply(Call& call, const Product& product);
 
-// Whether a 16-bit kernel with this much to do takes an H100 less than about 12 us. There NVIDIA's
-// kernels start and end sooner than ours.
-inline bool is_short(double multiply_adds, double elements) {
-  return multiply_adds < 5e9 && elements < 2e7;
-}
-
 }  // namespace warpwright::pytorch
