@@ -85,6 +85,23 @@ def test_other_sums_are_left():
     assert (wt.report().served, wt.report().left) == (0, 4)
 
 
+@pytest.mark.parametrize(
+    ("function", "shape", "is_left"),
+    [
+        (lambda x: x.softmax(1), (4, 197), True),
+        (lambda x: x.softmax(1), (4, 200), False),
+        (lambda x: nn.functional.batch_norm(x, None, None, training=True), (2, 8, 4, 4), True),
+        (lambda x: nn.functional.batch_norm(x, None, None, training=True), (32, 8), False),
+        (lambda x: x.sum(0), (32, 8), True),
+    ],
+)
+def test_the_kinds_that_lose_are_left(function, shape, is_left):
+    with wt.enable(slower=False):
+        function(torch.randn(shape))
+    (call,) = wt.report().calls
+    assert call.reason.startswith("slower") == is_left
+
+
 @pytest.mark.emulator
 def test_the_operators_that_only_a_gpu_has(run_python):
     """Each gets a CPU kernel that must not be reached, for ours to replace."""

@@ -153,11 +153,27 @@ Norm over_batch(Call& call, const Tensor& x, bool is_training,
     if (each) p.parameter_type = each.type;
   }
   if (call.is_emulated()) p.statistics_type = p.parameter_type;
+  const bool is_unaligned = p.n < 16 && p.pixels % 8 != 0;
+  if (!p.channels_last && p.pixels > 1 && (x.size() < 1 << 20 || is_unaligned)) {
+    call.slower("a small or unaligned batch norm with the channels first");
+  }
   return p;
 }
 
-// cuDNN's operator has PyTorch's arguments, and one more result: a reserve that only its own fused
-// activations need. In inference, it and the CPU's kernel save no statistics.
+// cuDNN has a kernel of its own for this kind, which is as fast as ours.
+bool is_cudnns_best(const Norm& p) {
+  return p.mode == WW_NORM_BATCH && p.type == WW_TYPE_F16 && (p.channels_last || p.pixels == 1);
+}
+
+void mark_if_slower_than_cudnn(const Norm& p) {
+  const bool is_one_launch = !p.channels_last || p.mode == WW_NORM_FROZEN_BATCH;
+  if (is_cudnns_best(p) || (is_one_launch && p.n * p.pixels <= 1 << 15)) {
+    p.call.slower("a batch norm that suits cuDNN");
+  }
+}
+
+// cuDNN's operator has PyTorch's arguments, and one more result: a reserve, which we leave empty.
+// In inference, it and the CPU's kernel save no statistics.
 template <bool is_cudnn>
 void batch_norm(Call& call) {
   const Tensor x = call.tensor(0), gain = call.optional_tensor(1), bias = call.optional_tensor(2);
@@ -169,6 +185,11 @@ void batch_norm(Call& call) {
                               x.suggests_channels_last() == !x.is_contiguous()));
   require(call.real(7) > 0, "its epsilon is not positive");
   const Norm p = over_batch(call, x, is_training, {gain, bias, running_mean, running_variance});
+
+  if (is_cudnn) {
+    require(!is_cudnns_best(p), "cuDNN's backward pass may need what its forward pass reserves");
+    mark_if_slower_than_cudnn(p);
+  }
 
   const bool saves = is_training || !(is_cudnn || call.is_emulated());
   const Tensor y = call.empty(x.shape, x.type, x.strides);
@@ -201,6 +222,7 @@ void batch_norm_backward(Call& call) {
 void cudnn_batch_norm_backward(Call& call) {
   const Tensor x = call.tensor(0), gain = call.tensor(2);
   Norm p = over_batch(call, x, true, {gain});
+  mark_if_slower_than_cudnn(p);
   const auto [dx, dgain, dbias] =
       differentiate(p, call.tensor(1), x, gain, call.tensor(5), call.tensor(6), {1, 1, 1});
   call.give(dx, dgain, dbias);

@@ -22,6 +22,7 @@ void softmax(Call& call) {
   const Norm p =
       over_axis(call, mode, x, call.integer(1), x.type, call.flag(2) ? WW_TYPE_F32 : x.type);
   const Tensor y = call.empty(x.shape, p.y_type);
+  if (p.pixels == 1) call.slower_with("norm_staged");
   p.run(false, {{"x", p.whole(call.contiguous(x))}, {"y", p.whole(y)}});
   call.give(y);
 }
@@ -32,6 +33,7 @@ void softmax_backward(Call& call) {
   require_valid(dy.shape == y.shape);
   const Norm p = over_axis(call, mode, dy, call.integer(2), type_of(call.integer(3)), dy.type);
   const Tensor dx = call.empty(y.shape, p.type);
+  if (p.pixels == 1 && p.c > 1024) call.slower_with("norm_staged");
   p.run(true, {{"dy", p.whole(call.contiguous(dy))},
                {"forward_y", p.whole(call.contiguous(y))},
                {"dx", p.whole(dx)}});
