@@ -12,7 +12,7 @@ namespace {
 
 using runtime::Field;
 
-constexpr std::array shared_by_axes = {"pad", "stride", "dilation"};
+constexpr std::array shared_by_axes = {"pad", "extra_pad", "stride", "dilation"};
 const Words ops = {"nn", "nt", "tn", "tt"};
 const Words passings = {"absent", "separate", "in_place"};
 
@@ -163,7 +163,9 @@ Words setting_names(const Schema& schema) {
   if (type_field_of(schema) != nullptr && !schema.find_field("dtype")) names.emplace_back("dtype");
   if (schema.name == "gemm" || schema.name == "linear") names.emplace_back("op");
   if (is_windowed(schema)) names.insert(names.end(), {"batch", "pad", "stride"});
-  if (is_windowed(schema) && schema.find_field("dilation_w")) names.emplace_back("dilation");
+  for (const std::string name : {"extra_pad", "dilation"}) {
+    if (is_windowed(schema) && schema.find_field(name + "_w")) names.push_back(name);
+  }
   for (const size_t index : schema.given_fields()) {
     const std::string& name = schema.fields[index].name;
     // A named epilogue has no reference.
@@ -184,7 +186,7 @@ bool is_count_setting(const Schema& schema, const std::string& name) {
     return schema.fields[*index].values.empty() && schema.fields[*index].least >= 0;
   }
   return name == own_setting(schema, "seed") || name == "batch" ||
-         std::ranges::count(shared_by_axes, name) > 0;
+         (name != "extra_pad" && std::ranges::count(shared_by_axes, name) > 0);
 }
 
 Words required_extents(const Schema& schema) {

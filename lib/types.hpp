@@ -39,6 +39,7 @@ inline constexpr auto type_names = [] {
 inline constexpr std::string_view activation_names[] = {"none", "relu", "gelu", "silu",
                                                         "gelu_exact"};
 inline constexpr std::string_view bias_axis_names[] = {"none", "per_column", "per_row"};
+inline constexpr std::string_view broadcast_names[] = {"none", "per_column", "per_row", "scalar"};
 inline constexpr std::string_view scale_mode_names[] = {"none", "per_tensor", "per_row"};
 inline constexpr std::string_view rounding_names[] = {"nearest", "stochastic"};
 inline constexpr std::string_view pass_names[] = {"forward", "input_gradient", "filter_gradient"};

@@ -49,7 +49,10 @@ std::string closest(std::string_view word, const std::vector<std::string>& candi
   std::string best;
   size_t best_distance = 2 + word.size() / 3;
   for (const std::string& candidate : candidates) {
-    if (const size_t distance = edit_distance(word, candidate); distance < best_distance) {
+    size_t distance = edit_distance(word, candidate);
+    // Two swapped letters are the likeliest slip: "tahn" means "tanh", and not "tan".
+    if (distance == 2 && std::ranges::is_permutation(word, candidate)) distance = 0;
+    if (distance < best_distance) {
       best = candidate;
       best_distance = distance;
     }

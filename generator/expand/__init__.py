@@ -23,6 +23,7 @@ from .expression import (
     select,
     size_of,
 )
+from .extension import Extension
 from .family import Family, IllegalCombination, Kernel, Step, Variant, reject_unless
 from .members import (
     derived,
@@ -43,8 +44,9 @@ from .operation import Operation
 null = Expr("null")
 
 __all__ = [
-    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Arguments", "Chip", "Epilogue", "Expr", "Family",
-    "IllegalCombination", "Kernel", "Knob", "Operation", "Step", "Value", "Variant", "Workspace",
+    "CONSTANTS", "ELEMENT_TYPES", "Argument", "Arguments", "Chip", "Epilogue", "Expr",
+    "Extension", "Family", "IllegalCombination", "Kernel", "Knob", "Operation", "Step", "Value",
+    "Variant", "Workspace",
     "all_of", "any_of", "ceil_div", "ceil_log2", "conv", "define", "derived", "device",
     "element_type", "extent", "extents", "f32", "flag", "gcd", "gemm", "i32", "i64", "im2col_map",
     "indices", "maximum", "minimum", "mode", "null", "offsets", "one_of", "pool", "ptr", "reads",

@@ -2,6 +2,7 @@
 
 from . import device
 from .expression import Expr, Value, Workspace
+from .extension import Extension
 from .window import strides_of
 
 n, c, k, groups = map(Expr, ("n", "c", "k", "groups"))
@@ -9,6 +10,7 @@ d, h, w = map(Expr, "dhw")
 t, r, s = map(Expr, "trs")
 m, p, q = map(Expr, "mpq")
 pad_d, pad_h, pad_w = (Expr(f"pad_{axis}") for axis in "dhw")
+extra_pad_d, extra_pad_h, extra_pad_w = (Expr(f"extra_pad_{axis}") for axis in "dhw")
 stride_d, stride_h, stride_w = (Expr(f"stride_{axis}") for axis in "dhw")
 dilation_d, dilation_h, dilation_w = (Expr(f"dilation_{axis}") for axis in "dhw")
 
@@ -20,6 +22,12 @@ max_error_growth = Expr("max_error_growth")
 align_input, align_filter = map(Expr, ("align_input", "align_filter"))
 align_output_gradient, align_addend = map(Expr, ("align_output_gradient", "align_addend"))
 align_result, align_bias = map(Expr, ("align_result", "align_bias"))
+
+# It changes only m, p and q, so a kernel that takes those as given has little more to do.
+asymmetric_padding = Extension(
+    "asymmetric padding", (extra_pad_d != 0) | (extra_pad_h != 0) | (extra_pad_w != 0)
+)
+EXTENSIONS = (asymmetric_padding,)
 
 group_c, group_k = c // groups, k // groups
 taps, input_pixels, output_pixels = t * r * s, d * h * w, m * p * q

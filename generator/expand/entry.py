@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
-from . import device, gemm
+from . import conv, device, gemm
 from .arguments import flattened
 from .chip import Chip
 from .epilogue import Epilogue
@@ -94,6 +94,20 @@ def _with_output_tests(variant: Variant) -> list[tuple[Value, str]]:
     return [*tests, (gemm.epilogue == 0, "it has no named epilogue")]
 
 
+def _tests_of_extensions(
+    variant: Variant, declaration: Declaration | None
+) -> list[tuple[Value, str]]:
+    """A family that was written before a mode existed is never given a problem with it."""
+    built_in = {"gemm": gemm.EXTENSIONS, "conv": conv.EXTENSIONS}.get(variant.operation, ())
+    known = declaration.extensions if declaration else built_in
+    for each in variant.supports:
+        if not any(each is other for other in known):
+            raise ValueError(
+                f"'supports' lists {each}, which is no extension of {variant.operation}"
+            )
+    return [(~x.is_used, f"it does not take {x.name}") for x in known if x not in variant.supports]
+
+
 def _tests_of_shared_memory(variant: Variant) -> Iterator[tuple[Value, str]]:
     """For the steps that serve several chips, and may need more than one of those has."""
     least = min(chip.shared_bytes_per_block for chip in Chip.all())
@@ -181,6 +195,7 @@ def describe_variant(variant: Variant, declaration: Declaration | None = None) -
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
     tests = _with_output_tests(variant) if variant.operation == "gemm" else list(variant.requires)
+    tests += _tests_of_extensions(variant, declaration)
     # Code for one chip also runs on some later ones, which the variant may not be for.
     for chip in Chip.all():
         if not variant.chips(chip):

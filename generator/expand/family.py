@@ -8,6 +8,7 @@ from .arguments import Arguments
 from .chip import Chip
 from .epilogue import Epilogue
 from .expression import Value
+from .extension import Extension
 from .members import Tensor
 
 
@@ -68,6 +69,8 @@ class Variant:
     rounding: str = "nearest"
     # Inputs that cannot change its results. Its kernels need not be passed them, or their strides.
     ignores: Sequence[Tensor] = ()
+    # The later additions to its operation that it computes, such as conv.asymmetric_padding.
+    supports: Sequence[Extension] = ()
     # Which of the chips that its kernels' targets allow it is for.
     chips: Callable[[Chip], bool] = field(default=lambda chip: True)
     # The cost model never chooses it, only a tuning or a caller. SASS is so anyway on a chip where

@@ -2,6 +2,7 @@
 
 from . import device
 from .expression import Expr
+from .extension import Extension
 
 m, n, k, batch = map(Expr, ("m", "n", "k", "batch"))
 lda, ldb, ldc, ldd = map(Expr, ("lda", "ldb", "ldc", "ldd"))
@@ -17,6 +18,12 @@ c_after_activation = Expr("c_after_activation")
 scale_mode_a, scale_mode_b = map(Expr, ("scale_mode_a", "scale_mode_b"))
 batch_invariant, fast_accumulation = map(Expr, ("batch_invariant", "fast_accumulation"))
 rounding, mantissa_bits, epilogue = map(Expr, ("rounding", "mantissa_bits", "epilogue"))
+broadcast_c = Expr("broadcast_c")
+
+# With the first, ldc is 0. With the second, C has one value for each row, ldc apart, or just one.
+c_with_equal_rows = Extension("a C that is one row", broadcast_c == "per_column")
+c_with_equal_columns = Extension("a C that is one column or number", broadcast_c >= "per_row")
+EXTENSIONS = (c_with_equal_rows, c_with_equal_columns)
 
 sm_count, compute_capability = device.sm_count, device.compute_capability
 max_shared_bytes, l2_bytes = device.max_shared_bytes, device.l2_bytes

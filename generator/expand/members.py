@@ -157,8 +157,8 @@ def extent(
     trials: Sequence[int] = (),
 ) -> Field:
     """A size, or any other number that changes from call to call. `verify` draws from `trials`."""
-    if not 0 <= least <= most:
-        raise ValueError(f"least is {least}, but must be from 0 to most = {most}")
+    if least > most:
+        raise ValueError(f"least is {least}, but must not be above most = {most}")
     for value in (*trials, default):
         if isinstance(value, int) and not least <= value <= most:
             raise ValueError(f"{value} is outside the extent's range, from {least} to {most}")

@@ -8,6 +8,7 @@ from . import device
 from .constants import ELEMENT_TYPES
 from .errors import suggest
 from .expression import Expr, Value, expression, to_json
+from .extension import Extension
 from .members import UNNAMED, Field, Member, Scalar, Tensor
 
 Json = dict[str, object]
@@ -37,6 +38,7 @@ class Declaration:
         self.fields: list[Field] = []
         self.scalars: list[Scalar] = []
         self.tensors: list[Tensor] = []
+        self.extensions: list[Extension] = []
         self._rules: list[Json] = []
         self._work: Value = 0
         self._numbers: dict[str, int] = {}  # Of the modes' names.
@@ -62,6 +64,9 @@ class Declaration:
         elif name == "work":
             self._check_formulas(value)
             self._work = value
+        elif isinstance(value, Extension):
+            self._check_formulas(value.is_used)
+            self.extensions.append(value)
         elif isinstance(value, Member) and value.name == UNNAMED:
             value.text = name.removesuffix("_")  # `pass_` declares `pass`.
             self._add(value)

@@ -4,11 +4,17 @@ import importlib
 
 from . import device
 from .expression import Expr
+from .extension import Extension
 from .window import Strides
 
 null = Expr("null")
 input_strides: Strides
 output_strides: Strides
+asymmetric_padding: Extension
+partial_windows: Extension
+dilation: Extension
+any_power: Extension
+indices_of_maxima: Extension
 
 
 def __getattr__(name: str) -> Expr:

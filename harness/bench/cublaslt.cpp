@@ -70,7 +70,7 @@ bool has_counterpart(const GemmProblem& problem, bool device_scalars) {
   return !problem.sum_batch && problem.bias_axis != WW_BIAS_PER_ROW &&
          problem.activation <= WW_ACTIVATION_GELU && !problem.c_after_activation &&
          !(device_scalars && problem.type_compute == WW_TYPE_I32) && !problem.empty() &&
-         problem.k > 0;
+         problem.k > 0 && problem.broadcast_c == WW_BROADCAST_NONE;
 }
 
 cublasLtEpilogue_t epilogue_of(const GemmProblem& problem) {

@@ -14,7 +14,7 @@ constexpr std::array tensor_names = {"filter", "input", "output_gradient"};
 
 // Some outer values and then those of d, h and w, of which cuDNN takes two or three.
 std::vector<int64_t> without_flat_axis(const Problem& problem, std::vector<int64_t> values) {
-  if (problem["d"] == 1 && problem["t"] == 1 && problem["pad_d"] == 0)
+  if (problem["d"] == 1 && problem["t"] == 1 && problem["m"] == 1 && problem["pad_d"] == 0)
     values.erase(values.end() - 3);
   return values;
 }
@@ -25,12 +25,14 @@ Descriptor describe_operation(const Problem& problem) {
                              {problem[name + "_d"], problem[name + "_h"], problem[name + "_w"]});
   };
   const std::vector<int64_t> pads = spatial("pad");
+  std::vector<int64_t> later_pads = spatial("extra_pad");
+  std::ranges::transform(later_pads, pads, later_pads.begin(), std::plus());
   Descriptor convolution(Kind::convolution);
   convolution.set(compute_type, data_type(WW_TYPE_F32))
       .set(convolution_mode, cross_correlation)
       .set(spatial_rank, int64_t{std::ssize(pads)})
       .set(pads_before, pads)
-      .set(pads_after, pads)
+      .set(pads_after, later_pads)
       .set(dilations, spatial("dilation"))
       .set(filter_strides, spatial("stride"));
 
@@ -112,7 +114,10 @@ class Cudnn : public Peer {
     const bool has_epilogue = problem.scalar("beta") != 0 || problem.device_scalars ||
                               problem["has_bias"] != 0 ||
                               problem["activation"] != WW_ACTIVATION_NONE;
-    if (has_epilogue) return {};
+    const bool crops = std::ranges::any_of(std::string_view("dhw"), [&](char axis) {
+      return problem[fmt::format("pad_{}", axis)] + problem[fmt::format("extra_pad_{}", axis)] < 0;
+    });
+    if (has_epilogue || crops) return {};
     const int64_t ours = problem["layout"];
     // Whoever keeps channels first would have to convert the tensors to use another layout.
     std::vector layouts = {WW_LAYOUT_CHANNELS_LAST, WW_LAYOUT_CHANNELS_FIRST};

@@ -66,9 +66,10 @@ Draft Draft::packed() const {
 void Draft::set_input(Problem& problem) const {
   for (int64_t axis = 3 - rank_; axis < 3; ++axis) {
     const std::string name(1, "dhw"[axis]), side(1, "trs"[axis]), output(1, "mpq"[axis]);
-    const int64_t stride = get("stride_" + name, 1), pad = get("pad_" + name);
+    const int64_t stride = get("stride_" + name, 1);
+    const int64_t pads = 2 * get("pad_" + name) + get("extra_pad_" + name);
     const int64_t reach = get("dilation_" + name, 1) * (get(side, 1) - 1) + 1;
-    const int64_t extent = (get(output, 1) - 1) * stride + reach - 2 * pad + slack_ % stride;
+    const int64_t extent = (get(output, 1) - 1) * stride + reach - pads + slack_ % stride;
     problem.set(name, std::max<int64_t>(extent, 1));
   }
   if (get("groups", 1) == 1) return;

@@ -29,6 +29,8 @@ class ProductSpace : public Space {
     const std::string with_c = "beta=-0.5,c=separate", with_bias = "bias_axis=per_column";
     add_feature(0.4, {"alpha=-1.5", "alpha=2", "alpha=0.3"});
     add_feature(0.5, {with_c, "beta=1,c=in_place", "c=separate", "c=in_place"});
+    add_feature(0.12, {"broadcast_c=per_column," + with_c, "broadcast_c=per_row," + with_c,
+                       "broadcast_c=scalar," + with_c});
     add_feature(0.02, {"alpha=0", "alpha=0,device_scalars=1," + with_c});
     add_feature(0.15, {"device_scalars=1", "alpha=2,device_scalars=1," + with_c});
     add_feature(0.4, {with_bias, "bias_axis=per_row"});

@@ -217,8 +217,16 @@ void Trial::fill_saved() const {
   if (first.sample > 1 && copy_saved(first, saved)) return;
   first.sample = 1;
   std::vector<Tensor> tensors = tensors_of(first);
-  for (size_t index = 0; index < tensors.size(); ++index)
+  std::vector<Operand> read_only_by_first;
+  for (size_t index = 0; index < tensors.size(); ++index) {
     tensors[index].address = tensors_[index].address;
+    if (schema.tensors[index].access != WW_READ || tensors[index].elements() == 0 ||
+        tensors_[index].elements() > 0) {
+      continue;
+    }
+    tensors[index] = read_only_by_first.emplace_back(device_, tensors[index], 0, 1).tensor();
+    oracle_.fill(filling_of(first, index, tensors[index]));
+  }
   const std::vector<Block> expected = oracle_.expect(first, tensors);
   for (size_t index = 0, at = 0; index < tensors.size(); ++index) {
     if (schema.tensors[index].access == WW_READ || tensors[index].elements() == 0) continue;

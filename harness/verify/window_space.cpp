@@ -14,6 +14,15 @@ using Axes = std::array<int64_t, 3>;  // Along d, h and w.
 struct Geometry {
   int rank = 2;
   Axes window = {1, 1, 1}, pad = {}, stride = {1, 1, 1}, dilation = {1, 1, 1};
+  Axes extra_pad = {};
+
+  // Without what the operation has no field for.
+  Geometry within(const Schema& schema) const {
+    Geometry geometry = *this;
+    if (!schema.find_field("dilation_w")) geometry.dilation = {1, 1, 1};
+    if (!schema.find_field("extra_pad_w")) geometry.extra_pad = {};
+    return geometry;
+  }
 
   Settings settings() const {
     Size size = {{"rank", rank}};
@@ -23,6 +32,7 @@ struct Geometry {
       size[fmt::format("pad_{}", name)] = pad[axis];
       size[fmt::format("stride_{}", name)] = stride[axis];
       if (dilation[axis] > 1) size[fmt::format("dilation_{}", name)] = dilation[axis];
+      if (extra_pad[axis] != 0) size[fmt::format("extra_pad_{}", name)] = extra_pad[axis];
     }
     return settings_of(size);
   }
@@ -77,9 +87,17 @@ constexpr Geometry geometries[] = {
     {3, {2, 3, 1}, {3, 0, 1}, {1, 2, 1}, {2, 1, 1}},
     // One plane of output from one of input, which only the middle of the window meets.
     {3, {4, 3, 4}, {2, 1, 2}, {2, 1, 2}},
+    // Unequal ends: "same" padding at a stride and for an even filter, causal, and cropped.
+    {.window = {1, 3, 3}, .stride = {1, 2, 2}, .extra_pad = {0, 1, 1}},
+    {.window = {1, 4, 4}, .pad = {0, 1, 1}, .extra_pad = {0, 1, 1}},
+    {.window = {1, 3, 3}, .pad = {0, 2, 0}, .extra_pad = {0, -2, 2}},
+    {1, {1, 1, 4}, {0, 0, 6}, {1, 1, 1}, {1, 1, 2}, {0, 0, -6}},
+    {.window = {1, 3, 3}, .pad = {0, 0, 1}, .extra_pad = {0, -9, -20}},
+    {.window = {1, 3, 3}, .extra_pad = {0, 19, 7}},
+    {.rank = 3, .window = {2, 3, 3}, .pad = {0, 1, 1}, .extra_pad = {1, 0, 0}},
 };
 
-Geometry any_geometry(bool may_dilate, Dice& dice) {
+Geometry any_geometry(Dice& dice) {
   Geometry geometry = {dice.one_of(std::array{1, 2, 2, 2, 3})};
   const bool is_square = dice.chance(0.4);
   int64_t window = 1, stride = 1, dilation = 1, pad = 0;
@@ -87,7 +105,7 @@ Geometry any_geometry(bool may_dilate, Dice& dice) {
     if (axis == 2 || !is_square) {
       window = dice.any(std::array{40, 14, 6}[geometry.rank - 1]);
       stride = dice.chance(0.4) ? 1 : dice.any(2 * window + 2);
-      dilation = may_dilate && dice.chance(0.25) ? dice.any(9) : 1;
+      dilation = dice.chance(0.25) ? dice.any(9) : 1;
       const int64_t reach = (window - 1) * dilation + 1;
       pad = dice.chance(0.3) ? reach / 2 : dice.any(reach + 3) - 1;
     }
@@ -95,6 +113,7 @@ Geometry any_geometry(bool may_dilate, Dice& dice) {
     geometry.stride[axis] = stride;
     geometry.dilation[axis] = dilation;
     geometry.pad[axis] = pad;
+    if (dice.chance(0.15)) geometry.extra_pad[axis] = dice.between(-pad - 2, window * dilation);
   }
   return geometry;
 }
@@ -109,7 +128,7 @@ class WindowSpace : public Space {
       : Space(schema, dtypes, keep_small), is_convolution_(schema.name == "conv") {
     add_feature(0.75, {"slack=1", "slack=2", "slack=3", "slack=31"});
     if (!is_convolution_) {
-      add_declared(split("n c d h w t r s pad_d pad_h pad_w stride_d stride_h stride_w", ' '));
+      add_modes();
       return;
     }
     for (const char* field : {"type_result", "layout", "pass"}) vary(field);
@@ -121,6 +140,8 @@ class WindowSpace : public Space {
     add_feature(0.2,
                 {"groups=2,c=64,k=64", "groups=3,c=5,k=7", "groups=4,c=8,k=16", "groups=24,c=1,k=1",
                  "groups=37,c=1,k=1", "groups=8,c=1,k=3", "groups=5,c=2,k=1"});
+    add_feature(0.15, {"extra_pad_w=1", "extra_pad_h=-1,extra_pad_w=-1", "extra_pad_h=3",
+                       "extra_pad_w=-5"});
     add_feature(0.1, {"c=1", "c=2", "c=3", "c=4", "k=1"});
     add_feature(0.4, {"alpha=-1.5", "alpha=0.3"});
     add_feature(0.4, {"beta=1", "beta=-0.75", "beta=0.5,addend=in_place", "addend=separate"});
@@ -165,8 +186,7 @@ class WindowSpace : public Space {
   void add_cases(CaseBuilder& builder) const override {
     Dice& dice = builder.dice;
     for (const Geometry& geometry : geometries) {
-      if (!is_convolution_ && geometry.dilation != Axes{1, 1, 1}) continue;
-      builder.add_in_each_pass(geometry.settings(), [&] {
+      builder.add_in_each_pass(geometry.within(schema).settings(), [&] {
         const Axes output = {dice.between(1, 3), dice.between(1, 9), dice.between(1, 11)};
         const Axes others = {dice.between(1, 3), dice.between(1, 20), dice.between(1, 20)};
         return shape(others[0], others[1], others[2], output);
@@ -215,9 +235,8 @@ class WindowSpace : public Space {
   Draft draw(Dice& dice) const override {
     const int64_t most = keep_small ? 160 : 4096, most_side = most / 64 + 4;
     // The listed windows reach the specialised kernels, which few free ones would.
-    Geometry geometry =
-        dice.chance(0.6) ? any_geometry(is_convolution_, dice) : dice.one_of(geometries);
-    if (!is_convolution_) geometry.dilation = {1, 1, 1};
+    const Geometry geometry =
+        (dice.chance(0.6) ? any_geometry(dice) : dice.one_of(geometries)).within(schema);
     const Axes output = {dice.extent(4), dice.extent(most_side), dice.extent(most_side)};
     const Axes others = {dice.extent(most / 64 + 2), dice.extent(most / 8), dice.extent(most / 8)};
     Size size = shape(others[0], others[1], others[2], output);
@@ -236,6 +255,19 @@ class WindowSpace : public Space {
   }
 
  private:
+  // Those of a declared operation. Pooling's indices and powers each need a mode of their own.
+  void add_modes() {
+    Words taken = split("n c d h w t r s pad_d pad_h pad_w stride_d stride_h stride_w", ' ');
+    if (schema.name == "pool" && schema.find_field("has_indices")) {
+      taken.insert(taken.end(), {"layout", "has_indices"});
+      vary("layout");
+      add_feature(0.2, {"mode=max,has_indices=1"});
+      add_feature(0.1, {"mode=lp,power=1", "mode=lp,power=3", "mode=lp,power=40",
+                        "mode=lp,power=3,power_divisor=2", "mode=lp,power=1,power_divisor=2"});
+    }
+    add_declared(taken);
+  }
+
   static Axes tile(const Variant& variant) {
     Axes sides = tile_of(variant);
     for (int64_t& side : sides) side = std::min<int64_t>(side, 512);

@@ -30,10 +30,4 @@ ww_plan* make_plan(Handle& handle, const Problem& problem, const ww_plan_options
 void list_candidates(Handle& handle, const Problem& problem, const ww_plan_options* options,
                      const ww_device_info* device, ww_candidate_callback callback, void* user_data);
 
-// Writes the output's k, m, p and q.
-inline void write_output_extents(const Problem& problem, std::int64_t* extents) {
-  std::ranges::copy(std::array{problem["k"], problem["m"], problem["p"], problem["q"]},
-                    &required(extents, "extents"));
-}
-
 }  // namespace warpwright::runtime

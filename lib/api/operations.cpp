@@ -161,7 +161,10 @@ ww_status ww_conv_candidates(ww_handle* handle, const ww_conv_desc* desc,
 }
 
 ww_status ww_conv_output_extents(const ww_conv_desc* desc, int64_t* extents) {
-  return guarded([&] { write_output_extents(make_problem(read_struct(desc, "desc")), extents); });
+  return guarded([&] {
+    const ConvProblem conv = make_problem(read_struct(desc, "desc"));
+    std::ranges::copy(std::array{conv.k, conv.m, conv.p, conv.q}, &required(extents, "extents"));
+  });
 }
 
 ww_status ww_conv_prepare_filter(const ww_plan* plan, const void* filter, void* prepared_filter,

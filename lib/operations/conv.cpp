@@ -1,5 +1,9 @@
 #include "lib/operations/conv.hpp"
 
+#include <tuple>
+
+#include "lib/operations/slide.hpp"
+
 namespace warpwright::runtime {
 namespace {
 
@@ -9,38 +13,6 @@ constexpr std::int64_t or_default(std::int64_t value, std::int64_t fallback) {
 
 std::int64_t tensor_extent(std::string_view field, std::int64_t value) {
   return check_range(field, value, 1, max_window_extent);
-}
-
-// The filter, sliding along one axis of the input.
-struct Slide {
-  std::int64_t extent, window, pad, stride, dilation;
-};
-
-// Gives the output's extent. `names` are the letters of the input's extent and of the filter's.
-std::int64_t count_windows(const char* names, const Slide& slide) {
-  const std::string_view axis(names, 1), side(names + 1, 1);
-  const auto check = [&](const char* prefix, std::int64_t value, std::int64_t least) {
-    if (value >= least && value <= max_window_extent) return;
-    reject_range(concat(prefix, axis), value, least, max_window_extent);
-  };
-  tensor_extent(axis, slide.extent);
-  tensor_extent(side, slide.window);
-  check("pad_", slide.pad, 0);
-  check("stride_", slide.stride, 1);
-  check("dilation_", slide.dilation, 1);
-  const std::int64_t padded = slide.extent + 2 * slide.pad;
-  const std::int64_t reach = slide.dilation * (slide.window - 1) + 1;
-  if (padded > max_window_extent) {
-    reject_field(concat("pad_", axis), slide.pad, "then ", axis, " = ", slide.extent,
-                 " would be padded to more than 2^31 - 1");
-  }
-  if (reach > padded) {
-    fail(WW_ERROR_INVALID_ARGUMENT, "the output is empty: ", side, " = ", slide.window,
-         slide.dilation > 1 ? concat(" with dilation_", axis, " = ", slide.dilation) : "",
-         " spans ", reach, " elements, but ", axis, " = ", slide.extent, " with pad_", axis, " = ",
-         slide.pad, " has only ", padded);
-  }
-  return (padded - reach) / slide.stride + 1;
 }
 
 void set_channels(ConvProblem& p, const ww_conv_desc& desc) {
@@ -54,15 +26,19 @@ void set_channels(ConvProblem& p, const ww_conv_desc& desc) {
 }
 
 void set_axes(ConvProblem& p, const ww_conv_desc& desc) {
-  p.m = count_windows("dt", {p.d = desc.d, p.t = desc.t, p.pad_d = desc.pad_d,
-                             p.stride_d = or_default(desc.stride_d, 1),
-                             p.dilation_d = or_default(desc.dilation_d, 1)});
-  p.p = count_windows("hr", {p.h = desc.h, p.r = desc.r, p.pad_h = desc.pad_h,
-                             p.stride_h = or_default(desc.stride_h, 1),
-                             p.dilation_h = or_default(desc.dilation_h, 1)});
-  p.q = count_windows("ws", {p.w = desc.w, p.s = desc.s, p.pad_w = desc.pad_w,
-                             p.stride_w = or_default(desc.stride_w, 1),
-                             p.dilation_w = or_default(desc.dilation_w, 1)});
+  const auto slide_along = [&](Slide slide) {
+    slide.settle(desc.padding);
+    return std::tuple{slide.count_windows(), slide.pad, slide.least_extra_pad()};
+  };
+  std::tie(p.m, p.pad_d, p.extra_pad_d) = slide_along(
+      {"dt", p.d = desc.d, p.t = desc.t, desc.pad_d, desc.extra_pad_d,
+       p.stride_d = or_default(desc.stride_d, 1), p.dilation_d = or_default(desc.dilation_d, 1)});
+  std::tie(p.p, p.pad_h, p.extra_pad_h) = slide_along(
+      {"hr", p.h = desc.h, p.r = desc.r, desc.pad_h, desc.extra_pad_h,
+       p.stride_h = or_default(desc.stride_h, 1), p.dilation_h = or_default(desc.dilation_h, 1)});
+  std::tie(p.q, p.pad_w, p.extra_pad_w) = slide_along(
+      {"ws", p.w = desc.w, p.s = desc.s, desc.pad_w, desc.extra_pad_w,
+       p.stride_w = or_default(desc.stride_w, 1), p.dilation_w = or_default(desc.dilation_w, 1)});
   if (p.t == 1) p.dilation_d = 1;
   if (p.r == 1) p.dilation_h = 1;
   if (p.s == 1) p.dilation_w = 1;
@@ -106,6 +82,7 @@ void set_modes(ConvProblem& p, const ww_conv_desc& desc) {
   }
   if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
   if (desc.reserved_2 != 0) reject_field("reserved_2", desc.reserved_2, "it must be 0");
+  if (desc.reserved_3 != 0) reject_field("reserved_3", desc.reserved_3, "it must be 0");
 }
 
 void set_alignment(ConvProblem& p, const ww_conv_desc& desc) {
@@ -121,10 +98,11 @@ void set_alignment(ConvProblem& p, const ww_conv_desc& desc) {
 void declare_fields(Declaration& conv) {
   for (const auto& [output, axis, side] :
        {std::array{"m", "d", "t"}, {"p", "h", "r"}, {"q", "w", "s"}}) {
-    add_fields(conv, output,
-               {.role = WW_FIELD_DERIVED,
-                .value = concat("(", axis, " + 2 * pad_", axis, " - dilation_", axis, " * (", side,
-                                " - 1) - 1) / stride_", axis, " + 1")});
+    add_fields(
+        conv, output,
+        {.role = WW_FIELD_DERIVED,
+         .value = concat("(", axis, " + 2 * pad_", axis, " + extra_pad_", axis, " - dilation_",
+                         axis, " * (", side, " - 1) - 1) / stride_", axis, " + 1")});
   }
   const Field one{.value = "1", .least = 1, .most = max_window_extent};
   add_fields(conv, "n c k", {.least = 1, .most = max_window_extent});
@@ -147,6 +125,8 @@ void declare_fields(Declaration& conv) {
   // The last in a problem's text, where the selector looks for it.
   add_fields(conv, "max_error_growth",
              {.role = WW_FIELD_MODE, .value = "1", .least = 1, .most = INT32_MAX});
+  add_fields(conv, "extra_pad_d extra_pad_h extra_pad_w",
+             {.value = "0", .least = -max_window_extent, .most = max_window_extent});
 }
 
 // In the order in which lib/launch/arguments.cpp lays them out.

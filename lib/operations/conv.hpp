@@ -19,9 +19,12 @@ namespace warpwright::runtime {
   FIELD(pass) FIELD(layout) FIELD(type) FIELD(type_result) FIELD(type_compute)                 \
   FIELD(has_bias) FIELD(activation) FIELD(direct_only) FIELD(constant_filter)                  \
   FIELD(max_error_growth)
-// clang-format on
 
-#define WW_CONV_FIELDS(FIELD) WW_CONV_SHAPE_FIELDS(FIELD) WW_CONV_KIND_FIELDS(FIELD)
+// A new field goes at the end.
+#define WW_CONV_FIELDS(FIELD)                                                                  \
+  WW_CONV_SHAPE_FIELDS(FIELD) WW_CONV_KIND_FIELDS(FIELD)                                       \
+  FIELD(extra_pad_d) FIELD(extra_pad_h) FIELD(extra_pad_w)
+// clang-format on
 
 const Schema& conv_schema();
 

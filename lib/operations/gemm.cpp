@@ -51,7 +51,10 @@ void set_modes(GemmProblem& problem, const ww_gemm_desc& desc) {
   problem.sum_batch = desc.sum_batch != 0;
   problem.batch_invariant = desc.batch_invariant != 0;
   problem.fast_accumulation = desc.fast_accumulation != 0;
+  problem.broadcast_c =
+      enumerated("broadcast_c", desc.broadcast_c, broadcast_names, "ww_broadcast");
   if (desc.reserved != 0) reject_field("reserved", desc.reserved, "it must be 0");
+  if (desc.reserved_2 != 0) reject_field("reserved_2", desc.reserved_2, "it must be 0");
 }
 
 void set_rounding(GemmProblem& problem, const ww_gemm_desc& desc) {
@@ -106,6 +109,17 @@ bool results_overlap(const GemmProblem& p) {
   return false;
 }
 
+// 0 if all the rows of C are the same memory.
+std::int64_t leading_of_c(const GemmProblem& p, std::int64_t given, const GemmTerms& terms) {
+  const auto checked = [&](std::int64_t value, std::int64_t rows, std::int64_t columns) {
+    return leading("ldc", value, rows, columns, p.batch, p.stride_c, terms);
+  };
+  if (p.broadcast_c == WW_BROADCAST_NONE) return checked(given != 0 ? given : p.ldd, p.m, p.n);
+  if (p.broadcast_c == WW_BROADCAST_PER_ROW) return checked(given, p.m, 1);
+  checked(0, 1, p.n);
+  return 0;
+}
+
 void set_layout(GemmProblem& p, const ww_gemm_desc& desc, const GemmTerms& terms) {
   if (p.batch > 1) {
     p.stride_a = extent(terms.stride_a, desc.stride_a);
@@ -128,7 +142,7 @@ void set_layout(GemmProblem& p, const ww_gemm_desc& desc, const GemmTerms& terms
     reject_field(terms.stride_d, p.stride_d, "the results of a batch would overlap, as each has ",
                  p.m, " stored ", terms.row, "s of ", p.n, " elements, ", p.ldd, " apart");
   }
-  p.ldc = leading("ldc", desc.ldc != 0 ? desc.ldc : p.ldd, p.m, p.n, p.batch, p.stride_c, terms);
+  p.ldc = leading_of_c(p, desc.ldc, terms);
   p.align_a = alignment("align_a", desc.align_a, p.type_a);
   p.align_b = alignment("align_b", desc.align_b, p.type_b);
   p.align_c = alignment("align_c", desc.align_c, p.type_c);
@@ -161,7 +175,7 @@ void declare_fields(Declaration& gemm) {
   add_fields(gemm, "batch", {.value = "1"});
   add_fields(gemm, "lda", stride("max(transpose_a ? m : k, 1)"));
   add_fields(gemm, "ldb", stride("max(transpose_b ? k : n, 1)"));
-  add_fields(gemm, "ldc", stride("ldd"));
+  add_fields(gemm, "ldc", stride("broadcast_c == none ? ldd : broadcast_c == per_row"));
   add_fields(gemm, "ldd", stride("max(n, 1)"));
   add_fields(gemm, "stride_a stride_b stride_c stride_d", stride("0"));
   add_fields(gemm, "align_a align_b align_c align_d align_bias", alignment_field());
@@ -181,6 +195,7 @@ void declare_fields(Declaration& gemm) {
   add_fields(gemm, "batch_invariant fast_accumulation", flag());
   add_fields(gemm, "rounding", mode_of(rounding_names));
   add_fields(gemm, "mantissa_bits epilogue", mode_of({}));
+  add_fields(gemm, "broadcast_c", mode_of(broadcast_names));
 }
 
 // In the order in which lib/launch/arguments.cpp lays them out.
@@ -188,54 +203,58 @@ Declaration declare_gemm() {
   const Formula results = "sum_batch ? 1 : batch", is_stochastic = "rounding == stochastic";
   Declaration gemm{.name = "gemm", .work = "2 * batch * m * n * k"};
   declare_fields(gemm);
-  gemm.tensors = {
-      {"a",
-       WW_READ,
-       "type_a",
-       {"batch", "m", "k"},
-       {"stride_a", "transpose_a ? 1 : lda", "transpose_a ? lda : 1"},
-       "align_a",
-       "k > 0"},
-      {"b",
-       WW_READ,
-       "type_b",
-       {"batch", "k", "n"},
-       {"stride_b", "transpose_b ? 1 : ldb", "transpose_b ? ldb : 1"},
-       "align_b",
-       "k > 0"},
-      {"c", WW_READ, "type_c", {results, "m", "n"}, {"stride_c", "ldc", "1"}, "align_c"},
-      {"d",
-       WW_WRITE,
-       "type_d",
-       {results, "m", "n"},
-       {"stride_d", "ldd", "1"},
-       "align_d",
-       "1",
-       {"c"}},
-      {"bias",
-       WW_READ,
-       "type_bias",
-       {"bias_axis == per_row ? m : n"},
-       {"1"},
-       "align_bias",
-       "bias_axis != none"},
-      {"scale_a",
-       WW_READ,
-       "f32",
-       {"scale_mode_a == per_row ? m : 1"},
-       {"1"},
-       "4",
-       "scale_mode_a != none"},
-      {"scale_b",
-       WW_READ,
-       "f32",
-       {"scale_mode_b == per_row ? n : 1"},
-       {"1"},
-       "4",
-       "scale_mode_b != none"},
-      device_scalar("alpha_pointer", "f32", "k > 0"),
-      device_scalar("beta_pointer"),
-      device_scalar("random_offset_pointer", "u64", is_stochastic)};
+  gemm.tensors = {{"a",
+                   WW_READ,
+                   "type_a",
+                   {"batch", "m", "k"},
+                   {"stride_a", "transpose_a ? 1 : lda", "transpose_a ? lda : 1"},
+                   "align_a",
+                   "k > 0"},
+                  {"b",
+                   WW_READ,
+                   "type_b",
+                   {"batch", "k", "n"},
+                   {"stride_b", "transpose_b ? 1 : ldb", "transpose_b ? ldb : 1"},
+                   "align_b",
+                   "k > 0"},
+                  {"c",
+                   WW_READ,
+                   "type_c",
+                   {results, "m", "n"},
+                   {"stride_c", "ldc", "broadcast_c <= per_column"},
+                   "align_c"},
+                  {"d",
+                   WW_WRITE,
+                   "type_d",
+                   {results, "m", "n"},
+                   {"stride_d", "ldd", "1"},
+                   "align_d",
+                   "1",
+                   {"c"}},
+                  {"bias",
+                   WW_READ,
+                   "type_bias",
+                   {"bias_axis == per_row ? m : n"},
+                   {"1"},
+                   "align_bias",
+                   "bias_axis != none"},
+                  {"scale_a",
+                   WW_READ,
+                   "f32",
+                   {"scale_mode_a == per_row ? m : 1"},
+                   {"1"},
+                   "4",
+                   "scale_mode_a != none"},
+                  {"scale_b",
+                   WW_READ,
+                   "f32",
+                   {"scale_mode_b == per_row ? n : 1"},
+                   {"1"},
+                   "4",
+                   "scale_mode_b != none"},
+                  device_scalar("alpha_pointer", "f32", "k > 0"),
+                  device_scalar("beta_pointer"),
+                  device_scalar("random_offset_pointer", "u64", is_stochastic)};
   gemm.tensors[2].may_be_null = true;
   for (std::size_t index = 0; index < max_epilogue_operands; ++index) {
     // A plan knows which of these its epilogue uses.
@@ -280,6 +299,7 @@ GemmProblem make_problem(const ww_gemm_desc& desc, const GemmTerms& terms) {
 ww_gemm_desc to_desc(const GemmProblem& problem) {
   ww_gemm_desc desc{.size = sizeof desc};
   WW_GEMM_FIELDS(WW_COPY_FIELD_TO_DESC)
+  WW_COPY_FIELD_TO_DESC(broadcast_c)
   if (problem.epilogue == 0) return desc;
   desc.epilogue = epilogue_name(problem.epilogue);
   if (desc.epilogue == nullptr) {

@@ -29,6 +29,7 @@ struct GemmProblem {
 
   WW_GEMM_FIELDS(WW_DECLARE_FIELD)
   std::int64_t epilogue = 0;  // Of the kind too. See epilogue_name.hpp.
+  std::int64_t broadcast_c = 0;
 
   // Without the product, whose factors then need not be finite.
   void drop_sum() { k = scale_mode_a = scale_mode_b = 0; }

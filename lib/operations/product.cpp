@@ -74,7 +74,8 @@ PlainProduct pointwise(const ConvProblem& conv, std::int64_t c, std::int64_t pix
 
 std::optional<PlainProduct> as_plain_product(const Problem& problem) {
   const std::optional<ConvProblem> conv = problem.as<ConvProblem>();
-  if (!conv || conv->groups > 1 || conv->pad_d + conv->pad_h + conv->pad_w > 0) {
+  if (!conv || conv->groups > 1 || conv->pad_d + conv->pad_h + conv->pad_w > 0 ||
+      (conv->extra_pad_d | conv->extra_pad_h | conv->extra_pad_w) != 0) {
     return std::nullopt;
   }
   // A product's limit on its operands counts a batch's last matrix twice.

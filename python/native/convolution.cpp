@@ -28,11 +28,14 @@ ww_status plan_for(ww_handle* library, ww_conv_desc desc, const ww_conv_args& ar
 class Convolution {
  public:
   Convolution(Numbers<5> input, std::int64_t k, Numbers<3> window, Numbers<3> pad,
-              Numbers<3> stride, Numbers<3> dilation, std::int64_t groups)
+              Numbers<3> stride, Numbers<3> dilation, std::int64_t groups, Numbers<3> extra_pad)
       : desc_{sizeof desc_, input[0],  input[1],    k,           input[2],    input[3], input[4],
               window[0],    window[1], window[2],   pad[0],      pad[1],      pad[2],   stride[0],
               stride[1],    stride[2], dilation[0], dilation[1], dilation[2], groups} {
     desc_.type = WW_TYPE_F32;
+    desc_.extra_pad_d = extra_pad[0];
+    desc_.extra_pad_h = extra_pad[1];
+    desc_.extra_pad_w = extra_pad[2];
     check(ww_conv_output_extents(&desc_, output.data()));
   }
 
@@ -79,7 +82,9 @@ class Convolution {
 void bind_convolution(nb::module_& module) {
   using Three = Numbers<3>;
   nb::class_<Convolution>(module, "Convolution")
-      .def(nb::init<Numbers<5>, std::int64_t, Three, Three, Three, Three, std::int64_t>())
+      .def(nb::init<Numbers<5>, std::int64_t, Three, Three, Three, Three, std::int64_t, Three>(),
+           "input"_a, "k"_a, "window"_a, "pad"_a, "stride"_a, "dilation"_a, "groups"_a,
+           "extra_pad"_a = Three{})
       .def_ro("output", &Convolution::output)
       .def("run", &Convolution::run, "call"_a, "which"_a, "layout"_a, "input"_a.none(),
            "filter"_a.none(), "output_gradient"_a.none(), "addend"_a.none(), "bias"_a.none(),

@@ -29,6 +29,19 @@ struct Matrix {
            ((columns == 1 || column_stride == 1) && (rows == 1 || row_stride >= columns));
   }
   std::int64_t leading() const { return rows == 1 || rows * columns == 0 ? 0 : row_stride; }
+
+  // Without the rows or columns that a stride of 0 repeats.
+  Matrix distinct() const {
+    return {row_stride == 0 ? std::min<std::int64_t>(rows, 1) : rows,
+            column_stride == 0 ? std::min<std::int64_t>(columns, 1) : columns, row_stride,
+            column_stride};
+  }
+  ww_broadcast broadcast() const {
+    const Matrix stored = distinct();
+    if (stored.columns < columns)
+      return stored.rows > 1 ? WW_BROADCAST_PER_ROW : WW_BROADCAST_SCALAR;
+    return stored.rows < rows ? WW_BROADCAST_PER_COLUMN : WW_BROADCAST_NONE;
+  }
 };
 
 struct BatchAxis {
@@ -66,21 +79,22 @@ class Product {
   std::int64_t n() const { return matrices_[b].columns; }
   const Extents& shape() const { return shape_; }
 
-  // The batch may share a c.
+  // A c broadcasts.
   void add_result(Role role, const View& view) {
     const std::size_t rank = view.shape.size();
-    const std::size_t matrix_rank = has_rows_ + has_columns_;
-    bool fits = rank <= shape_.size() && rank >= (role == c ? matrix_rank : shape_.size());
+    bool fits = rank == shape_.size() || (role == c && rank < shape_.size());
     for (std::size_t back = 1; fits && back <= rank; ++back) {
       const std::int64_t extent = view.shape[rank - back];
-      fits = extent == shape_[shape_.size() - back] ||
-             (extent == 1 && role == c && back > matrix_rank);
+      fits = extent == shape_[shape_.size() - back] || (extent == 1 && role == c);
     }
     if (!fits) {
       wrong_value(names_[role], " has the shape ", to_text(view.shape), ", but the product has ",
                   to_text(shape_));
     }
-    add(role, view, has_rows_, has_columns_);
+    add(role, view, has_rows_ && rank > std::size_t{has_columns_}, has_columns_ && rank > 0);
+    Matrix& matrix = matrices_[role];
+    if (matrix.rows != m()) matrix.rows = m(), matrix.row_stride = 0;
+    if (matrix.columns != n()) matrix.columns = n(), matrix.column_stride = 0;
   }
 
   // Completes `desc`, whose bias and scales are as the caller sees them.
@@ -92,7 +106,7 @@ class Product {
     for (const Role role : {a, b, d}) require_matrix(role);
     const bool by_rows = matrices_[d].is_row_major();
     if (views_[c] != nullptr &&
-        !(by_rows ? matrices_[c] : matrices_[c].transposed()).is_row_major()) {
+        !(by_rows ? matrices_[c] : matrices_[c].transposed()).distinct().is_row_major()) {
       wrong_value(names_[c], " has the strides ", to_text(views_[c]->strides),
                   ", but like out it must have ", "contiguous ", by_rows ? "rows" : "columns",
                   " that do not overlap");
@@ -106,7 +120,8 @@ class Product {
     desc.transpose_b = !matrices_[b].is_row_major();
     desc.lda = (desc.transpose_a ? matrices_[a].transposed() : matrices_[a]).leading();
     desc.ldb = (desc.transpose_b ? matrices_[b].transposed() : matrices_[b]).leading();
-    desc.ldc = matrices_[c].leading();
+    desc.ldc = matrices_[c].distinct().leading();
+    desc.broadcast_c = matrices_[c].broadcast();
     desc.ldd = matrices_[d].leading();
     desc.type_a = views_[a]->type;
     desc.type_b = views_[b]->type;
@@ -191,7 +206,7 @@ class Product {
       if (matrix.rows == 1) matrix.row_stride = stride;
       if (stride != matrix.rows * matrix.row_stride) return;
       matrix.rows *= batch_.back().extent;
-      if (!matrix.is_row_major()) return;
+      if (!(role == c ? matrix.distinct() : matrix).is_row_major()) return;
     }
     matrices_ = folded;
     batch_.pop_back();

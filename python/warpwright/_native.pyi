@@ -86,6 +86,7 @@ class Convolution:
         stride: Sequence[int],
         dilation: Sequence[int],
         groups: int,
+        extra_pad: Sequence[int] = ...,
         /,
     ) -> None: ...
     @property

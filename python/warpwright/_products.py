@@ -39,10 +39,10 @@ def matmul(
     """activation(alpha * scale_a * scale_b * (a @ b) + beta * c + bias), with NumPy's shapes.
 
     A matrix needs contiguous rows or columns; its batch axes may have any strides. `bias` has the
-    shape (n,), or (m, 1) for a value a row. `c` may be `out`. A scale is one float32, or one for
-    each row of `a` or column of `b`. `sum_batch` adds up the batch's products. `precision` lets
-    float32 operands use the tensor cores. `stochastic_round` may be the bits of mantissa to keep;
-    its random numbers are as for evaluate().
+    shape (n,), or (m, 1) for a value a row. `c` broadcasts, and may be `out`. A scale is one
+    float32, or one for each row of `a` or column of `b`. `sum_batch` adds up the batch's products.
+    `precision` lets float32 operands use the tensor cores. `stochastic_round` may be the bits of
+    mantissa to keep; its random numbers are as for evaluate().
     """
     keeps_all = stochastic_round and isinstance(stochastic_round, bool | np.bool_)
     kept_bits = _ALL_BITS if keeps_all else int(stochastic_round)

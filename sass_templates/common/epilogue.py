@@ -63,19 +63,26 @@ def epilogue_arguments(family: Customisable) -> Arguments:
     }
 
 
-def is_packed() -> Expr:
+def is_packed(ldc: Expr = gemm.ldc, stride_c: Expr = gemm.stride_c) -> Expr:
     """Whether every 4 columns of C and D exist together, as an aligned packet."""
     return all_of(
-        *(x % 4 == 0 for x in (gemm.n, gemm.ldc, gemm.ldd, gemm.stride_c, gemm.stride_d)),
+        *(x % 4 == 0 for x in (gemm.n, ldc, gemm.ldd, stride_c, gemm.stride_d)),
         gemm.align_c >= 4 * size_of(gemm.type_c),
         gemm.align_d >= 4 * size_of(gemm.type_d),
     )
 
 
-def output_layout() -> Arguments:
+def output_layout(ldc: Expr = gemm.ldc, stride_c: Expr = gemm.stride_c) -> Arguments:
     """The members of a product's kit::OutputLayout."""
-    extents = ("m", "n", "ldc", "ldd", "stride_c", "stride_d")
-    return {**{name: i64(getattr(gemm, name)) for name in extents}, "is_packed": u32(is_packed())}
+    return {
+        "m": i64(gemm.m),
+        "n": i64(gemm.n),
+        "ldc": i64(ldc),
+        "ldd": i64(gemm.ldd),
+        "stride_c": i64(stride_c),
+        "stride_d": i64(gemm.stride_d),
+        "is_packed": u32(is_packed(ldc, stride_c)),
+    }
 
 
 def _inline_assembly(epilogue: Epilogue) -> dict[str, object]:

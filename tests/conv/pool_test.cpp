@@ -1,8 +1,11 @@
 // Poolings that have broken other libraries, mostly on examples worked out by hand.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
+#include <random>
+#include <warpwright/warpwright.hpp>
 
 #include "harness/numbers.hpp"
 #include "tests/rig/rig.hpp"
@@ -10,6 +13,9 @@
 namespace warpwright::harness {
 namespace {
 
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::Pointwise;
 using Values = std::vector<double>;
 
 const double nan = std::nan("");
@@ -119,6 +125,53 @@ TEST_P(Pool, OneCallFindsAlignmentByItself) {
     ASSERT_EQ(ww_pool(rig().library.handle(), &desc, &args, rig().device.stream()), WW_SUCCESS)
         << ww_last_error();
     expect_right(trial, trial.judge(), {"one call"});
+  }
+}
+
+TEST(PoolDescriptor, CarriesPaddingPowerAndIndices) {
+  const ww::Handle handle;
+  const ww::Buffer<float> input(handle, {3, -4, 0, 1, 5}), result(handle, 3), gradient(handle, 5);
+  const ww::Buffer<int64_t> indices(handle, 3);
+  ww_pool_desc desc = ww_pool_desc_of(WW_TYPE_F32, WW_POOL_LP, 1, 1, 1, 5, 1, 2);
+  desc.power = 0.5, desc.padding = WW_PADDING_SAME_LOWER;
+  handle.pool(desc, ww_pool_args_of(input.data(), nullptr, result.data()));
+  EXPECT_THAT(result.to_host(), Pointwise(FloatNear(1e-5), {3.0, 4.0, 6 + 2 * std::sqrt(5.0)}));
+
+  desc.mode = WW_POOL_MAX, desc.padding = WW_PADDING_GIVEN, desc.ceil_mode = 1;
+  ww_pool_args args = ww_pool_args_of(input.data(), nullptr, result.data());
+  args.indices = indices.data();
+  handle.pool(desc, args);
+  EXPECT_THAT(indices.to_host(), ElementsAre(0, 3, 4));
+
+  desc.pass = WW_PASS_INPUT_GRADIENT;
+  args = ww_pool_args_of(nullptr, result.data(), gradient.data());
+  args.indices = indices.data();
+  EXPECT_EQ(ww_pool_run(handle.plan(desc).get(), &args, nullptr), WW_ERROR_INVALID_ARGUMENT);
+  desc.has_indices = 1;
+  handle.plan(desc).run(args);
+  EXPECT_THAT(gradient.to_host(), ElementsAre(3, 0, 0, 1, 5));
+}
+
+// ww_pool_output_extents() has no catalog, so it repeats the declaration's arithmetic.
+TEST(PoolDescriptor, OutputExtentsAreTheDeclaredOnes) {
+  const Schema& schema = *problem_from("operation=pool,n=1,c=1").schema;
+  std::mt19937 random(1);
+  const auto draw = [&](int least, int most) {
+    return std::uniform_int_distribution(least, most)(random);
+  };
+  for (int trial = 0; trial < 2000; ++trial) {
+    ww_pool_desc desc = ww_pool_desc_of(WW_TYPE_F32, WW_POOL_MAX, 1, 1, 1, 1, 1, 1);
+    const std::string settings = fmt::format(
+        "n=1,c=1,w={},s={},pad_w={},extra_pad_w={},stride_w={},dilation_w={},ceil_mode={}",
+        desc.w = draw(1, 9), desc.s = draw(1, 4), desc.pad_w = draw(0, 3),
+        desc.extra_pad_w = draw(-2, 2), desc.stride_w = draw(1, 5), desc.dilation_w = draw(1, 3),
+        desc.ceil_mode = draw(0, 1));
+    std::array<int64_t, 4> extents{};
+    if (ww_pool_output_extents(&desc, extents.data()) == WW_SUCCESS) {
+      EXPECT_EQ(make_problem(schema, parse_settings(settings))["q"], extents[3]) << settings;
+    } else {
+      EXPECT_THROW(make_problem(schema, parse_settings(settings)), std::invalid_argument);
+    }
   }
 }
 

@@ -223,7 +223,7 @@ TEST(BuiltIn, SchemasAgreeWithTheHandWrittenChecks) {
 #define WW_ADD_TO_CONV(name) conv.emplace_back(#name);
   WW_GEMM_FIELDS(WW_ADD_TO_GEMM)
   WW_CONV_DERIVED_FIELDS(WW_ADD_TO_CONV) WW_CONV_FIELDS(WW_ADD_TO_CONV);
-  gemm.emplace_back("epilogue");
+  gemm.insert(gemm.end(), {"epilogue", "broadcast_c"});
   EXPECT_EQ(join(gemm_schema().fields, &Field::name), join(gemm));
   EXPECT_EQ(join(conv_schema().fields, &Field::name), join(conv));
   for (const NamedNumber& type : gemm_schema().fields[*gemm_schema().find_field("type_a")].values) {

@@ -22,6 +22,21 @@ TEST(Windows, TheOutputFollowsFromPaddingStrideAndDilation) {
   EXPECT_THAT(ww::output_extents(pool), ElementsAre(3, 1, 27, 4));
 }
 
+TEST(Windows, SamePaddingKeepsTheExtentOverTheStride) {
+  ww_conv_desc conv = ww_conv_desc_of(WW_TYPE_F16, 1, 1, 1, 8, 7, 3, 4);
+  conv.stride_h = 2, conv.padding = WW_PADDING_SAME;
+  const std::string layer = "conv n=1 c=1 k=1 h=8 w=7 r=3 s=4 ", kind = " pass=forward type=f16";
+  EXPECT_THAT(ww::output_extents(conv), ElementsAre(1, 1, 4, 7));
+  EXPECT_EQ(to_text(make_problem(conv)),
+            layer + "pad_w=1 stride_h=2 extra_pad_h=1 extra_pad_w=1" + kind);
+  // At that stride no window would reach a zero after the input, so one may as well be there.
+  conv.padding = WW_PADDING_SAME_LOWER;
+  EXPECT_EQ(to_text(make_problem(conv)),
+            layer + "pad_h=1 pad_w=2 stride_h=2 extra_pad_w=-1" + kind);
+  conv.pad_w = 1;
+  EXPECT_THAT([&] { make_problem(conv); }, ThrowsMessage<StatusError>(HasSubstr("pad_w is 1")));
+}
+
 TEST(Windows, BadDescriptorsAreRefusedWithTheNumbers) {
   const std::string conv = "conv type=f16 n=1 c=6 k=4 h=5 w=5 ",
                     pool = "pool type=f16 n=1 c=6 w=5 ";
@@ -33,6 +48,8 @@ TEST(Windows, BadDescriptorsAreRefusedWithTheNumbers) {
            {conv + "n=0", "n is 0, but it must be from 1"},
            {conv + "d=0", "d is 0"},
            {conv + "w=2147483648", "w is 2147483648"},
+           {conv + "s=3 extra_pad_w=-3", "pad_w = 0 and extra_pad_w = -3 has only 2"},
+           {conv + "extra_pad_w=2147483647", "padded to more than 2^31 - 1"},
            {conv + "pad_w=-1", "pad_w is -1"},
            {conv + "pad_w=2000000000", "padded to more than 2^31 - 1"},
            {conv + "stride_h=-2", "stride_h is -2"},
@@ -78,8 +95,8 @@ TEST(Windows, OnlyPointwiseAndCoveringFiltersArePlainProducts) {
   EXPECT_EQ(product_of(""), "gemm m=30 n=6 k=4 transpose_b=1 type_a=f16");
   EXPECT_EQ(product_of("r=3 s=5 pass=input_gradient"), "gemm m=2 n=60 k=6 type_a=f16");
   for (const char* fields :
-       {"r=2", "stride_w=2", "pad_h=1", "groups=2", "r=2 s=3 dilation_h=2 dilation_w=2",
-        "r=3 s=5 pass=input_gradient has_bias=1"}) {
+       {"r=2", "stride_w=2", "pad_h=1", "stride_h=2 extra_pad_h=2", "groups=2",
+        "r=2 s=3 dilation_h=2 dilation_w=2", "r=3 s=5 pass=input_gradient has_bias=1"}) {
     EXPECT_EQ(product_of(fields), "") << fields;
   }
 }

@@ -71,6 +71,16 @@ def test_epilogue(integers):
     assert_array_equal(ww.matmul(a, b, alpha=np.array([3], np.float32)), 3 * a @ b)
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (1, 3), (5, 1), (2, 1, 3), (2, 5, 1), (2, 1, 1)])
+@pytest.mark.parametrize("right", [(7, 3), (2, 7, 3)])
+def test_c_broadcasts(integers, shape, right):
+    a, b, c = integers(2, 5, 7), integers(*right), np.asarray(integers(*shape))
+    assert_array_equal(ww.matmul(a, b, c=c, beta=0.5), a @ b + 0.5 * c)
+    by_columns = np.empty((2, 3, 5), np.float32).mT
+    ww.matmul(a, b, c=np.broadcast_to(c, by_columns.shape), beta=-2, out=by_columns)
+    assert_array_equal(by_columns, a @ b - 2 * c)
+
+
 def test_types(integers):
     a, b = integers(16, 32, dtype=np.float16), integers(32, 16, dtype=np.float16)
     assert_array_equal(ww.matmul(a, b), a @ b, strict=True)
@@ -133,7 +143,7 @@ SQUARE = ones(4, 4)
         ({"out": SQUARE}, ValueError, "out may share memory with a"),
         ({"out": ones(4, 4), "dtype": np.float16}, TypeError, "out has the type float32"),
         ({"c": ones(4, 4).T}, ValueError, r"c has the strides \(1, 4\)"),
-        ({"c": ones(4)}, ValueError, r"c has the shape \(4,\)"),
+        ({"c": ones(9)}, ValueError, r"c has the shape \(9,\)"),
         ({"bias": ones(3)}, ValueError, r"bias has the shape \(3,\)"),
         ({"bias": ones(8)[::2]}, ValueError, r"bias has the strides \(2,\)"),
         ({"alpha": ones(2)}, ValueError, r"alpha has the shape \(2,\)"),

@@ -63,6 +63,7 @@ Accumulator::Accumulator(Frame& frame, NodeId reduction)
 Accumulator::State Accumulator::identity() const {
   const Type type = fields_[0];
   const Value zero = Value{&frame_.writer, working_type(type)}.like(0);
+  if (reducer_ == Reducer::product) return {zero.like(1)};
   if (reducer_ < Reducer::minimum) return State(fields_.size(), zero);
   const bool wants_least = reducer_ == Reducer::minimum || reducer_ == Reducer::argmin;
   const double infinity = std::numeric_limits<double>::infinity();
@@ -83,6 +84,8 @@ Accumulator::State Accumulator::merge(const State& a, const State& b, bool in_or
       const auto [sum, error] = two_sum(a[0], b[0]);
       return {sum, ir::binary("fadd", ir::binary("fadd", a[1], b[1]), error)};
     }
+    case Reducer::product:
+      return {ir::binary(type.is_real() ? "fmul" : "mul", a[0], b[0])};
     case Reducer::minimum:
       return {extreme(Op::minimum, a[0], b[0], type)};
     case Reducer::maximum:
@@ -126,7 +129,7 @@ void Accumulator::add(const std::vector<Lanes>& fields, int width, const Value& 
   for (int lane = 0; lane < lanes_; ++lane) {
     const State before = get(lane);
     State after = merge(before, states[lane], false);
-    // An invalid packet repeats a valid one, which changes only a sum.
+    // An invalid packet repeats a valid one, which changes only a sum or a product.
     for (std::size_t field = 0; reducer_ < Reducer::minimum && field < after.size(); ++field) {
       after[field] = select(is_valid, after[field], before[field]);
     }

@@ -107,6 +107,16 @@ Value integer_power(const Value& base, const Value& exponent, Type type) {
   return select(vanishes, base.like(0), result.get());
 }
 
+// As in NumPy, a count that is negative, or not less than the width, shifts every bit out.
+Value shift(Op op, const Value& a, const Value& count, Type type) {
+  const Value last = a.like(8 * type.info().bytes - 1);
+  const Value is_too_far = ir::compare("icmp ugt", count, last);
+  const Value places = select(is_too_far, last, count);
+  if (op == Op::shift_right && is_signed(type)) return ir::binary("ashr", a, places);
+  return select(is_too_far, a.like(0),
+                ir::binary(op == Op::shift_left ? "shl" : "lshr", a, places));
+}
+
 // Adds random bits below the last kept place, and truncates.
 Value round_stochastically(Value value, const Value& random, const Node& node) {
   // Scaled so, the subnormals of f16 fall on those of f32, and lose the same bits as other numbers.
@@ -195,6 +205,9 @@ Value compute_integer(const Node& node, const Value& a, const Value& b) {
       return a | b;
     case Op::bit_xor:
       return a ^ b;
+    case Op::shift_left:
+    case Op::shift_right:
+      return shift(node.op, a, b, node.type);
     case Op::negate:
       return a.like(0) - a;
     case Op::absolute:

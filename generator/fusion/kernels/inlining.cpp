@@ -68,8 +68,9 @@ std::string write_inline_ptx(const Program& program, Precision precision) {
   }
   const std::string ptx = compile_to_ptx(write_function(program, precision));
   if (ptx.find(".global") != std::string::npos || ptx.find(".local") != std::string::npos) {
-    runtime::fail(WW_ERROR_UNSUPPORTED,
-                  "sin and cos need tables in memory, and cannot be fused into another kernel");
+    runtime::fail(
+        WW_ERROR_UNSUPPORTED,
+        "sin, cos and tan need tables in memory, and cannot be fused into another kernel");
   }
   return as_block(ptx);
 }

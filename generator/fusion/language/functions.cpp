@@ -1,5 +1,8 @@
 #include "generator/fusion/language/functions.hpp"
 
+#include <cmath>
+#include <limits>
+
 namespace warpwright::fusion {
 namespace {
 
@@ -16,11 +19,18 @@ NodeId reduce(Graph& graph, const Function&, const Arguments& call) {
   return graph.reduce(reducer, call.values[0], call.axes.value_or(std::vector<int>{}));
 }
 
+// The one or two values, in the real type that NumPy would give a function of them.
+std::vector<NodeId> to_common_real(Graph& graph, std::vector<NodeId> values) {
+  const Type type = common_type(graph.type(values.front()), graph.type(values.back()));
+  for (NodeId& value : values) value = graph.to_real(graph.convert(value, type));
+  return values;
+}
+
 NodeId libdevice(Graph& graph, const Function& function, const Arguments& call) {
-  const NodeId value = graph.to_real(call.values[0]);
+  const std::vector<NodeId> values = to_common_real(graph, call.values);
   return graph.add({.op = Op::function,
-                    .type = graph.type(value),
-                    .arguments = {value},
+                    .type = graph.type(values[0]),
+                    .arguments = values,
                     .function = function.name.substr(function.name.starts_with('_') ? 1 : 0)});
 }
 
@@ -29,8 +39,43 @@ NodeId to_integral(Graph& graph, const Function& function, const Arguments& call
   return graph.type(value).is_real() ? libdevice(graph, function, {{value}}) : value;
 }
 
+// Halves go to the even neighbour. An integer keeps its type.
+NodeId round_to_decimals(Graph& graph, const Function&, const Arguments& call) {
+  constexpr std::int64_t most = 22;  // Each power of 10 up to this one is exact in f64.
+  const auto decimals = graph.integer_literal(call.values[1]);
+  if (!decimals || *decimals < -most || *decimals > most) {
+    reject("decimals must be an integer literal from ", -most, " to ", most);
+  }
+  const NodeId value = graph.settle(call.values[0]);
+  const Type type = graph.type(value);
+  if (!type.is_real() && *decimals >= 0) return value;
+  const auto rint = [&](NodeId real) {
+    return libdevice(graph, *find_function("_rint"), {{real}});
+  };
+  if (*decimals == 0) return rint(value);
+  // A 16-bit type would divide approximately.
+  const NodeId wide = graph.convert(value, type.is_half()   ? Type{WW_TYPE_F32}
+                                           : type.is_real() ? type
+                                                            : Type{WW_TYPE_F64});
+  const NodeId scale = graph.real(std::pow(10.0, std::abs(*decimals)));
+  const auto [there, back] =
+      *decimals > 0 ? std::pair(Op::multiply, Op::divide) : std::pair(Op::divide, Op::multiply);
+  return graph.convert(graph.binary(back, rint(graph.binary(there, wide, scale)), scale), type);
+}
+
+NodeId clip_to_finite(Graph& graph, const Function&, const Arguments& call) {
+  const Type type = graph.type(call.values[0]);
+  if (!type.is_real()) return call.values[0];
+  const double largest = type.code == WW_TYPE_F16    ? 0x1.ffcp15
+                         : type.code == WW_TYPE_BF16 ? 0x1.fep127
+                         : type.code == WW_TYPE_F32  ? std::numeric_limits<float>::max()
+                                                     : std::numeric_limits<double>::max();
+  const NodeId below = graph.binary(Op::minimum, call.values[0], graph.real(largest));
+  return graph.binary(Op::maximum, below, graph.real(-largest));
+}
+
 NodeId to_real(Graph& graph, const Function&, const Arguments& call) {
-  return graph.to_real(call.values[0]);
+  return to_common_real(graph, call.values)[0];
 }
 
 NodeId to_mean_type(Graph& graph, const Function&, const Arguments& call) {
@@ -138,13 +183,13 @@ NodeId one_hot(Graph& graph, const Function&, const Arguments& call) {
 }
 
 constexpr Function built(std::string_view name, std::size_t values, Builder build,
-                         Takes takes = Takes::values) {
-  return {name, values, takes, "", build};
+                         Takes takes = Takes::values, std::string_view option = {}) {
+  return {name, values, takes, "", build, option};
 }
 
 constexpr Function defined(std::string_view name, std::size_t values, std::string_view definition,
-                           Takes takes = Takes::values) {
-  return {name, values, takes, definition, nullptr};
+                           Takes takes = Takes::values, std::string_view option = {}) {
+  return {name, values, takes, definition, nullptr, option};
 }
 
 constexpr Function table[] = {
@@ -154,23 +199,53 @@ constexpr Function table[] = {
     defined("divide", 2, "a / b"),
     defined("true_divide", 2, "a / b"),
     defined("power", 2, "a ** b"),
+    defined("pow", 2, "a ** b"),
+    defined("float_power", 2, "f64(a) ** f64(b)"),
     defined("equal", 2, "a == b"),
     defined("not_equal", 2, "a != b"),
     defined("less", 2, "a < b"),
     defined("less_equal", 2, "a <= b"),
     defined("greater", 2, "a > b"),
     defined("greater_equal", 2, "a >= b"),
+    defined("bitwise_and", 2, "a & b"),
+    defined("bitwise_or", 2, "a | b"),
+    defined("bitwise_xor", 2, "a ^ b"),
+    defined("bitwise_not", 1, "~a"),
+    defined("invert", 1, "~a"),
+    defined("left_shift", 2, "a << b"),
+    defined("right_shift", 2, "a >> b"),
+    defined("logical_and", 2, "bool(a) & bool(b)"),
+    defined("logical_or", 2, "bool(a) | bool(b)"),
+    defined("logical_xor", 2, "bool(a) ^ bool(b)"),
+    defined("logical_not", 1, "~bool(a)"),
     built("minimum", 2, binary<Op::minimum>),
     built("maximum", 2, binary<Op::maximum>),
+    defined("fmin", 2, "where(a != a, b, where(b != b, a, minimum(a, b)))"),
+    defined("fmax", 2, "where(a != a, b, where(b != b, a, maximum(a, b)))"),
     built("fmod", 2, binary<Op::remainder>),
     built("_quotient", 2, binary<Op::quotient>),
     defined("_floors", 2, "r = fmod(a, b); (r != 0) & (r == r) & ((r < 0) != (b < 0))"),
     built("_copysign", 2, copy_sign),
     defined("mod", 2, "r = fmod(a, b); _copysign(where(_floors(a, b), r + b, r), b)"),
+    defined("remainder", 2, "a % b"),
     defined("floor_divide", 2, "q = _quotient(a, b); q - _like(_floors(a, b), q)"),
     built("where", 3, where),
     defined("clip", 3, "minimum(maximum(a, b), c)"),
 
+    defined("copysign", 2, "_copysign(_real_with(a, b), b)"),
+    defined("heaviside", 2, "where(a == 0, _real_with(b, a), maximum(sign(_real_with(a, b)), 0))"),
+    built("hypot", 2, libdevice),
+    built("atan2", 2, libdevice),
+    defined("arctan2", 2, "atan2(a, b)"),
+    // Equal infinities have no difference.
+    defined("_gap", 2, "where(a == b, 0, -abs(a - b))"),
+    defined("logaddexp", 2,
+            "x = _real_with(a, b); y = _real_with(b, a); maximum(x, y) + log1p(exp(_gap(x, y)))"),
+    defined("logaddexp2", 2,
+            "x = _real_with(a, b); y = _real_with(b, a);"
+            "maximum(x, y) + log1p(exp2(_gap(x, y))) * 1.4426950408889634"),
+
+    defined("positive", 1, "a"),
     defined("negative", 1, "-a"),
     defined("reciprocal", 1, "1 / a"),
     defined("square", 1, "a ** 2"),
@@ -182,11 +257,21 @@ constexpr Function table[] = {
     defined("isnan", 1, "a != a"),
     defined("isfinite", 1, "abs(_real(a)) < inf"),
     defined("finite", 1, "isfinite(a)"),
+    defined("isinf", 1, "abs(_real(a)) == inf"),
+    defined("isposinf", 1, "_real(a) == inf"),
+    defined("isneginf", 1, "_real(a) == -inf"),
+    defined("signbit", 1, "_copysign(_like(1, _real(a)), a) < 0"),
+    built("_finite", 1, clip_to_finite),
+    defined("nan_to_num", 1, "where(a != a, _like(0, a), _finite(a))"),
     built("floor", 1, to_integral),
     built("ceil", 1, to_integral),
     built("trunc", 1, to_integral),
     built("_rint", 1, to_integral),
     defined("rint", 1, "_rint(_real(a))"),
+    defined("fix", 1, "trunc(a)"),
+    built("round", 1, round_to_decimals, Takes::values, "decimals"),
+    built("around", 1, round_to_decimals, Takes::values, "decimals"),
+    built("cbrt", 1, libdevice),
     built("sqrt", 1, libdevice),
     built("rsqrt", 1, libdevice),
     built("exp", 1, libdevice),
@@ -194,11 +279,33 @@ constexpr Function table[] = {
     built("expm1", 1, libdevice),
     built("log", 1, libdevice),
     built("log2", 1, libdevice),
+    built("log10", 1, libdevice),
     built("log1p", 1, libdevice),
     built("sin", 1, libdevice),
     built("cos", 1, libdevice),
     built("tanh", 1, libdevice),
+    built("tan", 1, libdevice),
+    built("sinh", 1, libdevice),
+    built("cosh", 1, libdevice),
+    built("asin", 1, libdevice),
+    defined("arcsin", 1, "asin(a)"),
+    built("acos", 1, libdevice),
+    defined("arccos", 1, "acos(a)"),
+    built("atan", 1, libdevice),
+    defined("arctan", 1, "atan(a)"),
+    built("asinh", 1, libdevice),
+    defined("arcsinh", 1, "asinh(a)"),
+    built("acosh", 1, libdevice),
+    defined("arccosh", 1, "acosh(a)"),
+    built("atanh", 1, libdevice),
+    defined("arctanh", 1, "atanh(a)"),
+    defined("sinc", 1, "x = pi * _real(a); where(x == 0, 1, sin(x) / x)"),
+    defined("radians", 1, "_real(a) * 0.017453292519943295"),
+    defined("deg2rad", 1, "radians(a)"),
+    defined("degrees", 1, "_real(a) * 57.29577951308232"),
+    defined("rad2deg", 1, "degrees(a)"),
     built("erf", 1, libdevice),
+    built("erfc", 1, libdevice),
     built("sigmoid", 1, sigmoid),
     defined("sig", 1, "sigmoid(a)"),
     defined("sig2", 1, "1 / (1 + exp2(-_real(a)))"),
@@ -212,6 +319,7 @@ constexpr Function table[] = {
             "sigmoid(x * (x * x * 0.07135481627260025 + 1.5957691216057308))"),
 
     built("_real", 1, to_real),
+    built("_real_with", 2, to_real),
     built("_like", 2, cast_like),
     built("bool", 1, cast),
     built("u8", 1, cast),
@@ -229,6 +337,7 @@ constexpr Function table[] = {
 
     built("sum", 1, reduce<Reducer::sum>, Takes::axes),
     built("compensated_sum", 1, reduce<Reducer::compensated_sum>, Takes::axes),
+    built("prod", 1, reduce<Reducer::product>, Takes::axes),
     built("min", 1, reduce<Reducer::minimum>, Takes::axes),
     built("max", 1, reduce<Reducer::maximum>, Takes::axes),
     built("argmin", 1, reduce<Reducer::argmin>, Takes::axes),
@@ -236,8 +345,20 @@ constexpr Function table[] = {
     built("_count", 0, count),
     built("_averaged", 1, to_mean_type),
     defined("mean", 1, "sum(_averaged(a)) / _count()", Takes::axes),
-    defined("var", 1, "mean((a - mean(a)) ** 2)", Takes::axes),
-    defined("std", 1, "sqrt(var(a))", Takes::axes),
+    defined("var", 1, "sum((a - mean(a)) ** 2) / maximum(_count() - b, 0)", Takes::axes, "ddof"),
+    defined("std", 1, "sqrt(var(a, ddof=b))", Takes::axes, "ddof"),
+    defined("amin", 1, "min(a)", Takes::axes),
+    defined("amax", 1, "max(a)", Takes::axes),
+    defined("ptp", 1, "max(a) - min(a)", Takes::axes),
+    defined("count_nonzero", 1, "sum(bool(a))", Takes::axes),
+    defined("any", 1, "count_nonzero(a) > 0", Takes::axes),
+    defined("all", 1, "count_nonzero(~bool(a)) == 0", Takes::axes),
+    defined("nansum", 1, "sum(where(a != a, _like(0, a), a))", Takes::axes),
+    defined("nanmean", 1, "s = nansum(_averaged(a)); s / _like(sum(a == a), s)", Takes::axes),
+    defined("nanmin", 1, "where(any(a == a), min(where(a != a, _like(inf, a), a)), _like(nan, a))",
+            Takes::axes),
+    defined("nanmax", 1, "where(any(a == a), max(where(a != a, _like(-inf, a), a)), _like(nan, a))",
+            Takes::axes),
 
     built("take", 2, take, Takes::axis),
     built("take_along_axis", 2, take_along_axis, Takes::axis),
@@ -265,7 +386,7 @@ const Function* find_function(std::string_view name) {
   return found != std::end(table) ? found : nullptr;
 }
 
-void check_arguments(const Graph& graph, const Function& function, Arguments& arguments) {
+void check_arguments(Graph& graph, const Function& function, Arguments& arguments) {
   const std::string_view name = function.name;
   const bool takes_axes = function.takes == Takes::axis || function.takes == Takes::axes;
   if (takes_axes && !arguments.axes && arguments.values.size() == function.value_count + 1) {
@@ -276,6 +397,11 @@ void check_arguments(const Graph& graph, const Function& function, Arguments& ar
           name == "min" || name == "max" ? "; to compare two values, use minimum or maximum" : "");
     }
     arguments.axes = {static_cast<int>(*axis)};
+    arguments.values.pop_back();
+  }
+  if (!function.option.empty() && !takes_axes && !arguments.option &&
+      arguments.values.size() == function.value_count + 1) {
+    arguments.option = {function.option, arguments.values.back()};
     arguments.values.pop_back();
   }
   if (arguments.values.size() != function.value_count) {
@@ -289,6 +415,11 @@ void check_arguments(const Graph& graph, const Function& function, Arguments& ar
   if ((arguments.bits || arguments.type) && function.takes != Takes::format) {
     reject(name, " takes neither a type nor bits");
   }
+  if (arguments.option && arguments.option->first != function.option) {
+    reject(name, " takes no ", arguments.option->first);
+  }
+  if (function.option.empty()) return;
+  arguments.values.push_back(arguments.option ? arguments.option->second : graph.integer(0));
 }
 
 void scatter(Graph& graph, int target, Arguments arguments) {

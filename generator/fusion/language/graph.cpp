@@ -156,6 +156,12 @@ std::optional<NodeId> Graph::fold(Op op, std::int64_t a, std::int64_t b) {
       return __builtin_sub_overflow(a, b, &exact) ? real(x - y) : integer(exact);
     case Op::multiply:
       return __builtin_mul_overflow(a, b, &exact) ? real(x * y) : integer(exact);
+    case Op::shift_left:
+      if (b < 0) reject("the count of a shift is ", b, ", but it must not be negative");
+      return b < 63 ? fold(Op::multiply, a, std::int64_t{1} << b) : real(x * std::exp2(y));
+    case Op::shift_right:
+      if (b < 0) reject("the count of a shift is ", b, ", but it must not be negative");
+      return integer(a >> std::min<std::int64_t>(b, 63));
     case Op::power: {
       bool is_integer = b >= 0 && b < 64;
       while (is_integer && b-- > 0) is_integer = !__builtin_mul_overflow(exact, a, &exact);
@@ -172,9 +178,10 @@ NodeId Graph::binary(Op op, NodeId a, NodeId b) {
   }
   Type result = common_type(type(a), type(b));
   const bool is_bitwise = op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
-  if (is_bitwise && result.is_real()) {
-    reject("&, | and ^ take integers or bools of a common type, not ", type(a).info().name, " and ",
-           type(b).info().name);
+  const bool is_shift = op == Op::shift_left || op == Op::shift_right;
+  if ((is_bitwise || is_shift) && result.is_real()) {
+    reject(is_shift ? "<< and >>" : "&, | and ^", " take integers or bools of a common type, not ",
+           type(a).info().name, " and ", type(b).info().name);
   }
   if (op == Op::divide && !result.is_real()) result.code = WW_TYPE_F64;
   if (result.is(Category::boolean) && !is_bitwise) {
@@ -229,7 +236,7 @@ NodeId Graph::reduce(Reducer reducer, NodeId id, std::vector<int> axes) {
   const Type given{type(id).code};
   Type working = given;
   if (!given.is_real() && reducer < Reducer::minimum) {
-    reducer = Reducer::sum;
+    if (reducer == Reducer::compensated_sum) reducer = Reducer::sum;
     working.code = given.is(Category::unsigned_integer) ? WW_TYPE_U64 : WW_TYPE_I64;
   } else if (!given.is_real() && given.info().bytes < 4) {
     working.code = WW_TYPE_I32;  // Threads exchange whole registers.

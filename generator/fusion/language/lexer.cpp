@@ -28,7 +28,7 @@ Token next_token(std::string_view rest) {
             })};
   }
   if (is_word(rest[0])) return {Token::Kind::name, take_while(is_word)};
-  for (const std::string_view pair : {"**", "//", "<=", ">=", "==", "!="}) {
+  for (const std::string_view pair : {"**", "//", "<<", ">>", "<=", ">=", "==", "!="}) {
     if (rest.starts_with(pair)) return {Token::Kind::symbol, rest.substr(0, 2)};
   }
   return {Token::Kind::symbol, take_while(continues_character)};

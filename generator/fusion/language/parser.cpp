@@ -34,12 +34,14 @@ constexpr Infix infixes[] = {
     {"|", 2, Op::bit_or},
     {"^", 3, Op::bit_xor},
     {"&", 4, Op::bit_and},
-    {"+", 5, Op::add},
-    {"-", 5, Op::subtract},
-    {"*", 6, Op::multiply},
-    {"/", 6, Op::divide},
-    {"//", 6, Op::quotient, false, "floor_divide"},
-    {"%", 6, Op::remainder, false, "mod"},
+    {"<<", 5, Op::shift_left},
+    {">>", 5, Op::shift_right},
+    {"+", 6, Op::add},
+    {"-", 6, Op::subtract},
+    {"*", 7, Op::multiply},
+    {"/", 7, Op::divide},
+    {"//", 7, Op::quotient, false, "floor_divide"},
+    {"%", 7, Op::remainder, false, "mod"},
 };
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
@@ -274,10 +276,14 @@ class Parser {
       arguments.axes = axes();
     } else if (keyword == "bits") {
       arguments.bits = small_integer();
+    } else if (keyword == "ddof" || keyword == "decimals") {
+      if (arguments.option) reject("a call takes at most one of ddof and decimals");
+      arguments.option = {keyword, expression()};
     } else if (keyword == "keepdims") {
       if (!accept("True")) reject("a reduction always keeps its axes; its output may omit them");
     } else {
-      reject("there is no keyword '", keyword, "'; there are axis, bits and keepdims");
+      reject("there is no keyword '", keyword,
+             "'; there are axis, bits, ddof, decimals and keepdims");
     }
   }
 

@@ -28,7 +28,8 @@ int weight_of(const Node& node) {
     case Op::sigmoid:
       return node.type.is_half() ? 4 : 12 * scale;
     case Op::function:
-      if (node.function == "sin" || node.function == "cos") return 100 * scale;
+      if (node.function == "sin" || node.function == "cos" || node.function == "tan")
+        return 100 * scale;
       return node.type.is_half() && node.function.starts_with("exp") ? 2 : 20 * scale;
     case Op::random:
       return 30;

@@ -47,6 +47,8 @@ enum class Op : std::uint8_t {
   bit_and,
   bit_or,
   bit_xor,
+  shift_left,
+  shift_right,
   less,
   less_equal,
   equal,
@@ -57,7 +59,15 @@ enum class Op : std::uint8_t {
   stochastic,  // Rounds an f32 by random bits, keeping `immediate` bits of mantissa.
 };
 
-enum class Reducer : std::uint8_t { sum, compensated_sum, minimum, maximum, argmin, argmax };
+enum class Reducer : std::uint8_t {
+  sum,
+  compensated_sum,
+  product,
+  minimum,
+  maximum,
+  argmin,
+  argmax
+};
 
 using NodeId = int;
 

@@ -163,6 +163,14 @@ typedef enum ww_bias_axis {
   WW_BIAS_PER_ROW = 2     /* m values: bias[i] is added to D[i][j]. */
 } ww_bias_axis;
 
+/* Which values C holds. Each matrix of a batch has its own, unless stride_c is 0. */
+typedef enum ww_broadcast {
+  WW_BROADCAST_NONE = 0,       /* m by n. */
+  WW_BROADCAST_PER_COLUMN = 1, /* n values: c[j] stands for C[i][j]. ldc is ignored. */
+  WW_BROADCAST_PER_ROW = 2,    /* m values, ldc apart, which is by default 1. */
+  WW_BROADCAST_SCALAR = 3      /* One value. ldc is ignored. */
+} ww_broadcast;
+
 typedef enum ww_scale_mode {
   WW_SCALE_NONE = 0,
   WW_SCALE_PER_TENSOR = 1, /* One f32. */
@@ -205,6 +213,8 @@ typedef struct ww_gemm_desc {
   int32_t reserved;      /* Zero. */
   /* Names an expression from a library's spec, which is applied just before rounding. */
   const char* epilogue;
+  int32_t broadcast_c; /* A ww_broadcast. */
+  int32_t reserved_2;  /* Zero. */
 } ww_gemm_desc;
 
 /* What may change from run to run. All pointers are to device memory. */
@@ -343,6 +353,14 @@ typedef enum ww_layout {
   WW_LAYOUT_BATCH_LAST = 2      /* cdhwn, ctrsk, kmpqn */
 } ww_layout;
 
+/* The last two work out the pads, so that the output's extent is the input's over the stride,
+ * rounded up. A descriptor's own pads must then be 0. */
+typedef enum ww_padding {
+  WW_PADDING_GIVEN = 0,
+  WW_PADDING_SAME = 1,      /* An odd total has its larger half after the input. */
+  WW_PADDING_SAME_LOWER = 2 /* Before it. */
+} ww_padding;
+
 /* result = activation(alpha * sum + beta * addend + bias), where the sum is a cross-correlation or
  * one of its gradients. The extents are the forward pass's, whatever the pass, and at least 1. */
 typedef struct ww_conv_desc {
@@ -370,6 +388,11 @@ typedef struct ww_conv_desc {
    * depends only on its own window. More allows Winograd's method, which mixes a tile's windows. */
   int32_t max_error_growth;
   int32_t reserved_2; /* Zero. */
+  /* pad_w zeros precede the input, and pad_w + extra_pad_w follow it. If that sum is negative, so
+   * many of the input's last elements are left out. */
+  int64_t extra_pad_d, extra_pad_h, extra_pad_w;
+  int32_t padding;    /* A ww_padding. */
+  int32_t reserved_3; /* Zero. */
 } ww_conv_desc;
 
 /* A pass reads the two of the first three tensors that its result is not shaped like. */
@@ -449,14 +472,15 @@ typedef enum ww_pool_mode {
   WW_POOL_MAX = 0,                  /* NaN wins. Of equals, the first gets the gradient. */
   WW_POOL_AVERAGE = 1,              /* Of the window's elements that are inside the input. */
   WW_POOL_AVERAGE_WITH_PADDING = 2, /* Padding counts as zeros. */
-  WW_POOL_L2 = 3                    /* The root of the sum of the squares. */
+  WW_POOL_L2 = 3,                   /* The root of the sum of the squares. */
+  WW_POOL_LP = 4                    /* (sum of |x|^power)^(1 / power). */
 } ww_pool_mode;
 
 typedef struct ww_pool_desc {
   size_t size;
   int64_t n, c, d, h, w;                          /* The input. Every extent is at least 1. */
   int64_t j, t, r, s;                             /* The window. j spans channels, as in maxout. */
-  int64_t pad_c, pad_d, pad_h, pad_w;             /* On either side; less than the window. */
+  int64_t pad_c, pad_d, pad_h, pad_w;             /* On either side; less than a window spans. */
   int64_t stride_c, stride_d, stride_h, stride_w; /* By default the window's extents. */
   int32_t pass;                                   /* Forward, or the input gradient. */
   int32_t layout;                                 /* A ww_layout. */
@@ -464,6 +488,14 @@ typedef struct ww_pool_desc {
   int32_t type;                                   /* f32, f16 or bf16. Required. */
   int32_t align_input, align_output_gradient, align_result; /* As in ww_gemm_desc. */
   int32_t reserved;                                         /* Zero. */
+  /* As in ww_conv_desc, but pad_w + extra_pad_w may not be negative. */
+  int64_t extra_pad_c, extra_pad_d, extra_pad_h, extra_pad_w;
+  int64_t dilation_c, dilation_d, dilation_h, dilation_w; /* By default 1. */
+  double power;                                           /* For WW_POOL_LP: above 0. */
+  int32_t padding;                                        /* A ww_padding. */
+  int32_t ceil_mode;     /* The output's extents are rounded up, so a last window may be partial. */
+  int32_t has_indices;   /* For a plan whose runs are given `indices`. ww_pool() sees for itself. */
+  int32_t align_indices; /* As the other alignments. */
 } ww_pool_desc;
 
 typedef struct ww_pool_args {
@@ -473,6 +505,10 @@ typedef struct ww_pool_args {
   void* result;
   void* workspace; /* As in ww_gemm_args. */
   size_t workspace_bytes;
+  /* Optional, for WW_POOL_MAX with j = 1. Laid out like the output: where each maximum lies in its
+   * channel, as (z * h + y) * w + x. The forward pass writes them, and the gradient reads them in
+   * place of `input`. */
+  int64_t* indices;
 } ww_pool_args;
 
 /* Forward, in two dimensions, channels last, with windows that adjoin. */

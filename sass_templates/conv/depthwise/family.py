@@ -46,6 +46,7 @@ class ConvDepthwise(Family):
         return Variant(
             name=f"conv_depthwise_{self.type}_{self.computes}_x{self.channels}",
             operation="conv",
+            supports=[conv.asymmetric_padding],
             tile=(64, 16 * self.channels, 16 * self.channels),
             requires=[*requires, *work.requires],
             cost=work.cost,

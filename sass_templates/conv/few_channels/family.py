@@ -53,6 +53,7 @@ class ConvFewChannels(Family):
         return Variant(
             name=self.name,
             operation="conv",
+            supports=[conv.asymmetric_padding],
             tile=(256, self.filters, 4),
             requires=[
                 (conv.pass_ == self.computes, f"the pass must be {self.computes}"),

@@ -18,7 +18,7 @@ from generator.expand import (
     u32,
 )
 
-from ..shared.axes import CHANNELS_LAST, Number, divisor
+from ..shared.axes import CHANNELS_LAST, IS_FLAT, PADDED, Number, divisor
 
 MAX_SEGMENT = 512
 RESERVED_BYTES = 1024  # Of shared memory, by the driver for each block.
@@ -48,13 +48,13 @@ class Patch:
         self.bytes = self.pixels * pixel_bytes
 
     def requires(self) -> list[tuple[Value, str]]:
-        padded = (conv.h + 2 * conv.pad_h) * (conv.w + 2 * conv.pad_w)
+        padded = PADDED[0] * PADDED[1]
         return [
             (
                 CHANNELS_LAST & (conv.c <= 4) & (conv.groups == 1),
                 "there must be one group of at most 4 channels, which are last",
             ),
-            ((conv.d == 1) & (conv.pad_d == 0), "it takes one or two dimensions"),
+            (IS_FLAT, "it takes one or two dimensions"),
             (self.rows <= conv.p, "a tile must not be taller than the output"),
             (
                 maximum(8 * padded, 2 * self.tiles, 256 * conv.k, conv.stride_w * self.bytes)

@@ -76,6 +76,7 @@ class ConvFfma(Family):
         return Variant(
             name=name,
             operation="conv",
+            supports=[conv.asymmetric_padding],
             tile=(k, m, n) if tile.transpose_a else self.tile,
             requires=[*modes, *whole.requires],
             cost=whole.cost,

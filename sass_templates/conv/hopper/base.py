@@ -81,6 +81,7 @@ def as_variant(prefix: str, tiling: Tiling, computes: Pass, work: Work) -> Varia
     return Variant(
         name=f"{prefix}_{tiling.type}_{computes}_{'x'.join(map(str, tile))}",
         operation="conv",
+        supports=[conv.asymmetric_padding],
         tile=tile,
         requires=[
             (conv.pass_ == computes, f"the pass must be {computes}"),

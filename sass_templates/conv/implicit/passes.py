@@ -10,9 +10,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from generator.expand import Expr, ceil_div, conv, gcd, minimum, size_of
+from generator.expand import Expr, ceil_div, conv, gcd, maximum, minimum, size_of
 
-from ..shared.axes import BATCH_LAST, CHANNELS_LAST, WINDOWS
+from ..shared.axes import BATCH_LAST, CHANNELS_LAST, LATER_PADS, WINDOWS
 from .operands import InPlace, Source, Sources
 from .places import STAY, Axis, Bounds, Digit, Move, View, either
 from .product import Operand, Product, period
@@ -67,6 +67,10 @@ def input_gradient(sources: Sources) -> Product:
         for i in WINDOWS
     ]
     overhangs = [((i.taps - 1) * i.dilation + 2 * i.stride - 2) // i.stride for i in WINDOWS]
+    far_overhangs = [
+        overhang + ceil_div(maximum(-later, 0), i.stride)
+        for overhang, later, i in zip(overhangs, LATER_PADS, WINDOWS, strict=True)
+    ]
     return Product(
         form="input_gradient",
         rows=Axis("rows", with_batch(pixels, Digit(conv.n, a=dy.image, result=dx.image))),
@@ -79,7 +83,7 @@ def input_gradient(sources: Sources) -> Product:
                 origin=total(dy.pixel(i) * (i.pad // i.stride) for i in WINDOWS),
                 group=dy.group,
                 phase=[dy.pixel(i) for i in WINDOWS],
-                bounds=Bounds("source", [i.outputs for i in WINDOWS], overhangs),
+                bounds=Bounds("source", [i.outputs for i in WINDOWS], overhangs, far_overhangs),
             ),
             elements=conv.n * conv.output_pixels * groups.count * dy.channels,
             runs_along_depth=CHANNELS_LAST,
@@ -167,7 +171,7 @@ def _padded_input(x: Source, groups: Expr, runs_along_depth: Expr) -> Operand:
     view = View(
         origin=total(x.pixel(i) * -i.pad for i in WINDOWS),
         group=x.group,
-        bounds=Bounds("source", [i.size for i in WINDOWS], [i.pad for i in WINDOWS]),
+        bounds=Bounds("source", [i.size for i in WINDOWS], [i.pad for i in WINDOWS], LATER_PADS),
     )
     return Operand(
         pointer=x.pointer,

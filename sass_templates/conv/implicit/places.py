@@ -9,6 +9,7 @@ from generator.expand import (
     Arguments,
     Expr,
     Value,
+    all_of,
     ceil_log2,
     define,
     i64,
@@ -101,6 +102,8 @@ class Bounds:
     name: str
     extents: Sequence[Number]
     overhangs: Sequence[Number] = (0, 0, 0)
+    # How far asymmetric padding takes it beyond the far ends. The fields do not grow for that.
+    far_overhangs: Sequence[Number] = (0, 0, 0)
 
     @cached_property
     def ends(self) -> list[Expr]:
@@ -113,6 +116,10 @@ class Bounds:
 
     def can_be_packed(self) -> Expr:
         return self.ends[-1] <= 31
+
+    def holds_far_overhangs(self) -> Expr:
+        axes = zip(self.far_overhangs, self.extents, self.overhangs, strict=True)
+        return all_of(*(maximum(extent, near) >= far for far, extent, near in axes))
 
     def coordinates(self, move: Move, is_wide: bool) -> Arguments:
         if is_wide:

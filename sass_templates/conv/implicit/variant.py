@@ -48,6 +48,7 @@ def variant_of(
     return Variant(
         name=f"{family}_{multiplier.type}_{computes}_{multiplier.shape}",
         operation="conv",
+        supports=[conv.asymmetric_padding],
         tile=multiplier.tile,
         requires=[
             (conv.pass_ == computes, f"the pass must be {computes}"),
@@ -66,13 +67,17 @@ def variant_of(
 def _index_limits(product: Product, partition: Partition) -> list[tuple[Value, str]]:
     elements = maximum(product.a.elements, product.b.elements, product.result_elements)
     indices = maximum(product.rows.count, product.depth.count, partition.tiles)
-    bounds = (view.bounds for view in (product.a.view, product.result))
+    bounds = [view.bounds for view in (product.a.view, product.result) if view.bounds]
     return [
         (elements <= 2**32, "each tensor must have at most 2^32 elements"),
         (indices < 2**31 - 256, "there must be under 2^31 pixels, taps and tiles"),
         (
-            all_of(*(x.can_be_packed() for x in bounds if x)),
+            all_of(*(x.can_be_packed() for x in bounds)),
             "with its extents rounded up to powers of two, an image must have at most 2^28 pixels",
+        ),
+        (
+            all_of(*(x.holds_far_overhangs() for x in bounds)),
+            "asymmetric padding must not add or crop more than the image's own extent",
         ),
     ]
 

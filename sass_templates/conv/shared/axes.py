@@ -11,7 +11,19 @@ from functools import reduce
 from operator import mul
 from typing import Literal
 
-from generator.expand import Argument, Expr, ceil_div, ceil_log2, conv, i32, i64, ptr, select, u32
+from generator.expand import (
+    Argument,
+    Expr,
+    ceil_div,
+    ceil_log2,
+    conv,
+    i32,
+    i64,
+    maximum,
+    ptr,
+    select,
+    u32,
+)
 from generator.expand.window import Strides
 
 Pass = Literal["forward", "input_gradient", "filter_gradient"]
@@ -54,6 +66,17 @@ WINDOWS = (
     Window("h", conv.h, conv.r, conv.p, conv.pad_h, conv.stride_h, conv.dilation_h),
     Window("d", conv.d, conv.t, conv.m, conv.pad_d, conv.stride_d, conv.dilation_d),
 )
+# The zeros after the input along w, h and d. A negative number crops it.
+LATER_PADS = (
+    conv.pad_w + conv.extra_pad_w,
+    conv.pad_h + conv.extra_pad_h,
+    conv.pad_d + conv.extra_pad_d,
+)
+# The input's extents with the larger of the two pads at its far end, for limits on coordinates.
+PADDED = tuple(
+    x.size + x.pad + maximum(x.pad, later) for x, later in zip(WINDOWS, LATER_PADS, strict=True)
+)
+IS_FLAT = (conv.d == 1) & (conv.pad_d == 0) & (conv.extra_pad_d == 0)
 
 
 @dataclass(frozen=True, eq=False)

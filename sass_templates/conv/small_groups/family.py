@@ -98,6 +98,7 @@ class ConvSmallGroups(Family):
         return Variant(
             name=name,
             operation="conv",
+            supports=[conv.asymmetric_padding],
             tile=(PIXELS * THREADS >> 3, 4, self.width),
             requires=[
                 (conv.pass_ == self.computes, f"the pass must be {self.computes}"),

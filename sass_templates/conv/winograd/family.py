@@ -8,6 +8,7 @@ from generator.expand import Family, Value, Variant, conv, maximum, minimum, rej
 from ...common.nested_gemm import nested
 from ...products.ffma.product import FfmaProduct
 from ...products.wgmma.product import PersistentProduct
+from ..shared.axes import IS_FLAT, LATER_PADS
 from ..transforms.algorithm import POINTS, Algorithm
 from ..transforms.tensors import TAPS_H, TAPS_W
 from .passes import CHANNELS_LAST, data_pass, filter_pass
@@ -45,6 +46,7 @@ class ConvWinograd(Family):
         return Variant(
             name=f"conv_winograd_{self.type}_f{m}x{r}_{self.computes}_{shape}",
             operation="conv",
+            supports=[conv.asymmetric_padding],
             # The product's edges are verified with GEMM. These are the transforms'.
             tile=(4 * m * m, 16, 16),
             error_growth=work.error_growth,
@@ -90,11 +92,11 @@ def _geometry(r: int) -> list[tuple[Value, str]]:
             (most_taps <= r) & (most_taps >= r - 1) & (minimum(TAPS_H, TAPS_W) > 1),
             f"over the stride, the filter's longer side must be {r - 1} or {r}, and neither 1",
         ),
-        ((conv.d == 1) & (conv.pad_d == 0), "it is for 2-D problems"),
+        (IS_FLAT, "it is for 2-D problems"),
         (conv.groups == 1, "it takes no groups"),
         ((conv.dilation_h == 1) & (conv.dilation_w == 1), "it takes no dilation"),
         (
-            maximum(conv.h, conv.w, conv.pad_h, conv.pad_w) < 2**26,
+            maximum(conv.h, conv.w, conv.pad_h, conv.pad_w, *LATER_PADS) < 2**26,
             "the image and the padding must be under 2^26 on a side",
         ),
     ]

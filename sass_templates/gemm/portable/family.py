@@ -71,6 +71,7 @@ class GemmPortable(Customisable):
         variant = Variant(
             name=self.name,
             tile=self.tile,
+            supports=gemm.EXTENSIONS,
             requires=[
                 (all_of(*inputs), f"A and B must be {', '.join(self.input_types)}"),
                 (gemm.type_compute != "i32", "the arithmetic must be floating-point"),

@@ -77,6 +77,7 @@ class GemmPortableMma(Customisable):
         variant = Variant(
             name=self.name,
             tile=self.tile,
+            supports=gemm.EXTENSIONS,
             requires=[
                 *self._requires(),
                 *launch.requires(),

@@ -29,8 +29,9 @@ from generator.expand import (
 from ...common import portable
 from ...common.custom import Customisable
 from ...common.divisor import divisor
-from ...common.epilogue import epilogue_arguments, epilogue_context, output_layout
+from ...common.epilogue import epilogue_context
 from ...common.tile_order import WHOLE, Partition, tile_order
+from .spread_c import output_arguments, spreading_step
 
 CHUNK_BYTES = 16
 _REGISTERS_PER_SM, _RESERVED_SHARED_BYTES = 65536, 1024  # On every chip from sm_80.
@@ -116,7 +117,7 @@ class Launch:
         partition = self.partition
         order = tile_order(*self.tile_counts, stripe=_STRIPE_ROWS // tile_m)
         tiles = {"order": order, "partition": partition.arguments()}
-        output = {"layout": output_layout(), "epilogue": epilogue_arguments(self.family)}
+        output = output_arguments(self.family)
         multiply = Step(
             kernel=kernel,
             grid=partition.grid(),
@@ -152,4 +153,4 @@ class Launch:
                 **output,
             },
         )
-        return [multiply, add_pieces]
+        return [spreading_step(), multiply, add_pieces]

@@ -71,6 +71,7 @@ class GemmTiny(Customisable):
         variant = Variant(
             name=name,
             tile=(SIDE, SIDE, depth),
+            supports=[gemm.c_with_equal_rows],
             requires=[
                 *type_requirements(self.element),
                 (~gemm.sum_batch, "it does not add up a batch"),

@@ -1,4 +1,4 @@
-"""Pooling that halves an image's height and width, in one pass over memory, on sm_90 and later."""
+"""Pooling that halves an image's height and width, in one pass over memory."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -43,6 +43,7 @@ class Pool2x2(Pooling):
         return Variant(
             name=name,
             operation="pool",
+            supports=[pool.asymmetric_padding, pool.partial_windows],
             tile=(2, self.run, 2),
             requires=[
                 (pool.type == self.type, f"the type must be {self.type}"),
@@ -65,7 +66,7 @@ class Pool2x2(Pooling):
             kernel=self.kernel(
                 name,
                 "pool/_2x2/pool.cu",
-                "sm_90",
+                is_dependent=True,
                 IS_FORWARD=is_forward,
                 BY_DEPTH=self.access == "depth",
                 RUN=self.run,

@@ -14,6 +14,7 @@ from generator.expand import (
     ceil_div,
     define,
     device,
+    f32,
     pool,
     ptr,
     select,
@@ -78,6 +79,7 @@ class Geometry:
             "lane_step": u64(self.groups * visited.n),
             "image_step": u64(visited.n),
             "innermost": divisor(innermost, 64),
+            "pixel_step": divisor(visited.w, 64),
         }
         threads = (select(is_channels_last, 1, c), d, h, w)
         for axis, count, step in zip(self.axes, threads, visited[1:], strict=True):
@@ -85,10 +87,14 @@ class Geometry:
                 "size": u32(axis.size),
                 "last_window": u32(axis.pooled_size - 1),
                 "window": u32(axis.window),
+                "reach": u32(axis.reach),
                 "pad": u32(axis.pad),
+                "end": u32(axis.end),
+                "dilation": divisor(axis.dilation),
                 "stride": divisor(axis.stride, 64),
                 "threads": divisor(count, 64),
                 "step": u64(step),
+                "tap_step": u64(select(axis.window > 1, step * axis.dilation, 0)),
             }
         return arguments
 
@@ -108,41 +114,29 @@ class PoolPortable(Pooling):
         """The windows that a thread takes side by side."""
         return self.run if self.access == "vector" else 4
 
+    @property
+    def takes_lp(self) -> bool:
+        """Its powers take so long that wider loads would gain nothing."""
+        return self.access == "element"
+
     def variant(self) -> Variant:
         name = f"pool_portable_{self.type}_{self.access}"
         geometry = self._geometry()
-        summaries = Workspace("summaries", has_summary * 4 * kernels.outputs)
-
-        def step(source: str, when: Expr, tensors: dict[str, Value]) -> Step:
-            of_output = source == "pool"
-            return Step(
-                kernel=self.kernel(
-                    f"{name}_{source}",
-                    f"pool/portable/{source}.cu",
-                    "sm_80",
-                    RUN=self.run,
-                    LANES=self.lanes,
-                ),
-                when=when,
-                grid=[ceil_div(geometry.threads(of_output), THREADS)],
-                block=[THREADS],
-                arguments={
-                    "input": ptr(pool.input),
-                    **{tensor: ptr(pointer) for tensor, pointer in tensors.items()},
-                    "result": ptr(pool.result),
-                    "mode": u32(pool.mode),
-                    "geometry": geometry.arguments(of_output),
-                },
-            )
-
         span = sum(
-            (axis.window - 1) * stride
+            (axis.reach - 1) * stride
             for axis, stride in zip(geometry.axes, pool.input_strides[1:], strict=True)
         )
         loads = kernels.outputs * pool.j * pool.t * pool.r * pool.s // self.run
         return Variant(
             name=name,
             operation="pool",
+            supports=[
+                pool.asymmetric_padding,
+                pool.partial_windows,
+                pool.dilation,
+                pool.indices_of_maxima,
+                *([pool.any_power] if self.takes_lp else []),
+            ],
             tile=(3, self.lanes, 3),
             requires=[
                 (pool.type == self.type, f"the type must be {self.type}"),
@@ -152,7 +146,9 @@ class PoolPortable(Pooling):
                     "the tensors must have under 2^38 elements",
                 ),
                 (
-                    kernels.is_forward | (pool.mode != "max") | (span < 2**32),
+                    (kernels.is_forward != pool.has_indices)
+                    | (pool.mode != "max")
+                    | (span < 2**32),
                     "a window must reach across under 2^32 elements",
                 ),
             ],
@@ -163,15 +159,49 @@ class PoolPortable(Pooling):
                 "main_loop": (1 + has_summary) * loads // (pool.sm_count * _LOADS_PER_NS_PER_SM),
             },
             steps=[
-                step("pool", kernels.is_forward, {"summaries": pool.null}),
-                step("pool", has_summary, {"summaries": summaries}),
-                step(
-                    "gradient",
-                    ~kernels.is_forward,
-                    {"output_gradient": pool.output_gradient, "summaries": summaries},
-                ),
+                *self._steps(name, geometry, is_lp=False),
+                *(self._steps(f"{name}_lp", geometry, is_lp=True) if self.takes_lp else []),
             ],
         )
+
+    def _steps(self, name: str, geometry: Geometry, is_lp: bool) -> list[Step]:
+        def step(source: str, when: Expr, **tensors: Value) -> Step:
+            of_output = source == "pool"
+            return Step(
+                kernel=self.kernel(
+                    f"{name}_{source}",
+                    f"pool/portable/{source}.cu",
+                    is_dependent=False,
+                    RUN=self.run,
+                    LANES=self.lanes,
+                    IS_LP=is_lp,
+                ),
+                when=when & (pool.any_power.is_used == int(is_lp)),
+                grid=[ceil_div(geometry.threads(of_output), THREADS)],
+                block=[THREADS],
+                arguments={
+                    "input": ptr(pool.input),
+                    **{tensor: ptr(pointer) for tensor, pointer in tensors.items()},
+                    "result": ptr(pool.result),
+                    "mode": u32(pool.mode),
+                    "power": f32(pool.power),
+                    "power_divisor": f32(pool.power_divisor),
+                    "geometry": geometry.arguments(of_output),
+                },
+            )
+
+        summaries = Workspace("summaries", has_summary * 4 * kernels.outputs)
+        return [
+            step("pool", kernels.is_forward, summaries=pool.null, indices=pool.indices),
+            step("pool", has_summary, summaries=summaries, indices=pool.null),
+            step(
+                "gradient",
+                ~kernels.is_forward,
+                output_gradient=pool.output_gradient,
+                summaries=summaries,
+                indices=pool.saved_indices,
+            ),
+        ]
 
     def _geometry(self) -> Geometry:
         if self.access == "vector":
@@ -195,5 +225,6 @@ class PoolPortable(Pooling):
                 (contiguous > 0) & (contiguous % self.run == 0),
                 f"the contiguous axis must not be pooled, and be a multiple of {self.run}",
             ),
+            (~(is_channels_first & pool.has_indices), "it gives no indices with channels first"),
             (kernels.alignment >= PACKET_BYTES, f"pointers must be multiples of {PACKET_BYTES}"),
         ]

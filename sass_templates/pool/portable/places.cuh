@@ -4,11 +4,17 @@
 #pragma once
 
 #include "common/divisor.cuh"
-#include "pool/shared/modes.cuh"
+#include "pool/portable/lp.cuh"
 
 using Element = ELEMENT;
 using Divisor = kit::Divisor<uint64_t>;
 using Lanes = kit::Packet<float, LANES>;
+using Indices = kit::Packet<int64_t, LANES>;
+
+// Whether an element's share of the gradient depends on its value.
+template <class Part>
+constexpr bool reads_values =
+    std::is_same_v<Part, pool::L2<float, LANES>> || std::is_same_v<Part, pool::Lp<LANES>>;
 
 enum Layout : unsigned { channels_last, channels_first, batch_last };  // As in operation.py.
 
@@ -17,22 +23,33 @@ struct Axis {
     uint32_t first, count;
   };
 
-  // The elements of the input that a window holds.
+  // How many taps lie in the first `length` elements of a window, which is at least 1.
+  __device__ uint32_t taps_within(uint32_t length) const {
+    return min(dilation.value == 1 ? length : dilation.divide(length - 1).quotient + 1, window);
+  }
+
+  __device__ int start_of(uint32_t window_index) const { return window_index * stride.value - pad; }
+
+  // The elements of the input that a window holds. A long dilation may step over them all.
   __device__ Range inside(uint32_t window_index) const {
-    const int start = window_index * stride.value - pad;
-    const uint32_t first = max(start, 0);
-    return {first, min(start + window, size) - first};
+    const int start = start_of(window_index);
+    const uint32_t skipped = start < 0 ? taps_within(-start) : 0;
+    return {start + skipped * dilation.value, taps_within(size - start) - skipped};
   }
 
   // What an average counts along this axis.
   __device__ float counted(uint32_t window_index, unsigned mode) const {
-    return mode == pool::average_with_padding_mode ? window : inside(window_index).count;
+    if (mode == pool::average_with_padding_mode) return taps_within(end - start_of(window_index));
+    return max(inside(window_index).count, 1U);
   }
 
-  uint32_t size, last_window, window, pad;
+  uint32_t size, last_window, window, reach, pad;
+  uint32_t end;  // Of the padding after the input.
+  kit::Divisor<uint32_t> dilation;
   Divisor stride;
-  Divisor threads;  // Along this axis; 1 if it is the innermost.
-  uint64_t step;    // In the visited tensor.
+  Divisor threads;    // Along this axis; 1 if it is the innermost.
+  uint64_t step;      // In the visited tensor.
+  uint64_t tap_step;  // The step times the dilation.
 };
 
 struct Geometry {
@@ -45,6 +62,7 @@ struct Geometry {
   uint64_t images, groups;
   uint64_t own_lane_step, lane_step, image_step;
   Divisor innermost;
+  Divisor pixel_step;  // w.step, for dividing by it.
   Axis c, d, h, w;
 };
 

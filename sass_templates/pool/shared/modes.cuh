@@ -2,9 +2,8 @@
 //
 // A kernel makes parts of single elements, and joins them in the order j, t, r, s:
 //
-//   Part::of(values, tap, is_inside)    `tap` tells the elements of one window apart. For an
-//   element
-//                                       of the padding, pass the nearest one of the input instead
+//   Part::of(values, tap, is_inside)    `tap` tells the elements of one window apart. In place of
+//                                       the padding, pass the nearest element of the input
 //   Part::empty(tap)                    a part with no elements, before the one at `tap`
 //   earlier.then(later)
 //
@@ -23,7 +22,7 @@ namespace pool {
 using kit::Packet;
 
 // In the order of operation.py.
-enum Mode : unsigned { max_mode, average_mode, average_with_padding_mode, l2_mode };
+enum Mode : unsigned { max_mode, average_mode, average_with_padding_mode, l2_mode, lp_mode };
 
 // With 16-bit elements, two share each instruction, and a tap must be below 0x7c00.
 template <class T, int N>

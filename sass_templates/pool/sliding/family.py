@@ -1,4 +1,4 @@
-"""Maximum and average over 3 x 3 windows that slide down an image, on sm_90 and later."""
+"""Maximum and average over 3 x 3 windows that slide down an image."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +8,7 @@ from generator.expand import (
     Expr,
     Knob,
     Step,
+    Value,
     Variant,
     ceil_div,
     define,
@@ -27,6 +28,7 @@ from ..shared.kernels import Axis, C, D, H, Pooling, W, is_forward
 
 _WINDOW = 3
 _THREADS = 128
+_PLANES = 4  # That a thread takes side by side, with channels first.
 
 # Fitted to the times of all candidates on an H100.
 _STEP_LATENCY_NS = 100
@@ -39,30 +41,41 @@ _BLOCKS_PER_SM = {1: (8, 3), 2: (8, 4)}
 
 
 def _axis_arguments(axis: Axis) -> Arguments:
-    return {"size": i32(axis.size), "windows": i32(axis.pooled_size), "pad": i32(axis.pad)}
+    numbers = {"size": axis.size, "windows": axis.pooled_size, "pad": axis.pad, "end": axis.end}
+    return {name: i32(value) for name, value in numbers.items()}
 
 
 @dataclass(frozen=True)
 class PoolSliding(Pooling):
     stride: Literal[1, 2]
+    # What a thread takes of a pixel: 16 bytes of its channels or batch; or, where w is contiguous,
+    # its element in each of a few planes.
+    access: Literal["depth", "planes"] = "depth"
+
+    @property
+    def by_planes(self) -> bool:
+        return self.access == "planes"
+
+    @property
+    def lanes(self) -> int:
+        return _PLANES if self.by_planes else self.packet
 
     def variant(self) -> Variant:
-        name = f"pool_sliding_{self.type}_3x3_stride{self.stride}"
+        name = f"pool_sliding_{self.type}_3x3_stride{self.stride}{'_planes' * self.by_planes}"
         first_row, end_row = self._range(H)
         first_column, end_column = self._range(W)
         columns = define("columns", end_column - first_column)
         most_rows = Knob("rows", [8, 1, 2, 4, 16])
         strips = define("strips", ceil_div(end_row - first_row, most_rows))
         rows = define("strip_rows", ceil_div(end_row - first_row, strips))
-        count = define(
-            "count", kernels.inputs // (pool.h * pool.w * self.packet) * strips * columns
-        )
+        count = define("count", kernels.inputs // (pool.h * pool.w * self.lanes) * strips * columns)
         arguments: Arguments = {
             "input": ptr(pool.input),
             "output_gradient": ptr(pool.output_gradient),
             "result": ptr(pool.result),
+            "indices": ptr(select(is_forward, pool.indices, pool.saved_indices)),
             "count": u32(count),
-            "depth": divisor(kernels.depth // self.packet),
+            "depth": divisor(1 if self.by_planes else kernels.depth // self.packet),
             "columns": divisor(columns),
             "strips": divisor(strips),
             "rows": i32(rows),
@@ -76,7 +89,8 @@ class PoolSliding(Pooling):
         return Variant(
             name=name,
             operation="pool",
-            tile=(_WINDOW, self.packet, _WINDOW),
+            supports=[pool.asymmetric_padding, pool.partial_windows, pool.indices_of_maxima],
+            tile=(_WINDOW, self.lanes, _WINDOW),
             requires=[
                 (pool.type == self.type, f"the type must be {self.type}"),
                 (
@@ -84,9 +98,11 @@ class PoolSliding(Pooling):
                     f"windows must be 3 by 3, at a stride of {self.stride}",
                 ),
                 (pool.mode != "l2", "it computes maxima and averages"),
-                *self.packet_requirements(),
+                (~pool.has_indices | (pool.d == 1), "it has indices only in two dimensions"),
+                *self._access_requirements(),
                 (
-                    (kernels.inputs + kernels.outputs) // self.packet < 2**30,
+                    (kernels.inputs + kernels.outputs) // (1 if self.by_planes else self.packet)
+                    < 2**30,
                     "the tensors must take under 2^30 loads",
                 ),
             ],
@@ -96,10 +112,12 @@ class PoolSliding(Pooling):
                     kernel=self.kernel(
                         f"{name}_{'forward' if forward else 'gradient'}",
                         "pool/sliding/pool.cu",
-                        "sm_90",
+                        is_dependent=True,
                         THREADS=_THREADS,
                         BLOCKS_PER_SM=_BLOCKS_PER_SM[self.stride][not forward],
                         STRIDE=self.stride,
+                        LANES=self.lanes,
+                        BY_PLANES=self.by_planes,
                         IS_FORWARD=forward,
                     ),
                     when=is_forward if forward else ~is_forward,
@@ -111,6 +129,16 @@ class PoolSliding(Pooling):
                 for forward in (True, False)
             ],
         )
+
+    def _access_requirements(self) -> list[tuple[Value, str]]:
+        if not self.by_planes:
+            return self.packet_requirements()
+        return [
+            (
+                (kernels.depth == 1) & (pool.n * pool.c * pool.d % _PLANES == 0),
+                f"w must be contiguous, and n * c * d a multiple of {_PLANES}",
+            )
+        ]
 
     def _fits(self, axis: Axis) -> Expr:
         return (axis.window == _WINDOW) & (axis.stride == self.stride)

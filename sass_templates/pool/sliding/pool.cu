@@ -1,8 +1,8 @@
-// Maximum or average over 3 x 3 windows at a STRIDE of 1 or 2, or its gradient, where a pixel's
-// channels or batch are contiguous.
+// Maximum or average over 3 x 3 windows at a STRIDE of 1 or 2, or its gradient.
 //
-// A thread takes one packet of each pixel, and slides down a strip of the image. It joins each row
-// of a window as the row arrives, and keeps that part for the windows below.
+// A thread takes LANES values of each pixel: a packet of its channels or batch, or with BY_PLANES
+// its element in each of so many planes. It slides down a strip of the image, joins each row of a
+// window as the row arrives, and keeps that part for the windows below.
 //
 // In the gradient, a thread owns a column of cells, each STRIDE x STRIDE pixels of the input. It
 // follows every window that reaches them, and adds up their shares in registers:
@@ -16,8 +16,8 @@
 #include "pool/shared/modes.cuh"
 
 using Element = ELEMENT;
-using Values = kit::Packet<Element>;
-using Sums = kit::Packet<float, Values::size>;
+using Values = kit::Packet<Element, LANES>;
+using Sums = kit::Packet<float, LANES>;
 
 constexpr int window = 3;
 constexpr int kept_rows = window - STRIDE;  // Those that a window shares with the one below it.
@@ -35,21 +35,42 @@ struct Axis {
   // What an average counts. It is not 0 even for a window that does not exist.
   __device__ int counted(int window_index, unsigned mode) const {
     const int start = start_of(window_index);
-    return mode == pool::average_mode ? nearest(start + window - 1) - nearest(start) + 1 : window;
+    if (mode == pool::average_mode) return nearest(start + window - 1) - nearest(start) + 1;
+    return max(min(end - start, window), 1);
   }
 
   int size, windows, pad;
+  int end;  // Of the padding after the input.
 };
 
-// One thread's packets in a tensor. Rows count from its own image's first.
+// One thread's values in a tensor. Rows count from its own image's first.
 template <class T>
 struct Image {
-  __device__ T* at(int row, int column) const {
-    return tensor + uint64_t{first + row * row_packets + column * depth} * Values::size;
+  using Pixel = kit::Packet<std::remove_const_t<T>, LANES>;
+  static constexpr int run = BY_PLANES ? 1 : LANES;  // The elements of one access.
+  using Runs = kit::Packet<kit::Packet<std::remove_const_t<T>, run>, LANES / run>;
+
+  __device__ T* at(int row, int column, int plane) const {
+    return tensor + uint64_t{first + plane * plane_runs + row * row_runs + column * depth} * run;
+  }
+
+  __device__ Pixel load(int row, int column, bool is_wanted = true) const {
+    Runs runs;
+    for (int i = 0; i < Runs::size; ++i) runs[i] = kit::load<run>(at(row, column, i), is_wanted);
+    return kit::bit_cast<Pixel>(runs);
+  }
+
+  __device__ void store(int row, int column, const Pixel& pixel) const {
+    const auto runs = kit::bit_cast<Runs>(pixel);
+    for (int i = 0; i < Runs::size; ++i) kit::store(at(row, column, i), runs[i]);
+  }
+
+  __device__ void prefetch(int row, int column) const {
+    for (int i = 0; i < Runs::size; ++i) kit::prefetch(at(row, column, i));
   }
 
   T* tensor;
-  uint32_t first, row_packets, depth;
+  uint32_t first, plane_runs, row_runs, depth;
 };
 
 // The windows that a thread follows, of which the top row is complete after each advance().
@@ -76,8 +97,8 @@ class Strip {
   __device__ void prefetch(int index) const {
     for (int i = kept_rows; i < window; ++i) {
       for (int j = first_own; j < first_own + STRIDE; ++j) {
-        kit::prefetch(input_.at(down_.nearest(down_.start_of(index) + i),
-                                across_.nearest(across_.start_of(left_) + j)));
+        input_.prefetch(down_.nearest(down_.start_of(index) + i),
+                        across_.nearest(across_.start_of(left_) + j));
       }
     }
   }
@@ -87,6 +108,16 @@ class Strip {
   // Numbers the strip's pixels, in rows of 8.
   __device__ uint32_t tap_of(int row, int column) const {
     return (row - down_.start_of(top_)) * 8 + column - across_.start_of(left_);
+  }
+
+  // Where in the image each of the first window's maxima lies.
+  __device__ kit::Packet<int64_t, LANES> indices() const {
+    using Tap = std::conditional_t<sizeof(Element) == 2, uint16_t, uint32_t>;
+    const auto taps = kit::bit_cast<kit::Packet<Tap, LANES>>(whole(0).winner);
+    const int origin = down_.start_of(top_) * across_.size + across_.start_of(left_);
+    kit::Packet<int64_t, LANES> indices;
+    for (int i = 0; i < LANES; ++i) indices[i] = origin + taps[i] / 8 * across_.size + taps[i] % 8;
+    return indices;
   }
 
  private:
@@ -99,7 +130,7 @@ class Strip {
     for (int j = 0; j < span; ++j) {
       const int wanted_column = across_.start_of(left_) + j,
                 column = across_.nearest(wanted_column);
-      pixels[j] = Part::of(kit::load(input_.at(row, column)), tap_of(row, column),
+      pixels[j] = Part::of(input_.load(row, column), tap_of(row, column),
                            row == wanted_row && column == wanted_column);
     }
     for (int k = 0; k < reach; ++k) {
@@ -132,7 +163,7 @@ struct Task {
     next.start_if_brief(top + rows - row);
   }
 
-  template <class Part>
+  template <class Part, bool WithIndices = false>
   __device__ void forward() const {
     const kit::NextKernel next = kit::wait_for_previous_kernel();
     Strip<Part> strip(input, down, across, top, column);
@@ -140,11 +171,13 @@ struct Task {
     for (int row = top; row < bottom; ++row) {
       signal(next, row);
       strip.advance(row);
-      kit::store(result.at(row, column), strip.whole(0).pooled(weight(row, column)));
+      result.store(row, column, strip.whole(0).pooled(weight(row, column)));
+      if constexpr (WithIndices) indices.store(row, column, strip.indices());
     }
   }
 
-  template <class Part>
+  // With indices, Part is one whose gradient reads no input.
+  template <class Part, bool WithIndices = false>
   __device__ void gradient() const {
     const kit::NextKernel next = kit::wait_for_previous_kernel();
     const int left = column - (reach - 1), first = max(top - (reach - 1), 0);
@@ -156,16 +189,21 @@ struct Task {
       // Few warps fit an SM, so they ask early. On an H100 that saves up to 7%.
       if (row + 1 < bottom) {
         if (Part::has_summary) strip.prefetch(row + 1);
-        kit::prefetch(
-            output_gradient.at(min(row + 1, down.windows - 1), min(column, across.windows - 1)));
+        output_gradient.prefetch(min(row + 1, down.windows - 1), min(column, across.windows - 1));
       }
       Values gradients[reach];
       for (int k = 0; k < reach; ++k) {
-        gradients[k] = kit::load(output_gradient.at(row, left + k),
-                                 down.has_window(row) && across.has_window(left + k));
+        gradients[k] = output_gradient.load(row, left + k,
+                                            down.has_window(row) && across.has_window(left + k));
       }
       strip.advance(row);
-      for (int k = 0; k < reach; ++k) add_shares(totals, strip, gradients[k], row, k);
+      for (int k = 0; k < reach; ++k) {
+        if constexpr (WithIndices) {
+          add_to_winners(totals, gradients[k], row, k);
+        } else {
+          add_shares(totals, strip, gradients[k], row, k);
+        }
+      }
       if (row >= top) store_cell(totals, row);
       for (int i = 0; i < window; ++i) {
         for (int j = 0; j < STRIDE; ++j) {
@@ -189,18 +227,34 @@ struct Task {
     }
   }
 
+  __device__ void add_to_winners(Sums (&totals)[window][STRIDE], const Values& gradient, int row,
+                                 int k) const {
+    const int index = column - (reach - 1) + k;
+    const auto winners = indices.load(row, index, down.has_window(row) && across.has_window(index));
+    const Sums shares = kit::widen(gradient);
+    for (int i = 0; i < window; ++i) {
+      for (int j = 0; j < STRIDE && first_own + j < k * STRIDE + window; ++j) {
+        const int own = (down.start_of(row) + i) * across.size + across.start_of(column) + j;
+        for (int lane = 0; lane < LANES; ++lane) {
+          if (int(winners[lane]) == own) totals[i][j][lane] += shares[lane];
+        }
+      }
+    }
+  }
+
   __device__ void store_cell(const Sums (&totals)[window][STRIDE], int row) const {
     for (int i = 0; i < STRIDE; ++i) {
       for (int j = 0; j < STRIDE; ++j) {
         const int y = down.start_of(row) + i, x = across.start_of(column) + j;
         const Values rounded = kit::narrow<Element>(totals[i][j]);
-        if (down.has_pixel(y) && across.has_pixel(x)) kit::store(result.at(y, x), rounded);
+        if (down.has_pixel(y) && across.has_pixel(x)) result.store(y, x, rounded);
       }
     }
   }
 
   Image<const Element> input, output_gradient;
   Image<Element> result;
+  Image<int64_t> indices;
   Axis down, across;
   int column, top, bottom, rows;
   unsigned mode;
@@ -209,6 +263,7 @@ struct Task {
 struct Arguments {
   const Element *input, *output_gradient;
   Element* result;
+  int64_t* indices;
   unsigned count;
   // From the fastest, threads run along a pixel's packets, the columns, the strips and the images.
   kit::Divisor<uint32_t> depth, columns, strips;
@@ -226,13 +281,16 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(KERNEL_PARAMETE
   const int top = a.first_row + a.strips.take_from(index) * a.rows;
   const auto image = [&]<class T>(T* tensor, bool is_pooled) {
     const uint32_t height = is_pooled ? a.down.windows : a.down.size;
-    const uint32_t row_packets = (is_pooled ? a.across.windows : a.across.size) * a.depth.value;
-    return Image<T>{tensor, index * height * row_packets + packet, row_packets, a.depth.value};
+    const uint32_t depth = BY_PLANES ? 1 : a.depth.value, planes = BY_PLANES ? LANES : 1;
+    const uint32_t row_runs = (is_pooled ? a.across.windows : a.across.size) * depth;
+    const uint32_t plane_runs = height * row_runs;
+    return Image<T>{tensor, index * planes * plane_runs + packet, plane_runs, row_runs, depth};
   };
   const Task task{
       .input = image(a.input, false),
       .output_gradient = image(a.output_gradient, true),
       .result = image(a.result, IS_FORWARD),
+      .indices = image(a.indices, true),
       .down = a.down,
       .across = a.across,
       .column = column,
@@ -249,6 +307,15 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(KERNEL_PARAMETE
       task.gradient<Part>();
     }
   };
-  if (a.mode == pool::max_mode) return run(pool::Max<Element, Values::size>());
-  run(pool::Average<Element, Values::size>());
+  using Max = pool::Max<Element, LANES>;
+  using Average = pool::Average<Element, LANES>;
+  if (a.indices != nullptr) {
+    if constexpr (IS_FORWARD) {
+      return task.forward<Max, true>();
+    } else {
+      return task.gradient<Average, true>();
+    }
+  }
+  if (a.mode == pool::max_mode) return run(Max());
+  run(Average());
 }

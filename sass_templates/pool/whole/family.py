@@ -1,4 +1,4 @@
-"""Global pooling, in which several threads share each window, on sm_90 and later."""
+"""Global pooling, in which several threads share each window."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,9 @@ class PoolWhole(Pooling):
         count = define("count", kernels.outputs // self.packet)
         blocks = define("blocks", ceil_div(count, THREADS // runs))
         step = Step(
-            kernel=self.kernel(name, "pool/whole/pool.cu", "sm_90", AT_ONCE=_LOADS_AT_ONCE),
+            kernel=self.kernel(
+                name, "pool/whole/pool.cu", is_dependent=True, AT_ONCE=_LOADS_AT_ONCE
+            ),
             grid=[blocks],
             block=[THREADS // runs, runs],
             dependent=1,
@@ -39,11 +41,14 @@ class PoolWhole(Pooling):
                 "is_forward": u32(kernels.is_forward),
             },
         )
-        is_whole = all_of(*((x.window == x.size) & (x.pad == 0) for x in (D, H, W)))
+        is_whole = all_of(
+            *((x.window == x.size) & (x.pad == 0) & (x.pooled_size == 1) for x in (D, H, W))
+        )
         waves = ceil_div(blocks, pool.sm_count * _BLOCKS_PER_SM)
         return Variant(
             name=name,
             operation="pool",
+            supports=[pool.asymmetric_padding, pool.partial_windows],
             tile=(3, self.packet, 3),
             requires=[
                 (pool.type == self.type, f"the type must be {self.type}"),

@@ -71,6 +71,7 @@ def product(
     return Variant(
         name=name,
         tile=(tile.m, tile.n, tile.k),
+        supports=[gemm.c_with_equal_rows],
         requires=[*_requirements(tile), *partition.requires],
         cost=cost(tile, partition, len(events), operand_elements),
         steps=[_product_step(kernel, tile, partition), *reduction_steps(tile, partition)],

@@ -140,6 +140,7 @@ class PersistentProduct(Tiling):
             name=kernel.name,
             tile=(rows, columns, self.tile_k),
             summation=self.summation,
+            supports=[gemm.c_with_equal_rows],
             requires=[
                 *launch.requires(),
                 *(self._fused_requirements() if self.fused else []),

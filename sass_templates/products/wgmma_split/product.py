@@ -130,6 +130,7 @@ class SplitProduct(Tiling):
             name=kernel.name,
             tile=(self.tile_m, self.tile_n, self.tile_k),
             summation=self.summation,
+            supports=[gemm.c_with_equal_rows],
             requires=[
                 *launch.requires(),
                 (cluster <= MAX_CLUSTER, f"a cluster has at most {MAX_CLUSTER} blocks"),
