@@ -18,7 +18,7 @@ Arguments: TypeAlias = Mapping[str, "Argument | Arguments"]
 
 
 def flattened(arguments: Arguments, prefix: str = "") -> dict[str, Argument]:
-    """As the kernel is given them: the member `data` of the struct `q` is q_data."""
+    """The kernel's parameters, with structs unnested: the member `data` of `q` is q_data."""
     flat: dict[str, Argument] = {}
     for name, value in arguments.items():
         if isinstance(value, Argument):

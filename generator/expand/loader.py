@@ -56,7 +56,7 @@ class Loader:
         sys.modules[PACKAGE] = package
 
     def variants(self, groups: Sequence[Table]) -> list[Listed]:
-        """In the spec's order. A combination that is listed twice counts once."""
+        """The variants, in the spec's order. A combination that is listed twice counts once."""
         self._check_count(groups)
         by_name: dict[str, Listed] = {}
         for group in groups:

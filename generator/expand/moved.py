@@ -27,7 +27,7 @@ _SHARED = {
 
 
 def present_names(name: str) -> Iterator[str]:
-    """Of the built-in files that a name such as "hopper/load.ptx.j2" may mean."""
+    """The built-in files that a name from release 0.1, such as "hopper/load.ptx.j2", may mean."""
     folder, _, file = name.partition("/")
     for candidate in (folder.replace("_", "/", 1), _SHARED.get(folder, folder)):
         if candidate != folder and (BUILT_IN_FAMILIES / candidate / file).exists():

@@ -26,7 +26,7 @@ class Renderings:
         return self.recipe.signature.language == "sass"
 
     def sources(self, capabilities: Sequence[int]) -> list[Source]:
-        """Those for these chips, and for the PTX that later ones get."""
+        """The kernel's source for each of these chips, and for the PTX that later chips get."""
         targets = [] if self.is_sass else [self._target, *self._later]
         targets += [self._target_of(capability) for capability in capabilities]
         return [self._source(target) for target in dict.fromkeys(targets)]

@@ -56,7 +56,7 @@ class Architectures:
         return Architectures(capabilities, self.has_ptx or other.has_ptx)
 
     def that_run(self, targets: Sequence[Target]) -> "Architectures":
-        """Those on which every one of the targets runs."""
+        """The architectures on which every one of the targets runs."""
         capabilities = (c for c in self.capabilities if all(t.runs_on(c) for t in targets))
         has_ptx = self.has_ptx and not any(target.is_exact for target in targets)
         return Architectures(tuple(capabilities), has_ptx)

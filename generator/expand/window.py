@@ -18,7 +18,7 @@ class Strides(NamedTuple):
 
 
 def strides_of(n: Expr, c: Expr, d: Expr, h: Expr, w: Expr) -> Strides:
-    """Of a tensor with these extents, in the problem's layout."""
+    """The strides of a dense tensor with these extents, in the problem's layout."""
 
     def by_layout(channels_last: Value, channels_first: Value, batch_last: Value) -> Expr:
         others = select(layout == "channels_first", channels_first, batch_last)

@@ -72,7 +72,7 @@ class MmaBackward(base.General):
         )
 
     def _time(self, blocks: Expr, heads: Value, rows: Expr) -> Expr:
-        """Of a kernel whose blocks each walk over so many rows of so many heads."""
+        """The time in ns of a kernel whose blocks each walk over `rows` rows of `heads` heads."""
         met = minimum(rows // select(op.is_packed, op.batch, 1), op.highest - op.lowest + _ROWS)
         # Fitted on an H200.
         step_ns = 950 + 400_000 * self._step_rows * self.depth // (

@@ -80,7 +80,7 @@ class Gathering:
 
 
 def splitting() -> list[Gathering]:
-    """From an index to its part of the offset and of the place."""
+    """The instructions that split an index into a byte offset and packed coordinates."""
     kinds = ("multiply_inverse", "shift", "weigh_offset", "weigh_place")
     return [Gathering(kind, i) for i in range(4) for kind in (kinds if i else kinds[2:])]
 

@@ -144,7 +144,7 @@ def cells(channels: Expr, height: Number, width: Number) -> list[Digit]:
 
 
 def repeated_bias(channels: Expr, copies: Expr, when: Number = 1) -> tuple[Expr, Work]:
-    """For a row of the product that holds several pixels."""
+    """Copies of the bias side by side, for a GEMM whose rows each hold several pixels."""
     is_repeated = define("repeats_bias", conv.has_bias & when & (copies > 1))
     size = size_of(conv.type_result)
     repeated = Workspace("biases", is_repeated * round_up(copies * channels * size, 16))

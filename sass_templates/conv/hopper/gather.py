@@ -78,7 +78,7 @@ class Gather:
 
     @property
     def bytes(self) -> Expr:
-        """Of the images; or of the windows, if strides leave some of them out."""
+        """The bytes that are read: the whole images, or less if the windows skip pixels."""
         pixels = conv.n * product(x.size for x in self.windows)
         return minimum(pixels, self.pixels * self.taps) * self.pixel_pitch * self.element.size
 

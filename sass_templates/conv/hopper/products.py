@@ -79,7 +79,7 @@ class Sums:
         return select(self.is_staged, otherwise, value)
 
     def problem(self) -> dict[str, Value]:
-        """In GEMM's words."""
+        """This product as the fields of a GEMM."""
         direct, stride = self._direct, select(self.groups > 1, self.group_stride, 0)
         return {
             "m": self.rows, "n": self.columns, "batch": self.groups,
@@ -114,7 +114,7 @@ class Filter:
         is_flat: Value = 0,
         box_taps: Value = 1,
     ) -> Argument:
-        """With `is_flat`, it has one tap, with the channels of all."""
+        """The filter's tensor map. With `is_flat`, all taps' channels count as one tap's."""
         size, transposed = tiling.element.size, self.is_transposed
         inner = select(transposed, columns, gather.channels)
         matrices = tiling.element.planes * gather.images.groups

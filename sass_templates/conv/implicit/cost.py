@@ -101,5 +101,5 @@ def _memory_ns(multiplier: Multiplier, product: Product, part: Partition) -> Exp
 
 
 def _overlapped(first: Expr, second: Expr) -> Expr:
-    """Of two activities that hide each other only in part."""
+    """The time of two activities that overlap only in part."""
     return maximum(first, second) + minimum(first, second) // 2

@@ -36,7 +36,7 @@ class Multiplier:
 
     @property
     def size(self) -> int:
-        """Of an element in shared memory."""
+        """The bytes of an element in shared memory."""
         return 2 if self.type in ("f16", "bf16") else 4
 
     @property
@@ -85,7 +85,7 @@ class Multiplier:
         return [(conv.type == self.type, f"the type must be {self.type}")]
 
     def kernel(self, form: Pass) -> Kernel:
-        """For operands that lie as those of the pass `form` do."""
+        """The kernel for operands that are laid out as in the pass `form`."""
         element = f"kit::{self.type if self.size == 2 else 'f32'}"
         results = ", ".join(sorted({element, "kit::f32"}))
         by_elements = not self.by_packets

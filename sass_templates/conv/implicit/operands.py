@@ -53,7 +53,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class InPlace:
-    """For the kernels that gather elements."""
+    """The caller's own tensors as operands, for the kernels that gather element by element."""
 
     groups: Groups = UNMERGED
 
@@ -82,7 +82,7 @@ class InPackets:
         return self._images("gradient", tensor, conv.align_output_gradient, self.groups.k)
 
     def filter(self, filters: Expr) -> Source:
-        """With so many `filters` in each group, counting padding."""
+        """The filter as an operand, with `filters` filters in each group, padding included."""
         groups, tensor = self.groups, like_filter(conv.filter)
         channels = define("filter_channels", round_up(groups.c, self._packet))
         is_plain = (channels == conv.group_c) & (filters == conv.group_k)

@@ -156,12 +156,12 @@ def total(moves: Iterable[Move]) -> Move:
 
 
 def with_batch(pixels: list[Digit], image: Digit) -> list[Digit]:
-    """In the order of the problem's layout."""
+    """The digits of a pixel and of its image, in the order of the problem's layout."""
     return either(BATCH_LAST, [image, *pixels], [*pixels, image])
 
 
 def _with_channel(sources: Sources, taps: list[Digit], channel: Digit) -> list[Digit]:
-    """In the order of the filter that is read."""
+    """The digits of a tap and of its channel, in the order of the filter that is read."""
     if isinstance(sources, InPlace):
         return either(CHANNELS_LAST, [channel, *taps], [*taps, channel])
     return [channel, *taps]

@@ -29,7 +29,7 @@ _DIGITS = ("first", "second", "third", "fourth")
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """In elements, and in the three coordinates that must stay inside the tensor."""
+    """A step through a tensor: in elements, and in the three coordinates that have bounds."""
 
     offset: Number = 0
     w: Number = 0
@@ -53,7 +53,7 @@ STAY = Move()
 
 @dataclass(frozen=True, eq=False)
 class Digit:
-    """Of an index. One step of it moves through two of a product's three matrices."""
+    """A digit of a mixed-radix index. A step of it moves through two of a GEMM's matrices."""
 
     extent: Number
     a: Move = STAY
@@ -107,7 +107,7 @@ class Bounds:
 
     @cached_property
     def ends(self) -> list[Expr]:
-        """Of the three fields of implicit::Packed, in bits. Each has a sign."""
+        """The bit at which each of the three signed fields of implicit::Packed ends."""
         ends: list[Expr] = []
         for axis, extent, overhang in zip(SPATIAL, self.extents, self.overhangs, strict=True):
             bits = ceil_log2(maximum(extent, overhang)) + 1

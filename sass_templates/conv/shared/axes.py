@@ -39,7 +39,7 @@ def product(factors: Iterable[Number]) -> Number:
 
 
 def divisor(name: str, value: Number) -> dict[str, Argument]:
-    """With what it takes to divide a 31-bit number by multiplying."""
+    """A divisor as arguments, with the inverse and shift that divide a 31-bit number by it."""
     shift = 31 + ceil_log2(value)
     return {
         name: u32(value),
@@ -127,7 +127,7 @@ class Digit:
         return Digit(extent, **{window.name: step}, **others)
 
     def values(self) -> dict[str, Number]:
-        """Those that are not known to be 0."""
+        """The fields by name, without those that are known to be 0."""
         every = {field.name: getattr(self, field.name) for field in fields(self)}
         return {key: x for key, x in every.items() if not isinstance(x, int) or x != 0}
 

@@ -4,7 +4,7 @@ from generator.expand import Argument, Expr, Value, conv, f32, ptr, select, u32
 
 
 def epilogue_arguments(is_partial: Value = 0, partials: Value = "null") -> dict[str, Argument]:
-    """With `is_partial`, the sums go as they are to `partials`."""
+    """The epilogue's arguments. With `is_partial`, it stores the raw sums in `partials`."""
 
     def final(value: Value, otherwise: Value = 0) -> Expr:
         return select(is_partial, otherwise, value)

@@ -33,7 +33,7 @@ class PartialSums:
         self.slice = Workspace("partials", self.bytes)
 
     def arguments(self) -> dict[str, Argument]:
-        """For the kernel that computes the parts."""
+        """The arguments of the kernel that computes the partial sums."""
         return {
             "parts": u32(self.parts),
             "part_stride": u64(self.elements),

@@ -72,7 +72,7 @@ class Source:
         return Workspace(f"packed_{self.operand.name}", self.chunks * CHUNK_BYTES)
 
     def arguments(self, launch: Launch) -> Arguments:
-        """For the product, which reads the copy if there is one."""
+        """This operand's arguments for the GEMM kernel, which reads the copy if there is one."""
         own, is_copied = self.operand, self.is_copied
         leading = self.chunks_in_line * (CHUNK_BYTES // self.size)
         is_stacked = is_copied & (own.batch_stride != 0)

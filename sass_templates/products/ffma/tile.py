@@ -42,7 +42,7 @@ class Sweep:
 
     @property
     def run_steps(self) -> range:
-        """Likewise, the elements along a line."""
+        """The elements of a line that a thread visits, counted from its first."""
         return range(0, self.run, self.across * self.width)
 
 
@@ -198,7 +198,7 @@ class Tile:
 
     @property
     def chip(self) -> Chip:
-        """Of the chips that it is for, the one with the least room."""
+        """The chip with the least shared memory among those that the tile is built for."""
         chips = PORTABLE_CHIPS if self.portable else [HOPPER]
         return min(chips, key=lambda chip: chip.shared_bytes_per_sm)
 

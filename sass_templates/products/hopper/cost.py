@@ -64,7 +64,7 @@ def memory_ns(launch: Launch) -> Expr:
 
 
 def common_terms(launch: Launch, main_loop: Expr, loads: Expr) -> dict[str, Value]:
-    """For a grid whose blocks take `loads` steps in all."""
+    """The cost terms of both wgmma families, for a grid that loads `loads` stages in all."""
     memory = memory_ns(launch)
     return {
         "launch": 1200,

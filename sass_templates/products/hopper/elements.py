@@ -63,12 +63,12 @@ class Element:
 
     @property
     def loaded_planes(self) -> list[int]:
-        """In the order in which the products first need them."""
+        """The planes, in the order in which the products first need them."""
         return list(dict.fromkeys(plane for pair in self.products for plane in pair))
 
     @property
     def plane_table(self) -> int:
-        """The same, four bits apiece."""
+        """`loaded_planes` as one number, with four bits for each plane."""
         return sum(plane << 4 * index for index, plane in enumerate(self.loaded_planes))
 
     def planes_begun_by(self, product: int) -> list[int]:

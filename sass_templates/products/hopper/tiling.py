@@ -135,7 +135,7 @@ class Tiling(Customisable):
 
     @property
     def mn_major_operands(self) -> tuple[str, ...]:
-        """Those that a stage may hold with m or n along its rows."""
+        """The operands that a stage may hold with m or n contiguous, rather than k."""
         return ("a", "b") if self.element.transposes else ()
 
     @property

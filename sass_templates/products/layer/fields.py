@@ -14,7 +14,7 @@ def weight_format() -> Field:
 
 
 def activation() -> Field:
-    """Its values have the numbers of a product's, which kit::activate takes."""
+    """The activation field. Its values are numbered as GEMM's, which kit::activate expects."""
     return mode("none", "relu", "gelu", "silu", "gelu_exact", default="none")
 
 

@@ -52,7 +52,7 @@ class Layer:
         return dict(zip((self.op.rows.name, "n", "k"), sizes[pass_], strict=True))
 
     def group_stride(self, tensor: Tensor) -> Value:
-        """Of the weights, their scales or the bias."""
+        """The stride from one expert to the next, in the weights, their scales or the bias."""
         return tensor.strides[0] if self.is_grouped else 0
 
     def groups(self) -> Arguments:

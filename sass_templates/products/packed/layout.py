@@ -51,7 +51,7 @@ class Layout:
 
     @property
     def strip_record_bytes(self) -> Expr:
-        """Of all a tile's records."""
+        """The bytes of all the scale records of one tile."""
         record = select(self.weights == "mxfp4", record_bytes("mxfp4"), record_bytes("int4"))
         return 4 * record >> self.span_shift
 

@@ -189,7 +189,7 @@ def _weight_map(layer: Layer) -> Arguments:
 
 
 def _clipping_map(matrix: Matrix) -> Argument:
-    """For WeightGradient, which explains it."""
+    """A tensor map that zero-fills past the end of a group's rows. WeightGradient says how."""
     rows, columns = matrix.extents
     return tensor_map(
         matrix.pointer,

@@ -72,7 +72,7 @@ class PersistentProduct(Tiling):
 
     @property
     def pieces(self) -> int:
-        """Of a warp's part of a fused tile."""
+        """How many pieces, each 4 rows by 64 columns, one warp stores for a tile."""
         return self.tile_n // 16
 
     @property
