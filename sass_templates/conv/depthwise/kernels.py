@@ -37,11 +37,11 @@ THREADS = 256
 MOST_ACROSS = 16  # Threads along the channels.
 BLOCK_TAPS = 9
 MAX_SHARED_BYTES = 48 * 1024
-# Estimates. A thread's instructions are counted by the channels that it takes.
+# From an H100. A thread's instructions are counted by the channels that it takes.
 _INSTRUCTIONS_PER_NS_PER_SM = device.per_ns(81)
 _BYTES_PER_NS = device.bandwidth(83)
-_SLIDE_TAP_INSTRUCTIONS = {1: 40, 4: 70}
-_CORRELATE_PIXEL_INSTRUCTIONS = {1: 200, 4: 280}
+_SLIDE_TAP_INSTRUCTIONS = {1: 38, 4: 58}
+_CORRELATE_PIXEL_INSTRUCTIONS = {1: 170, 4: 215}
 _PIXEL_LATENCY_NS = 700
 
 

@@ -26,7 +26,7 @@ from .window import ELEMENT_BYTES, RUN, THREADS, Window
 
 # A warp's instructions beside its multiply-adds: to start a tile, for a step, for a value that a
 # step reads or writes, and for a thread's 16 bytes of a copy.
-_TILE, _STEP, _VALUE, _PACKET = 300, 20, 4, 8
+_TILE, _STEP, _VALUE, _PACKET = 300, 20, 5, 10
 
 
 class ChannelsFirst:

@@ -73,7 +73,8 @@ class ChannelsLast:
             },
         )
         resident = resident_blocks(self.code, shared_bytes)
-        return Work([step], cost=cost_of(window, blocks, resident, self._band_instructions(), 1))
+        cost = cost_of(window, blocks, resident, self._band_instructions(), 1, self._drift())
+        return Work([step], cost=cost)
 
     def _correlate(self) -> Work:
         window = self.window
@@ -96,7 +97,11 @@ class ChannelsLast:
             },
         )
         moves = window.steps(self.rows) * (RUN * (window.depth - 1))
-        cost = cost_of(window, blocks, resident, turns * (self._band_instructions() + moves), turns)
+        instructions = turns * (self._band_instructions() + moves)
+        # These blocks stay to the end, and with more than about three on an SM they spread further.
+        crowd = (ceil_div(blocks, conv.sm_count) - 3) * window.stride * ELEMENT_BYTES
+        drift = self._drift() // 2 + 70 * maximum(crowd - 4, 0)
+        cost = cost_of(window, blocks, resident, instructions, turns, drift)
         return Work([step, partial_sums.step()], cost={**cost, "reduce": partial_sums.cost_ns()})
 
     def _layer(self) -> Arguments:
@@ -111,6 +116,10 @@ class ChannelsLast:
 
     def _queue_bytes(self, pixels: int, rows: int) -> Expr:
         return self.stages * rows * round_up(32 * pixels * ELEMENT_BYTES, 512)
+
+    def _drift(self) -> Expr:
+        """Memory is slower with long bands, likely because neighbouring warps fall out of step."""
+        return self.rows * self.window.stride * ELEMENT_BYTES
 
     def _band_instructions(self) -> Expr:
         window = self.window

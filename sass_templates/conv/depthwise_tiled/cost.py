@@ -1,4 +1,7 @@
-"""How long the kernels take, in nanoseconds, from the instructions of a warp."""
+"""How long the kernels take, in nanoseconds, from the instructions of a warp.
+
+The constants follow the times of each candidate on an H100.
+"""
 
 from generator.expand import (
     Expr,
@@ -13,14 +16,14 @@ from generator.expand import (
     size_of,
 )
 
+from ..shared.axes import Number
 from .code import Code
 from .window import ELEMENT_BYTES, Window
 
-_LAUNCH_NS = 2500
-_TRIP_NS = 1200  # From a block's start to its first data.
+_LAUNCH_NS = 1200
+_TRIP_NS = 700  # From a block's start to its first data.
 # The cycles for 100 instructions: of a scheduler with enough warps, and of a warp that is alone.
-_ISSUE_CYCLES, _ALONE_CYCLES = 120, 300
-_BYTES_PER_NS = device.bandwidth(90)
+_ISSUE_CYCLES, _ALONE_CYCLES = 115, 330
 
 
 def resident_blocks(code: Code, shared_bytes: Expr) -> Expr:
@@ -37,9 +40,14 @@ def parts_of(pieces: Expr, channel_blocks: Expr, resident: Expr) -> tuple[Expr, 
 
 
 def cost_of(
-    window: Window, blocks: Expr, resident: Expr, instructions: Expr, trips: Value
+    window: Window,
+    blocks: Expr,
+    resident: Expr,
+    instructions: Expr,
+    trips: Value,
+    drift: Number = 0,
 ) -> dict[str, Value]:
-    """Each of a block's warps has a scheduler of its own."""
+    """Each of a block's warps has its own scheduler. `drift` adds thousandths to the bytes."""
     per_sm = define("sm_blocks", ceil_div(blocks, device.sm_count))
     instructions = define("instructions", instructions)
     issue = per_sm * instructions * (10 * _ISSUE_CYCLES) // device.clock_mhz
@@ -50,7 +58,8 @@ def cost_of(
         ELEMENT_BYTES if window.computes == "filter_gradient" else size_of(conv.type_result)
     )
     plane_bytes = h.sources * w.sources * ELEMENT_BYTES + h.results * w.results * result_bytes
-    memory = define("memory_ns", conv.n * conv.c * plane_bytes // _BYTES_PER_NS)
+    copy_ns = conv.n * conv.c * plane_bytes // device.bytes_per_ns
+    memory = define("memory_ns", copy_ns * (1000 + drift) // 1000)
     return {
         "launch": _LAUNCH_NS,
         "main_loop": main_loop,
@@ -60,4 +69,4 @@ def cost_of(
 
 def _overlapped(first: Expr, second: Expr) -> Expr:
     """Of two activities that hide each other for the most part."""
-    return maximum(first, second) + minimum(first, second) // 5
+    return maximum(first, second) + minimum(first, second) // 7

@@ -14,6 +14,13 @@
 
 namespace depthwise {
 
+// Given an `if` on which lanes may differ, the compiler branches around each multiply-add.
+__device__ inline void add_if(bool is_term, float& sum, float a, float b) {
+  asm("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p fma.rn.f32 %0, %2, %3, %0; }"
+      : "+f"(sum)
+      : "r"(static_cast<uint32_t>(is_term)), "f"(a), "f"(b));
+}
+
 template <int Size, int Down, int Up, int Group, bool MembersLast>
 struct Square {
   static constexpr int down = Down, up = Up, group = Group, width = 7 * Up;
@@ -120,7 +127,7 @@ struct Square {
 #pragma unroll
             for (int tap = 0; tap < Size; ++tap) {
               float& sum = sums[tap_at(i, j, tap)];
-              if (x == 0 || x < columns) sum = fmaf(seen[j][x * Down + tap], open[i][x], sum);
+              add_if(x == 0 || x < columns, sum, seen[j][x * Down + tap], open[i][x]);
             }
           }
         }
