@@ -99,6 +99,30 @@ def test_groups_of_four_keep_their_values_apart(verify, layout):
     verify("conv_depthwise_tiled_*", layers)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_more_or_less_padding_after_the_image(verify, layout):
+    windows = [square(3, 2), square(5, 1), square(3, 1, group=4)]
+    layers = [
+        {
+            "n": 2,
+            "c": 8,
+            "h": 12,
+            "w": 13,
+            "layout": layout,
+            "extra_pad_h": h,
+            "extra_pad_w": w,
+            **x,
+        }
+        for x in windows
+        for h, w in [(9, -4), (-4, 9)]
+    ]
+    if layout == "channels_first":
+        layers.append(
+            {"n": 2, "c": 3, "w": 50, "s": 4, "pad_w": 3, "extra_pad_w": -3, "layout": layout}
+        )
+    verify("conv_depthwise_tiled_*", layers, "--knob-settings", "2")
+
+
 def test_a_spec_can_add_7x7_at_stride_2(verify, run_command, tmp_path):
     spec = tmp_path / "strided.toml"
     spec.write_text(

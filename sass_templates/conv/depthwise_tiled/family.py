@@ -46,5 +46,6 @@ class ConvDepthwiseTiled(Family):
                 *work.requires,
             ],
             cost=work.cost,
+            supports=[conv.asymmetric_padding],
             steps=work.steps,
         )
