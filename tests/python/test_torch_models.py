@@ -42,7 +42,7 @@ def test_resnet_18_gives_stocks_classes():
             scores = model(image)
     assert scores.topk(5).indices.tolist() == wanted.topk(5).indices.tolist()
     torch.testing.assert_close(scores, wanted, rtol=1e-3, atol=1e-3)
-    assert {"convolution", "addmm"} <= served_operators()
+    assert {"convolution", "max_pool2d_with_indices", "addmm"} <= served_operators()
 
 
 class Transformer(nn.Module):

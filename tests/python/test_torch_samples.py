@@ -15,7 +15,7 @@ pytest.importorskip("expecttest")
 pytestmark = [pytest.mark.usefixtures("exact_torch"), pytest.mark.filterwarnings("ignore")]
 
 FUNCTIONAL = """linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
-    scaled_dot_product_attention"""
+    max_pool1d max_pool2d avg_pool1d avg_pool2d scaled_dot_product_attention"""
 NAMES = ["mm", "addmm", "bmm", "baddbmm", "matmul"]
 NAMES += [f"nn.functional.{name}" for name in FUNCTIONAL.split()]
 NAMES += ["native_layer_norm", "native_batch_norm", "softmax", "log_softmax"]

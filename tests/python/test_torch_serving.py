@@ -235,6 +235,20 @@ def test_convolutions(make, shape):
     as_stock(with_gradients(make(), torch.randn(shape)), "convolution", "convolution_backward")
 
 
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    ("layer", "operator"),
+    [
+        (nn.MaxPool2d(3, 2, 1), "max_pool2d_with_indices"),
+        (nn.MaxPool2d(2, ceil_mode=True), "max_pool2d_with_indices"),
+        (nn.AvgPool2d(3, 2, ceil_mode=True), "avg_pool2d"),
+    ],
+)
+def test_pooling_with_ties(layer, operator, memory_format):
+    x = torch.randint(3, (2, 4, 5, 6)).float().to(memory_format=memory_format)
+    as_stock(with_gradients(layer, x), operator, f"{operator}_backward")
+
+
 def test_a_slice_of_channels_stays_channels_last():
     x = torch.randn(2, 6, 4, 4).to(memory_format=torch.channels_last)[:, :4]
     as_stock(with_gradients(nn.Conv2d(4, 3, 3), x), "convolution", "convolution_backward")
