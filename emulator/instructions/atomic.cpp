@@ -15,7 +15,7 @@ struct Type {
   int count = 1;
 };
 
-Type take_type(Decoder& decoder) {
+Type take_atomic_type(Decoder& decoder) {
   static constexpr Type types[] = {{"32", 4},
                                    {"S32", 4, true},
                                    {"64", 8},
@@ -42,7 +42,7 @@ class Update {
       : counts_(decoder.take("POPC")),
         operation_(static_cast<Operation>(decoder.require(
             {"ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS", "CAST"}))),
-        type_(take_type(decoder)),
+        type_(take_atomic_type(decoder)),
         flushed_(decoder.take("FTZ")) {
     decoder.ignore({"RN", "SPIN"});
     if (type_.format && operation_ != add) decoder.refuse("with that operation on floats");

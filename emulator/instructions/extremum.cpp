@@ -25,7 +25,7 @@ Handler extremum_of_pairs(Decoder& decoder, bool is_signed) {
 
 // VIMNMX d, [a wins in the lower half, in the upper], a, b, minimum. VIMNMX3 has a third number
 // after a, and VIADDMNMX an addend.
-Handler extremum(Decoder& decoder) {
+Handler integer_extremum(Decoder& decoder) {
   if (const int pairs = decoder.choose({"U64", "S64"}); pairs != Decoder::absent) {
     return extremum_of_pairs(decoder, pairs == 1);
   }
@@ -66,8 +66,9 @@ Handler extremum(Decoder& decoder) {
 }  // namespace
 
 Opcodes extremum_opcodes() {
-  return {{"IMNMX", extremum},   {"UIMNMX", extremum},  {"VIMNMX", extremum},
-          {"UVIMNMX", extremum}, {"VIMNMX3", extremum}, {"VIADDMNMX", extremum}};
+  return {{"IMNMX", integer_extremum},   {"UIMNMX", integer_extremum},
+          {"VIMNMX", integer_extremum},  {"UVIMNMX", integer_extremum},
+          {"VIMNMX3", integer_extremum}, {"VIADDMNMX", integer_extremum}};
 }
 
 }  // namespace warpwright::emulator

@@ -129,7 +129,7 @@ Handler half_extremum(Decoder& decoder) {
 }
 
 // HSETP2 has a result for each half.
-Handler compare(Decoder& decoder) {
+Handler compare_pairs(Decoder& decoder) {
   const HalfMode mode(decoder);
   const int relations = take_relations(decoder);
   const Comparison comparison(decoder);
@@ -167,7 +167,7 @@ Handler set(Decoder& decoder) {
 Opcodes half_opcodes() {
   return {{"HFMA2", arithmetic},     {"HADD2", arithmetic},     {"HMUL2", arithmetic},
           {"HMNMX2", half_extremum}, {"VHMNMX", half_extremum}, {"HSET2", set},
-          {"HSETP2", compare}};
+          {"HSETP2", compare_pairs}};
 }
 
 }  // namespace warpwright::emulator

@@ -11,8 +11,8 @@
 namespace warpwright::emulator {
 namespace {
 
-constexpr uint32_t granule = 16;      // Bytes that lie together in shared memory.
-constexpr uint32_t depth_bytes = 32;  // Of every dense shape.
+constexpr uint32_t granule_bytes = 16;  // Bytes that lie together in shared memory.
+constexpr uint32_t depth_bytes = 32;    // Of every dense shape.
 
 // Where a matrix descriptor puts each granule, as the PTX ISA's canonical layouts say.
 class Layout {
@@ -27,7 +27,7 @@ class Layout {
 
   // A line runs along k, or along m or n when transposed.
   uint32_t address(uint32_t line, uint32_t byte) const {
-    const uint32_t span = std::max(swizzle_, granule);
+    const uint32_t span = std::max(swizzle_, granule_bytes);
     const bool swapped = transposed_ && swizzle_ == 0;
     const uint32_t plain = start_ + line / 8 * (swapped ? leading_ : stride_) + line % 8 * span +
                            byte / span * (swapped ? stride_ : leading_) + byte % span;
@@ -44,7 +44,7 @@ class Layout {
 
 template <typename Element>
 void load_granules(Factor& factor, Accessor& reader, const Layout& layout, uint32_t first) {
-  constexpr uint32_t per_granule = granule / sizeof(Element);
+  constexpr uint32_t per_granule = granule_bytes / sizeof(Element);
   const bool transposed = layout.transposed();
   const uint32_t lines = transposed ? factor.depth : factor.count;
   const uint32_t length = transposed ? factor.count : factor.depth;
@@ -52,13 +52,13 @@ void load_granules(Factor& factor, Accessor& reader, const Layout& layout, uint3
     for (uint32_t along = 0; along < length; along += per_granule) {
       const uint32_t address = transposed ? layout.address(line, (first + along) * sizeof(Element))
                                           : layout.address(first + line, along * sizeof(Element));
-      const Place place = reader.shared(reader.in_block(address), granule);
+      const Place place = reader.shared(reader.in_block(address), granule_bytes);
       std::array<Element, per_granule> elements;
-      std::memcpy(elements.data(), place.data, granule);
+      std::memcpy(elements.data(), place.data, granule_bytes);
       for (uint32_t i = 0; i < per_granule; ++i) {
         (transposed ? factor.bits[line][along + i] : factor.bits[along + i][line]) = elements[i];
       }
-      if (place.is_defined(granule)) continue;
+      if (place.is_defined(granule_bytes)) continue;
       for (uint32_t i = 0; i < per_granule; ++i) {
         if ((place + i * sizeof(Element)).is_defined(sizeof(Element))) continue;
         factor.tainted.set(transposed ? along + i : line);

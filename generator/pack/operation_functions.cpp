@@ -11,7 +11,7 @@ namespace {
 using namespace runtime;
 
 // Each list ends in an item that is not counted, since C has no empty arrays.
-constexpr const char* function_template = R"(
+constexpr const char* operation_template = R"(
 {0} {{
   const ww_field fields[] = {{{2}{{NULL, 0}}}};
   const void* const tensors[] = {{{3}NULL}};
@@ -92,7 +92,7 @@ std::string define_operations(const Library& library) {
       scalars += fmt::format("{{.{} = {}_}}, ", scalar.type == WW_TYPE_F32 ? "real" : "integer",
                              scalar.name);
     }
-    text += fmt::format(function_template, prototype(library, operation), operation.name, fields,
+    text += fmt::format(operation_template, prototype(library, operation), operation.name, fields,
                         tensors, scalars, operation.tensors.size(), operation.scalars.size());
   }
   return text;

@@ -162,7 +162,7 @@ void check_integer_sum(const GemmProblem& p) {
   }
 }
 
-void declare_fields(Declaration& gemm) {
+void declare_gemm_fields(Declaration& gemm) {
   const auto stride = [](Formula value) {
     return Field{.role = WW_FIELD_STRIDE, .value = std::move(value)};
   };
@@ -202,7 +202,7 @@ void declare_fields(Declaration& gemm) {
 Declaration declare_gemm() {
   const Formula results = "sum_batch ? 1 : batch", is_stochastic = "rounding == stochastic";
   Declaration gemm{.name = "gemm", .work = "2 * batch * m * n * k"};
-  declare_fields(gemm);
+  declare_gemm_fields(gemm);
   gemm.tensors = {{"a",
                    WW_READ,
                    "type_a",
