@@ -1,5 +1,4 @@
-set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+find_library(BOOST_OPTIONS_LIBRARY NAMES libboost_program_options.a boost_program_options REQUIRED)
 
 # Verbs register themselves, so they are compiled into the program: a linker would drop them from
 # an archive.
@@ -14,5 +13,5 @@ set_source_files_properties(stand_ins.cpp PROPERTIES
   COMPILE_DEFINITIONS WW_LIBRARIES_FROM_PROGRAMS="${libraries}")
 
 get_property(components GLOBAL PROPERTY WARPWRIGHT_COMPONENTS)
-target_link_libraries(warpwright_command PRIVATE ${components} Boost::program_options)
+target_link_libraries(warpwright_command PRIVATE ${components} ${BOOST_OPTIONS_LIBRARY})
 add_dependencies(warpwright_command warpwright_fusion) # `generate` and `bench` open it.

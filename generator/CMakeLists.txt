@@ -10,9 +10,9 @@ add_custom_command(
           -P ${fingerprint_script}
   DEPENDS ${assembler_files} ${fingerprint_script}
   VERBATIM)
+add_library(ww_assembler_fingerprint STATIC assembler_fingerprint.cpp)
 
-warpwright_component(stages generator/stages ww_asm ww_pack ww_support)
-target_sources(ww_stages PRIVATE assembler_fingerprint.cpp)
+warpwright_component(stages generator/stages ww_asm ww_assembler_fingerprint ww_pack ww_support)
 
 # The command finds these beside itself, in the build folder as in an install prefix.
 set(data_folder ${PROJECT_BINARY_DIR}/share/warpwright)

@@ -13,13 +13,12 @@ add_custom_command(
           kernels.fatbin > kernels.c
   DEPENDS oracle/kernels.cu
   DEPFILE kernels.d)
+add_library(ww_harness_kernels STATIC kernels.c)
 
-warpwright_component(harness harness ww_support ww_isa ww_runtime nlohmann_json::nlohmann_json
-                     ${CMAKE_DL_LIBS})
+warpwright_component(harness harness ww_harness_kernels ww_support ww_isa ww_runtime
+                     nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 find_library(ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
 target_link_libraries(ww_harness PUBLIC ${ICU_LIBRARY})
-target_sources(ww_harness PRIVATE kernels.c)
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # The command carries its race with torch.compile as a string.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/fusion/torch_race.py)
