@@ -10,14 +10,20 @@ if(NOT nanobind_DIR)
   message(STATUS "Leaving out the Python package: ${Python_EXECUTABLE} has no nanobind")
   return()
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+option(WARPWRIGHT_STABLE_ABI "Build the module for Python 3.12 and every later one" OFF)
+if(WARPWRIGHT_STABLE_ABI)
+  find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+  set(abi STABLE_ABI)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/warpwright)
 
 # The module reaches the runtime through the C API alone, but opens the driver for itself.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/torch/*.cpp)
-nanobind_add_module(warpwright_python NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(warpwright_python ${abi} NOMINSIZE NB_SUPPRESS_WARNINGS
                     ${sources} ../lib/driver.cpp ../lib/shared_object.cpp)
 warpwright_use_project_settings(warpwright_python)
 target_compile_definitions(warpwright_python PRIVATE WW_LIBRARIES_FROM_PROGRAMS="lib")

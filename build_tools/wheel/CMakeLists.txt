@@ -14,3 +14,5 @@ if(NOT module)
 endif()
 add_custom_target(warpwright_python)
 install(SCRIPT ${BUILD}/python/cmake_install.cmake COMPONENT python)
+# A release gathers the licences of the libraries that it links.
+install(DIRECTORY ${BUILD}/licenses DESTINATION warpwright/share/doc COMPONENT python OPTIONAL)

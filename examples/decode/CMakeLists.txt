@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(decode LANGUAGES C)
 
-find_package(warpwright 0.1 REQUIRED)
+find_package(warpwright 0.2 REQUIRED)
 
 add_executable(decode decode.c model.c)
 target_link_libraries(decode PRIVATE warpwright::warpwright m)

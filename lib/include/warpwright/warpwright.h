@@ -21,7 +21,7 @@
 #include <string.h>
 
 #define WW_VERSION_MAJOR 0
-#define WW_VERSION_MINOR 1
+#define WW_VERSION_MINOR 2
 #define WW_VERSION_PATCH 0
 
 #if defined(__GNUC__)

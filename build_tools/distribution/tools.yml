@@ -1,0 +1,21 @@
+# What build_tools/release compiles and checks with. conda-forge builds all of it for an old glibc.
+dependencies:
+  - sysroot_linux-64=2.28
+  - gcc_impl_linux-64=13.3
+  - gxx_impl_linux-64=13.3
+  - llvmdev=19.1.7=*_1 # Later builds need the C++ library of GCC 14.
+  - fmt=9.1
+  - gmock=1.14
+  - libmd=1.1
+  - lz4-c=1.9.4
+  - lz4-c-static=1.9.4
+  - nlohmann_json=3.11
+  - zlib=1.3
+  - zstd-static=1.5.7
+  - auditwheel
+  - bubblewrap
+  - cmake>=3.26,<4
+  - ninja
+  - patchelf
+  - python=3.12
+  - pip
