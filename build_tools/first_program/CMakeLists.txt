@@ -8,7 +8,7 @@
 set(root ${PROJECT_SOURCE_DIR})
 set(unused emulator/host/* emulator/reports/inspection emulator/reports/profile_page harness/bench/*
     harness/fusion/* harness/tune/* lib/api/attention lib/api/cublas_order lib/api/fusion
-    lib/api/linear lib/api/pool lib/api/quantized lib/fusion/*)
+    lib/api/linear lib/api/norm lib/api/pool lib/api/quantized lib/fusion/*)
 list(TRANSFORM unused REPLACE ".+" "${root}/\\0.cpp")
 file(GLOB left_out ${unused})
 
