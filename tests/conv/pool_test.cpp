@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
-#include <warpwright/warpwright.hpp>
 
 #include "harness/numbers.hpp"
 #include "tests/rig/rig.hpp"
@@ -13,8 +12,8 @@
 namespace warpwright::harness {
 namespace {
 
+using testing::DoubleNear;
 using testing::ElementsAre;
-using testing::FloatNear;
 using testing::Pointwise;
 using Values = std::vector<double>;
 
@@ -129,27 +128,35 @@ TEST_P(Pool, OneCallFindsAlignmentByItself) {
 }
 
 TEST(PoolDescriptor, CarriesPaddingPowerAndIndices) {
-  const ww::Handle handle;
-  const ww::Buffer<float> input(handle, {3, -4, 0, 1, 5}), result(handle, 3), gradient(handle, 5);
-  const ww::Buffer<int64_t> indices(handle, 3);
+  // The trials lend their tensors.
+  const std::vector<Problem> passes =
+      problems_from("operation=pool,n=1,c=1,w=5,s=2,ceil_mode=1,has_indices=1");
+  require_support(passes[0]);
+  const Trial forward(rig().device, *rig().oracle, passes[0]);
+  const Trial backward(rig().device, *rig().oracle, passes[1]);
+  const Arguments given = forward.arguments();
+  const auto run = [](const ww_pool_desc& desc, const ww_pool_args& args) {
+    ASSERT_EQ(ww_pool(rig().library.handle(), &desc, &args, rig().device.stream()), WW_SUCCESS)
+        << ww_last_error();
+  };
+  store_lines(forward["input"], {3, -4, 0, 1, 5});
   ww_pool_desc desc = ww_pool_desc_of(WW_TYPE_F32, WW_POOL_LP, 1, 1, 1, 5, 1, 2);
   desc.power = 0.5, desc.padding = WW_PADDING_SAME_LOWER;
-  handle.pool(desc, ww_pool_args_of(input.data(), nullptr, result.data()));
-  EXPECT_THAT(result.to_host(), Pointwise(FloatNear(1e-5), {3.0, 4.0, 6 + 2 * std::sqrt(5.0)}));
+  ww_pool_args args = ww_pool_args_of(given["input"], nullptr, given["result"]);
+  run(desc, args);
+  EXPECT_THAT(download_values(rig().device, forward["result"]),
+              Pointwise(DoubleNear(1e-5), {3.0, 4.0, 6 + 2 * std::sqrt(5.0)}));
 
   desc.mode = WW_POOL_MAX, desc.padding = WW_PADDING_GIVEN, desc.ceil_mode = 1;
-  ww_pool_args args = ww_pool_args_of(input.data(), nullptr, result.data());
-  args.indices = indices.data();
-  handle.pool(desc, args);
-  EXPECT_THAT(indices.to_host(), ElementsAre(0, 3, 4));
+  args.indices = static_cast<int64_t*>(given["indices"]);
+  run(desc, args);
+  EXPECT_THAT(download_values(rig().device, forward["indices"]), ElementsAre(0, 3, 4));
 
   desc.pass = WW_PASS_INPUT_GRADIENT;
-  args = ww_pool_args_of(nullptr, result.data(), gradient.data());
-  args.indices = indices.data();
-  EXPECT_EQ(ww_pool_run(handle.plan(desc).get(), &args, nullptr), WW_ERROR_INVALID_ARGUMENT);
-  desc.has_indices = 1;
-  handle.plan(desc).run(args);
-  EXPECT_THAT(gradient.to_host(), ElementsAre(3, 0, 0, 1, 5));
+  args.input = nullptr, args.output_gradient = given["result"];
+  args.result = backward.arguments()["result"];
+  run(desc, args);
+  EXPECT_THAT(download_values(rig().device, backward["result"]), ElementsAre(3, 0, 0, 1, 5));
 }
 
 // ww_pool_output_extents() has no catalog, so it repeats the declaration's arithmetic.

@@ -81,16 +81,16 @@ TEST_F(OldLibrary, IsRefusedANewerModeOrField) {
 
 TEST_F(OldLibrary, IsRefusedTheLaterFieldsOfDescriptors) {
   const ww::Handle handle = create(old_);
-  const auto refusal = [&](const auto& desc) { return failure_of([&] { handle.plan(desc); }); };
+  const auto reason = [&](const auto& desc) { return handle.candidates(desc)[0].reason; };
   ww_gemm_desc gemm = f32_product(5, 7, 9);
   gemm.broadcast_c = WW_BROADCAST_PER_COLUMN;
-  EXPECT_THAT(refusal(gemm), HasSubstr("older than the field broadcast_c"));
+  EXPECT_THAT(reason(gemm), HasSubstr("older than the field broadcast_c"));
   ww_conv_desc conv = ww_conv_desc_of(WW_TYPE_F32, 1, 8, 8, 6, 6, 3, 3);
   conv.extra_pad_w = 1;
-  EXPECT_THAT(refusal(conv), HasSubstr("older than the field extra_pad_w"));
+  EXPECT_THAT(reason(conv), HasSubstr("older than the field extra_pad_w"));
   ww_pool_desc pool = pairs_;
   pool.dilation_w = 2;
-  EXPECT_THAT(refusal(pool), HasSubstr("older than dilation_w"));
+  EXPECT_THAT(failure_of([&] { handle.plan(pool); }), HasSubstr("older than dilation_w"));
   pool.size = offsetof(ww_pool_desc, extra_pad_c);  // As a program of that release has it.
   EXPECT_EQ(handle.plan(pool).candidate().choice, WW_CHOSEN_BY_TUNING);
 }
