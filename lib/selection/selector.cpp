@@ -319,7 +319,8 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
 
   std::optional<Choice> of_product;
   if (const auto product = as_plain_product(problem)) {
-    const Query plain = ask(product->problem, device, constraints);
+    const Problem as_product = product->problem;
+    const Query plain = ask(as_product, device, constraints);
     of_product = settle(plain);
     if (of_product) {
       of_product->is_for_product = true;

@@ -79,6 +79,8 @@ class Selector {
                     std::vector<Candidate>& legal) const;
   const Variant& named(const Constraints& constraints) const;
   Query ask(const Problem& problem, const DeviceInfo& device, const Constraints& constraints) const;
+  // A query refers to its problem, so that cannot be a temporary.
+  Query ask(Problem&&, const DeviceInfo&, const Constraints&) const = delete;
   // The choice that tuning makes without the cost model, if any.
   std::optional<Choice> settle(const Query& query) const;
   std::optional<Choice> tuned_nearby(const Query& query) const;
