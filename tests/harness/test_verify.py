@@ -29,12 +29,18 @@ def test_an_aligned_only_variant_gets_ragged_extents(measure):
         ("stray", "written in D's padding"),
         ("reads_c", "are NaN"),
         ("split", "flawed_split split=4"),
-        ("wave", "never written"),
+        ("wave", "FAILED flawed_wave split="),
     ],
 )
 def test_each_fault_is_found(measure, fault, symptom):
     arguments = ("--variant", f"*_{fault}", "--all", "--memory", "guarded")
     assert symptom in measure("verify", *arguments, status=1).stdout
+
+
+def test_an_element_that_is_left_out_is_called_so(measure):
+    shape = ("-m", 24, "-n", 24, "-k", 36)
+    output = measure("verify", "--variant", "*_wave", *shape, "--memory", "guarded", status=1)
+    assert "never written" in output.stdout
 
 
 def test_the_printed_command_repeats_the_failure(measure, run_command):
