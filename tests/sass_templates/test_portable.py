@@ -18,9 +18,9 @@ from ..gemm_portable import family
 class NarrowGrid(family.GemmPortable):
     def variant(self):
         variant = super().variant()
-        multiply, add_pieces = variant.steps
+        spread_c, multiply, add_pieces = variant.steps
         grid = [3, ceil_div(multiply.grid[0], 3)]
-        return replace(variant, steps=[replace(multiply, grid=grid), add_pieces])
+        return replace(variant, steps=[spread_c, replace(multiply, grid=grid), add_pieces])
 """
 SMALL_MMA = 'family = "gemm_portable_mma"\ntile = [32, 32, 64]\nwarps = [1, 2, 2]\n'
 
