@@ -17,10 +17,11 @@ pytestmark = pytest.mark.usefixtures("exact_torch")
 
 
 def fates():
-    """The reason for each operator that was called since the last look; "" if it was served."""
-    return {
-        each.operator.removeprefix("aten::"): each.reason for each in wt.report(clear=True).calls
-    }
+    """Why each operator's calls since the last look were left; "" if all were served."""
+    reasons = {}
+    for each in wt.report(clear=True).calls:
+        reasons.setdefault(each.operator.removeprefix("aten::"), set()).add(each.reason)
+    return {name: "; ".join(sorted(found - {""})) for name, found in reasons.items()}
 
 
 def as_stock(function, *operators, tolerance=1e-4):
@@ -289,7 +290,8 @@ def test_flops_are_counted():
 
 
 def test_second_derivatives_and_transforms():
-    model, x = nn.Sequential(nn.Conv1d(2, 2, 2), nn.Tanh(), nn.Linear(3, 2)), torch.randn(2, 4)
+    model = nn.Sequential(nn.Conv2d(2, 2, 2), nn.Tanh(), nn.Linear(3, 2))
+    x = torch.randn(2, 2, 4)
     hessian = torch.func.hessian(lambda x: model(x).square().sum())
     as_stock(lambda: hessian(x), "convolution", "convolution_backward", "mm")
 

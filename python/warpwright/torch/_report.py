@@ -90,12 +90,12 @@ def report(*, clear: bool = False) -> Report:
     counts: Counter[tuple[str, tuple[Any, ...], str]] = Counter()
     for operator, words, reason, count in _native.served_calls(clear):
         counts[operator, tuple(_values(iter(words))), reason] += count
-    return Report(
-        tuple(
-            Calls(operator, arguments, 0 if reason else count, count if reason else 0, reason)
-            for (operator, arguments, reason), count in counts.most_common()
-        )
+    calls = (
+        Calls(operator, arguments, 0 if reason else count, count if reason else 0, reason)
+        for (operator, arguments, reason), count in counts.items()
     )
+    # They arrive in the order of a hash of addresses, which differs from run to run.
+    return Report(tuple(sorted(calls, key=lambda each: (-each.served - each.left, repr(each)))))
 
 
 def _values(words: Iterator[int]) -> Iterator[Any]:
