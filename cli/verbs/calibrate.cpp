@@ -57,17 +57,19 @@ int calibrate(Options& options) {
   std::vector<std::string> inputs;
   std::string output;
   std::uint64_t worst = 3;
-  bool judge = false, json = false;
+  bool judge = false, keep_weights = false, json = false;
   LibraryFlags library;
   options.positional("TIMINGS", inputs, "files from 'warpwright tune --timings'");
   options.value("output,o", output, "FILE", "a tuning file to put the model into");
   options.flag("judge", judge, "fit nothing; report on the library's tuning, with any --tuning");
+  options.flag("keep-weights", keep_weights, "fit only the trees that correct the weights in use");
   options.value("worst", worst, "COUNT", "how many of the worst choices to show (3)");
   library.add_to(options);
   options.flag("json", json, "report as JSON");
   options.parse();
-  if (judge && !output.empty()) {
-    throw Error(Failure::bad_input, "--judge fits no model, so there is nothing for --output");
+  if (judge && (keep_weights || !output.empty())) {
+    throw Error(Failure::bad_input,
+                "--judge fits no model, so it takes neither --output nor --keep-weights");
   }
 
   runtime::TuningFile measured, fitted;
@@ -79,14 +81,17 @@ int calibrate(Options& options) {
     const runtime::DeviceInfo device = tuned_device(gpu, tuning);
     Report report{gpu, measure_regret(variants, device, tuning.timings, nullptr)};
     if (report.uncalibrated.empty()) continue;
-    report.in_use = measure_regret(variants, device, tuning.timings, selector->model_for(device));
+    const runtime::CostModel* const in_use = selector->model_for(device);
+    const runtime::CostModel unweighted;
+    const auto* kept = !keep_weights ? nullptr : in_use != nullptr ? in_use : &unweighted;
+    report.in_use = measure_regret(variants, device, tuning.timings, in_use);
     report.with_neighbours = measure_regret(*selector, device, tuning.timings);
     report.calibrated =
-        judge ? report.with_neighbours : cross_validate(variants, device, tuning.timings);
+        judge ? report.with_neighbours : cross_validate(variants, device, tuning.timings, kept);
     reports.push_back(std::move(report));
     if (output.empty()) continue;
     fitted[gpu] = {
-        tuning.compute_capability, {}, runtime::calibrate(variants, device, tuning.timings)};
+        tuning.compute_capability, {}, runtime::calibrate(variants, device, tuning.timings, kept)};
   }
   if (reports.empty()) {
     throw Error(Failure::bad_input, "these files have no timings of this library's variants",

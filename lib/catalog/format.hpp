@@ -186,6 +186,10 @@ inline auto fields(GpuKey& r) { return std::tie(r.name, r.sm_count); }
 inline auto fields(Winner& r) {
   return std::tie(r.variant, r.hash, r.knobs, r.median_us, r.spread_us);
 }
+inline auto fields(Feature& r) { return std::tie(r.kind, r.name); }
+inline auto fields(Correction::Question& r) { return std::tie(r.feature, r.threshold); }
+inline auto fields(Correction::Tree& r) { return std::tie(r.questions, r.leaves); }
+inline auto fields(Correction& r) { return std::tie(r.features, r.trees); }
 inline auto fields(CostModel& r) { return std::tie(r.families, r.variants); }
 inline auto fields(GpuTuning& r) { return std::tie(r.compute_capability, r.winners, r.model); }
 inline auto fields(NamedNumber& r) { return std::tie(r.name, r.number); }
@@ -210,6 +214,7 @@ inline auto fields_since_version_2(Variant& r) {
 }
 inline auto fields_since_version_2(Root& r) { return std::tie(r.operations); }
 inline auto fields_since_version_3(Winner& r) { return std::tie(r.rival_us, r.place); }
+inline auto fields_since_version_3(CostModel& r) { return std::tie(r.corrections); }
 inline auto fields_since_version_3(Root& r) { return std::tie(r.compiled); }
 
 }  // namespace warpwright::runtime::format

@@ -38,6 +38,8 @@ struct Field {
 
   // A program uses few kinds of problem, so selection is specialised for each.
   bool is_of_kind() const { return role >= WW_FIELD_TYPE; }
+  // Such as the pass or the main type. What tuning learns does not carry over between tasks.
+  bool names_the_task() const { return is_of_kind() && (value.empty() || shown == Shown::always); }
   bool operator==(const Field&) const = default;
 };
 

@@ -48,7 +48,7 @@ Place place_of(const Problem& problem) {
     const std::int64_t given = problem.values[index];
     const std::int64_t value = field.role == WW_FIELD_TYPE ? element_bits(given) : given;
     place.coordinates += static_cast<char>(value % 251);
-    if (field.value.empty() || field.shown == Field::Shown::always) add_to_task(value);
+    if (field.names_the_task()) add_to_task(value);
   }
   return place;
 }

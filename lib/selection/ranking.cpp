@@ -127,15 +127,15 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
   return candidates.size() > count_before ? nullptr : reason;
 }
 
-std::vector<double> cost_terms(const Candidate& candidate, Inputs inputs) {
+CostTerms cost_terms(const Candidate& candidate, Inputs inputs) {
   const Rules& rules = candidate.variant->rules();
   std::vector<std::int64_t> values(rules.graph.size());
   rules.set_knobs(candidate.setting, inputs);
   rules.graph.evaluate(inputs, values);
-  std::vector<double> terms;
+  CostTerms terms;
   terms.reserve(rules.cost.size());
   for (const Rules::Term& term : rules.cost)
-    terms.push_back(static_cast<double>(values[term.nanoseconds]));
+    terms.push_back({term.name, static_cast<double>(values[term.nanoseconds])});
   return terms;
 }
 

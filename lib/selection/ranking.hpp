@@ -57,7 +57,12 @@ const char* add_candidates(const Variant& variant, Inputs inputs, const KnobFilt
                            std::int64_t workspace_limit, const CostModel* model,
                            std::vector<Candidate>& candidates);
 
-// Unweighted.
-std::vector<double> cost_terms(const Candidate& candidate, Inputs inputs);
+struct CostTerm {
+  std::string_view name;
+  double nanoseconds;  // Unweighted.
+};
+using CostTerms = std::vector<CostTerm>;
+
+CostTerms cost_terms(const Candidate& candidate, Inputs inputs);
 
 }  // namespace warpwright::runtime

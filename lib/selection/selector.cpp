@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "lib/operations/product.hpp"
+#include "lib/selection/correction.hpp"
 #include "lib/selection/neighbours.hpp"
 #include "lib/selection/shortlist.hpp"
 #include "lib/status.hpp"
@@ -43,16 +44,6 @@ std::list<Shortlist> shortlists_for(const VariantSet& variants, const Problem& p
   return shortlists;
 }
 
-std::vector<Candidate> legal_in(const std::list<Shortlist>& shortlists, const Inputs& inputs,
-                                std::int64_t workspace_limit) {
-  std::size_t most = 0;
-  for (const Shortlist& shortlist : shortlists) most += shortlist.size();
-  std::vector<Candidate> legal;
-  legal.reserve(most);
-  for (const Shortlist& shortlist : shortlists) shortlist.add_legal(inputs, workspace_limit, legal);
-  return legal;
-}
-
 // Decided at a fixed shape and without calibration, so that neither m nor tuning can change it.
 std::string_view invariant_summation(const VariantSet& variants, GemmProblem problem,
                                      const DeviceInfo& device) {
@@ -62,10 +53,10 @@ std::string_view invariant_summation(const VariantSet& variants, GemmProblem pro
   problem.stride_a = problem.stride_b = problem.stride_c = problem.stride_d = 0;
   problem.align_a = problem.align_b = problem.align_c = problem.align_d = problem.align_bias =
       max_alignment;
-  const auto best = cheapest(legal_in(shortlists_for(variants, problem, device, nullptr, ""),
-                                      make_inputs(problem, device), unlimited_workspace),
-                             is_usable_untuned);
-  if (best) return best->variant->summation;
+  const auto shortlists = shortlists_for(variants, problem, device, nullptr, "");
+  const Contenders contenders(shortlists, make_inputs(problem, device), unlimited_workspace);
+  if (const auto best = cheapest(contenders.legal, is_usable_untuned))
+    return best->variant->summation;
   const std::vector<const Variant*> all = variants.screen(problem, device);
   return all.empty() ? std::string_view() : all[0]->summation;
 }
@@ -83,6 +74,7 @@ void borrow_missing_weights(TuningFile& tuning) {
     for (const auto& [distance, model] : by_distance) {
       own.model.families.insert(model->families.begin(), model->families.end());
       own.model.variants.insert(model->variants.begin(), model->variants.end());
+      own.model.corrections.insert(model->corrections.begin(), model->corrections.end());
     }
   }
 }
@@ -158,12 +150,18 @@ struct Selector::Kind {
   Lazy<std::list<Shortlist>> shortlists;
 };
 
-struct Selector::Query {
+struct Selector::Query : Contenders {
   const Problem& problem;
   const DeviceInfo& device;
   const Constraints& constraints;
-  const GpuTuning* tuning;
-  std::vector<Candidate> legal;
+  const Kind& kind;
+
+  // Those that the model may choose, with its last word on their times.
+  std::vector<Candidate> predict() && {
+    std::erase_if(legal, [](const Candidate& each) { return each.is_only_if_tuned; });
+    correct(legal, problem, kind.model, [this](const Candidate& each) { return terms_of(each); });
+    return std::move(legal);
+  }
 };
 
 Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
@@ -237,8 +235,8 @@ Selector::Query Selector::ask(const Problem& problem, const DeviceInfo& device,
   const Kind& kind = kind_of(problem, device);
   const auto& shortlists = kind.shortlists.get(
       [&] { return shortlists_for(*variants_, problem, device, kind.model, kind.summation); });
-  return {problem, device, constraints, kind.tuning,
-          legal_in(shortlists, make_inputs(problem, device), constraints.workspace_limit)};
+  return {Contenders(shortlists, make_inputs(problem, device), constraints.workspace_limit),
+          problem, device, constraints, kind};
 }
 
 std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
@@ -258,9 +256,10 @@ std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
 
 std::optional<Choice> Selector::settle(const Query& query) const {
   if (query.constraints.ignore_tuning) return std::nullopt;
-  if (query.tuning != nullptr && !query.constraints.ignore_own_entry) {
+  if (query.kind.tuning != nullptr && !query.constraints.ignore_own_entry) {
     const Follower follower{*variants_, query.legal};
-    if (const auto choice = follower.tuned(query.tuning->winners, query.problem)) return choice;
+    if (const auto choice = follower.tuned(query.kind.tuning->winners, query.problem))
+      return choice;
   }
   const auto lacks_a_cost = [](const Candidate& each) { return !each.variant->has_cost; };
   if (std::ranges::none_of(query.legal, lacks_a_cost)) return std::nullopt;
@@ -314,19 +313,18 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
   }
   Query own = ask(problem, device, constraints);
   if (const auto choice = settle(own)) return choice;
-  std::vector<Candidate> field = std::move(own.legal);
-  std::erase_if(field, [](const Candidate& each) { return each.is_only_if_tuned; });
+  std::vector<Candidate> field = std::move(own).predict();
 
   std::optional<Choice> of_product;
   if (const auto product = as_plain_product(problem)) {
     const Problem as_product = product->problem;
-    const Query plain = ask(as_product, device, constraints);
+    Query plain = ask(as_product, device, constraints);
     of_product = settle(plain);
     if (of_product) {
       of_product->is_for_product = true;
       field.push_back(of_product->candidate);
     } else {
-      std::ranges::copy_if(plain.legal, std::back_inserter(field), is_usable_untuned);
+      std::ranges::copy(std::move(plain).predict(), std::back_inserter(field));
     }
   }
   if (field.empty()) return std::nullopt;
@@ -347,6 +345,9 @@ std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& 
     for (const Variant& variant : variants_->variants()) {
       if (inputs_for(variant, problem, device)) add(variant);
     }
+    correct_with_product(legal, problem, kind.model, [&](const Candidate& each) {
+      return cost_terms(each, inputs_for(*each.variant, problem, device).value());
+    });
   } else {
     add(named(constraints));
   }

@@ -1,9 +1,11 @@
 #include "lib/tuning/calibration.hpp"
 
 #include <cmath>
+#include <deque>
 #include <numeric>
 
 #include "lib/status.hpp"
+#include "lib/tuning/boosting.hpp"
 
 namespace warpwright::runtime {
 namespace {
@@ -12,12 +14,14 @@ namespace {
 constexpr double family_prior_strength = 0.2;
 constexpr double variant_prior_strength = 10;
 constexpr std::size_t folds = 5;
+// Trees that were fitted to fewer shapes chose no better than the weights alone.
+constexpr std::size_t least_problems_to_correct = 64;
 
 struct Sample {
   const Variant* variant;
   std::size_t setting;
   std::string_view knobs;
-  std::vector<double> terms;
+  CostTerms terms;
   double nanoseconds;
   bool is_only_if_tuned;
   double importance = 1;
@@ -25,8 +29,18 @@ struct Sample {
 
 struct TimedProblem {
   std::string_view name;
+  Problem problem;
   std::vector<Sample> samples;
   std::size_t fastest = 0;
+
+  const Sample& sample_of(const Candidate& candidate) const {
+    return *std::ranges::find_if(samples, [&](const Sample& sample) {
+      return sample.variant == candidate.variant && sample.setting == candidate.setting;
+    });
+  }
+  TermsOf terms() const {
+    return [this](const Candidate& candidate) { return sample_of(candidate).terms; };
+  }
 };
 
 std::optional<Candidate> find_legal(const Variant& variant, const Inputs& inputs,
@@ -62,7 +76,7 @@ std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& d
       sample.importance = fastest->nanoseconds / sample.nanoseconds;
     }
     const auto index = static_cast<std::size_t>(fastest - samples.begin());
-    problems.push_back({name, std::move(samples), index});
+    problems.push_back({name, problem, std::move(samples), index});
   }
   return problems;
 }
@@ -90,17 +104,14 @@ TermWeights fit(const std::vector<const Sample*>& samples, const TermWeights& pr
   // The variants of a family need not all have the same terms.
   std::map<std::string_view, std::size_t> columns;
   for (const Sample* sample : samples) {
-    for (const Rules::Term& term : sample->variant->rules().cost)
-      columns.emplace(term.name, columns.size());
+    for (const CostTerm& term : sample->terms) columns.emplace(term.name, columns.size());
   }
   const std::size_t count = columns.size();
   std::vector<std::vector<double>> shares;  // Each term over the measured time.
   for (const Sample* sample : samples) {
     std::vector<double>& row = shares.emplace_back(count);
-    for (std::size_t index = 0; index < sample->terms.size(); ++index) {
-      row[columns[sample->variant->rules().cost[index].name]] +=
-          sample->terms[index] / sample->nanoseconds;
-    }
+    for (const CostTerm& term : sample->terms)
+      row[columns[term.name]] += term.nanoseconds / sample->nanoseconds;
   }
   std::vector<double> expected(count, 1.0);
   for (const auto& [name, weight] : prior) {
@@ -137,12 +148,12 @@ TermWeights fit(const std::vector<const Sample*>& samples, const TermWeights& pr
   return result;
 }
 
-template <typename Include>
-CostModel fit_model(const std::vector<TimedProblem>& problems, Include include) {
+using Problems = std::vector<const TimedProblem*>;
+
+CostModel fit_weights(const Problems& problems) {
   std::map<std::string, std::vector<const Sample*>> families, variants;
-  for (std::size_t index = 0; index < problems.size(); ++index) {
-    if (!include(index)) continue;
-    for (const Sample& sample : problems[index].samples) {
+  for (const TimedProblem* problem : problems) {
+    for (const Sample& sample : problem->samples) {
       families[std::string(sample.variant->family)].push_back(&sample);
       variants[std::string(sample.variant->name)].push_back(&sample);
     }
@@ -157,25 +168,68 @@ CostModel fit_model(const std::vector<TimedProblem>& problems, Include include) 
   return model;
 }
 
-double predict(const Sample& sample, const CostModel* model) {
-  return dot(sample.terms, term_weights(*sample.variant, model));
+// The candidates that were timed, with the times that the weights alone predict.
+std::vector<Candidate> weigh(const TimedProblem& timed, const CostModel* model) {
+  std::vector<Candidate> candidates;
+  candidates.reserve(timed.samples.size());
+  for (const Sample& sample : timed.samples) {
+    const std::vector<double> weights = term_weights(*sample.variant, model);
+    double predicted = sample.is_only_if_tuned ? unknown_cost : 0;
+    for (std::size_t index = 0; index < weights.size(); ++index)
+      predicted += weights[index] * sample.terms[index].nanoseconds;
+    candidates.push_back(
+        {sample.variant, sample.setting, 0, predicted, nullptr, sample.is_only_if_tuned});
+  }
+  return candidates;
 }
 
-Regret regret_of(const TimedProblem& problem, const Sample& chosen) {
+std::vector<Candidate> predict(const TimedProblem& timed, const CostModel* model) {
+  std::vector<Candidate> candidates = weigh(timed, model);
+  correct_with_product(candidates, timed.problem, model, timed.terms());
+  return candidates;
+}
+
+CostModel fit_model(const Problems& problems, const CostModel* kept_weights) {
+  CostModel model = kept_weights != nullptr ? *kept_weights : fit_weights(problems);
+  model.corrections.clear();
+  std::deque<std::vector<Candidate>> candidates;
+  std::map<std::string, std::vector<TimedFinalists>> tasks;
+  for (const TimedProblem* timed : problems) {
+    TimedFinalists each{
+        {candidates.emplace_back(weigh(*timed, &model)), timed->problem, timed->terms()}, {}};
+    for (std::size_t index = 0; index < each.finalists.size(); ++index)
+      each.nanoseconds[index] =
+          static_cast<float>(timed->sample_of(each.finalists[index]).nanoseconds);
+    if (each.finalists.size() > 1) tasks[task_of(timed->problem)].push_back(std::move(each));
+  }
+  for (const auto& [task, timed] : tasks) {
+    if (timed.size() >= least_problems_to_correct) model.corrections[task] = fit_correction(timed);
+  }
+  return model;
+}
+
+Problems all_but_fold(const std::vector<TimedProblem>& problems, std::size_t fold = folds) {
+  Problems kept;
+  for (std::size_t index = 0; index < problems.size(); ++index) {
+    if (index % folds != fold) kept.push_back(&problems[index]);
+  }
+  return kept;
+}
+
+Regret regret_of(const TimedProblem& problem, const Candidate& candidate) {
   const auto label = [](const Sample& sample) {
     return concat(sample.variant->name, sample.knobs.empty() ? "" : " ", sample.knobs);
   };
-  const Sample& best = problem.samples[problem.fastest];
+  const Sample &chosen = problem.sample_of(candidate), &best = problem.samples[problem.fastest];
   return {std::string(problem.name), label(chosen), label(best), chosen.nanoseconds / 1000,
           best.nanoseconds / 1000};
 }
 
 Regret regret_of(const TimedProblem& problem, const CostModel* model) {
-  const auto standing = [&](const Sample& sample) {
-    return std::tuple(sample.is_only_if_tuned, predict(sample, model), sample.variant->order(),
-                      sample.setting);
+  const auto standing = [](const Candidate& each) {
+    return std::tuple(each.predicted_ns, each.variant->order(), each.setting);
   };
-  return regret_of(problem, *std::ranges::min_element(problem.samples, {}, standing));
+  return regret_of(problem, std::ranges::min(predict(problem, model), {}, standing));
 }
 
 }  // namespace
@@ -194,8 +248,8 @@ DeviceInfo tuned_device(const GpuKey& gpu, const GpuTuning& tuning) {
 }
 
 CostModel calibrate(const VariantSet& variants, const DeviceInfo& device,
-                    const TimingsByProblem& timings) {
-  return fit_model(gather(variants, device, timings), [](std::size_t) { return true; });
+                    const TimingsByProblem& timings, const CostModel* kept_weights) {
+  return fit_model(all_but_fold(gather(variants, device, timings)), kept_weights);
 }
 
 std::vector<Regret> measure_regret(const VariantSet& variants, const DeviceInfo& device,
@@ -211,33 +265,19 @@ std::vector<Regret> measure_regret(const Selector& selector, const DeviceInfo& d
   const CostModel* model = selector.model_for(device);
   std::vector<Regret> regrets;
   for (const TimedProblem& problem : gather(selector.variants(), device, timings)) {
-    std::vector<Candidate> timed;
-    timed.reserve(problem.samples.size());
-    for (const Sample& sample : problem.samples) {
-      timed.push_back({sample.variant, sample.setting, 0,
-                       sample.is_only_if_tuned ? unknown_cost : predict(sample, model)});
-    }
-    const Candidate chosen =
-        selector
-            .choose_among(std::move(timed),
-                          parse_problem(problem.name, selector.variants().schemas()), device,
-                          {.ignore_own_entry = true})
-            .candidate;
-    const auto is_chosen = [&](const Sample& sample) {
-      return sample.variant == chosen.variant && sample.setting == chosen.setting;
-    };
-    regrets.push_back(regret_of(problem, *std::ranges::find_if(problem.samples, is_chosen)));
+    const Choice choice = selector.choose_among(predict(problem, model), problem.problem, device,
+                                                {.ignore_own_entry = true});
+    regrets.push_back(regret_of(problem, choice.candidate));
   }
   return regrets;
 }
 
 std::vector<Regret> cross_validate(const VariantSet& variants, const DeviceInfo& device,
-                                   const TimingsByProblem& timings) {
+                                   const TimingsByProblem& timings, const CostModel* kept_weights) {
   const std::vector<TimedProblem> problems = gather(variants, device, timings);
   std::vector<Regret> regrets(problems.size());
   for (std::size_t fold = 0; fold < folds; ++fold) {
-    const CostModel model =
-        fit_model(problems, [&](std::size_t index) { return index % folds != fold; });
+    const CostModel model = fit_model(all_but_fold(problems, fold), kept_weights);
     for (std::size_t index = fold; index < problems.size(); index += folds) {
       regrets[index] = regret_of(problems[index], &model);
     }

@@ -12,8 +12,9 @@ DeviceInfo tuned_device(const GpuKey& gpu, const GpuTuning& tuning);
 
 // The cost terms come from `variants` and not from the file, so a family's formulas can be changed
 // and fitted again with no GPU. Timings of candidates that are gone, or illegal, are passed over.
+// Given `kept_weights`, it fits only the corrections.
 CostModel calibrate(const VariantSet& variants, const DeviceInfo& device,
-                    const TimingsByProblem& timings);
+                    const TimingsByProblem& timings, const CostModel* kept_weights = nullptr);
 
 // What choosing by the model loses on one problem, among the candidates that were timed.
 struct Regret {
@@ -34,7 +35,8 @@ std::vector<Regret> measure_regret(const Selector& selector, const DeviceInfo& d
 
 // Of the model alone, judging each problem by a model that was fitted without it.
 std::vector<Regret> cross_validate(const VariantSet& variants, const DeviceInfo& device,
-                                   const TimingsByProblem& timings);
+                                   const TimingsByProblem& timings,
+                                   const CostModel* kept_weights = nullptr);
 
 double mean_loss(const std::vector<Regret>& regrets);
 

@@ -12,6 +12,7 @@
 #include "lib/operations/conv.hpp"
 #include "lib/operations/gemm.hpp"
 #include "lib/status.hpp"
+#include "lib/text.hpp"
 #include "lib/tuning/file.hpp"
 
 namespace warpwright::runtime {
@@ -21,6 +22,8 @@ using nlohmann::json;
 
 constexpr const char* format_name = "warpwright-tuning";
 constexpr int format_version = 1;
+constexpr std::array<std::string_view, 8> feature_kinds = {
+    "predicted", "term", "share", "family", "knob", "tile", "field", "lowest_bit"};
 
 // Printing a list or an object recurses, and a damaged file may nest them without end.
 std::string shown(const json& value) {
@@ -80,6 +83,46 @@ Amounts read_amounts(const json& object) {
   return amounts;
 }
 
+Feature read_feature(const std::string& text) {
+  const Assignment parts(text);
+  const auto* kind = std::ranges::find(feature_kinds, parts.name);
+  if (kind == feature_kinds.end()) throw std::range_error(concat("'", text, "' is not a feature"));
+  return {static_cast<Feature::Kind>(kind - feature_kinds.begin()), std::string(parts.value)};
+}
+
+const json::array_t& list_of(std::size_t count, const json& list) {
+  const auto& items = list.get_ref<const json::array_t&>();
+  if (items.size() == count) return items;
+  throw std::range_error(concat("a list has ", items.size(), " items, but should have ", count));
+}
+
+float number_within(float most, const json& value) {
+  const auto number = value.get<double>();
+  if (std::abs(number) > most) throw std::range_error(value.dump() + " is out of range");
+  return static_cast<float>(number);
+}
+
+Correction read_correction(const json& object) {
+  require_known(object, {"features", "trees"});
+  Correction correction;
+  for (const json& feature : object.at("features").get_ref<const json::array_t&>())
+    correction.features.push_back(read_feature(feature));
+  for (const json& given : object.at("trees").get_ref<const json::array_t&>()) {
+    require_known(given, {"questions", "leaves"});
+    auto& [questions, leaves] = correction.trees.emplace_back();
+    std::ranges::transform(
+        list_of(questions.size(), given.at("questions")), questions.begin(), [&](const json& pair) {
+          const std::uint32_t feature = whole_amount(list_of(2, pair)[0]);
+          if (feature >= correction.features.size())
+            throw std::range_error(concat("there is no feature number ", feature));
+          return Correction::Question{feature, number_within(1e30F, pair[1])};
+        });
+    std::ranges::transform(list_of(leaves.size(), given.at("leaves")), leaves.begin(),
+                           [](const json& leaf) { return number_within(100, leaf); });
+  }
+  return correction;
+}
+
 // A declared operation's problems can be checked only when they meet its catalog.
 const std::string& checked(const std::string& problem) {
   const std::array built_in = {&gemm_schema(), &conv_schema()};
@@ -90,7 +133,7 @@ const std::string& checked(const std::string& problem) {
 
 GpuTuning read_gpu(const json& gpu) {
   require_known(gpu, {"name", "sm_count", "compute_capability", "winners", "family_weights",
-                      "variant_weights", "timings"});
+                      "variant_weights", "corrections", "timings"});
   GpuTuning tuning{.compute_capability = whole_amount(gpu.at("compute_capability"))};
   for_members(gpu, "winners", [&](const std::string& problem, const json& winner) {
     tuning.winners[checked(problem)] = {
@@ -106,6 +149,9 @@ GpuTuning read_gpu(const json& gpu) {
   });
   for_members(gpu, "variant_weights", [&](const std::string& variant, const json& weights) {
     tuning.model.variants[variant] = read_amounts(weights);
+  });
+  for_members(gpu, "corrections", [&](const std::string& task, const json& correction) {
+    tuning.model.corrections[task] = read_correction(correction);
   });
   for_members(gpu, "timings", [&](const std::string& problem, const json& variants) {
     Timings& timings = tuning.timings[checked(problem)];
@@ -165,6 +211,23 @@ std::string text_of(const Winner& winner) {
                 winner.rival_us > 0 ? ", \"rival_us\": " + text_of(winner.rival_us) : "", "}");
 }
 
+std::string text_of(const Correction& correction) {
+  const auto feature_text = [](const Feature& feature) {
+    return text_of(concat(feature_kinds.at(static_cast<std::size_t>(feature.kind)),
+                          feature.name.empty() ? "" : "=", feature.name));
+  };
+  const auto question_text = [](const Correction::Question& question) {
+    return concat("[", question.feature, ", ", text_of(question.threshold), "]");
+  };
+  const auto tree_text = [&](const Correction::Tree& tree) {
+    const auto leaf_text = [](float leaf) { return text_of(leaf); };
+    return concat("\n        {\"questions\": [", join(tree.questions, question_text),
+                  "], \"leaves\": [", join(tree.leaves, leaf_text, ","), "]}");
+  };
+  return concat("{\"features\": [", join(correction.features, feature_text), "], \"trees\": [",
+                join(correction.trees, tree_text, ","), "\n      ]}");
+}
+
 template <typename Value, typename Less>
 std::string text_of(const std::map<std::string, Value, Less>& members,
                     const char* line_start = "") {
@@ -189,6 +252,7 @@ std::string print(const TuningFile& file) {
     section("winners", tuning.winners);
     section("family_weights", tuning.model.families);
     section("variant_weights", tuning.model.variants);
+    section("corrections", tuning.model.corrections);
     section("timings", tuning.timings);
     text += "\n  }";
   }
@@ -246,6 +310,7 @@ void merge_tuning(TuningFile& into, const TuningFile& newer) {
     overwrite(tuning.winners, added.winners);
     overwrite(tuning.model.families, added.model.families);
     overwrite(tuning.model.variants, added.model.variants);
+    overwrite(tuning.model.corrections, added.model.corrections);
     for (const auto& [problem, timings] : added.timings) {
       for (const auto& [variant, times] : timings)
         overwrite(tuning.timings[problem][variant], times);

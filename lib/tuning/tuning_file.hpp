@@ -1,9 +1,11 @@
 // What `warpwright tune` learns, and the JSON file that keeps it (docs/tuning.md).
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace warpwright::runtime {
 
@@ -36,11 +38,47 @@ struct Winner {
 
 using TermWeights = std::map<std::string, double, std::less<>>;  // By the name of the cost term.
 
+// A number that describes a candidate or its problem.
+struct Feature {
+  enum class Kind : std::uint8_t { predicted, term, share, family, knob, tile, field, lowest_bit };
+
+  Kind kind = Kind::predicted;
+  std::string name;
+
+  auto operator<=>(const Feature&) const = default;
+};
+
+// Decision trees, whose leaves add up to 100 times the logarithm of a factor on a prediction.
+struct Correction {
+  static constexpr std::size_t depth = 6;
+  // Is the feature above the threshold?
+  struct Question {
+    std::uint32_t feature;
+    float threshold;
+
+    bool operator==(const Question&) const = default;
+  };
+  // All nodes of a level ask the same question. So the answers are the bits of a leaf's number, the
+  // first one highest, and many candidates pass through a tree at once, with no branch.
+  struct Tree {
+    std::array<Question, depth> questions;
+    std::array<float, std::size_t{1} << depth> leaves;
+
+    bool operator==(const Tree&) const = default;
+  };
+
+  std::vector<Feature> features;
+  std::vector<Tree> trees;
+
+  bool operator==(const Correction&) const = default;
+};
+
 // A variant's own weights take the place of its family's. A term without one has weight 1.
 struct CostModel {
   std::map<std::string, TermWeights, std::less<>> families, variants;
+  std::map<std::string, Correction, std::less<>> corrections;  // By task_of() a problem.
 
-  bool empty() const { return families.empty() && variants.empty(); }
+  bool empty() const { return families.empty() && variants.empty() && corrections.empty(); }
   bool operator==(const CostModel&) const = default;
 };
 

@@ -151,6 +151,13 @@ def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
     assert report["mean_loss"] == report["mean_loss_with_neighbours"] < 0.075
 
 
+def test_trees_correct_the_weights_on_shapes_that_they_have_not_seen(run_command):
+    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
+    output = run_command("calibrate", timings, "--json", "--keep-weights").stdout
+    (report,) = json.loads(output)["gpus"]
+    assert report["mean_loss"] < 0.8 * report["mean_loss_in_use"]
+
+
 def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command, tmp_path):
     for dtype in ("f16", "f32"):
         text = (Path(__file__).parents[1] / f"lib/timings/h100_{dtype}_unseen.json").read_text()
@@ -166,11 +173,15 @@ def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command,
 
 
 @pytest.mark.parametrize(("operation", "suite"), [("gemm", "ragged"), ("conv", "modern-conv")])
-def test_the_packed_programs_choose_what_the_expressions_rank_first(run_command, operation, suite):
-    """No tuning is for 131 SMs. A plain product's variants are favoured, so those are left out."""
+def test_the_packed_programs_choose_what_the_expressions_rank_first(
+    run_command, tmp_path, operation, suite
+):
+    """No winner is for 131 SMs. A plain product's variants are favoured, so they are left out."""
+    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
+    run_command("calibrate", timings, "--keep-weights", "-o", tmp_path / "trees.json")
     shapes = Path(__file__).parents[2] / f"benchmarks/shapes/{suite}.csv"
     options = ("--shapes", shapes, "--dtype", "bf16,f32", "--gpu", "h100", "--sm-count", 131)
-    output = run_command("explain", operation, *options).stdout
+    output = run_command("explain", operation, *options, "--tuning", tmp_path / "trees.json").stdout
     blocks = [
         each for each in output.split("\n\n")[1:] if operation == "gemm" or "gemm_" not in each
     ]

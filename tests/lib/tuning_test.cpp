@@ -326,5 +326,46 @@ TEST_F(Tuning, CalibrationRecoversTrueCostsFromNoisyTimings) {
   EXPECT_EQ(chosen(handle, f32_product(8, 8, 100)), "plain split=1,warps=1");
 }
 
+// A GPU on which `aligned` is twice as slow for an odd m, which no cost term says.
+TEST_F(Tuning, TreesLearnWhatTheTermsDoNotSay) {
+  const ww::Handle handle = create();
+  const auto selector = handle.get()->selector();
+  std::mt19937 random(1);
+  TimingsByProblem timings;
+  while (timings.size() < 100) {
+    const auto m = static_cast<std::int64_t>(32 + random() % 64);
+    const Problem problem = make_problem(f32_product(m, 64, 4 * (1 + random() % 8)));
+    for (const Candidate& candidate : selector->rank(problem, device_, {})) {
+      if (candidate.reason != nullptr) continue;
+      const bool is_slow = candidate.variant->name == "aligned" && m % 2 == 1;
+      timings[to_text(problem)][std::string(candidate.variant->name)]
+             [candidate.variant->rules().setting_text(candidate.setting)] =
+                 candidate.predicted_ns / (is_slow ? 500 : 1000);
+    }
+  }
+  const CostModel weights;
+  EXPECT_GT(mean_loss(measure_regret(selector->variants(), device_, timings, &weights)), 0.1);
+  EXPECT_LT(mean_loss(cross_validate(selector->variants(), device_, timings, &weights)), 0.02);
+
+  const TuningFile file = {
+      {gpu_, {90, {}, calibrate(selector->variants(), device_, timings, &weights)}}};
+  EXPECT_THAT(file.at(gpu_).model.corrections, ElementsAre(testing::Key("gemm type_a=32-bit")));
+  update_tuning_file(path_, file);
+  handle.load_tuning(path_);
+  for (const ww::Handle& each : {handle, create(toy_catalog({}, {.tuning_files = {path_}}))}) {
+    EXPECT_THAT(chosen(each, f32_product(101, 64, 16)), testing::StartsWith("plain"));
+    EXPECT_THAT(chosen(each, f32_product(102, 64, 16)), testing::StartsWith("aligned"));
+  }
+
+  const std::string text = read_text(path_);
+  for (const auto& [good, bad, cause] :
+       {std::array{"\"predicted\"", "\"guessed\"", "'guessed' is not a feature"},
+        {"\"questions\": [[", "\"questions\": [[99", "there is no feature number 99"},
+        {"\"leaves\": [", "\"leaves\": [0,", "has 65 items, but should have 64"}}) {
+    write_file(path_, std::string(text).replace(text.find(good), std::strlen(good), bad));
+    EXPECT_THAT(failure_of([&] { read_tuning_file(path_); }), HasSubstr(cause));
+  }
+}
+
 }  // namespace
 }  // namespace warpwright::runtime

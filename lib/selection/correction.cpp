@@ -1,0 +1,200 @@
+#include "lib/selection/correction.hpp"
+
+#include <cmath>
+
+#include "lib/expression/program.hpp"
+#include "lib/operations/product.hpp"
+
+namespace warpwright::runtime {
+namespace {
+
+// Of the candidate's knob with that name, or -1.
+std::int64_t knob_value(const Candidate& candidate, std::string_view name) {
+  const std::vector<format::Knob>& knobs = candidate.variant->knobs();
+  auto setting = static_cast<std::int64_t>(candidate.setting);
+  for (auto knob = knobs.rbegin(); knob != knobs.rend(); ++knob) {
+    require_sound(!knob->values.empty());
+    const std::int64_t rest = quotient(setting, std::ssize(knob->values));
+    if (knob->name == name) return knob->values[setting - rest * std::ssize(knob->values)];
+    setting = rest;
+  }
+  return -1;
+}
+
+std::int64_t lowest_bit_of(std::int64_t value) { return value > 0 ? value & -value : 0; }
+
+constexpr std::array<std::string_view, 3> tile_axes = {"0", "1", "2"};
+
+}  // namespace
+
+std::string task_of(const Problem& problem) {
+  std::string task = problem.schema->name;
+  for (const std::size_t index : problem.schema->given_fields()) {
+    const Field& field = problem.schema->fields[index];
+    if (!field.names_the_task()) continue;
+    const std::int64_t value = problem.values[index];
+    const auto named = std::ranges::find(field.values, value, &NamedNumber::number);
+    task += ' ' + field.name + '=';
+    if (field.role == WW_FIELD_TYPE) {
+      task += std::to_string(element_bits(value)) + "-bit";
+    } else {
+      task += named != field.values.end() ? named->name : std::to_string(value);
+    }
+  }
+  return task;
+}
+
+Finalists::Finalists(std::span<Candidate> candidates, const Problem& problem,
+                     const TermsOf& terms_of)
+    : problem_(problem) {
+  using Standing = std::tuple<double, std::size_t, std::size_t, Candidate*>;
+  std::vector<Standing> best;
+  best.reserve(candidates.size());
+  for (Candidate& candidate : candidates) {
+    const Variant& variant = *candidate.variant;
+    if (!candidate.is_only_if_tuned && variant.has_cost && candidate.predicted_ns > 0 &&
+        &variant.schema() == problem.schema) {
+      best.emplace_back(candidate.predicted_ns, variant.order(), candidate.setting, &candidate);
+    }
+  }
+  if (best.size() > most) {
+    std::ranges::nth_element(best, best.begin() + most);
+    best.resize(most);
+  }
+  std::ranges::sort(best, {}, [](const Standing& each) {
+    return std::pair(std::get<1>(each), std::get<2>(each));
+  });
+  members_.reserve(best.size());
+  for (const auto& [cost, order, setting, candidate] : best)
+    members_.push_back({candidate, terms_of(*candidate)});
+}
+
+std::vector<Feature> Finalists::features() const {
+  using enum Feature::Kind;
+  std::vector<Feature> features = {{predicted, ""}};
+  const auto add = [&](Feature::Kind kind, std::string_view name) {
+    features.push_back({kind, std::string(name)});
+  };
+  for (const std::string_view axis : tile_axes) add(tile, axis);
+  for (const std::size_t index : problem_.schema->given_fields()) {
+    const Field& given = problem_.schema->fields[index];
+    // Strides mostly follow the extents, and a task's types are meant to share the trees.
+    if (given.role == WW_FIELD_STRIDE || given.role == WW_FIELD_TYPE) continue;
+    add(field, given.name);
+    if (given.role == WW_FIELD_EXTENT) add(lowest_bit, given.name);
+  }
+  for (const auto& [candidate, terms] : members_) {
+    add(family, candidate->variant->family);
+    for (const format::Knob& each : candidate->variant->knobs()) add(knob, each.name);
+    for (const CostTerm& each : terms) {
+      add(term, each.name);
+      add(share, each.name);
+    }
+  }
+  return features;
+}
+
+template <typename Value>
+Finalists::Row Finalists::each(Value value_of) const {
+  Row row{};
+  for (std::size_t index = 0; index < size(); ++index)
+    row[index] = static_cast<float>(value_of((*this)[index]));
+  return row;
+}
+
+Finalists::Row Finalists::terms_named(std::string_view name) const {
+  Row row{};
+  std::size_t place = 0;
+  for (std::size_t index = 0; index < size(); ++index) {
+    const CostTerms& terms = members_[index].terms;
+    if (index == 0 || (*this)[index].variant != (*this)[index - 1].variant)
+      place = std::ranges::find(terms, name, &CostTerm::name) - terms.begin();
+    if (place < terms.size()) row[index] = static_cast<float>(terms[place].nanoseconds);
+  }
+  return row;
+}
+
+Finalists::Row Finalists::values_of(const Feature& feature) const {
+  using enum Feature::Kind;
+  const std::string_view name = feature.name;
+  switch (feature.kind) {
+    case predicted:
+      return each([](const Candidate& candidate) { return candidate.predicted_ns; });
+    case term:
+      return terms_named(name);
+    case share: {
+      Row row = terms_named(name);
+      for (std::size_t index = 0; index < size(); ++index)
+        row[index] /= static_cast<float>((*this)[index].predicted_ns);
+      return row;
+    }
+    case family:
+      return each([&](const Candidate& candidate) { return candidate.variant->family == name; });
+    case knob:
+      return each([&](const Candidate& candidate) { return knob_value(candidate, name); });
+    case tile: {
+      const auto axis = std::ranges::find(tile_axes, name) - tile_axes.begin();
+      if (axis == std::ssize(tile_axes)) break;
+      return each([&](const Candidate& candidate) { return candidate.variant->tile[axis]; });
+    }
+    case field:
+    case lowest_bit: {
+      const std::optional<std::size_t> index = problem_.schema->find_field(name);
+      const std::int64_t value = index ? problem_.values[*index] : 0;
+      const std::int64_t asked = feature.kind == field ? value : lowest_bit_of(value);
+      return each([&](const Candidate&) { return asked; });
+    }
+  }
+  return {};
+}
+
+void Finalists::correct(const Correction& correction) {
+  std::vector<Row> rows;
+  rows.reserve(correction.features.size());
+  Row is_known{};
+  for (const Feature& feature : correction.features) {
+    const Row& row = rows.emplace_back(values_of(feature));
+    if (feature.kind != Feature::Kind::family) continue;
+    for (std::size_t index = 0; index < most; ++index) is_known[index] += row[index];
+  }
+
+  Row sums{};
+  for (const Correction::Tree& tree : correction.trees) {
+    std::array<std::int32_t, most> leaves{};
+    for (const auto [feature, threshold] : tree.questions) {
+      require_sound(feature < rows.size());
+      const Row& row = rows[feature];
+      for (std::size_t index = 0; index < most; ++index)
+        leaves[index] = 2 * leaves[index] + (row[index] > threshold);
+    }
+    for (std::size_t index = 0; index < most; ++index) sums[index] += tree.leaves[leaves[index]];
+  }
+
+  float total = 0, count = 0;
+  for (std::size_t index = 0; index < size(); ++index) {
+    total += is_known[index] * sums[index];
+    count += is_known[index];
+  }
+  for (std::size_t index = 0; index < size(); ++index) {
+    if (is_known[index] == 0) continue;
+    const double percent = sums[index] - total / count;
+    members_[index].candidate->predicted_ns *= std::exp(percent / 100);
+  }
+}
+
+void correct(std::span<Candidate> candidates, const Problem& problem, const CostModel* model,
+             const TermsOf& terms_of) {
+  if (model == nullptr || model->corrections.empty()) return;
+  const auto found = model->corrections.find(task_of(problem));
+  if (found != model->corrections.end())
+    Finalists(candidates, problem, terms_of).correct(found->second);
+}
+
+void correct_with_product(std::span<Candidate> candidates, const Problem& problem,
+                          const CostModel* model, const TermsOf& terms_of) {
+  correct(candidates, problem, model, terms_of);
+  if (const auto product = as_plain_product(problem))
+    correct(candidates, product->problem, model, terms_of);
+}
+
+}  // namespace warpwright::runtime
