@@ -68,8 +68,10 @@ __device__ Scaling given_scaling(const Layout& layout, const Source& from, int e
       layout, from.scales(expert, has_rows_last ? group : row, has_rows_last ? row : group));
   if (!from.has_zeros) return {scale, codes / 2U};
   const int zeros = from.zeros(expert, has_rows_last ? group : word, has_rows_last ? word : group);
-  // GPTQ's first version stores each zero point less 1.
-  return {scale, (code_in(layout, from.source, zeros, row) + (from.source == gptq)) % codes};
+  // GPTQ's first version stores each zero point less 1. GPTQModel subtracts those ones from a whole
+  // word at once, so a zero point of 0 has borrowed from the next.
+  const uint32_t ones = from.source == gptq ? ~0U / (codes - 1) : 0;
+  return {scale, code_in(layout, from.source, zeros + ones, row)};
 }
 
 template <class Source>

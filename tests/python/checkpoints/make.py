@@ -1,7 +1,8 @@
 """Writes samples.npz: small layers, as each format's own library packs and reads them.
 
 The tests need only that file. This needs PyTorch, accelerate, pydantic and loguru, and was run with
-auto-gptq 0.7.1, autoawq 0.2.7.post3, compressed-tensors 0.21.0 and transformers 5.27.1.
+auto-gptq 0.7.1, autoawq 0.2.7.post3, compressed-tensors 0.21.0, gptqmodel 7.7.0 and
+transformers 5.27.1.
 """
 
 import importlib.util
@@ -15,16 +16,18 @@ ROWS, K = 32, 192
 
 
 def without_initializers(*packages):
-    """Those of the older libraries import model code that today's transformers no longer has."""
+    """These import model code, which needs other releases of transformers and PyTorch."""
     for name in packages:
         sys.modules[name] = importlib.util.module_from_spec(importlib.util.find_spec(name))
 
 
-def quantized_layer(bits, g_idx):
+def quantized_layer(bits, g_idx, zero_points=None):
     """A layer with weights on a grid, and that grid. AutoGPTQ cannot store a zero point of 0."""
     groups = int(g_idx.max()) + 1
     scales = ((1 + torch.rand(ROWS, groups)) / 2**bits).half().float()
     zeros = torch.randint(1, 2**bits, (ROWS, groups)).float()
+    if zero_points:
+        zeros = torch.tensor(zero_points).float()[zeros.long() % len(zero_points)]
     layer = torch.nn.Linear(K, ROWS, bias=False)
     layer.weight.data = (torch.randint(2**bits, (ROWS, K)) - zeros[:, g_idx]) * scales[:, g_idx]
     return layer, scales, zeros
@@ -39,6 +42,24 @@ def gptq(bits, group, is_shuffled):
     packed.scales = packed.scales.half()
     arrays = {"scales": packed.scales, "zeros": packed.qzeros, "g_idx": packed.g_idx}
     return {"weights": packed.qweight, **arrays, "values": packed(torch.eye(K).half()).T}
+
+
+def gptqmodel(version, bits, group):
+    """It packs and reads version 2, and converts the zero points to save or to load version 1."""
+    from gptqmodel.nn_modules.qlinear.torch import TorchLinear
+    from gptqmodel.quantization import QuantizeConfig
+    from gptqmodel.utils import model
+
+    torch.manual_seed(10 * version + bits)
+    g_idx = (torch.randperm(K) // group).int()
+    packed = TorchLinear(bits, group, False, True, K, ROWS)
+    packed.pack_original(*quantized_layer(bits, g_idx, [0, 0, 1, 6, 2**bits - 1]), g_idx)
+    if version == 1:
+        model.convert_gptq_v2_to_v1_format_module(packed, QuantizeConfig(bits=bits))
+    arrays = {"scales": packed.scales, "zeros": packed.qzeros.clone(), "g_idx": packed.g_idx}
+    if version == 1:
+        model.convert_gptq_v1_to_v2_format_module(packed, bits, torch.int32)
+    return {"weights": packed.qweight, **arrays, "values": packed.dequantize_weight().T}
 
 
 def awq(group):
@@ -83,7 +104,8 @@ def gpt_oss():
 
 
 def main():
-    without_initializers("auto_gptq", "awq", "awq.modules.linear")
+    without_initializers("auto_gptq", "awq", "awq.modules.linear", "gptqmodel", "gptqmodel.models")
+    vars(sys.modules["gptqmodel"]).update(DEBUG_ON=False, DEVICE_THREAD_POOL=None)
     from compressed_tensors.compressors import MXFP4PackedCompressor, PackedQuantizationCompressor
 
     torch.manual_seed(0)
@@ -108,6 +130,10 @@ def main():
             zp_dtype=torch.uint8,
         ),
         "gpt_oss": gpt_oss(),
+        "gptqmodel": gptqmodel(1, 4, 32),
+        "gptqmodel_int8": gptqmodel(1, 8, 64),
+        "gptqmodel_v2": gptqmodel(2, 4, 64),
+        "gptqmodel_v2_int8": gptqmodel(2, 8, 128),
     }
     arrays = {
         f"{sample}.{name}": (x.half() if x.is_floating_point() else x).contiguous().numpy()
