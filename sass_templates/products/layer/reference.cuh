@@ -44,28 +44,42 @@ __device__ inline Expected plus(Expected sum, double addend) {
   return {sum.value + addend, sum.tolerance + 0x1p-23 * (fabs(sum.value) + fabs(addend))};
 }
 
+// How much of x a smooth activation lets through.
+__device__ inline double share_of(const Problem& p, double x) {
+  const double inner = 1.5957691216057308 * (x + 0.044715 * x * x * x);
+  return p.activation == Activation::gelu_exact ? erfc(-x * M_SQRT1_2) / 2
+         : p.activation == Activation::gelu     ? 1 / (1 + exp(-inner))
+                                                : 1 / (1 + exp(-x));
+}
+
+// Whether the activation of a sum may be 0 in f32 although it is not in exact arithmetic. The first
+// to underflow is gelu_exact, at a share of 2^-83.
+__device__ inline bool may_vanish(const Problem& p, Expected sum) {
+  if (fabs(sum.value) <= sum.tolerance) return true;
+  const bool is_smooth = p.activation != Activation::none && p.activation != Activation::relu;
+  return is_smooth && share_of(p, sum.value - sum.tolerance) < 0x1p-80;
+}
+
 __device__ inline Expected activated(const Problem& p, Expected sum) {
   const double x = sum.value;
   if (p.activation == Activation::none || isnan(x)) return sum;
   if (p.activation == Activation::relu || isinf(x)) return settled({fmax(x, 0.0), sum.tolerance});
-  const double inner = 1.5957691216057308 * (x + 0.044715 * x * x * x);
-  const double share = p.activation == Activation::gelu_exact ? erfc(-x * M_SQRT1_2) / 2
-                       : p.activation == Activation::gelu     ? 1 / (1 + exp(-inner))
-                                                              : 1 / (1 + exp(-x));
   // No activation is steeper than 1.13, and kernels approximate the exponential.
-  return {x * share, 1.13 * sum.tolerance + 0x1p-20 * fabs(x)};
+  return {x * share_of(p, x), 1.13 * sum.tolerance + 0x1p-20 * fabs(x)};
 }
 
 // One element of y. `product(weight_row)` is x times that row of the weights, with its bias.
 template <class Product>
 __device__ Expected finished(const Problem& p, Index column, const Product& product) {
   const bool is_interleaved = p.gate == Gate::interleaved;
-  const Expected first = activated(p, product(is_interleaved ? 2 * column : column));
+  const Expected sum = product(is_interleaved ? 2 * column : column), first = activated(p, sum);
   if (p.gate == Gate::none) return first;
   const Expected up = product(is_interleaved ? 2 * column + 1 : p.n + column);
   const double value = first.value * up.value;
-  // An activation that is far below any f32 is 0 in a kernel, and 0 times Inf is NaN.
-  if (isinf(value) && fabs(first.value) <= first.tolerance && isinf(up.value)) return {value, -1};
+  // 0 times Inf is NaN.
+  if (isinf(value) && isinf(up.value) && isfinite(sum.value) && may_vanish(p, sum)) {
+    return {value, -1};
+  }
   return {value, first.tolerance * (fabs(up.value) + up.tolerance) +
                      up.tolerance * fabs(first.value) + 0x1p-23 * fabs(value)};
 }
