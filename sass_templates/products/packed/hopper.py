@@ -22,6 +22,7 @@ from generator.expand import (
 )
 
 from ..persistent import cost
+from ..persistent.dense import DenseLaunch
 from ..persistent.launch import TILE_WEIGHTS, Geometry, Launch
 from .layout import HEADER_BYTES, STEP_TERMS, STRIP_ROWS, code_bytes, record_bytes
 from .problem import Packed
@@ -39,7 +40,7 @@ class PackedHopper(Family):
     weights: Literal["int4", "int8", "mxfp4"]
     rows: Literal[32, 64, 128, 192, 256]  # The most in a tile.
 
-    def forward(self, layer: Packed) -> Variant:
+    def forward(self, layer: Packed, cuts_last_wave: bool = False) -> Variant:
         op, codes = layer.op, code_bytes(self.weights)
         depth = STEP_TERMS if self.rows <= 128 else 64
         strip_bytes = codes * depth // STEP_TERMS + 4 * record_bytes(self.weights)
@@ -51,7 +52,7 @@ class PackedHopper(Family):
             width_step=self.rows if self.rows <= 128 else 64,
             holds_output=False,
         )
-        launch = Launch(geometry, layer, op.y, op.k)
+        launch = (DenseLaunch if cuts_last_wave else Launch)(geometry, layer, op.y, op.k)
         records = op.layout.strip_record_bytes
         operands: Arguments = {
             "codes_map": _tiles_map(layer, 0, codes, codes // 2),
@@ -73,15 +74,17 @@ class PackedHopper(Family):
                 "matrix": layer.input(),
             },
         }
-        suffix = f"{self.weights}_{self.type}_{self.rows}"
+        suffix = f"{self.weights}_{self.type}_{self.rows}" + "_cut" * cuts_last_wave
         context = geometry.context() | {"FORMAT": f"weight_only::{self.weights}", "DEPTH": depth}
-        kernel = Kernel(f"packed_hopper_{suffix}", "products/packed/hopper.cu", "sm_90a", context)
+        source = f"products/packed/{'hopper_dense' if cuts_last_wave else 'hopper'}.cu"
+        kernel = Kernel(f"packed_hopper_{suffix}", source, "sm_90a", context)
         return Variant(
             name=f"{layer.name}_{kernel.name}",
             tile=layer.tile("forward", self.rows, TILE_WEIGHTS, depth),
             requires=[*layer.requires("forward", self.type, self.weights), *launch.requires()],
             cost=self._cost(launch) | layer.arranging_cost(),
             steps=[layer.arranging_step(), launch.step(kernel, operands)],
+            only_if_tuned=cuts_last_wave,
         )
 
     def _cost(self, launch: Launch) -> dict[str, Value]:

@@ -2,7 +2,7 @@
 
 from generator.expand import Value, ceil_div, define, device, maximum, minimum, select
 
-from .launch import TILE_WEIGHTS, Launch
+from .launch import Launch
 
 # For one SM of an H100, and a stage of 128 bytes.
 ROW_PS = 2200  # The tensor cores' time for a row of a tile.
@@ -23,7 +23,7 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
     is_coarse = (launch.cluster > 2) & (geometry.blocks_per_sm == 1)
     sm_count = select(is_coarse, device.sm_count * 10 // 11, device.sm_count)
     waves = define("waves", ceil_div(blocks, sm_count))
-    loaded = TILE_WEIGHTS * weight_bytes + 128 * height // launch.pair
+    loaded = geometry.places * weight_bytes + 128 * height // launch.pair
     # Every byte from L2 costs power, so it slows a kernel a little even when it is hidden.
     multiplying = maximum(height * ROW_PS // 1000, least_step_ns) + loaded // 2000
     gathering = launch.layer.is_gathered * height * GATHERED_ROW_PS // 1000
@@ -32,7 +32,7 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
     main_loop = define("main_loop_ns", waves * (steps * step + TILE_NS))
 
     all_steps = ceil_div(launch.terms, geometry.depth)
-    weights = launch.column_tiles * TILE_WEIGHTS * weight_bytes * all_steps
+    weights = launch.column_tiles * geometry.places * weight_bytes * all_steps
     outputs = 2 * launch.rows * launch.columns
     if launch.has_grouped_terms:
         outputs *= groups

@@ -50,6 +50,8 @@ class Geometry:
     blocks_per_sm: int = 1
     is_upright: bool = False  # See upright.cuh.
     holds_output: bool = True  # Whether registers can keep half a tile during the next one.
+    places: int = TILE_WEIGHTS  # The rows of the weights in a tile.
+    stores_directly: bool = False  # See direct.cuh, which alone can have fewer places.
 
     def __post_init__(self) -> None:
         reject_unless(
@@ -68,6 +70,8 @@ class Geometry:
 
     @property
     def chunk_stages(self) -> int:
+        if self.stores_directly:
+            return 1  # It is not used, but a ring cannot be empty.
         chunks = -(-self.rows // 64)
         return -(-chunks // 2) if self.holds_output or self.split_slots else chunks
 
@@ -114,12 +118,7 @@ class Launch:
 
         most, one = geometry.rows, Expr("1")
         self.pair = Knob("pair", [2, 1]) if most >= 64 else one
-        splits_in_chunks = geometry.is_upright and most == 128
-        parts = (
-            [1, 2]
-            if splits_in_chunks
-            else [x for x in (1, 2, 3, 4, 8) if x <= geometry.split_slots]
-        )
+        parts = self._part_counts()
         self.parts = Knob("parts", parts) if parts and not layer.is_grouped else one
         # Lower tiles can fill the last wave, if the host knows how many there will be.
         heights = range(most, most - 64, -geometry.width_step)
@@ -127,7 +126,7 @@ class Launch:
         self.tile_rows = Knob("tile_rows", heights) if is_tall else Expr(str(most))
         self.band_rows = Knob("band_rows", [2048, 1024, 4096]) if most > 128 else Expr("2048")
 
-        tile_columns = select(layer.is_gated, TILE_WEIGHTS // 2, TILE_WEIGHTS)
+        tile_columns = select(layer.is_gated, geometry.places // 2, geometry.places)
         self.column_tiles = define("column_tiles", ceil_div(self.columns, tile_columns))
         self.column_jobs = ceil_div(self.column_tiles, self.pair)
         self.row_tiles = define("row_tiles", ceil_div(self.rows, self.tile_rows))
@@ -135,6 +134,12 @@ class Launch:
         self.part_steps = define("part_steps", ceil_div(terms, geometry.depth * self.parts))
         # The height of the tallest tile, if the rows are one group.
         self.height = define("height", round_up(ceil_div(self.rows, self.row_tiles), ROW_UNIT))
+
+    def _part_counts(self) -> list[int]:
+        """Into how many parts a cluster can split k."""
+        if self.geometry.is_upright and self.geometry.rows == 128:
+            return [1, 2]
+        return [x for x in (1, 2, 3, 4, 8) if x <= self.geometry.split_slots]
 
     @property
     def order_type(self) -> str:

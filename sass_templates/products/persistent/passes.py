@@ -56,7 +56,7 @@ class Passes(Family):
             layer = GatheringLayer(layer)
             x = layer.x
         launch = Launch(self._geometry(), layer, op.y, op.k)
-        operands: Arguments = {"w": _weight_map(layer), "x": launch.input_rows(op.x, x)}
+        operands: Arguments = {"w": weight_map(layer), "x": launch.input_rows(op.x, x)}
         if self.is_scaled:
             operands = {
                 **operands,
@@ -154,13 +154,13 @@ class Passes(Family):
         return 190 + 4 * launch.usual_height if self.is_scaled else 220
 
 
-def _weight_map(layer: Layer) -> Arguments:
+def weight_map(layer: Layer, places: int = TILE_WEIGHTS) -> Arguments:
     """A WeightMap. With a gate, its box takes 8 rows of each half in turn."""
     op, is_gated = layer.op, layer.is_gated
     row = Matrix.of(op.w).byte_stride(-2)
     column = select(op.gate == "interleaved", 2 * row, row)
     half = select(op.gate == "concatenated", op.n * row, row)
-    rows_at_once = select(is_gated, 8, TILE_WEIGHTS)
+    rows_at_once, eights = select(is_gated, 8, places), select(is_gated, places // 16, 1)
     return {
         "map": tensor_map(
             op.w,
@@ -178,13 +178,13 @@ def _weight_map(layer: Layer) -> Arguments:
                 select(is_gated, 8 * column, row),
                 Matrix.of(op.w).byte_stride(0),
             ],
-            box=[128 // size_of(op.w.type), rows_at_once, is_gated + 1, select(is_gated, 8, 1), 1],
+            box=[128 // size_of(op.w.type), rows_at_once, is_gated + 1, eights, 1],
             swizzle=128,
             # On an H100 this gains 3% when experts stream their weights, and slows a short kernel.
             l2_promotion=256 if layer.is_grouped else 128,
         ),
-        "row_step": i32(select(is_gated, 0, TILE_WEIGHTS)),
-        "eights_step": i32(select(is_gated, 8, 0)),
+        "row_step": i32(select(is_gated, 0, places)),
+        "eights_step": i32(select(is_gated, places // 16, 0)),
     }
 
 
