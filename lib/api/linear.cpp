@@ -40,6 +40,7 @@ void set_packing(Problem& problem, const ww_linear_args& args, std::int64_t expe
   problem.set("reordered", packing.reordered);
 }
 
+// Only for a tensor that the call uses: a variant refuses a stride that it would ignore.
 void set_stride(Problem& problem, const char* field, std::int64_t stride) {
   if (stride != 0) problem.set(field, stride);
 }
@@ -60,11 +61,11 @@ Problem problem_of(const ww_handle& handle, const char* operation, const ww_line
     fail(WW_ERROR_INVALID_ARGUMENT,
          "packed weights have their scales within, so x_scales and w_scales must be null");
   }
-  if (is_scaled) problem.set("scale_rows", args.scale_rows);
+  if (is_scaled) {
+    problem.set("scale_rows", args.scale_rows);
+    set_stride(problem, "x_scales_stride_0", args.x_scales_stride);
+  }
   if (args.packing != nullptr) set_packing(problem, args, experts);
-  set_stride(problem, "x_stride_0", args.x_stride);
-  set_stride(problem, "y_stride_0", args.y_stride);
-  set_stride(problem, "x_scales_stride_0", args.x_scales_stride);
   return problem;
 }
 
@@ -81,11 +82,16 @@ ww_status run_experts(ww_handle* handle, const ww_linear_args* given, Pass pass,
     problem.set("experts", args.experts);
     problem.set("rows", args.rows);
     const bool gathers = args.gather != nullptr && pass != Pass::input_gradient;
+    if (gathers && args.tokens == 0 && args.rows > 0 && args.x != nullptr) {
+      reject_field("tokens", args.tokens, "with gather it must be the number of rows in x");
+    }
     if (gathers) problem.set("tokens", args.tokens);
-    set_stride(problem, "w_stride_1", args.w_stride);
-    set_stride(problem, "dw_stride_1", args.w_stride);
-    set_stride(problem, "dx_stride_0", args.x_stride);
-    set_stride(problem, "dy_stride_0", args.y_stride);
+    set_stride(problem, pass == Pass::input_gradient ? "dx_stride_0" : "x_stride_0", args.x_stride);
+    set_stride(problem, pass == Pass::forward ? "y_stride_0" : "dy_stride_0", args.y_stride);
+    if (args.packing == nullptr) {
+      set_stride(problem, pass == Pass::weight_gradient ? "dw_stride_1" : "w_stride_1",
+                 args.w_stride);
+    }
     call_with(*handle, problem,
               {{"ends", args.ends},
                {"gather", gathers ? args.gather : nullptr},
@@ -120,7 +126,9 @@ ww_status ww_linear(ww_handle* handle, const ww_linear_args* given, ww_stream st
     }
     Problem problem = problem_of(required(handle, "handle"), "linear", args, 1);
     problem.set("m", args.rows);
-    set_stride(problem, "w_stride_0", args.w_stride);
+    set_stride(problem, "x_stride_0", args.x_stride);
+    set_stride(problem, "y_stride_0", args.y_stride);
+    if (args.packing == nullptr) set_stride(problem, "w_stride_0", args.w_stride);
     if (args.residual != nullptr) set_stride(problem, "residual_stride_0", args.residual_stride);
     call_with(*handle, problem,
               {{"x", args.x},

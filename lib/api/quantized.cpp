@@ -87,6 +87,9 @@ ww_status ww_pack_weights(ww_handle* handle, const ww_packing* given_packing,
     if ((is_plain || is_mx) && (source.zeros != nullptr || source.g_idx != nullptr)) {
       reject_field("kind", source.kind, "such a source has neither zeros nor g_idx");
     }
+    if (is_plain && source.scales != nullptr) {
+      reject_field("kind", source.kind, "plain weights have no scales");
+    }
     if (packing.reordered != (source.g_idx != nullptr)) {
       reject_field("reordered", packing.reordered, "it must be 1 with a g_idx, and 0 without");
     }

@@ -50,15 +50,27 @@ void fill_fields(Problem& problem) {
   }
 }
 
+// A type or a mode is shown by its name.
+std::string shown(const Schema& schema, const std::string& formula, std::int64_t value) {
+  if (const auto field = schema.find_field(formula)) {
+    const auto& names = schema.fields[*field].values;
+    const auto found = std::ranges::find(names, value, &NamedNumber::number);
+    if (found != names.end()) return found->name;
+  }
+  return std::to_string(value);
+}
+
 void check_rules(const Problem& problem) {
   const Values values = evaluate_all(problem);
   for (std::size_t index = 0; index < problem.schema->rules.size(); ++index) {
     const Schema::Formulas::Test& test = problem.schema->formulas().rules[index];
     if (values[test.passes] != 0) continue;
-    std::string message = problem.schema->rules[index].message;
-    for (const NodeId value : test.values) {
+    const Rule& rule = problem.schema->rules[index];
+    std::string message = rule.message;
+    for (std::size_t nth = 0; nth < test.values.size(); ++nth) {
       const std::size_t place = message.find("{}");
-      if (place != std::string::npos) message.replace(place, 2, std::to_string(values[value]));
+      if (place == std::string::npos) break;
+      message.replace(place, 2, shown(*problem.schema, rule.values[nth], values[test.values[nth]]));
     }
     fail(WW_ERROR_INVALID_ARGUMENT, message);
   }

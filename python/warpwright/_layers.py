@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Literal
 
 from ._operation import Operation
-from ._packing import Gate, PackedWeights
+from ._packing import Gate, PackedWeights, checked_gate
 from ._types import Activation, AnyArray, DType, Stream, dtype_name
 
 _operation = cache(Operation)
@@ -28,10 +28,19 @@ class Quantized:
         return tuple(self.values.shape)
 
 
+# Their scales are each other's transposes, so the shapes cannot always tell these two apart.
+class _Activations(Quantized):
+    pass
+
+
+class _Weights(Quantized):
+    pass
+
+
 def quantize(x: AnyArray, *, stream: Stream = None) -> Quantized:
     """Activations, with a scale for each 128 elements of a row."""
     values, scales = _operation("quantize")(x=_as_matrix("x", x)[None], stream=stream)
-    return Quantized(values.reshape(tuple(x.shape)), scales)
+    return _Activations(values.reshape(tuple(x.shape)), scales)
 
 
 def quantize_weights(
@@ -43,7 +52,7 @@ def quantize_weights(
         x=weights[None] if is_matrix else weights,
         operand="weights", scale_rows=scale_rows, stream=stream,
     )  # fmt: skip
-    return Quantized(values[0], scales[0]) if is_matrix else Quantized(values, scales)
+    return _Weights(values[0], scales[0]) if is_matrix else _Weights(values, scales)
 
 
 def dense_layer(
@@ -134,7 +143,7 @@ def _factors(
     dtype: DType, stream: Stream,
 ) -> dict[str, Any]:  # fmt: skip
     """The keywords that both operations take for x, the weights and the epilogue."""
-    shape = _shape_of("weights", weights)
+    shape, gate = _shape_of("weights", weights), checked_gate(gate)
     is_packed = isinstance(weights, PackedWeights)
     if len(shape) != rank and not (
         is_packed and len(shape) < rank
@@ -146,6 +155,8 @@ def _factors(
         raise ValueError(f"the weights have {rows} rows, but a gate needs them in pairs")
     arguments = {"n": rows // 2 if gate else rows, "activation": activation, "gate": gate}
 
+    if isinstance(x, _Weights) or isinstance(weights, _Activations):
+        raise TypeError("quantize() is for x, and quantize_weights() for the weights")
     if isinstance(weights, Quantized):
         if not isinstance(x, Quantized):
             dtype, x = x.dtype if dtype is None else dtype, quantize(x, stream=stream)

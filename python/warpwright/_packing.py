@@ -81,6 +81,13 @@ class PackedWeights:
             raise ValueError(f"gate is {gate!r}, but the weights were packed with {self.gate!r}")
 
 
+def checked_gate(gate: object) -> Gate:
+    """The operations' own word for no gate is accepted too."""
+    if gate not in (*_GATES, "none"):
+        raise ValueError(f"gate is {gate!r}, but must be None, 'concatenated' or 'interleaved'")
+    return None if gate == "none" else gate  # type: ignore[return-value]
+
+
 def pack_weights(
     weights: AnyArray,
     format: Format,
@@ -111,7 +118,15 @@ def pack_weights(
             raise ValueError(
                 f"{name} is {value!r}, but must be one of {', '.join(get_args(choices))}"
             )
-    is_mx = source == "mx_blocks"
+    if format not in _FORMATS[source]:
+        held = " or ".join(_FORMATS[source])
+        raise ValueError(f"format is {format}, but the source {source} holds {held}")
+    given = {"scales": scales, "zeros": zeros, "g_idx": g_idx}
+    for name, array in {"weights": weights, **given}.items():
+        is_array = hasattr(array, "shape") and hasattr(array, "__getitem__")
+        if not is_array and (array is not None or name == "weights"):
+            raise TypeError(f"{name} is a {type(array).__name__}, but it must be an array")
+    gate, is_mx = checked_gate(gate), source == "mx_blocks"
     if is_mx and scales is not None and tuple(weights.shape) == (*scales.shape, 16):
         weights = weights.reshape(*weights.shape[:-2], -1)
     if len(weights.shape) not in (2, 3):
@@ -122,6 +137,12 @@ def pack_weights(
     word_codes = 2 if is_mx else 4 if format == "int8" else 8
     rows, most_k = _matrix_of(source, tuple(weights.shape[-2:]), word_codes)
     k = most_k if k is None else operator.index(k)
+    padding = 31 if is_mx else 0 if source in ("plain", "awq") else word_codes - 1
+    if not most_k - padding <= k <= most_k:
+        raise ValueError(
+            f"k is {k}, but {format} weights from {source} with the shape "
+            f"{tuple(weights.shape)} have room for {most_k} in a row, and at most {padding} spare"
+        )
     if source == "awq" and scales is not None and rows - 8 < scales.shape[-1] < rows:
         rows = scales.shape[-1]
     if group is None and source not in ("plain", "mx_blocks"):
@@ -132,7 +153,6 @@ def pack_weights(
             f"there are {rows} rows of k = {k} in groups of {group}, but each must be at least 1"
         )
 
-    given = {"scales": scales, "zeros": zeros, "g_idx": g_idx}
     wanted = _shapes_of(source, rows, k, math.ceil(k / group), math.ceil(rows / word_codes))
     for name, array in given.items():
         if array is None and name in _REQUIRED[source]:
@@ -166,6 +186,12 @@ def pack_weights(
     return PackedWeights(data, (*stack, rows, k), format, dtype, group, gate, reordered)
 
 
+_FORMATS = {
+    "plain": get_args(Format),
+    **dict.fromkeys(["gptq", "gptq_v2", "compressed_tensors"], ("int4", "int8")),
+    "awq": ("int4",),
+    "mx_blocks": ("mxfp4",),
+}
 _REQUIRED = {
     "plain": [],
     **dict.fromkeys(["gptq", "gptq_v2", "awq"], ["scales", "zeros"]),

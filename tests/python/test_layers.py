@@ -41,6 +41,18 @@ def test_a_gate_multiplies_its_two_halves(halves, gate, activation):
     np.testing.assert_allclose(y, ACTIVATIONS[activation](first) * up + residual, 1e-3, 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("activation", "small", "vanishing"),
+    [("silu", -80, -110), ("gelu", -9, -16), ("gelu_exact", -10, -16)],
+)
+def test_a_gate_times_inf_is_nan_only_where_the_gate_underflows(activation, small, vanishing):
+    x, weight = np.zeros((1, 8), np.float16), np.zeros((16, 8), np.float16)
+    bias = np.float16([1, -1, small, vanishing] * 2 + [np.inf] * 4 + [-np.inf] * 4)
+    y = ww.linear(*on_device(x, weight, bias), activation=activation, gate="concatenated").get()
+    expected = np.array([np.inf, -np.inf, -np.inf, np.nan])
+    np.testing.assert_array_equal(y[0], [*expected, *-expected])
+
+
 def test_experts_and_their_gradients_with_an_empty_expert_and_rows_left_over(halves):
     x, weights, dy, ends = halves(12, 16), halves(3, 8, 16), halves(12, 8), ends_of(4, 4, 9)
     x[9:] = dy[9:] = np.nan
@@ -111,6 +123,23 @@ def test_mistakes_are_told_with_their_numbers(halves):
     wrong = ww.Quantized(scaled.values, ww.to_device(np.ones((1, 3), np.float32)))
     with pytest.raises(ValueError, match=r"w_scales has the shape \(1, 3\).*\(1, 2\)"):
         ww.linear(x, wrong)
+
+
+def test_no_gate_may_be_named_and_nothing_else_is_taken_for_one(halves):
+    x, weight = halves(3, 32), halves(16, 32)
+    weight[:, 0] = 7  # The scale is then 1.
+    on, plain = on_device(x, weight)
+    for weights in (plain, ww.pack_weights(plain, "int4", gate="none")):
+        np.testing.assert_array_equal(ww.linear(on, weights, gate="none").get(), x @ weight.T)
+    with pytest.raises(ValueError, match="gate is True, but must be None, 'concatenated' or"):
+        ww.linear(on, plain, gate=True)
+
+
+def test_the_two_quantizers_are_told_apart_where_their_scales_have_one_shape(halves):
+    x = ww.to_device(halves(2, 256))
+    for either in (ww.quantize(x), ww.quantize_weights(x, scale_rows=1)):
+        with pytest.raises(TypeError, match=r"quantize\(\) is for x, and quantize_weights"):
+            ww.linear(either, either)
 
 
 @pytest.mark.parametrize("weights", ["plain", "int4", "e4m3_block"])

@@ -89,18 +89,25 @@ def test_a_dense_layer_with_every_stride(library, halves):
     np.testing.assert_array_equal(y.get()[:, :8], expected.get())
 
 
-def test_one_set_of_arguments_serves_the_three_passes_of_experts(library, halves):
-    x, w, dy = halves(4, 16), halves(2, 8, 16), halves(6, 8)
+@pytest.mark.parametrize("padding", [0, 8])
+def test_one_set_of_arguments_serves_the_three_passes_of_experts(library, halves, padding):
+    def padded(*shape):
+        return halves(*shape[:-1], shape[-1] + padding)[..., : shape[-1]]
+
+    x, w, dy = padded(4, 16), padded(2, 8, 16), padded(6, 8)
     ends, gather = (ww.to_device(np.array(each, np.int32)) for each in ([2, 6], [3, 0, 1, 1, 2, 0]))
-    y, dx, dw = halves(6, 8), halves(6, 16), halves(2, 8, 16)
+    y, dx, dw = padded(6, 8), padded(6, 16), padded(2, 8, 16)
     fields = {"experts": 2, "ends": ends, "gather": gather, "tokens": 4}
     fields |= {"x": x, "w": w, "y": y, "dy": dy, "dx": dx, "dw": dw}
+    if padding:
+        fields |= {"x_stride": 16 + padding, "w_stride": 16 + padding, "y_stride": 8 + padding}
     for function in ("ww_experts", "ww_experts_input_gradient", "ww_experts_weight_gradient"):
         assert library.run(function, 6, 8, 16, **fields) is None
     assert_same(y, ww.experts(x, w, ends, gather=gather))
     assert_same(dx, ww.experts_input_gradient(dy, w, ends))
     assert_same(dw, ww.experts_weight_gradient(x, dy, ends, gather=gather))
     assert "for ww_experts()" in library.run("ww_linear", 6, 8, 16, **fields)
+    assert "tokens is 0" in library.run("ww_experts", 6, 8, 16, **fields | {"tokens": 0})
 
 
 def test_block_scales(library, halves):

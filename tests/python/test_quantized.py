@@ -13,6 +13,10 @@ CHECKPOINTS = {
     "gptq": ("int4", "gptq", 64),
     "gptq_reordered": ("int4", "gptq", 32),
     "gptq_int8": ("int8", "gptq", 128),
+    "gptqmodel": ("int4", "gptq", 32),
+    "gptqmodel_int8": ("int8", "gptq", 64),
+    "gptqmodel_v2": ("int4", "gptq_v2", 64),
+    "gptqmodel_v2_int8": ("int8", "gptq_v2", 128),
     "awq": ("int4", "awq", 96),
     "compressed": ("int4", "compressed_tensors", 64),
     "compressed_zeros": ("int4", "compressed_tensors", 32),
@@ -56,17 +60,7 @@ def normal(*shape, dtype=np.float16):
 def test_a_checkpoint_gives_the_values_that_its_own_library_reads(sample):
     packed = pack(sample)
     np.testing.assert_array_equal(values_of(packed), SAMPLES[f"{sample}.values"])
-    assert packed.reordered == (sample in ("gptq_reordered", "gptq_int8"))
-
-
-def test_the_two_versions_of_gptq_differ_by_one_in_each_zero_point_with_no_carry():
-    stored = np.arange(3 * 32).reshape(3, 4, 8) * 7 % 16
-    first, second = (
-        (codes << np.arange(0, 32, 4)).sum(-1).astype(np.int32)
-        for codes in (stored, (stored + 1) % 16)
-    )
-    old, new = pack("gptq", zeros=first), pack("gptq", zeros=second, source="gptq_v2")
-    np.testing.assert_array_equal(old.data.get(), new.data.get())
+    assert packed.reordered == sample.startswith(("gptq_reordered", "gptq_int8", "gptqmodel"))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +153,10 @@ def test_other_data_is_refused_and_could_give_only_nan(word, value, message):
             "group is 72, but must be a multiple of 32, or at least k = 192",
         ),
         ("gpt_oss", {"dtype": None}, "dtype is uint8, but it must name the activations' type"),
-        ("awq", {"asymmetric": True}, "asymmetric is for quantizing plain weights"),
+        ("awq", {"asymmetric": True}, "quantizing plain weights to integers, not awq to int4"),
+        ("awq", {"format": "int8"}, "format is int8, but the source awq holds int4"),
+        ("gptq", {"k": 184}, r"k is 184, but .* \(24, 32\) have room for 192 .* at most 7 spare"),
+        ("gptq", {"scales": [1.0]}, "scales is a list, but it must be an array"),
     ],
 )
 def test_a_wrong_description_is_refused_with_its_numbers(sample, changes, message):

@@ -50,6 +50,13 @@ class PortableProduct(Family):
             "a step must lie in one block of scales",
         )
 
+    @property
+    def _shape_name(self) -> str:
+        """The tile, and the warps and stages unless they are the usual ones."""
+        usual = (4 if self.tile[0] >= 128 else 2, 2), 3 if self.weights == "plain" else 5
+        tile, warps = ("x".join(map(str, numbers)) for numbers in (self.tile, self.warps))
+        return tile if (self.warps, self.stages) == usual else f"{tile}_{warps}_s{self.stages}"
+
     def describe(self, layer: Layer, pass_: str) -> Variant:
         is_scaled = self.weights == "e4m3_block"
         places, tile_rows, depth = self.tile
@@ -76,7 +83,7 @@ class PortableProduct(Family):
         tests = (x.is_aligned(16) & (x.extents[-1] % 8 == 0) for x in (first, second))
         is_aligned = define("are_aligned", all_of(*tests))
 
-        suffix = f"{pass_}_{self.weights}_{self.type}_{places}x{tile_rows}x{depth}"
+        suffix = f"{pass_}_{self.weights}_{self.type}_{self._shape_name}"
         context = {
             "ELEMENT": ELEMENT_TYPES[self.type].cuda, "PASS": pass_, "TILING": tiling.cuda,
             "STORED": ELEMENT_TYPES["e4m3" if is_scaled else self.type].cuda,
