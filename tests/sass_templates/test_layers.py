@@ -62,6 +62,38 @@ def test_upright_blocks_split_k_and_finish_a_chunk_each(verify, rows):
     verify("linear_hopper_*bf16_128_upright", problem, "parts=2")
 
 
+@pytest.mark.parametrize("tile", ["256x128", "256x112", "256x96", "128x96"])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "n=264,has_residual=1,activation=relu,planted=inf",
+        "n=192,gate=concatenated,activation=silu,has_residual=1",
+        "n=136,gate=interleaved,activation=gelu_exact",
+    ],
+)
+def test_a_tile_of_any_width_gives_each_column_its_own_scale(verify, tile, problem):
+    verify(
+        f"linear_scaled_hopper_bf16_{tile}", f"m=3,k=144,has_bias=1,{SCALED},{problem}", "pair=2"
+    )
+
+
+@pytest.mark.parametrize(
+    ("variant", "weights"),
+    [("linear_scaled_hopper_bf16_256x96", SCALED), ("linear_packed_*bf16_256_cut", "weights=int4")],
+)
+@pytest.mark.parametrize(
+    ("problem", "pair", "sms"),
+    [
+        pytest.param("m=130,n=8,k=528", 1, 1, id="whole, and more steps than stages"),
+        pytest.param("m=530,n=8,k=16", 1, 2, id="two whole, and then two pieces"),
+        pytest.param("m=257,n=8,k=16", 1, 8, id="three pieces, and one has no rows"),
+        pytest.param("m=80,n=136,k=16", 2, 4, id="pieces of a pair"),
+    ],
+)
+def test_the_last_wave_is_cut_into_pieces(verify, variant, weights, problem, pair, sms):
+    verify(variant, f"{problem},{weights}", f"pair={pair}", sms=sms)
+
+
 @pytest.mark.parametrize("family", ["hopper", "portable"])
 @pytest.mark.parametrize("weights", ["weights=plain", SCALED, f"{SCALED},scale_rows=1"])
 @pytest.mark.parametrize(
@@ -106,6 +138,18 @@ def test_what_experts_run_on_an_h100(run_command, settings, choice):
     options = ("--gpu", "h100", "--dtype", "bf16", "--set", settings, "--json")
     [problem] = json.loads(run_command("explain", "experts", *options).stdout)["problems"]
     assert choice in str(problem["chosen"])
+
+
+def test_a_spec_can_list_several_pipelines_for_one_portable_tile(run_command, tmp_path):
+    spec = tmp_path / "spec.toml"
+    spec.write_text(
+        'version = 1\n[[variants]]\nfamily = "linear_portable"\ntype = "f16"\n'
+        "tile = [64, 64, 64]\nwarps = [[2, 2], [4, 1]]\nstages = [3, 4]\n"
+    )
+    run_command("generate", spec, "-o", tmp_path / "out", "--stop-after", "expand")
+    variants = json.loads((tmp_path / "out/catalog.json").read_text())["variants"]
+    ends = [each["name"].partition("64x64x64")[2] for each in variants if not each.get("reference")]
+    assert ends == ["", "_2x2_s4", "_4x1_s3", "_4x1_s4"]
 
 
 @pytest.mark.parametrize("operand", ["activations", "weights", "weights,scale_rows=1"])

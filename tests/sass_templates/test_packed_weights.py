@@ -69,6 +69,14 @@ def test_long_sums_wrap_their_stages_and_add_their_parts(verify, family, knobs):
     verify("linear", variant, f"{fields},m=9,n=5,k=1288,has_bias=1", knobs)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_cluster_adds_its_parts_in_any_order_of_its_blocks(verify, seed):
+    """The last block has a team with no steps, and the last tile of rows has a smaller inbox."""
+    variant, fields = product("mma_{}_16")
+    knobs = "team_warps=2,warps=8,split=4"
+    verify("linear", variant, f"{fields},m=19,n=1,k=1288", knobs, WARPWRIGHT_EMULATOR_SEED=seed)
+
+
 @pytest.mark.parametrize(
     "source",
     [
