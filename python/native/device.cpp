@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -20,6 +21,18 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 // Handles are never destroyed, since a graph may still hold their kernels.
 std::atomic<ww_handle*> active_handle = nullptr;
 std::atomic<std::int64_t> generation = 0;
+
+// The C API guards itself against a fork, but this module also calls the driver directly. The
+// child would wait for ever on a lock that another thread held in the driver or the emulator.
+std::atomic<int> open_scopes = 0;
+bool was_forked_in_a_scope = false;
+[[maybe_unused]] const int fork_watch =
+    pthread_atfork(nullptr, nullptr, [] { was_forked_in_a_scope |= open_scopes > 0; });
+
+const runtime::Driver& opened_driver() {
+  static const runtime::Driver& table = runtime::open_driver("");
+  return table;
+}
 
 ww_handle* new_handle(const ww_catalog* catalog) {
   const ww_options options{.size = sizeof options,
@@ -216,8 +229,12 @@ void bind_streams(nb::module_& module) {
 }  // namespace
 
 const runtime::Driver& driver() {
-  static const runtime::Driver& table = runtime::open_driver("");
-  return table;
+  if (was_forked_in_a_scope) {
+    runtime::fail(WW_ERROR_UNSUPPORTED,
+                  "this process was forked while another thread was in a call of Warpwright, so it "
+                  "cannot use the library; start it with spawn, or fork before the threads begin");
+  }
+  return opened_driver();
 }
 
 bool is_emulator() {
@@ -265,15 +282,18 @@ void order_streams(Address producer, Address consumer) {
 
 OnDevice::OnDevice(int device) {
   CUdevice current = 0;
-  if (driver().context_get_device(&current) == CUDA_SUCCESS && current == device) return;
-  CUcontext previous = nullptr;
-  check(driver().context_get_current(&previous), "find the current context");
-  check(driver().context_set_current(primary_context(device)), "make a context current");
-  previous_ = previous;
+  if (driver().context_get_device(&current) != CUDA_SUCCESS || current != device) {
+    CUcontext previous = nullptr;
+    check(driver().context_get_current(&previous), "find the current context");
+    check(driver().context_set_current(primary_context(device)), "make a context current");
+    previous_ = previous;
+  }
+  ++open_scopes;
 }
 
 OnDevice::~OnDevice() {
-  if (previous_) driver().context_set_current(*previous_);
+  if (previous_) opened_driver().context_set_current(*previous_);
+  --open_scopes;
 }
 
 Memory::Memory(std::size_t bytes, int device, bool pooled) : device_(device), pooled_(pooled) {

@@ -11,6 +11,9 @@ from . import _native
 
 _RECORD = "WARPWRIGHT_RECORD"
 _lock = threading.RLock()  # Guards all below, and the variable.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _loaded: dict[bytes, "Catalog"] = {}
 _tuning_files: list[str] = []
 _recording_folders: list[Path] = []  # The last is in use.

@@ -163,6 +163,63 @@ def test_results_that_are_given():
     as_stock(lambda: torch.mm(a[0], b[0], out=torch.empty(4, 3).T))
 
 
+def test_a_result_that_overlaps_an_operand_is_left():
+    a, b = torch.randn(2, 4, 4)
+
+    def into(function):
+        return lambda: function(c := a.clone(), c)
+
+    as_stock(into(lambda c, out: torch.addmm(c, b, b, out=out)), "addmm.out")
+    as_stock(into(lambda c, out: torch.mm(c[:, :2], b[:2, :2], out=out[:, 2:])), "mm.out")
+    with wt.enable(slower=True):
+        torch.mm(a, b, out=a)
+        assert fates()["mm.out"].startswith("a result overlaps an operand")
+        with pytest.raises(RuntimeError, match="refer to a single memory location"):
+            torch.addmm(a.T, b, b, out=a)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*deprecated")
+def test_a_trace_records_the_operators_and_not_our_allocations():
+    model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 2))
+    example, x = torch.randn(2, 2, 2, 4, 4)
+    with torch.no_grad(), wt.enable(slower=True):
+        traced = torch.jit.trace(model.eval(), example, check_trace=False)
+    assert fates()["convolution"] == "torch.jit.trace must see PyTorch's kernel"
+    assert "aten::empty" not in str(traced.inlined_graph)
+    torch.testing.assert_close(traced(x), model(x))
+
+
+@pytest.mark.emulator
+def test_a_child_that_is_forked_during_a_call_does_not_hang(run_python):
+    """The emulator holds a lock while a kernel runs. The parent forks until it has met one."""
+    program = """
+import os, signal, threading, torch, warpwright as ww, warpwright.torch as wt
+a, is_over = torch.ones(64, 64), threading.Event()
+def multiply():
+    while not is_over.is_set():
+        wt.matmul(a, a)
+def child():
+    signal.alarm(120)
+    assert (wt.matmul(a, a) == 64).all()
+    try:
+        ww.to_device(a.numpy())
+    except RuntimeError as error:
+        assert "forked while another thread" in str(error)
+        return 7
+    return 0
+wt.matmul(a, a)
+threading.Thread(target=multiply).start()
+status = 0
+while status == 0:
+    if (pid := os.fork()) == 0:
+        os._exit(child())
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+is_over.set()
+assert status == 7, status
+"""
+    run_python("-c", program)
+
+
 @pytest.mark.filterwarnings("ignore:Named tensors")
 def test_lazy_negation_and_names_are_kept():
     a = torch.randn(3, 3)
@@ -328,15 +385,21 @@ def test_tf32_follows_pytorchs_settings(torch_device):
         assert is_rounded == (allowed and torch_device == "cuda")
 
 
-def test_tuning_records_who_won(tmp_path, torch_device):
+def test_tuning_records_who_won(tmp_path, torch_device, monkeypatch):
+    def microseconds(call, _):
+        wt.report(clear=True), call()
+        return 2 * wt.report().served  # PyTorch's 0 is what noise can make of a short kernel.
+
+    if torch_device == "cpu":
+        monkeypatch.setattr(wt._race, "_microseconds", microseconds)
     a, path = torch.ones(3, 13, dtype=torch.float16), tmp_path / "tuning.json"
     wt.enable(slower=False)
-    with ww.tune(path, seconds=1):
+    with ww.tune(path):
         torch.addmm(a[:, :1], a, a.T.contiguous(), beta=0)
     (gpu,) = json.loads(path.read_text())["gpus"]
     (winner,) = gpu["winners"].values()
     has_lost = winner["rival_us"] < winner["median_us"]
-    assert has_lost or torch_device == "cuda"  # The emulator stands no chance.
+    assert has_lost or torch_device == "cuda"
     wt.report(clear=True)
     assert (a @ a.T.contiguous() == 13).all()
     assert fates()["mm"] == ("slower: PyTorch's kernel won when it was tuned" if has_lost else "")

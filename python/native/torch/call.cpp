@@ -20,8 +20,8 @@ Object* object_of(const Tensor& tensor) {
 
 }  // namespace
 
-Served::Served(const char* name, void (*serve)(Call&)) noexcept
-    : name(name), serve(serve), previous(std::exchange(last, this)) {}
+Served::Served(const char* name, void (*serve)(Call&), Sieve sieve) noexcept
+    : name(name), serve(serve), sieve(sieve), previous(std::exchange(last, this)) {}
 
 Call::Call(Stack& stack, std::size_t argument_count, std::int32_t device, const Settings& settings,
            std::vector<Step>& steps)

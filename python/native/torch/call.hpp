@@ -112,10 +112,14 @@ class Call {
 
 // Defining one, at namespace scope, serves that operator, if this PyTorch has a kernel for it.
 struct Served {
-  Served(const char* name, void (*serve)(Call&)) noexcept;
+  // For copy_, most of whose calls are not for us, and must not pay for being looked at.
+  using Sieve = bool (*)(const Layout& to, const Layout& from);
+
+  Served(const char* name, void (*serve)(Call&), Sieve sieve = nullptr) noexcept;
 
   const char* name;  // With its namespace and overload: "aten::mm.out".
   void (*serve)(Call&);
+  Sieve sieve;  // What fails it goes straight to PyTorch's kernel, and is not reported.
   const Served* previous;
   static inline const Served* last = nullptr;
 };

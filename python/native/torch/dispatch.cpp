@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <pthread.h>
 
 #include <bit>
 
@@ -25,6 +26,7 @@ struct Hook {
 
 // Neither is ever destroyed, since PyTorch may call or outlive us while the program ends.
 std::span<Hook> hooks;
+const Hook* copy_hook = nullptr;
 Memo& memo() {
   static Memo& all = *new Memo;
   return all;
@@ -44,6 +46,12 @@ Settings settings_for(Mode mode, const TensorFacts& first) {
 bool serve(const Hook& hook, Mode mode, Stack& stack) {
   const std::span arguments = std::span(stack).last(hook.argument_count);
   if (arguments[0].kind() != Kind::tensor) return false;
+  // The tracer pauses within an operator that it records. For `convolution` it does not: it records
+  // what PyTorch's kernel calls, and of ours it would see only the allocations.
+  if (is_traced()) {
+    memo().count(*hook.served, "torch.jit.trace must see PyTorch's kernel");
+    return false;
+  }
   const TensorFacts first = facts_of(arguments[0].object);
   const Settings settings = settings_for(mode, first);
 
@@ -63,6 +71,7 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
     outcome = std::make_shared<Outcome>();
   }
   const auto give_up = [&](const std::string& reason, bool may_pass) {
+    if (mode == Mode::forced) last_forced = nullptr;  // It may be a call within this one.
     if (may_pass || !unseen) {
       memo().count(*hook.served, reason);
     } else {
@@ -91,21 +100,45 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
   return outcome->reason.empty();
 }
 
+bool may_serve_copy(Object* to, Object* from) {
+  return current_mode >= Mode::faster && copy_hook->served->sieve(layout_of(to), layout_of(from)) &&
+         !is_lazy(to) && !is_lazy(from);
+}
+
 void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
   const Hook& hook =
       *std::ranges::find_if(hooks, [&](auto& each) { return each.entry == op.entry; });
   const Mode mode = current_mode;
-  const bool is_on = mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster);
+  const std::span arguments = std::span(*stack).last(hook.argument_count);
+  const bool is_on = &hook == copy_hook
+                         ? may_serve_copy(arguments[0].object, arguments[1].object)
+                         : mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster);
   if (is_on && serve(hook, mode, *stack)) return;
   hook.stock.function(hook.stock.functor, op, keys, stack);
+}
+
+// C++ calls copy_ through this, and so boxes no arguments for the copies that are not for us.
+Object*& unboxed_copy(Object*, std::uint64_t keys, Object*& to, Object* const& from,
+                      bool non_blocking) {
+  if (may_serve_copy(to, from)) {
+    Stack stack = {Value::of(to), Value::of(from), Value::of(non_blocking)};
+    const auto drop_all = [](Stack* all) { drop(*all, all->size()); };
+    const std::unique_ptr<Stack, decltype(drop_all)> references(&stack);
+    if (serve(*copy_hook, current_mode, stack)) return to;
+  }
+  const Kernel& stock = copy_hook->stock;
+  return reinterpret_cast<decltype(&unboxed_copy)>(stock.unboxed)(stock.functor, keys, to, from,
+                                                                  non_blocking);
 }
 
 // Calls `probe`, which calls the operator of that name as learn_kinds() expects.
 void open(int release, bool with_cuda, const std::string& name, const nb::callable& probe) {
   open_libtorch(release, with_cuda);
-  const Registration learning = register_kernel(name, "CPU", learn_kinds);
+  const Registration learning = register_kernel(name, "CPU", {.function = learn_kinds});
   probe();
   if (!knows_kinds()) runtime::fail(WW_ERROR_UNSUPPORTED, "it lays out its values in a new way");
+  const auto unlock = [] { memo().mutex().unlock(); };
+  pthread_atfork([] { memo().mutex().lock(); }, unlock, unlock);
   std::vector<const Served*> all;
   for (const Served* each = Served::last; each != nullptr; each = each->previous)
     all.push_back(each);
@@ -130,7 +163,10 @@ void install(const std::string& name, const std::string& key, std::size_t argume
   hook.argument_count = argument_count;
   hook.is_our_operator = name.starts_with("warpwright::");
   hook.entry = op.entry;
-  hook.registration = register_kernel(name, key, kernel);
+  if (hook.served->sieve != nullptr) copy_hook = &hook;
+  const bool is_unboxed = &hook == copy_hook && stock.unboxed != nullptr;
+  void* const unboxed = is_unboxed ? reinterpret_cast<void*>(unboxed_copy) : nullptr;
+  hook.registration = register_kernel(name, key, {.function = kernel, .unboxed = unboxed});
 }
 
 // Says whether there was a call to record: this thread's last in the mode `forced`.

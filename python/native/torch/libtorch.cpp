@@ -102,6 +102,8 @@ struct {
   void (*set_warning_handler)(WarningHandler*);
   InMemory<Object*> (*sum)(Handle, std::optional<Integers>, bool, std::optional<std::int8_t>);
   bool (*has_names)(Object*);
+  bool (*is_negated)(Handle), (*is_zeros)(Handle);
+  void* const& (*tracing_state)();
   void* (*context)();
   bool (*uses_cudnn)(void*);
   bool (*forbids_tf32)();
@@ -151,8 +153,13 @@ void find_cpp_functions(const Library& torch) {
       cpp.sum,
       "_ZN2at4_ops15sum_dim_IntList4callERKNS_6TensorEN3c1016OptionalArrayRefIlEEbSt8optional"
       "INS5_10ScalarTypeEE");
+  // A release without these two keeps its own copies.
+  torch.try_to_find(cpp.is_negated, "_ZN2at6native6is_negERKNS_6TensorE");
+  torch.try_to_find(cpp.is_zeros, "_ZN2at6native14_is_zerotensorERKNS_6TensorE");
   // Later releases have no named tensors.
   torch.try_to_find(cpp.has_names, "_ZN2at4impl9has_namesEPKN3c1010TensorImplE");
+  // TorchScript is deprecated, and its tracer may go.
+  torch.try_to_find(cpp.tracing_state, "_ZN5torch3jit6tracer15getTracingStateEv");
 
   torch.find(cpp.context, "_ZN2at13globalContextEv");
   torch.find(cpp.uses_cudnn, context + "16userEnabledCuDNNEv");
@@ -207,6 +214,9 @@ void release(Object* object) { c.delete_tensor_object(new Object*(object)); }
 
 Value Value::of(int64_t integer) { return {{.integer = integer}, tag_of(Kind::integer)}; }
 
+// PyTorch clears the rest of the payload too.
+Value Value::of(bool boolean) { return {{.integer = boolean}, tag_of(Kind::boolean)}; }
+
 Value Value::of(Object* tensor) {
   return {{.object = tensor != nullptr ? retain(tensor) : undefined}, tag_of(Kind::tensor)};
 }
@@ -258,13 +268,12 @@ Kernel kernel_at(const Operator& op, const std::string& key) {
   return {};
 }
 
-Registration register_kernel(const std::string& name, const std::string& key,
-                             Kernel::Function function) {
+Registration register_kernel(const std::string& name, const std::string& key, const Kernel& ours) {
   void* library = nullptr;
   c.library_init_impl(name.substr(0, name.find(':')).c_str(), key.c_str(), "warpwright", 0,
                       &library);
-  // Each has room to spare. A c10::KernelFunction that has only a boxed kernel is otherwise zeros.
-  std::array<Kernel, 16> kernel = {Kernel{nullptr, function}};
+  // Each has room to spare. The rest of a c10::KernelFunction may be zeros.
+  std::array<Kernel, 16> kernel = {ours};
   std::array<void*, 128> wrapped{};
   void* schema = nullptr;
   cpp.make_function(wrapped.data(), kernel.data(), std::nullopt, &schema);
@@ -279,17 +288,27 @@ Registration register_kernel(const std::string& name, const std::string& key,
   return {library, c.delete_library_object};
 }
 
+Layout layout_of(Object* tensor) {
+  int64_t rank = 0, *shape = nullptr, *strides = nullptr;
+  const bool is_strided = c.get_dim(&tensor, &rank) == 0 && c.get_sizes(&tensor, &shape) == 0 &&
+                          c.get_strides(&tensor, &strides) == 0;
+  return is_strided ? Layout{{shape, shape + rank}, {strides, strides + rank}} : Layout{};
+}
+
+bool is_lazy(Object* tensor) {
+  if (cpp.is_negated == nullptr || cpp.is_zeros == nullptr) return true;
+  return cpp.is_negated(&tensor) || cpp.is_zeros(&tensor);
+}
+
 TensorFacts facts_of(Object* tensor) {
   TensorFacts facts;
   int32_t device_type = -1;
-  int64_t rank = 0, *shape = nullptr, *strides = nullptr;
-  const bool is_strided = c.get_device_type(&tensor, &device_type) == 0 &&
-                          c.get_dim(&tensor, &rank) == 0 && c.get_sizes(&tensor, &shape) == 0 &&
-                          c.get_strides(&tensor, &strides) == 0 &&
-                          c.get_data_ptr(&tensor, &facts.data) == 0;
-  if (!is_strided || device_type > cuda_type) return {.device = foreign_device};
-  facts.shape = {shape, shape + rank};
-  facts.strides = {strides, strides + rank};
+  const bool has_memory =
+      c.get_device_type(&tensor, &device_type) == 0 && c.get_data_ptr(&tensor, &facts.data) == 0;
+  if (!has_memory || device_type > cuda_type) return {.device = foreign_device};
+  const Layout layout = layout_of(tensor);
+  facts.shape = layout.shape;
+  facts.strides = layout.strides;
   c.get_dtype(&tensor, &facts.dtype);
   if (device_type == cuda_type) c.get_device_index(&tensor, &facts.device);
   facts.has_names = cpp.has_names != nullptr && cpp.has_names(tensor);
@@ -323,6 +342,8 @@ bool allows_tf32(bool in_convolutions) {
   const char* overruling = std::getenv("NVIDIA_TF32_OVERRIDE");
   return overruling == nullptr || std::string_view(overruling) != "0";
 }
+
+bool is_traced() { return cpp.tracing_state != nullptr && cpp.tracing_state() != nullptr; }
 
 bool uses_cudnn() { return cpp.uses_cudnn(cpp.context()); }
 

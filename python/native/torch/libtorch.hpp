@@ -32,6 +32,7 @@ struct Value {
   std::uint32_t tag;
 
   static Value of(std::int64_t integer);
+  static Value of(bool boolean);
   static Value of(Object* tensor);  // Retains it. Null stands for an undefined tensor.
 
   Kind kind() const;  // An undefined tensor is none.
@@ -50,11 +51,13 @@ struct Operator {
   const void* place;
 };
 
-// A c10::BoxedKernel.
+// The start of a c10::KernelFunction.
 struct Kernel {
   using Function = void (*)(Object* functor, const Operator&, std::uint64_t keys, Stack*);
   Object* functor = nullptr;
   Function function = nullptr;
+  // It takes the functor, the keys and the arguments in C++'s types. Without it they are boxed.
+  void* unboxed = nullptr;
 };
 
 // Throws StatusError if PyTorch lacks a function. `release` is 211 for 2.11.
@@ -70,10 +73,19 @@ bool knows_kinds();
 Operator find_operator(const std::string& name);
 // What the operator runs at that key, kept alive for good. It has no function if there is none.
 Kernel kernel_at(const Operator& op, const std::string& key);
-// The operator runs `function` at that key for as long as the result lives.
+// The operator runs `ours` at that key for as long as the result lives.
 using Registration = std::unique_ptr<void, std::int32_t (*)(void*)>;
-Registration register_kernel(const std::string& name, const std::string& key,
-                             Kernel::Function function);
+Registration register_kernel(const std::string& name, const std::string& key, const Kernel& ours);
+
+struct Layout {
+  std::span<const std::int64_t> shape, strides;
+};
+
+// Quicker than facts_of(). It is empty for a tensor without strides.
+Layout layout_of(Object* tensor);
+// Whether the tensor's values are not those in its memory: it is negated, or stands for zeros.
+// PyTorch resolves that before it calls a kernel, except those of copies and views.
+bool is_lazy(Object* tensor);
 
 struct TensorFacts {
   void* data = nullptr;
@@ -98,5 +110,8 @@ void* current_stream(std::int32_t device);
 // PyTorch's settings, and NVIDIA_TF32_OVERRIDE, which overrules them in cuBLAS and cuDNN.
 bool allows_tf32(bool in_convolutions);
 bool uses_cudnn();
+
+// Whether torch.jit.trace is recording the operators that this thread calls.
+bool is_traced();
 
 }  // namespace warpwright::pytorch

@@ -45,6 +45,8 @@ class Memo {
 
   std::vector<Row> rows(bool clear);
 
+  std::mutex& mutex() const { return mutex_; }  // To hold across a fork.
+
  private:
   struct Hash {
     std::size_t operator()(const Signature& signature) const;

@@ -76,6 +76,8 @@ void add_first_argument(Call& call, Product& product, Form form) {
   } else if (addend.has_rows()) {
     product.c = addend;
   } else {
+    // PyTorch's kernel refuses such an addend if it overlaps `out`, which our copy would hide.
+    require(form == functional || given.size() < d.size(), "its addend is not stored by rows");
     // The result may not be touched before it is certain that we serve the call.
     product.c = form == functional ? product.d : call.empty(product.d.shape, d.type);
     call.copy(product.c, given);

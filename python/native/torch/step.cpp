@@ -3,15 +3,14 @@
 #include <warpwright/tuning.h>
 
 #include <bit>
-#include <list>
 
 #include "lib/schema/schema.hpp"
-#include "python/native/call.hpp"
+#include "python/native/torch/mirror.hpp"
 
 namespace warpwright::pytorch {
 namespace {
 
-using python::check, python::driver, runtime::concat;
+using python::check, runtime::concat;
 
 template <typename Info>
 std::size_t index_of(const Info* all, std::size_t count, std::string_view name) {
@@ -22,13 +21,6 @@ std::size_t tensor_index(const ww_operation& operation, const char* name) {
   const std::size_t index = index_of(operation.tensors, operation.tensor_count, name);
   if (index == operation.tensor_count) throw Left{concat(operation.name, " has no ", name)};
   return index;
-}
-
-// In bytes past a multiple of 16. Weights that are mapped from a file may not even be aligned to
-// their elements, but their copy on a device is.
-std::uintptr_t skew_of(const Tensor& tensor) {
-  const std::uintptr_t skew = reinterpret_cast<std::uintptr_t>(tensor.data) % 16;
-  return skew % python::element_bytes(tensor.type) == 0 ? skew : 0;
 }
 
 void add_fields_of(const ww_operation& operation, const NamedTensor& given,
@@ -76,40 +68,6 @@ std::vector<ww_scalar> scalars_of(const ww_operation& operation, Scalars given) 
 }
 
 int ordinal_of(std::int32_t device) { return device == cpu ? python::current_device() : device; }
-
-// The emulator cannot reach the host's memory. A copy keeps its tensor's strides and alignment, so
-// that the kernel is the one that a GPU would run.
-class EmulatedTensor {
- public:
-  explicit EmulatedTensor(const Tensor& tensor)
-      : tensor_(tensor), memory_(skew_of(tensor) + bytes(), python::current_device(), false) {
-    check(driver().copy_to_device(address(), tensor.data, bytes()), "copy to the emulator");
-  }
-
-  CUdeviceptr address() const { return memory_.address() + skew_of(tensor_); }
-
-  // Only the elements go back: another thread may own what lies between them.
-  void copy_back() const {
-    std::vector<std::byte> copy(bytes());
-    check(driver().copy_to_host(copy.data(), address(), bytes()), "copy from the emulator");
-    const python::View view{.type = tensor_.type,
-                            .shape = {tensor_.shape.begin(), tensor_.shape.end()},
-                            .strides = {tensor_.strides.begin(), tensor_.strides.end()}};
-    python::copy_elements(view, 0, copy.data(), static_cast<std::byte*>(tensor_.data));
-  }
-
- private:
-  std::size_t bytes() const {
-    std::int64_t last = 0;
-    for (std::ptrdiff_t axis = 0; axis < std::ssize(tensor_.shape); ++axis) {
-      last += (tensor_.shape[axis] - 1) * tensor_.strides[axis];
-    }
-    return (last + 1) * python::element_bytes(tensor_.type);
-  }
-
-  const Tensor& tensor_;
-  python::Memory memory_;
-};
 
 }  // namespace
 
@@ -160,26 +118,33 @@ void Step::record_race(double our_us, double pytorch_us, const char* path) const
 
 void Step::launch(Tensors tensors, const Tensor& workspace) const {
   const python::OnDevice scope(ordinal_of(device_));
-  std::list<EmulatedTensor> copies;
-  std::vector<const EmulatedTensor*> written;
-  const auto address_of = [&](const Tensor& tensor, bool is_written) {
-    if (device_ != cpu) return tensor.data;
-    const EmulatedTensor& copy = copies.emplace_back(tensor);
-    if (is_written) written.push_back(&copy);
-    return reinterpret_cast<void*>(copy.address());
+  const auto for_each_used = [&](auto use) {
+    for (auto slot = slots_.begin(); const NamedTensor& each : tensors) {
+      if (*slot) use(each.tensor, **slot);
+      ++slot;
+    }
+  };
+  std::optional<Mirror> mirror;
+  if (device_ == cpu) {
+    std::vector<const Tensor*> used(workspace ? 1 : 0, &workspace);
+    for_each_used([&](const Tensor& tensor, Slot) { used.push_back(&tensor); });
+    mirror.emplace(std::move(used));
+  }
+  const auto address_of = [&](const Tensor& tensor) {
+    return mirror && tensor ? mirror->address_of(tensor) : tensor.data;
   };
 
   std::array<const void*, runtime::max_operands> addresses{};
-  for (auto slot = slots_.begin(); const NamedTensor& each : tensors) {
-    if (*slot) addresses[(*slot)->index] = address_of(each.tensor, (*slot)->is_written);
-    ++slot;
-  }
-  const ww_arguments arguments{sizeof arguments, addresses.data(),
-                               tensor_count_,    scalars_.data(),
-                               scalars_.size(),  workspace ? address_of(workspace, false) : nullptr,
+  for_each_used(
+      [&](const Tensor& tensor, Slot slot) { addresses[slot.index] = address_of(tensor); });
+  const ww_arguments arguments{sizeof arguments, addresses.data(), tensor_count_,
+                               scalars_.data(),  scalars_.size(),  address_of(workspace),
                                workspace_bytes()};
   check(ww_run(plan_.get(), &arguments, static_cast<ww_stream>(current_stream(device_))));
-  for (const EmulatedTensor* copy : written) copy->copy_back();
+  if (!mirror) return;
+  for_each_used([&](const Tensor& tensor, Slot slot) {
+    if (slot.is_written) mirror->copy_back(tensor);
+  });
 }
 
 }  // namespace warpwright::pytorch

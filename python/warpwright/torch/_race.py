@@ -14,6 +14,9 @@ from ._report import Calls, TensorType, report
 from ._serving import IS_EMULATED, Hold, Mode, find_operator, is_enabled
 
 _ROUNDS, _CALLS = 5, 10
+_LEAST_US = (
+    0.01  # A time is a difference of two, so noise can take it to 0, which no file may hold.
+)
 
 
 @contextmanager
@@ -40,7 +43,7 @@ def _race(call: Callable[[], object], device: str, path: Path) -> None:
         for mode, samples in times.items():
             with Hold(mode):
                 samples.append(_microseconds(call, device))
-    pytorch, ours = map(statistics.median, times.values())
+    pytorch, ours = (max(statistics.median(each), _LEAST_US) for each in times.values())
     _native.record_race(ours, pytorch, str(path))
 
 
@@ -71,9 +74,9 @@ def _microseconds(call: Callable[[], object], device: str) -> float:
     """The GPU's time, with another kernel between the calls, as in a model."""
     call()
     if IS_EMULATED:
-        start = time.process_time()
+        start = time.perf_counter()
         call()
-        return (time.process_time() - start) * 1e6
+        return (time.perf_counter() - start) * 1e6
     with torch.cuda.device(device):
         between = torch.zeros(1, device=device)
         marks = [torch.cuda.Event(enable_timing=True) for _ in range(3)]
@@ -88,4 +91,4 @@ def _microseconds(call: Callable[[], object], device: str) -> float:
         marks[2].record()
         marks[2].synchronize()
         milliseconds = marks[1].elapsed_time(marks[2]) - marks[0].elapsed_time(marks[1])
-    return max(float(milliseconds), 0) * 1000 / _CALLS
+    return float(milliseconds) * 1000 / _CALLS

@@ -58,6 +58,9 @@ def _open() -> str:
 with torch.utils._python_dispatch._disable_current_modes():
     _obstacle = _open()
 _lock = threading.RLock()  # Guards all below.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _enabled: Mode | None = None
 _holds: Counter[Mode] = Counter()
 _is_installed = False
