@@ -27,6 +27,7 @@ SHAPES = {
     "attention": "batch {batch}, {heads} heads of {head_dim}, {q_len}×{kv_len}, causal {causal}",
 }
 MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->\n\n"
+MODELS_MARKER = "<!-- benchmarks/summarize.py --models docs/models.md writes this table. -->\n\n"
 # The README's rows: the work, its peer, its file, and the cells that select rows from the file.
 HEADLINES = [
     ("f32 GEMM", "cuBLASLt", "gemm_f32", ""),
@@ -50,6 +51,9 @@ HEADLINES = [
     ("block-scaled fp8, on an H100", "cuBLASLt", "gemm_e4m3_block", ""),
     ("experts, forward, on an H100", "`torch._grouped_mm`", "experts_bf16", "pass=forward"),
     ("fused expressions, on an H100", "`torch.compile`", "fusion_f16", ""),
+    ("whole models, eager, on an {gpu}", "stock PyTorch", "models", "mode=eager"),
+    ("whole models, in a CUDA graph, on an {gpu}", "the same", "models", "mode=graph"),
+    ("whole models, compiled, on an {gpu}", "the same", "models", "mode=compile"),
 ]
 
 
@@ -113,6 +117,35 @@ def table(suites: list[Suite]) -> str:
     return "\n".join(lines)
 
 
+def raced_rows(stem: str) -> list[dict[str, str]]:
+    """Those with a peer's time, if the file exists."""
+    path = RESULTS / f"{stem}.csv"
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [row for row in csv.DictReader(lines) if row["peer_us"]]
+
+
+def models_table() -> str:
+    def over(row: dict[str, str], above: str, below: str) -> str:
+        return f"{float(row[above]) / float(row[below]):.2f}" if float(row[below] or 0) else "-"
+
+    rows = raced_rows("models")
+    if not rows:
+        return "No model has been timed yet."
+    lines = [
+        f"| Workload, on an {rows[0]['gpu']} | Mode | Ours, ms | Stock, ms | Ratio "
+        "| First step: ours, s | Stock, s | Peak memory over stock's |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
+    ]
+    for row in rows:
+        cells = [row["workload"], row["mode"]]
+        cells += [f"{float(row[f'{side}_us']) / 1000:.2f}" for side in ("ours", "peer")]
+        cells += [over(row, "peer_us", "ours_us")]
+        cells += [f"{float(row[f'{side}_first_s']):.2f}" for side in ("ours", "peer")]
+        cells += [over(row, "ours_peak_mib", "peer_peak_mib")]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
 def headline_table() -> str:
     lines = [
         "| Work | Compared with | Shapes | Geometric mean | Worst | Shapes below 1 |",
@@ -120,9 +153,11 @@ def headline_table() -> str:
     ]
     for work, peer, stem, cells in HEADLINES:
         wanted = dict(re.findall(r"(\w+)=(\w+)", cells))
-        with (RESULTS / f"{stem}.csv").open(newline="") as file:
-            rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
-        ratios = [float(row["peer_us"]) / float(row["ours_us"]) for row in rows if row["peer_us"]]
+        rows = [row for row in raced_rows(stem) if wanted.items() <= row.items()]
+        if not rows:
+            continue
+        work = work.format_map(rows[0])
+        ratios = [float(row["peer_us"]) / float(row["ours_us"]) for row in rows]
         losses = sum(ratio < 1 for ratio in ratios)
         lines.append(
             f"| {work} | {peer} | {len(ratios)} | {' | '.join(figures(ratios))} | {losses} |"
@@ -130,11 +165,15 @@ def headline_table() -> str:
     return "\n".join(lines)
 
 
-def with_headline_table(readme: str) -> str:
+def with_table(page: str, marker: str, table: str) -> str:
     """Replaces the table that follows the comment which names this script."""
-    before, marker, rest = readme.partition(MARKER)
+    before, marker, rest = page.partition(marker)
     _, gap, after = rest.partition("\n\n")
-    return before + marker + headline_table() + gap + after
+    return before + marker + table + gap + after
+
+
+def with_headline_table(readme: str) -> str:
+    return with_table(readme, MARKER, headline_table())
 
 
 def chart() -> str:
@@ -174,12 +213,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     parser.add_argument("--readme", type=Path, metavar="README.md", help="renew its table")
+    parser.add_argument("--models", type=Path, metavar="docs/models.md", help="renew its table")
     options = parser.parse_args()
     print(*(table(read_suites(title)) for title in TABLES), sep="\n\n")
     if options.chart:
         options.chart.write_text(chart())
     if options.readme:
         options.readme.write_text(with_headline_table(options.readme.read_text()))
+    if page := options.models:
+        page.write_text(with_table(page.read_text(), MODELS_MARKER, models_table()))
 
 
 if __name__ == "__main__":

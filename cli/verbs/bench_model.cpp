@@ -1,4 +1,5 @@
 // warpwright bench model: timm's and transformers' models, with and without our kernels.
+#include "cli/measuring/flags.hpp"
 #include "cli/measuring/python_benchmark.hpp"
 #include "cli/verb.hpp"
 #include "support/error.hpp"
@@ -10,7 +11,9 @@ namespace {
 int bench_model(Options& options) {
   std::vector<std::string> models, tasks, layouts, modes;
   int repeats = 5;
-  bool peer = false, by_name = false;
+  Seconds budget;
+  std::string profile;
+  bool peer = false, by_name = false, slower = false, resume = false;
   options.value("model", models, "NAME[,NAME]",
                 "resnet50, convnext, efficientnet, vit, llama, qwen3_moe; by default all");
   options.value("task", tasks, "TASK[,TASK]", "train, infer, prefill, decode; by default all");
@@ -20,6 +23,11 @@ int bench_model(Options& options) {
   options.value("repeats", repeats, "COUNT", "samples for each median (default: 5)");
   options.flag("peer", peer, "check against stock PyTorch, and time it");
   options.flag("by-name", by_name, "also choose our attention and experts in transformers");
+  options.flag("slower", slower, "also serve the kinds of call that enable() leaves as slower");
+  options.value("profile", profile, "DIR",
+                "write each workload's GPU time by operator, and what we left and why");
+  options.value("budget", budget, "TIME", "end the run after this long, such as 90 or 8m");
+  options.flag("resume", resume, "keep the rows and profiles that exist, and add the others");
   PythonBenchmark benchmark(options, "write a row for each workload and mode");
   options.parse();
   if (repeats < 1) throw Error(Failure::bad_input, "--repeats must be at least 1");
@@ -31,11 +39,15 @@ int bench_model(Options& options) {
   benchmark.pass("repeats", std::to_string(repeats));
   if (peer) benchmark.pass("peer", "1");
   if (by_name) benchmark.pass("by_name", "1");
+  if (slower) benchmark.pass("slower", "1");
+  if (resume) benchmark.pass("resume", "1");
+  if (!profile.empty()) benchmark.pass("profile", profile);
+  benchmark.pass("budget", std::to_string(budget.value));
   benchmark.run("warpwright._benchmark.models.command");
 }
 
 const Verb verb("bench model", "Time timm's and transformers' models, beside stock PyTorch",
-                "warpwright bench model --peer --csv models.csv\n"
+                "warpwright bench model --peer --csv models.csv --profile profiles --budget 8m\n"
                 "warpwright bench model --peer --model llama --task decode --mode graph",
                 bench_model);
 

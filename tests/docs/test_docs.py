@@ -71,6 +71,7 @@ def test_the_readme_s_c_compiles():
 def test_the_tables_and_the_chart_are_those_of_the_results():
     for title in summarize.TABLES:
         assert summarize.table(summarize.read_suites(title)) in PAGES[ROOT / "docs/benchmarks.md"]
+    assert summarize.MODELS_MARKER + summarize.models_table() in PAGES[ROOT / "docs/models.md"]
     assert summarize.chart() == (ROOT / "docs/speed.svg").read_text()
 
 

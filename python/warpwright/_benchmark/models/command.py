@@ -1,18 +1,24 @@
 """Runs the workloads that the command line asks for, and reports them."""
 
-import gc
+import csv
 import importlib.util
 import json
+import math
 import statistics
 import sys
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 from ... import _native, load_tuning
-from ...nervana.driver import Context
 from ..common import BAD_INPUT, CHECK_FAILED, MISSING, Options, Record, write_csv
-from ..contest import CheckFailed
+from . import jobs
 from .suite import LANGUAGE, LAYOUTS, MODES, TASKS, VISION, WORKLOADS, Workload
+from .worker import Failed, Worker
 
+_LEAST_PATIENCE = 120  # Seconds, for a new process to import PyTorch and for cuDNN to tune a model.
+_NAMES = ["suite", "workload", "mode", "model", "task", "batch", "layout", "gpu"]
 _FIGURES = [
     "ours_us", "peer_us", "ratio", "floor_us", "ours_first_s", "peer_first_s",
     "ours_peak_mib", "peer_peak_mib", "ours_output_error", "peer_output_error",
@@ -54,8 +60,21 @@ def _record(workload: Workload, mode: str, figures: Record) -> Record:
     return {
         **{"suite": "models", "workload": str(workload), "mode": mode},
         **{name: getattr(workload, name) for name in ("model", "task", "batch", "layout")},
+        "gpu": _native.device_name(0),
         **{name: figures.get(name) and round(figures[name], 5) for name in _FIGURES},
     }
+
+
+def _earlier_records(path: Path | None) -> list[Record]:
+    if path is None:
+        raise ValueError("--resume needs --csv, the file whose rows it keeps")
+    if not path.exists():
+        return []
+    with path.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    if any(list(row) != [*_NAMES, *_FIGURES] or None in row.values() for row in rows):
+        raise ValueError(f"{path} has other columns than `bench model` writes; name a new file")
+    return [row | {name: json.loads(row[name] or "null") for name in _FIGURES} for row in rows]
 
 
 def _line(record: Record) -> str:
@@ -69,7 +88,8 @@ def _line(record: Record) -> str:
 
 def _summary(records: list[Record]) -> Iterator[str]:
     for mode in MODES:
-        if ratios := {each["workload"]: each["ratio"] for each in records if each["mode"] == mode}:
+        rows = [each for each in records if each["mode"] == mode and each["ratio"]]
+        if ratios := {each["workload"]: each["ratio"] for each in rows}:
             worst = min(ratios, key=ratios.__getitem__)
             yield (
                 f"{mode}: geometric mean {statistics.geometric_mean(ratios.values()):.2f}x over "
@@ -77,42 +97,90 @@ def _summary(records: list[Record]) -> Iterator[str]:
             )
 
 
-def _run(options: Options, chosen: dict[Workload, list[str]]) -> int:
-    from .race import Race
-    from .steps import make_step
+class _Run:
+    def __init__(self, options: Options) -> None:
+        given = options.given
+        self._options, self._worker, self.status = options, Worker(), 0
+        self._budget = float(given.get("budget", math.inf))
+        self._deadline = time.monotonic() + self._budget
+        self._profiles = Path(given["profile"]) if "profile" in given else None
+        self._resumes = "resume" in given
+        self._settings = jobs.Settings(
+            options.peer, "by_name" in given, "slower" in given, options.repeats, (*options.tuning,)
+        )
+        self.records = _earlier_records(options.csv) if self._resumes else []
+        # Bad input is to end the run at once.
+        for path in options.tuning:
+            load_tuning(path)
+        if self._profiles:
+            self._profiles.mkdir(parents=True, exist_ok=True)
 
-    Context.get_device().make_context()
-    for path in options.tuning:
-        load_tuning(path)
-    records: list[Record] = []
-    status = 0
-    for workload, modes in chosen.items():
-        step = make_step(workload, "cpu" if _native.is_emulator() else "cuda")
-        race = Race(step, options.peer, "by_name" in options.given)
-        for mode in modes:
-            try:
-                records.append(_record(workload, mode, race.measure(mode, options.repeats)))
-            except (CheckFailed, RuntimeError) as failure:  # The other rows are still of use.
-                print(f"error: {workload}, {mode}: {failure}", file=sys.stderr)
-                status = CHECK_FAILED
-                continue
-            if options.csv:
-                write_csv(options.csv, records)
-            if not options.json:
-                print(_line(records[-1]), flush=True)
-        del step, race
-        gc.collect()
-    if options.json:
-        print(json.dumps(records, indent=2))
-    elif options.peer:
-        print(*_summary(records), sep="\n")
-    return status
+    def do(self, chosen: dict[Workload, list[str]]) -> None:
+        pending = self._pending(chosen)
+        try:
+            while pending and time.monotonic() < self._deadline:
+                workload, job = pending[0]
+                try:
+                    self._do_job(workload, job)
+                except Failed as failure:
+                    if time.monotonic() >= self._deadline:
+                        break
+                    print(f"error: {workload}, {job}: {failure}", file=sys.stderr, flush=True)
+                    self.status = CHECK_FAILED
+                del pending[0]
+        finally:
+            self._worker.stop()
+        if pending:
+            note = (
+                f"note: the budget left {len(pending)} rows or profiles undone; --resume adds them"
+            )
+            print(note, file=sys.stderr)
+
+    def _pending(self, chosen: dict[Workload, list[str]]) -> list[tuple[Workload, str]]:
+        """Each with a mode or "profile", in the order of their worth to a run that is cut short.
+
+        Profiles follow the rows that the host's time decides, since the profiler leaves hooks in
+        the driver that slow later launches.
+        """
+        done = {(each["workload"], each["mode"]) for each in self.records}
+        pending = [(each, mode) for each in chosen for mode in chosen[each]]
+        if self._profiles:
+            pending += [(each, "profile") for each in chosen]
+            kept = (each for each in chosen if self._resumes and self._profile_of(each).exists())
+            done |= {(str(each), "profile") for each in kept}
+        pending.sort(key=lambda each: {"profile": 1, "compile": 2}.get(each[1], 0))
+        return [(workload, job) for workload, job in pending if (str(workload), job) not in done]
+
+    def _profile_of(self, workload: Workload) -> Path:
+        return Path(self._profiles or "", f"{str(workload).replace(' ', '-')}.txt")
+
+    def _do_job(self, workload: Workload, job: str) -> None:
+        seconds = self._deadline - time.monotonic()
+        if job != "compile":  # One that hangs must leave time for the others.
+            seconds = min(seconds, max(self._budget / 3, _LEAST_PATIENCE))
+        call = partial(self._worker.call, seconds if math.isfinite(seconds) else None)
+        if job == "profile":
+            self._profile_of(workload).write_text(call(jobs.profile, workload, self._settings))
+            return
+        self.records.append(
+            _record(workload, job, call(jobs.measure, workload, job, self._settings))
+        )
+        if self._options.csv:
+            write_csv(self._options.csv, self.records)
+        if not self._options.json:
+            print(_line(self.records[-1]), flush=True)
 
 
 def main(words: Sequence[str]) -> int:
     try:
         options = Options(words)
-        return _run(options, _chosen(options))
+        chosen, run = _chosen(options), _Run(options)
+        run.do(chosen)
     except (OSError, ValueError, RuntimeError, MemoryError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, OSError | ValueError) else MISSING
+    if options.json:
+        print(json.dumps(run.records, indent=2))
+    elif options.peer:
+        print(*_summary(run.records), sep="\n")
+    return run.status

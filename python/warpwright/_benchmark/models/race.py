@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from ... import torch as ours
 from ..common import Record, peak_bandwidth, peak_rate
 from ..contest import CheckFailed
+from . import profiles
+from .jobs import Settings
 from .steps import Results, Step, is_experts
 
 _SAMPLE_SECONDS = 0.03
@@ -33,20 +35,26 @@ class _Side:
 
 
 class Race:
-    def __init__(self, step: Step, has_peer: bool, by_name: bool) -> None:
-        self._step, self._by_name = step, by_name
+    def __init__(self, step: Step, settings: Settings) -> None:
+        self._step, self._settings = step, settings
         self._is_cuda = step.device.type == "cuda"
-        self._names = ["ours", "peer"] if has_peer else ["ours"]
+        self._names = ["ours", "peer"] if settings.has_peer else ["ours"]
+
+    def take_reference(self) -> None:
+        """It comes before measure(), while the model is still in float32."""
         torch.backends.cudnn.benchmark = False
-        with _floor_of(step.model) as self._floors:
-            self._reference = step(step.model)
-        step.use_bfloat16()
+        with _floor_of(self._step.model) as self._floors:
+            self._reference = self._step(self._step.model)
+        self._use_bfloat16()
+
+    def _use_bfloat16(self) -> None:
+        self._step.use_bfloat16()
         torch.backends.cudnn.benchmark = True
 
-    def measure(self, mode: str, repeats: int) -> Record:
+    def measure(self, mode: str) -> Record:
         sides = [self._start(name, mode) for name in self._names]
         _check(*(side.figures for side in sides))
-        for side in sides * repeats:  # In turn, so that each meets the same clocks.
+        for side in sides * self._settings.repeats:  # In turn, so that each meets the same clocks.
             with self._chosen(side.name):
                 side.run()
                 side.samples.append(self._seconds(side.run, side.steps))
@@ -56,11 +64,23 @@ class Race:
             figures |= {f"{side.name}_{name}": value for name, value in side.figures.items()}
         return figures
 
+    def profile(self) -> str:
+        """Of an eager step, with the report of what we served and left."""
+        self._use_bfloat16()
+        run, times = partial(self._step, self._step.model), {}
+        for name in reversed(self._names):  # The report is then of our side.
+            with self._chosen(name):
+                self._seconds(run, 1)
+                ours.report(clear=True)
+                times[name] = profiles.times_of(run, self._is_cuda)
+        return f"{profiles.tables(times['ours'], times.get('peer'))}\n\n{ours.report()}"
+
     @contextlib.contextmanager
     def _chosen(self, name: str) -> Iterator[None]:
-        if self._by_name:
+        if self._settings.by_name:
             self._step.choose_by_name(name == "ours")
-        with ours.enable() if name == "ours" else contextlib.nullcontext():
+        slower = self._settings.slower or None
+        with ours.enable(slower=slower) if name == "ours" else contextlib.nullcontext():
             yield
 
     def _start(self, name: str, mode: str) -> _Side:
