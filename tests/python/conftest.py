@@ -11,7 +11,12 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PACKAGES = Path(os.environ.get("WARPWRIGHT_BUILD", ROOT / "build")) / "python"
 ON_EMULATOR = os.environ.setdefault("WARPWRIGHT_DEVICE", "emulator") == "emulator"
-os.environ.setdefault("WARPWRIGHT_EMULATOR_SMS", "4,2")
+os.environ["WARPWRIGHT_EMULATOR_SMS"] = "4,2"
+for name in ("WARPWRIGHT_TUNING", "WARPWRIGHT_RECORD", "NVIDIA_TF32_OVERRIDE"):
+    os.environ.pop(name, None)
+if ON_EMULATOR:
+    os.environ["JAX_PLATFORMS"] = "cpu"  # The machine may have a GPU all the same.
+    os.environ["OMP_NUM_THREADS"] = "1"  # The order of PyTorch's sums follows it.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(PACKAGES), *sys.path[1:]])
 sys.path.insert(0, str(PACKAGES))
 
@@ -26,6 +31,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU, and WARPWRIGHT_DEVICE=gpu")
     if item.get_closest_marker("emulator") and not ON_EMULATOR:
         pytest.skip("needs the emulator")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """PyTorch and NumPy would each draw a new seed in every run."""
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """The array protocols, devices, streams, threads and leaks, with arrays in device memory."""
 
 import ast
+import ctypes
 import gc
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -136,18 +136,21 @@ def test_two_devices_from_two_threads(integers):
 def test_other_threads_run_during_a_call(integers):
     a = ww.to_device(integers(128, 128))
     out = ww.matmul(a, a)
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(100)  # Now only a call that releases the GIL lets this thread go on.
+    has_gone_on, calls = threading.Event(), iter(range(1000))
+
+    def work():  # For as long as a busy machine may take to wake the other thread.
+        while not has_gone_on.is_set() and next(calls, None) is not None:
+            ww.matmul(a, a, out=out)
+
+    interval, worker = sys.getswitchinterval(), threading.Thread(target=work)
+    sys.setswitchinterval(1000)  # Now only a call that releases the GIL lets this thread go on.
     try:
-        worker = threading.Thread(target=lambda: ww.matmul(a, a, out=out))
         worker.start()
-        turns = 0
-        while worker.is_alive():
-            turns += 1
-            time.sleep(0.001)
+        has_gone_on.set()
+        worker.join()
     finally:
         sys.setswitchinterval(interval)
-    assert turns > 0
+    assert next(calls, None) is not None
 
 
 def test_the_stub_names_what_the_module_has():
@@ -165,9 +168,17 @@ def test_the_stub_names_what_the_module_has():
             assert set(declared(node.body)) == present(dir(getattr(_native, name)))
 
 
-def resident_bytes():
+class MallocInfo(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_uint * 10),)
+
+
+def allocated_bytes():
+    """Modulo 2^32. Resident memory would also follow the kernel's whims, such as huge pages."""
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+    mallinfo = ctypes.CDLL(None).mallinfo
+    mallinfo.restype = MallocInfo
+    *_, mapped, _, _, in_heaps, _, _ = mallinfo().counts
+    return mapped + in_heaps + 16 * sys.getallocatedblocks()
 
 
 def test_nothing_leaks_over_100_000_calls(integers):
@@ -193,10 +204,11 @@ def test_nothing_leaks_over_100_000_calls(integers):
         return _native.memory_info(0)[0], [sys.getrefcount(x) for x in (a, b._owner, usual, old)]
 
     work(1000)
-    before, resident = state(), resident_bytes()
+    before, allocated = state(), allocated_bytes()
     work(25_000)
     assert state() == before
-    assert resident_bytes() - resident < 400_000  # The smallest leak would be 32 bytes a round.
+    growth = ctypes.c_int(allocated_bytes() - allocated).value
+    assert growth < 200_000  # The smallest leak would be 16 bytes a round.
 
 
 def test_a_missing_gpu_is_no_silent_fallback(run_python):

@@ -130,7 +130,7 @@ def test_a_shared_library_serves_too(library, tmp_path):
 def test_its_calls_are_tuned_with_the_others(pairs, tmp_path, integers):
     x, other = ww.to_device(integers(3, 5)), ww.to_device(integers(10))
     before = pairs(x=x, other=other).get()
-    with ww.tune(tmp_path / "tuning.json", seconds=2):
+    with ww.tune(tmp_path / "tuning.json"):
         pairs(x=x, other=other)
         ww.matmul(x, x.T)
     (gpu,) = json.loads((tmp_path / "tuning.json").read_text())["gpus"]

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import socket
 from pathlib import Path
 
 import pytest
@@ -59,8 +58,8 @@ def test_pool(mode):
 def test_two_ranks_end_with_the_same_weights(run_python, torch_device):
     example = Path(__file__).parents[2] / "examples/python/data_parallel.py"
     small = ["--steps=3", "--batch=4", "--width=2"] * (torch_device == "cpu")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        place = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    # The launcher takes a free port itself. One that we chose could be taken before it binds it.
+    place = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
     launcher = "-m", "torch.distributed.run", *place, "--nproc-per-node=2"
     output = run_python(*launcher, example, *small, GLOO_SOCKET_IFNAME="lo")
     first, second = re.findall(r"loss (\S+) to (\S+), weights (\S+)", output)

@@ -71,6 +71,7 @@ def test_the_gpus_operators_on_the_emulator(run_python):
 
 
 def check_the_gpus_operators():
+    torch.manual_seed(0)
     library = torch.library.Library("aten", "IMPL")
     for name in BACKENDS:
         for suffix in ("", "_backward"):

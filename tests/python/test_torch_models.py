@@ -17,8 +17,18 @@ def served_operators():
     return {each.operator.removeprefix("aten::") for each in wt.report().calls if each.served}
 
 
+def on_the_hub(name):
+    """The test is skipped on a machine that has neither the network nor a cached copy."""
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        hub.hf_hub_download(name, "config.json")
+    except hub.errors.LocalEntryNotFoundError:
+        pytest.skip(f"needs {name} from the model hub, which is out of reach")
+    return name
+
+
 def test_distilgpt2_gives_stocks_tokens(torch_device):
-    transformers, name = pytest.importorskip("transformers"), "distilbert/distilgpt2"
+    transformers, name = pytest.importorskip("transformers"), on_the_hub("distilbert/distilgpt2")
     with torch.device("cpu"):
         model = transformers.AutoModelForCausalLM.from_pretrained(name).to(torch_device)
     prompt = transformers.AutoTokenizer.from_pretrained(name)("The capital", return_tensors="pt")
@@ -34,7 +44,8 @@ def test_distilgpt2_gives_stocks_tokens(torch_device):
 
 
 def test_resnet_18_gives_stocks_classes():
-    model = pytest.importorskip("timm").create_model("resnet18.a1_in1k", pretrained=True).eval()
+    timm, name = pytest.importorskip("timm"), on_the_hub("timm/resnet18.a1_in1k")
+    model = timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
     image = nn.functional.interpolate(torch.randn(1, 3, 8, 8), 32, mode="bilinear")
     with torch.inference_mode():
         wanted = model(image)

@@ -108,6 +108,7 @@ def test_the_operators_that_only_a_gpu_has(run_python):
     program = """
 import torch, warpwright.torch as wt
 aten, functional = torch.ops.aten, torch.nn.functional
+torch.manual_seed(0)
 x, dy, gain, bias = torch.randn(3, 8, 2, 8), torch.randn(3, 8, 2, 8), torch.randn(8), torch.randn(8)
 x, dy = (each.to(memory_format=torch.channels_last) for each in (x, dy))
 def stock(function, *leaves):

@@ -13,7 +13,7 @@ def test_the_calls_of_a_block_are_tuned(tmp_path, integers):
     a, b = integers(3, 5), integers(2, 5)
     arrays = ww.to_device(a), ww.to_device(b)
     ww.linear(*arrays)  # Its plan is cached now, and must be recorded all the same.
-    with ww.tune(tmp_path / "tuning.json", seconds=2):
+    with ww.tune(tmp_path / "tuning.json", seconds=600):
         ww.linear(*arrays)
     (gpu,) = json.loads((tmp_path / "tuning.json").read_text())["gpus"]
     assert list(gpu["winners"]) == ["gemm m=3 n=2 k=5 transpose_b=1 type_a=f32"]
