@@ -3,6 +3,7 @@
 #include "generator/fusion/backend/nvptx.hpp"
 #include "generator/fusion/kernels/inlining.hpp"
 #include "generator/fusion/kernels/kernels.hpp"
+#include "generator/fusion/language/online.hpp"
 #include "generator/fusion/language/parser.hpp"
 #include "lib/fusion/compiler_entry.hpp"
 #include "lib/status.hpp"
@@ -13,7 +14,16 @@ namespace {
 std::string write_kernel(const Program& program, std::string_view form_text,
                          const std::string& name) {
   const auto form = LoopForm::parse(form_text);
-  return (form.schedule == Schedule::tiles ? write_tiles : write_sweep)(program, form, name);
+  if (form.schedule == Schedule::tiles) return write_tiles(program, form, name);
+  if (form.schedule == Schedule::short_rows) return write_short_rows(program, form, name);
+  return write_sweep(form.online ? with_online_sums(program) : program, form, name);
+}
+
+std::string write_signature(const Program& program) {
+  Signature signature = program.signature;
+  const Signature online = with_online_sums(program).signature;
+  if (online.passes() < signature.passes()) signature.online = online.rounds();
+  return signature.text();
 }
 
 std::string answer(const std::vector<std::string>& words) {
@@ -21,7 +31,7 @@ std::string answer(const std::vector<std::string>& words) {
   const Program program =
       parse(words.at(1), parse_declarations(words.at(2)),
             request == "inline" ? UnusedOperands::allowed : UnusedOperands::refused);
-  if (request == "signature") return program.signature.text();
+  if (request == "signature") return write_signature(program);
   if (request == "ptx") return compile_to_ptx(write_kernel(program, words.at(3), words.at(4)));
   if (request == "image") {
     return compile_to_image(write_kernel(program, words.at(3), compiled_kernel_name), words.at(4));

@@ -146,6 +146,46 @@ LoopForm with_staging(const Work& work, Mask wanted, LoopForm form) {
   return form;
 }
 
+// Fewer rows take too little time to be worth a kernel for each length.
+bool has_short_rows(const Work& work, int bytes) {
+  constexpr int longest = 16;
+  const std::int64_t length = work.layout.inner[0].extent;
+  return !work.signature.reductions.empty() && is_flat_row(work) && length > 1 &&
+         length <= longest && length * bytes < sector_bytes &&
+         count_elements(work.layout.outer) > work.device.sm_count * block_threads;
+}
+
+bool is_interleaved(const Work& work, std::size_t view, const LoopForm& form) {
+  const BoundView& bound = work.binding.views[view];
+  const auto& outer = work.layout.outer;
+  auto offsets = static_cast<std::int64_t>(bound.address);
+  for (const Dimension& dimension : std::span(outer).subspan(1)) offsets |= dimension.strides[view];
+  return work.signature.views[view].kind == Kind::plain &&
+         work.layout.inner[0].strides[view] == bound.bytes &&
+         outer[0].strides[view] == std::int64_t{form.unroll} * bound.bytes &&
+         offsets % interleaved_bytes(form, bound.bytes) == 0;
+}
+
+// Empty unless all the views `wanted` can be interleaved.
+std::optional<LoopForm> short_rows_form(Work work, Mask wanted, int bytes, int rank) {
+  work.layout.schedule = Schedule::short_rows;
+  const auto length = static_cast<int>(work.layout.inner[0].extent);
+  const int width = rows_to_hold(work.signature, length, bytes);
+  if (wanted == 0 || width == 0) return std::nullopt;
+  LoopForm form{.schedule = Schedule::short_rows,
+                .width = width,
+                .unroll = length,
+                .rank = rank,
+                .ragged = is_ragged(work, width)};
+  if (form.ragged && work.layout.outer.size() > 1) return std::nullopt;
+  for (std::size_t view = 0; view < work.binding.views.size(); ++view) {
+    const bool interleaves = is_interleaved(work, view, form);
+    if (!interleaves && (wanted & bit(view)) != 0) return std::nullopt;
+    form.access.push_back(interleaves ? Access::interleaved : best_access(work, view, {width}));
+  }
+  return form;
+}
+
 }  // namespace
 
 Mask vector_views(const Work& work, const LoopForm& form) {
@@ -165,7 +205,7 @@ bool can_run(const Work& work, const LoopForm& form) {
   return measure(work, form).has_value();
 }
 
-LoopForm best_form(const Work& work) {
+LoopForm best_form(Work& work) {
   const Layout& layout = work.layout;
   const int max_rank = WordLayout(work.signature).max_rank();
   if (layout.rank() > max_rank) {
@@ -179,11 +219,18 @@ LoopForm best_form(const Work& work) {
   for (std::size_t view = 0; view < work.binding.views.size(); ++view) {
     if ((wanted & bit(view)) != 0) bytes = std::max(bytes, work.binding.views[view].bytes);
   }
+  const int rank = std::clamp(least_rank, layout.rank(), max_rank);
+  if (has_short_rows(work, bytes)) {
+    if (const auto form = short_rows_form(work, wanted, bytes, rank)) {
+      work.layout.schedule = form->schedule;
+      return *form;
+    }
+  }
   const Packing packing = widest_packing(work, wanted, bytes);
   const int width = packing.width;
   LoopForm form{.schedule = layout.schedule,
                 .width = width,
-                .rank = std::clamp(least_rank, layout.rank(), max_rank),
+                .rank = rank,
                 .nested = layout.inner.size() > 1 && layout.tiled == 0,
                 .ragged = is_ragged(work, width) || packing.anchor.has_value()};
   for (std::size_t view = 0; view < work.binding.views.size(); ++view) {
@@ -200,8 +247,11 @@ LoopForm best_form(const Work& work) {
     }
     return rolled;
   };
-  const LoopForm staged = unrolled(with_staging(work, wanted, form));
-  return measure(work, staged) ? staged : unrolled(form);
+  if (LoopForm staged = unrolled(with_staging(work, wanted, form)); measure(work, staged)) {
+    return staged;
+  }
+  form.online = layout.schedule == Schedule::rows && work.signature.online.passes > 0;
+  return unrolled(form);
 }
 
 }  // namespace warpwright::fusion

@@ -10,7 +10,7 @@ Mask vector_views(const Work& work, const LoopForm& form);
 
 bool can_run(const Work& work, const LoopForm& form);
 
-// Throws StatusError if no kernel's arguments can hold the layout.
-LoopForm best_form(const Work& work);
+// Gives the layout that form's schedule. Throws StatusError if no kernel's arguments can hold it.
+LoopForm best_form(Work& work);
 
 }  // namespace warpwright::fusion

@@ -110,7 +110,7 @@ void Evaluator::unload_unused_images(runtime::Session& session) {
 void Evaluator::evaluate(runtime::Session& session, const char* text, const Call& call) {
   const std::string operands = to_text(declare(call.operands));
   const std::shared_ptr<Expression> expression = expression_of(text, operands);
-  run(session, signature_of(*expression, text, operands), call, 0, [&](const Work& work) {
+  run(session, signature_of(*expression, text, operands), call, 0, [&](Work& work) {
     LoopForm form = best_form(work);
     const std::string form_text = form.text();
     const int capability = work.device.compute_capability;

@@ -1,6 +1,7 @@
 #include "lib/fusion/form.hpp"
 
 #include <bit>
+#include <numeric>
 
 #include "lib/status.hpp"
 #include "lib/text.hpp"
@@ -24,18 +25,22 @@ std::string LoopForm::text() const {
   std::string text = runtime::concat(std::string(1, static_cast<char>(schedule)), " ", width, " ",
                                      unroll, " ", rank, " ", int{nested}, " ", int{ragged}, " ");
   for (const Access letter : access) text += static_cast<char>(letter);
-  return text;
+  return online ? text + " online" : text;
 }
 
 LoopForm LoopForm::parse(std::string_view text) {
   const auto words = runtime::split_words(text, " ");
-  if (words.size() != 7) runtime::fail(WW_ERROR_BAD_FILE, "'", text, "' is not a kernel's form");
+  const bool online = words.size() == 8 && words[7] == "online";
+  if (words.size() != 7 && !online) {
+    runtime::fail(WW_ERROR_BAD_FILE, "'", text, "' is not a kernel's form");
+  }
   const auto number = [&](int index) {
     return static_cast<int>(runtime::parse_integer(words[index]).value_or(0));
   };
   LoopForm form{Schedule{words[0][0]}, number(1),     number(2), number(3),
                 number(4) != 0,        number(5) != 0};
   for (const char letter : words[6]) form.access.push_back(Access{letter});
+  form.online = online;
   return form;
 }
 
@@ -56,6 +61,19 @@ int deepest_unroll(const Signature& signature, const LoopForm& form, int bytes) 
   if (form.has(Access::staged)) unroll = form.width > 1 ? 2 : 4;
   while (unroll > 1 && unroll * form.width * signature.weight > loop_instructions) unroll /= 2;
   return unroll;
+}
+
+int interleaved_bytes(const LoopForm& form, int bytes) {
+  return std::gcd(form.width * form.unroll * bytes, vector_bytes);
+}
+
+// The fewest that fill whole vectors, as far as registers and code allow.
+int rows_to_hold(const Signature& signature, int length, int bytes) {
+  constexpr int most_rows = 8, most_elements = 64;
+  const int elements = std::min(most_elements, 2 * loop_instructions / signature.weight);
+  int rows = vector_bytes / std::gcd(length * bytes, vector_bytes);
+  while (rows > most_rows || rows * length > elements) rows /= 2;
+  return rows;
 }
 
 std::optional<std::size_t> anchor_of(const Signature& signature, const LoopForm& form) {

@@ -13,23 +13,30 @@
 namespace warpwright::fusion {
 
 enum class Schedule : char {
-  rows = 'r',     // Packets and neighbouring threads lie along the inner group.
-  columns = 'c',  // They lie along the outer group.
-  tiles = 't',    // A block turns a square of two inner dimensions over in shared memory.
+  rows = 'r',        // Packets and neighbouring threads lie along the inner group.
+  columns = 'c',     // They lie along the outer group.
+  tiles = 't',       // A block turns a square of two inner dimensions over in shared memory.
+  short_rows = 's',  // A packet has one element of each of the whole rows that a thread holds.
 };
+
+constexpr bool has_outer_packets(Schedule schedule) {
+  return schedule == Schedule::columns || schedule == Schedule::short_rows;
+}
 
 // How a packet of one view is read or written.
 enum class Access : char {
-  each = 'e',     // Element by element, with any stride.
-  vector = 'v',   // In one aligned access.
-  uniform = 'u',  // All its elements are the same one.
-  either = 'x',   // `vector` or `each`, as Word::vector_views says.
-  staged = 's',   // A vector, kept in shared memory from one pass to the next.
-  tiled = 't',    // A vector along the tile's other dimension.
-  once = 'o',     // An output with one element for each outer index.
+  each = 'e',         // Element by element, with any stride.
+  vector = 'v',       // In one aligned access.
+  uniform = 'u',      // All its elements are the same one.
+  either = 'x',       // `vector` or `each`, as Word::vector_views says.
+  staged = 's',       // A vector, kept in shared memory from one pass to the next.
+  tiled = 't',        // A vector along the tile's other dimension.
+  interleaved = 'i',  // A thread's short rows are one run of memory, which moves in vectors.
+  once = 'o',         // An output with one element for each outer index.
 };
 
-// What a kernel is compiled for. Sizes, strides and scalars are not part of it.
+// What a kernel is compiled for. Strides, scalars and sizes are not part of it, but for the length
+// of short rows, which is their `unroll`.
 struct LoopForm {
   Schedule schedule = Schedule::rows;
   int width = 1;
@@ -38,6 +45,7 @@ struct LoopForm {
   bool nested = false;  // The inner group may have several dimensions.
   bool ragged = false;  // It may begin and end with elements that fill no packet.
   std::vector<Access> access;
+  bool online = false;  // Sums about a maximum or a mean are taken in the same pass as that.
 
   Mask views(Access wanted) const;
   bool has(Access wanted) const { return views(wanted) != 0; }
@@ -51,6 +59,7 @@ inline constexpr int warp_threads = 32;
 inline constexpr int block_threads = 256;
 inline constexpr int largest_team = 512;  // Only rows that are reduced have blocks this large.
 inline constexpr int vector_bytes = 16;
+inline constexpr int sector_bytes = 32;
 inline constexpr int max_tiled_views = 2;
 
 // Of a tile, in elements. `bytes` are those of the widest tiled element.
@@ -60,6 +69,15 @@ constexpr int tile_edge(int bytes) { return bytes == 8 ? 32 : 64; }
 // those of the widest element that moves in vectors.
 int widest_packet(const Signature& signature, int bytes);
 int deepest_unroll(const Signature& signature, const LoopForm& form, int bytes);
+
+// The size and alignment of an interleaved view's vectors. `bytes` are those of its elements.
+int interleaved_bytes(const LoopForm& form, int bytes);
+// How many short rows a thread holds; 0 if even one would make the kernel too long.
+int rows_to_hold(const Signature& signature, int length, int bytes);
+
+inline Signature::Rounds rounds_of(const Signature& signature, const LoopForm& form) {
+  return form.online ? signature.online : signature.rounds();
+}
 
 // In a ragged form, each row's packets start where this view is aligned.
 std::optional<std::size_t> anchor_of(const Signature& signature, const LoopForm& form);

@@ -12,7 +12,6 @@ constexpr std::int64_t blocks_per_sm = 4;
 constexpr std::int64_t trips_worth_splitting = 8;
 // Staging this much leaves room for six blocks on an SM, some loading while the others compute.
 constexpr std::int64_t staged_bytes_per_thread = 128;
-constexpr std::int64_t sector_bytes = 32;
 
 std::int64_t power_of_two_from(std::int64_t count, std::int64_t most) {
   return static_cast<std::int64_t>(
@@ -24,6 +23,7 @@ class Planner {
   Planner(const Work& work, const LoopForm& form)
       : work_(work),
         form_(form),
+        rounds_(rounds_of(work.signature, form)),
         by_rows_(form.schedule == Schedule::rows),
         step_(by_rows_ ? form.width : 1),
         packets_(count_elements(work.layout.inner) / step_),
@@ -98,7 +98,7 @@ class Planner {
     geometry_.chunk = trips_each * trip * step_;
     if (reduces() && geometry_.splits > 1) {
       geometry_.partials = partials(geometry_.splits);
-      geometry_.workspace_bytes = geometry_.partials * state_bytes();
+      geometry_.workspace_bytes = geometry_.partials * rounds_.state_bytes;
     }
   }
 
@@ -108,11 +108,11 @@ class Planner {
     std::int64_t splits =
         std::min({blocks_per_sm * sms / geometry_.groups, trips / 2, std::int64_t{UINT16_MAX}});
     // In later stages each block reads the partial results of all, which must stay the lesser part.
-    if (work_.signature.passes() > 1 || work_.binding.once == 0) {
+    if (rounds_.passes > 1 || work_.binding.once == 0) {
       splits = std::min(splits, static_cast<std::int64_t>(std::sqrt(packets_) / 2));
     }
-    while (splits > 1 &&
-           static_cast<std::size_t>(partials(splits) * state_bytes()) > work_.workspace_limit) {
+    while (splits > 1 && static_cast<std::size_t>(partials(splits) * rounds_.state_bytes) >
+                             work_.workspace_limit) {
       splits /= 2;
     }
     return std::max<std::int64_t>(splits, 1);
@@ -123,14 +123,9 @@ class Planner {
     return ceil_div(splits * count_elements(work_.layout.outer), vector_bytes) * vector_bytes;
   }
 
-  std::int64_t state_bytes() const {
-    std::int64_t bytes = 0;
-    for (const auto& reduction : work_.signature.reductions) bytes += reduction.state_bytes;
-    return bytes;
-  }
-
   const Work& work_;
   const LoopForm& form_;
+  Signature::Rounds rounds_;
   bool by_rows_;
   std::int64_t step_;  // The inner elements of a packet.
   std::int64_t packets_, outer_packets_;
@@ -151,6 +146,10 @@ int tile_edge(const Work& work) {
 }
 
 std::optional<Geometry> measure(const Work& work, const LoopForm& form) {
+  if (form.schedule == Schedule::short_rows) {
+    const std::int64_t threads = ceil_div(count_elements(work.layout.outer), form.width);
+    return Geometry{.teams = block_threads, .groups = ceil_div(threads, block_threads)};
+  }
   if (form.schedule != Schedule::tiles) return Planner(work, form).plan();
   const int edge = tile_edge(work);
   const auto& inner = work.layout.inner;

@@ -124,7 +124,7 @@ void launch(runtime::Session& session, CUdevice device, const Work& work, const 
   Arguments arguments(work, form, geometry, call);
   arguments.set(Word::workspace, workspace.address());
 
-  const bool by_columns = form.schedule == Schedule::columns;
+  const bool by_columns = has_outer_packets(form.schedule);
   const auto run = [&](int stage, const Geometry& grid) {
     arguments.set(Word::stage, stage);
     const std::int64_t in_warp = by_columns ? std::max<std::int64_t>(warp_threads / grid.teams, 1)
@@ -153,7 +153,7 @@ void launch(runtime::Session& session, CUdevice device, const Work& work, const 
   };
 
   if (geometry.workspace_bytes == 0) return run(-1, geometry);
-  const int passes = work.signature.passes();
+  const int passes = rounds_of(work.signature, form).passes;
   for (int stage = 0; stage < passes; ++stage) run(stage, geometry);
   const auto once = static_cast<std::size_t>(std::popcount(work.binding.once));
   run(passes, once == work.signature.outputs.size() ? merging(work, form, geometry) : geometry);

@@ -20,7 +20,7 @@ struct Layout {
   // How many of those only keep a group from being empty.
   int fillers() const { return (inner[0].extent == 1 ? 1 : 0) + (outer[0].extent == 1 ? 1 : 0); }
   // The dimension that packets lie along.
-  const Dimension& lanes() const { return schedule == Schedule::columns ? outer[0] : inner[0]; }
+  const Dimension& lanes() const { return has_outer_packets(schedule) ? outer[0] : inner[0]; }
 };
 
 std::int64_t count_elements(const std::vector<Dimension>& group);

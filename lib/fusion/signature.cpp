@@ -36,8 +36,8 @@ void check_names(std::span<const Declaration> declarations) {
   }
 }
 
-// Calls `number` on each integer of the signature, and so both writes and reads it. One
-// without limits on its scalars ends early.
+// Calls `number` on each integer of the signature, and so both writes and reads it. It ends
+// early if the rest is empty: a writer's `has_more` is told whether it is not.
 template <typename Number, typename HasMore>
 void transfer(Signature& signature, Number number, HasMore has_more) {
   const auto fields = [&](auto&... field) { (number(field), ...); };
@@ -59,13 +59,15 @@ void transfer(Signature& signature, Number number, HasMore has_more) {
     fields(output.uses.views, output.uses.reductions, output.view, output.type);
   });
   number(signature.weight);
-  if (!has_more()) return;
+  const bool is_online = signature.online.passes > 0;
+  if (!has_more(is_online || !signature.scalar_limits.empty())) return;
   list(signature.scalar_steps, [&](Signature::ScalarStep& step) {
     fields(step.kind, step.value);
     list(step.arguments, number);
   });
   list(signature.scalar_limits,
        [&](Signature::ScalarLimit& limit) { fields(limit.step, limit.type); });
+  if (has_more(is_online)) fields(signature.online.passes, signature.online.state_bytes);
 }
 
 }  // namespace
@@ -142,12 +144,18 @@ int Signature::passes() const {
   return reductions.empty() ? 0 : std::ranges::max(reductions, {}, &Reduction::pass).pass + 1;
 }
 
+Signature::Rounds Signature::rounds() const {
+  Rounds rounds{.passes = passes()};
+  for (const Reduction& reduction : reductions) rounds.state_bytes += reduction.state_bytes;
+  return rounds;
+}
+
 std::string Signature::text() const {
   std::string text = concat(to_text(operands), "|", version);
   Signature copy = *this;
   transfer(
       copy, [&](auto& field) { text += concat(" ", static_cast<std::int64_t>(field)); },
-      [&] { return !scalar_limits.empty(); });
+      [](bool has_more) { return has_more; });
   return text;
 }
 
@@ -167,7 +175,7 @@ Signature Signature::parse(std::string_view text) {
   Signature signature{.operands = parse_declarations(text.substr(0, bar))};
   transfer(
       signature, [&]<typename Field>(Field& field) { field = static_cast<Field>(read()); },
-      [&] { return next < numbers.size(); });
+      [&](bool) { return next < numbers.size(); });
   return signature;
 }
 

@@ -110,6 +110,12 @@ struct Signature {
     bool operator==(const ScalarLimit&) const = default;
   };
 
+  // What a launch must know of the reductions.
+  struct Rounds {
+    int passes = 0;
+    int state_bytes = 0;  // Of all.
+  };
+
   std::vector<Declaration> operands;
   std::vector<View> views;
   std::vector<Reduction> reductions;
@@ -117,8 +123,10 @@ struct Signature {
   int weight = 0;  // Roughly the instructions for one element.
   std::vector<ScalarStep> scalar_steps;
   std::vector<ScalarLimit> scalar_limits;
+  Rounds online;  // Of an online form, if that has fewer passes.
 
   int passes() const;
+  Rounds rounds() const;
 
   std::string text() const;
   static Signature parse(std::string_view text);

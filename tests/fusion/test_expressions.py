@@ -157,8 +157,10 @@ def test_rows_that_start_anywhere_in_a_vector(device, random, x_start, y_start):
     assert np.count_nonzero(memory) == np.count_nonzero(x)
 
 
-# Rows that share a warp, fill a block, are staged, or are too long and are split; and columns.
+# Rows that share a thread or a warp, fill a block, are staged, or are too long and are split; and
+# columns.
 SWEEPS = [
+    ((1003, 5), 1),
     ((70, 3), 1),
     ((3, 4096), 1),
     ((3, 1001), 1),

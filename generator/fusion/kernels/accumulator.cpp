@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "generator/fusion/kernels/arithmetic.hpp"
+#include "generator/fusion/language/online.hpp"
 
 namespace warpwright::fusion {
 namespace {
@@ -50,17 +51,22 @@ Value beats(const Value& b, const Value& a, Type type, Reducer reducer) {
 }  // namespace
 
 Accumulator::Accumulator(Frame& frame, NodeId reduction)
+    : Accumulator(frame, reduction, lanes_of(frame.form)) {}
+
+Accumulator::Accumulator(Frame& frame, NodeId reduction, int lanes)
     : frame_(frame),
       id_(reduction),
       node_(frame.program.nodes[reduction]),
       reducer_(static_cast<Reducer>(node_.immediate)),
+      online_(OnlineSum::of(frame, node_)),
       fields_(state_of(frame.program, node_)),
-      lanes_(lanes_of(frame.form)) {
+      lanes_(lanes) {
   const State start = identity();
   for (int lane = 0; lane < lanes_; ++lane) states_.emplace_back(start.begin(), start.end());
 }
 
 Accumulator::State Accumulator::identity() const {
+  if (online_) return online_->identity();
   const Type type = fields_[0];
   const Value zero = Value{&frame_.writer, working_type(type)}.like(0);
   if (reducer_ == Reducer::product) return {zero.like(1)};
@@ -76,6 +82,7 @@ Accumulator::State Accumulator::identity() const {
 }
 
 Accumulator::State Accumulator::merge(const State& a, const State& b, bool in_order) const {
+  if (online_) return online_->merge(a, b);
   const Type type = fields_[0];
   switch (reducer_) {
     case Reducer::sum:
@@ -102,7 +109,9 @@ void Accumulator::set(int lane, const State& state) {
   for (std::size_t field = 0; field < state.size(); ++field) states_[lane][field].set(state[field]);
 }
 
-void Accumulator::add(const std::vector<Lanes>& fields, int width, const Value& is_valid) {
+// The packet's own state, for each lane.
+std::vector<Accumulator::State> Accumulator::states_of(const std::vector<Lanes>& fields,
+                                                       int width) const {
   std::vector<State> states(width);
   for (int lane = 0; lane < width; ++lane) {
     states[lane] = identity();
@@ -126,9 +135,16 @@ void Accumulator::add(const std::vector<Lanes>& fields, int width, const Value& 
       states[0][1] = fields[1][0] + ir::cast("zext", states[0][1], "i64") * step;
     }
   }
+  return states;
+}
+
+void Accumulator::add(const std::vector<Lanes>& fields, int width, const Value& is_valid) {
+  Lanes values = fields[0];
+  values.resize(width, fields[0][0]);
+  const std::vector<State> states = online_ ? std::vector<State>() : states_of(fields, width);
   for (int lane = 0; lane < lanes_; ++lane) {
     const State before = get(lane);
-    State after = merge(before, states[lane], false);
+    State after = online_ ? online_->add(before, values) : merge(before, states[lane], false);
     // An invalid packet repeats a valid one, which changes only a sum or a product.
     for (std::size_t field = 0; reducer_ < Reducer::minimum && field < after.size(); ++field) {
       after[field] = select(is_valid, after[field], before[field]);
@@ -186,7 +202,9 @@ int Accumulator::scratch_bytes(const Frame& frame) {
 }
 
 int Accumulator::bytes_before(std::size_t field) const {
-  return field == 0 ? 0 : field_bytes(fields_[0]);
+  int bytes = 0;
+  for (const Type earlier : std::span(fields_).first(field)) bytes += field_bytes(earlier);
+  return bytes;
 }
 
 void Accumulator::write(Space space, const Place& place) {
@@ -226,18 +244,20 @@ void Accumulator::write_partial(const Value& index) { write(Space::global, parti
 
 void Accumulator::add_partial(const Value& index) { add_from(Space::global, partial(index)); }
 
-Lanes Accumulator::result() const {
+void Accumulator::publish(Packets& packets) const {
   Lanes lanes;
   for (int lane = 0; lane < lanes_; ++lane) {
     const State state = get(lane);
     Value value = state.back();
-    if (reducer_ == Reducer::compensated_sum) {  // An infinite sum leaves NaN as its error.
+    if (online_) {
+      value = online_->result(state, packets.invariant(node_.arguments[online_center])[0]);
+    } else if (reducer_ == Reducer::compensated_sum) {  // An infinite sum leaves NaN as its error.
       value = select(ir::compare("fcmp uno", value, value), state[0],
                      ir::binary("fadd", state[0], value));
     }
     lanes.push_back(value);
   }
-  return lanes;
+  packets.publish(id_, std::move(lanes));
 }
 
 }  // namespace warpwright::fusion

@@ -1,7 +1,7 @@
 // A reduction's running state in one thread, and how the states of a team become one.
 #pragma once
 
-#include "generator/fusion/kernels/packets.hpp"
+#include "generator/fusion/kernels/online_sum.hpp"
 
 namespace warpwright::fusion {
 
@@ -16,9 +16,12 @@ struct Team {
 class Accumulator {
  public:
   Accumulator(Frame& frame, NodeId reduction);
+  Accumulator(Frame& frame, NodeId reduction, int lanes);
 
-  NodeId node() const { return id_; }
-  const std::vector<NodeId>& roots() const { return node_.arguments; }
+  // What it needs of each element.
+  std::span<const NodeId> roots() const {
+    return std::span(node_.arguments).first(online_ ? 1 : node_.arguments.size());
+  }
 
   // `fields` are the values of roots().
   void add(const std::vector<Lanes>& fields, int width, const ir::Value& is_valid);
@@ -31,7 +34,8 @@ class Accumulator {
   void write_partial(const ir::Value& index);
   void add_partial(const ir::Value& index);
 
-  Lanes result() const;
+  // Makes the result known. That of every earlier reduction must be.
+  void publish(Packets& packets) const;
 
  private:
   using State = ir::Values;
@@ -41,6 +45,7 @@ class Accumulator {
   State merge(const State& a, const State& b, bool in_order) const;
   State get(int lane) const { return values_of(states_[lane]); }
   void set(int lane, const State& state);
+  std::vector<State> states_of(const std::vector<Lanes>& fields, int width) const;
   void merge_in_warp(const Team& team);
 
   using Place = std::function<ir::Value(std::size_t field)>;
@@ -53,6 +58,7 @@ class Accumulator {
   NodeId id_;
   const Node& node_;
   Reducer reducer_;
+  std::unique_ptr<OnlineSum> online_;
   std::vector<Type> fields_;
   int lanes_;
   std::vector<std::vector<ir::Variable>> states_;  // By lane and field.

@@ -19,7 +19,7 @@ Value Frame::word(int index) {
 
 Value Frame::stride(int dimension, std::size_t view) {
   const Access access = form.access[view];
-  if (dimension == 0 && form.schedule != Schedule::columns) {  // Packets lie along it.
+  if (dimension == 0 && !has_outer_packets(form.schedule)) {  // Packets lie along it.
     if (access == Access::uniform) return writer.constant(0);
     if (access == Access::vector || access == Access::staged) {
       return writer.constant(program.signature.views[view].has_memory() ? element_bytes(view) : 1);

@@ -8,6 +8,7 @@ namespace warpwright::fusion {
 
 // For rows and columns.
 std::string write_sweep(const Program& program, const LoopForm& form, const std::string& name);
+std::string write_short_rows(const Program& program, const LoopForm& form, const std::string& name);
 std::string write_tiles(const Program& program, const LoopForm& form, const std::string& name);
 
 // A few forms, fastest first, of which one can run any call.

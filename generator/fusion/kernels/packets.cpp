@@ -168,7 +168,10 @@ void Packets::store(Packet& packet, std::size_t output) {
 
 void Packets::by_access(std::size_t view, const std::function<void(bool)>& body) {
   const Access access = frame_.form.access[view];
-  if (access != Access::either) return body(access == Access::vector || access == Access::staged);
+  // The results of short rows are a large part of their traffic, so they move in vectors too.
+  const bool is_either = access == Access::either ||
+                         (access == Access::once && frame_.form.schedule == Schedule::short_rows);
+  if (!is_either) return body(access == Access::vector || access == Access::staged);
   const Value flag = (frame_.word(Word::vector_views) >> static_cast<std::int64_t>(view)) & 1;
   frame_.writer.when(
       flag == 1, [&] { body(true); }, [&] { body(false); });

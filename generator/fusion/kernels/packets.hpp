@@ -28,6 +28,8 @@ class Packets {
 
   // Makes a reduction's result known to all packets from here on.
   void publish(NodeId reduction, Lanes result);
+  // The value of a node that needs only scalars and such results.
+  const Lanes& invariant(NodeId id) const { return invariant_.values.at(id); }
 
   // Issues the loads that `roots` need and the packet lacks. Their latencies overlap only if all
   // the packets of a trip are fetched before any is evaluated.

@@ -45,6 +45,8 @@ class Sweep {
   };
   using Consumer = std::function<void(Packet& packet, const Value& is_valid)>;
 
+  enum class Order : std::uint8_t { forward, backward };
+
   void find_place() {
     const auto axis = [&](std::string_view name, bool is_x) {
       return frame_.special(fmt::format("{}.{}", name, is_x ? 'x' : 'y'));
@@ -70,7 +72,8 @@ class Sweep {
   }
 
   // Calls `body` for each `unroll` of this thread's whole packets.
-  void for_each_trip(int unroll, const std::function<void(std::vector<Visit>)>& body) {
+  void for_each_trip(int unroll, const std::function<void(std::vector<Visit>)>& body,
+                     Order order = Order::forward) {
     const auto narrow = [](const Value& value) { return ir::cast("trunc", value, "i32"); };
     const Value begin = split_ * frame_.word(Word::chunk);
     const Value end = minimum(begin + frame_.word(Word::chunk), packed_);
@@ -100,6 +103,11 @@ class Sweep {
     const Value first = begin + team_.member * step_;
     if (frame_.program.reductions.empty()) {  // Each split is one trip.
       writer_.when(first < end, [&] { trip(first); });
+    } else if (order == Order::backward) {  // A chunk is a whole number of trips.
+      const Value last = first + frame_.word(Word::chunk) - distance * unroll;
+      writer_.count(
+          writer_.constant(0), frame_.word(Word::chunk), distance * unroll,
+          [&](const Value& back) { writer_.when(last - back < end, [&] { trip(last - back); }); });
     } else {
       writer_.count(first, end, distance * unroll, trip);
     }
@@ -165,8 +173,9 @@ class Sweep {
     for (Visit& visit : visits) consume(visit.packet, visit.is_valid);
   }
 
-  void sweep(const std::vector<NodeId>& roots, const Consumer& consume) {
-    for_each_trip(form_.unroll, [&](std::vector<Visit> visits) {
+  void sweep(const std::vector<NodeId>& roots, const Consumer& consume,
+             Order order = Order::forward) {
+    const auto trip = [&](std::vector<Visit> visits) {
       for (Visit& visit : visits) {
         for (const std::size_t view : staged_views()) {
           visit.packet.fetched[view] = ir::load(Space::shared, staged_address(view, visit.slot),
@@ -174,7 +183,8 @@ class Sweep {
         }
       }
       process(std::move(visits), roots, consume);
-    });
+    };
+    for_each_trip(form_.unroll, trip, order);
     if (!form_.ragged) return;
     // The elements before and after the whole packets belong to the first split.
     const Value end = select(split_ == 0, count_ - packed_, writer_.constant(0));
@@ -222,9 +232,7 @@ class Sweep {
       });
       writer_.leave();
     });
-    for (const Accumulator& accumulator : accumulators) {
-      packets_.publish(accumulator.node(), accumulator.result());
-    }
+    for (const Accumulator& accumulator : accumulators) accumulator.publish(packets_);
   }
 
   void write_outputs(bool once) {
@@ -238,7 +246,8 @@ class Sweep {
     const auto store = [&](Packet& packet, const Value&) {
       for (const std::size_t output : outputs) packets_.store(packet, output);
     };
-    if (!once) return sweep(roots, store);
+    // Rows that are too long to stage are read again from their ends, which L2 may still hold.
+    if (!once) return sweep(roots, store, form_.online ? Order::backward : Order::forward);
     writer_.when(is_live_ & (team_.member == 0) & (split_ == 0), [&] {
       process({Visit{{by_rows_ ? 1 : form_.width, origins_}}}, roots, store);
     });

@@ -81,12 +81,7 @@ Signature::Uses add_reduction(Program& program, Node& node, const Signature::Use
       .uses = uses,
       .axes = node.axes,
       .needs_elements = static_cast<Reducer>(node.immediate) >= Reducer::minimum};
-  for (Mask rest = uses.reductions; rest != 0; rest &= rest - 1) {
-    reduction.pass = std::max(reduction.pass, reductions[std::countr_zero(rest)].pass + 1);
-  }
-  for (const Type field : state_of(program, node)) {
-    reduction.state_bytes += std::max(field.info().bytes, 4);
-  }
+  place_reduction(program, node, reduction);
   node.slot = static_cast<int>(reductions.size());
   reductions.push_back(std::move(reduction));
   program.reductions.push_back(static_cast<NodeId>(program.nodes.size()));
@@ -96,13 +91,25 @@ Signature::Uses add_reduction(Program& program, Node& node, const Signature::Use
 }  // namespace
 
 std::vector<Type> state_of(const Program& program, const Node& reduction) {
+  const auto reducer = static_cast<Reducer>(reduction.immediate);
+  const Type type = reduction.type;
+  if (reducer == Reducer::squares) return {type, type, type, type};
+  if (reducer == Reducer::compensated_sum || reducer == Reducer::exponentials) return {type, type};
   std::vector<Type> fields;
-  fields.reserve(reduction.arguments.size() + 1);
+  fields.reserve(reduction.arguments.size());
   for (const NodeId argument : reduction.arguments) fields.push_back(program.nodes[argument].type);
-  if (static_cast<Reducer>(reduction.immediate) == Reducer::compensated_sum) {
-    fields.push_back(fields[0]);
-  }
   return fields;
+}
+
+void place_reduction(const Program& program, const Node& node, Signature::Reduction& reduction) {
+  reduction.pass = reduction.state_bytes = 0;
+  for (Mask rest = reduction.uses.reductions; rest != 0; rest &= rest - 1) {
+    const Signature::Reduction& earlier = program.signature.reductions[std::countr_zero(rest)];
+    reduction.pass = std::max(reduction.pass, earlier.pass + 1);
+  }
+  for (const Type field : state_of(program, node)) {
+    reduction.state_bytes += std::max(field.info().bytes, 4);
+  }
 }
 
 Program finish(Program draft) {

@@ -63,6 +63,8 @@ enum class Reducer : std::uint8_t {
   sum,
   compensated_sum,
   product,
+  exponentials,  // These two are made by with_online_sums().
+  squares,
   minimum,
   maximum,
   argmin,
@@ -103,6 +105,9 @@ struct Program {
 
 // The fields that a reduction carries from one element to the next.
 std::vector<Type> state_of(const Program& program, const Node& reduction);
+
+// Sets the reduction's pass and the size of its state, from what it uses and from its node.
+void place_reduction(const Program& program, const Node& node, Signature::Reduction& reduction);
 
 // Drops what no output needs, and completes the signature, which so far has its operands, its views
 // and its outputs' views. Throws StatusError beyond the limits of one kernel.
