@@ -81,6 +81,19 @@ def test_rows_in_shared_memory(verify, problem):
     verify("norm_staged_*", ROW_MODES, problem, "capacity=512", sms=1)
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "n=2301,c=3",  # Several rounds and turns, and a last tile that ends in single bytes.
+        "n=300,c=1",
+        "n=259,c=5",
+        "n=70,c=8",
+    ],
+)
+def test_short_rows(verify, problem):
+    verify("norm_short_*", ROW_MODES, f"{problem},statistics_type=f32", "kilobytes=44", sms=1)
+
+
 @pytest.mark.parametrize("variant", ["norm_rows_*", "norm_staged_*"])
 def test_a_softmax_of_halves_in_f32(verify, variant):
     verify(variant, ["softmax", "log_softmax"], "n=5,c=104,y_type=f32")
@@ -103,6 +116,33 @@ def test_columns(verify, access, modes, problem):
     verify(f"norm_columns_{access}", modes, problem)
 
 
+def test_columns_that_evict_what_they_have_read(verify):
+    verify("norm_columns_packet_evicting", ["batch", "frozen_batch"], "n=3,c=8,pixels=300")
+
+
+@pytest.mark.parametrize(
+    ("modes", "problem"),
+    [
+        (["batch"] * 3, "n=35,c=280"),  # Several strips, of which the last is narrower.
+        (["batch"], "n=3,c=64,pixels=343"),  # A full cluster, whose last part is shorter.
+        (["batch"], f"n=5,c=3,pixels=72,{FIRST}"),
+        (["batch"], f"n=9,c=8,pixels=232,{FIRST}"),  # A cluster whose parts meet inside an image.
+        (["batch"], f"n=45,c=16,pixels=49,{FIRST}"),  # Channels that share packets.
+        (["group"] * 3, "n=3,c=24,groups=4,pixels=11"),
+        (["group"], "n=1,c=40,groups=4,pixels=420"),  # A cluster of partial warps.
+        (["group"] * 3, f"n=3,c=6,groups=2,pixels=40,{FIRST}"),
+    ],
+)
+def test_strips_in_shared_memory(verify, modes, problem):
+    verify("norm_held_*", modes, problem, "kilobytes=56", sms=8)
+
+
+def test_a_strip_whose_blocks_each_fill_an_sm(verify):
+    verify(
+        "norm_held_backward", ["batch"], "n=2,c=64,pixels=1850", "kilobytes=56", passes=["backward"]
+    )
+
+
 @pytest.mark.parametrize(
     ("variant", "modes"),
     [
@@ -118,8 +158,12 @@ def test_a_parameter_gradient_alone(verify, variant, modes, output):
 
 
 def test_aligned_layers_get_the_kernels_that_take_packets(run_command):
-    result = run_command("explain", "norm", "--shapes", SHAPES, "--device", "emulator", "--json")
+    arguments = ["--shapes", SHAPES, "--device", "emulator", "--json"]
+    result = run_command("explain", "norm", *arguments, WARPWRIGHT_EMULATOR_SMS=132)
     for row in json.loads(result.stdout)["problems"]:
-        is_odd = re.search(r"\bc=(3|21|197|50257)\b", row["problem"])
-        wanted = "norm_staged" if is_odd else ("norm_rows", "norm_columns_packet")
+        wanted = ("norm_rows", "norm_columns_packet", "norm_held")
+        if odd := re.search(r"\bc=(3|21|197|50257)\b", row["problem"]):
+            wanted = "norm_short" if odd[1] == "3" else "norm_staged"
+        elif re.search(r"pixels=(3136|784|196|49),layout=channels_first", row["problem"]):
+            wanted = "norm_held"
         assert row["chosen"]["variant"].startswith(wanted), row["problem"]

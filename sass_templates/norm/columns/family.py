@@ -1,12 +1,4 @@
-"""Batch and group norm, as sums down the columns of the tensor seen as [slabs, rows, columns].
-
-A cell is a channel, or in group norm a channel of one image. Its `spread` columns are neighbours.
-
-| Layout                        | Slabs  | Rows                  | Columns    | Spread   |
-| channels last                 | images | pixels                | c          | 1        |
-| channels first: upright       | cells  | the packets of a cell | one packet | a packet |
-| other pixels, in a batch norm | 1      | n                     | c * pixels | pixels   |
-"""
+"""Batch and group norm in three launches, as sums down the columns of shared/walk.py."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,44 +15,41 @@ from generator.expand import (
     ceil_div,
     define,
     device,
-    i64,
     maximum,
     minimum,
     ptr,
+    reject_unless,
     round_up,
     select,
-    u32,
 )
 
 from ...common.divisor import divisor
 from ..operation import Norm as op
 from ..shared import problem
 from ..shared.finish import Finish
-from ..shared.problem import PACKET_BYTES, Pairs, array, clamp, inner, power_of_two
+from ..shared.problem import Pairs, array, clamp, power_of_two
+from ..shared.walk import View, images, set_channels
 
 _THREADS = 256
 _LOADS = 8  # That a thread has in flight.
-_LEAST_FLAT_ROWS = 16  # With fewer, the parts of single pixels outweigh the tensor.
 
 
 @dataclass(frozen=True)
 class Columns(Family):
     access: Literal["packet", "element"]
+    # The second read marks its lines as dead, so that the result displaces those from L2, and not
+    # the ones that are yet to be read.
+    evicts: bool = False
 
     def variant(self) -> Variant:
         name, has_packets = f"norm_columns_{self.access}", self.access == "packet"
+        reject_unless(has_packets or not self.evicts, "only packets are evicted")
+        suffix = "_evicting" * self.evicts
         width: Value = problem.packet if has_packets else 1
         widest, blocks_per_sm = (32, 2) if has_packets else (128, 4)
 
-        images = select(op.is_group, op.n, 1)
-        cells = define("cells", images * op.c)
-        is_upright = define("is_upright", (inner > 1) & (inner % width == 0))
-        is_flat = define("is_flat", (inner > 1) & ~is_upright)
-        spread = define("spread", select(is_upright, width, inner))
-        cell_size = select(op.is_group, 1, op.n) * op.pixels
-        rows = define("rows", cell_size // spread)
-        columns = define("columns", select(is_upright, width, op.c * inner))
-        all_packets = define("all_packets", cells * spread // width)
+        view = View(width)
+        is_upright, spread, rows, columns = view.is_upright, view.spread, view.rows, view.columns
 
         # A strip is whole rows, or a whole number of sectors.
         enough = define("enough", maximum(ceil_div(rows, _LOADS), 1))
@@ -69,35 +58,23 @@ class Columns(Family):
         standing = clamp(power_of_two(enough), 4, _THREADS)
         across = define("across", select(is_upright, _THREADS // standing, maximum(lying, 1)))
         down = define("down", select(is_upright, standing, minimum(_THREADS // across, enough)))
-        strips = define("strips", ceil_div(all_packets, across))
+        strips = define("strips", ceil_div(view.all_packets, across))
 
         # Blocks are one wave if that can be nearly full, and else several.
         resident = device.sm_count * blocks_per_sm * Knob("waves", [1, 2, 4])
         wanted = select(6 * strips <= resident, resident // strips, ceil_div(3 * resident, strips))
-        least_rows = down * _LOADS * select(is_flat, 2, 1)
+        least_rows = down * _LOADS * select(view.is_flat, 2, 1)
         part_rows = define("part_rows", round_up(maximum(ceil_div(rows, wanted), least_rows), down))
         part_count = define("part_count", ceil_div(rows, part_rows))
 
         has_sums = define("has_sums", ~op.is_frozen | op.has_parameter_gradient)
         has_result = define("has_result", op.is_forward | ~op.parameters_only)
-        parts = Pairs("parts", part_count * cells * spread, (has_sums, has_sums))
-        coefficients = Workspace("coefficients", 16 * cells)
-        set_channels = select(op.is_group, op.c // op.groups, 1)
-        geometry: Arguments = {
-            "strips": divisor(maximum(strips, 1)),
-            "packets": divisor(maximum(columns // width, 1)),
-            "run": divisor(select(is_upright, inner // width, 1)),
-            "slab_stride": i64(select(is_upright, 1, op.c) * op.pixels),
-            "row_stride": i64(columns),
-            "gap": i64(select(is_upright, (op.c - 1) * inner, 0)),
-            "all_packets": u32(all_packets),
-            "rows": u32(rows),
-            "part_rows": u32(part_rows),
-            "is_upright": u32(is_upright),
-        }
+        parts = Pairs("parts", part_count * view.cells * spread, (has_sums, has_sums))
+        coefficients = Workspace("coefficients", 16 * view.cells)
 
         def step(stage: str, template: str, when: Value, **arguments: Argument | Arguments) -> Step:
             macros = {"THREADS": _THREADS, "BLOCKS": blocks_per_sm, "LOADS": _LOADS}
+            macros["EVICTS"] = int(stage == "apply_evicting")
             later = ["sm_90"] * has_packets
             return Step(
                 kernel=problem.kernel(
@@ -105,9 +82,9 @@ class Columns(Family):
                 ),
                 when=when,
                 grid=[strips * part_count],
-                block=[select(is_upright, down, across), select(is_upright, across, down)],
+                block=view.block(across, down),
                 dependent=int(has_packets),
-                arguments={"columns": geometry, **arguments},
+                arguments={"columns": view.argument(strips, part_rows), **arguments},
             )
 
         steps = [
@@ -135,7 +112,7 @@ class Columns(Family):
                 images=images,
             ).step(),
             step(
-                "apply",
+                f"apply{suffix}",
                 "norm/columns/apply.cu",
                 has_result,
                 x=array(op.x, op.is_forward | ~op.is_frozen),
@@ -147,18 +124,10 @@ class Columns(Family):
         ]
         requires = [(~problem.is_over_channels, "the mode must be batch, frozen_batch or group")]
         if has_packets:
-            can_be_flat = op.is_batch & ((op.n >= _LEAST_FLAT_ROWS) | ~has_sums)
-            requires += [
-                (problem.is_aligned, f"pointers must be multiples of {PACKET_BYTES}"),
-                (columns % width == 0, f"c, or pixels, must be a multiple of {PACKET_BYTES} bytes"),
-                (
-                    ~is_flat | (can_be_flat & (columns < 2**28)),
-                    f"pixels must be a multiple of {PACKET_BYTES} bytes, but in a batch norm of "
-                    f"{_LEAST_FLAT_ROWS} images or more",
-                ),
-            ]
+            requires += view.packet_requirements(has_sums)
         return Variant(
-            name=name,
+            name=name + suffix,
+            only_if_tuned=self.evicts,
             tile={"n": 16, "c": 24},
             requires=requires,
             cost={

@@ -1,6 +1,6 @@
 // Sums up one part of each column: forward its mean and the squares about that, and backward the
 // sums of dy and of dy z, where z is x standardized.
-#include "norm/columns/walk.cuh"
+#include "norm/shared/walk.cuh"
 
 namespace {
 

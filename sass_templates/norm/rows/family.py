@@ -162,6 +162,7 @@ def _gradient_arguments(sums: Arguments, groups: Expr, turns: Expr) -> Arguments
         "groups": u32(groups),
         "turns": u32(turns),
         "ahead": u32(Knob("ahead", [1, 0, 2])),
+        "is_eager": u32(Knob("eager", [1, 0])),
         "is_centered": u32(problem.is_centered),
     }
 

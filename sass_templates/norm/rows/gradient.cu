@@ -14,7 +14,7 @@ struct Arguments {
   Array x, dy, dx, gain;
   const float *mean, *rstd;
   Pairs sums;  // [group][column], of dbias and dgain. Each may be absent.
-  unsigned groups, turns, ahead, is_centered;
+  unsigned groups, turns, ahead, is_eager, is_centered;
 };
 
 using Quad = kit::Packet<float, 4>;
@@ -50,7 +50,7 @@ __device__ void save_sums(const Share& share, const Share::Values& sums, float* 
 #pragma unroll 1
   for (unsigned place = 4 * thread_index(); place < share.count; place += 4 * block_size()) {
     Quad total{};
-#pragma unroll 1
+#pragma unroll 8  // Short rows have up to 192 teams, whose loads would each be waited for.
     for (unsigned team = 0; team < blockDim.y; ++team) {
       const auto quad = kit::load(scratch + team * pitch + place);
       for (int i = 0; i < 4; ++i) total[i] += quad[i];
@@ -66,23 +66,32 @@ __global__ __launch_bounds__(THREADS, 1) void KERNEL(KERNEL_PARAMETERS) {
   const Phase& phase = a.rows.phase;
   const auto [group, segment] = a.rows.segments.divide(phase.in_order(blockIdx.x, gridDim.x));
   const Share share(a.rows, a.dy, segment);
-  const kit::NextKernel next = kit::wait_for_previous_kernel();
-
-  stage_gains(share, a.gain);
-
-  Share::Values dgain{}, dbias{};
   const int step = (phase.is_last() ? -a.groups : a.groups) * blockDim.y;
   const unsigned lines = share.start + min(threadIdx.x * Share::size, share.count - 1);
   unsigned row = (phase.in_order(0, a.turns) * a.groups + group) * blockDim.y + threadIdx.y;
+  const auto prefetch = [&](unsigned later) {
+    const int64_t offset = a.rows.offset(later) + lines;
+    kit::prefetch(a.dy.at(offset));
+    kit::prefetch(Array{a.x.data, a.dy.type}.at(offset));
+    // Else each turn waits for its statistics, behind the prefetches that it has just issued.
+    const bool is_wanted = a.is_eager && threadIdx.x == 0 && later < phase.rows;
+    if (is_wanted && a.mean != nullptr) kit::prefetch(a.mean + later);
+    if (is_wanted && a.rstd != nullptr) kit::prefetch(a.rstd + later);
+  };
+  // The first rows arrive while the gains do.
+#pragma unroll 1
+  for (unsigned turn = 0; a.is_eager && turn < min(max(a.ahead, 1U), a.turns); ++turn) {
+    prefetch(row + turn * step);
+  }
+  const kit::NextKernel next = kit::wait_for_previous_kernel();
+  stage_gains(share, a.gain);
+
+  Share::Values dgain{}, dbias{};
   Team team;
 #pragma unroll 1
   for (unsigned left = a.turns; left > 0; --left, row += step) {
     next.start_if_brief(4 * left);
-    if (a.ahead > 0 && left > a.ahead) {
-      const int64_t later = a.rows.offset(row + a.ahead * step) + lines;
-      kit::prefetch(a.dy.at(later));
-      kit::prefetch(Array{a.x.data, a.dy.type}.at(later));
-    }
+    if (a.ahead > 0 && left > a.ahead) prefetch(row + a.ahead * step);
 
     const bool exists = row < phase.rows;
     const float mean = exists && a.mean != nullptr ? a.mean[row] : 0;

@@ -31,6 +31,7 @@ struct Array {
   __device__ explicit operator bool() const { return data != nullptr; }
   __device__ bool is_f32() const { return type == F32_CODE; }
   __device__ unsigned packet_size() const { return is_f32() ? 4 : 8; }
+  __device__ unsigned element_bytes() const { return is_f32() ? 4 : 2; }
   __device__ char* at(int64_t index) const { return data + index * (is_f32() ? 4 : 2); }
 
   // Calls `use` with the array as a typed pointer.

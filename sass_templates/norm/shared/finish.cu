@@ -42,10 +42,10 @@ struct Arguments {
   kit::Divisor<uint32_t> spread, sets_per_image;
   unsigned channels, set_channels;
   float4* coefficients;  // Of each image's channels: see columns/apply.cu.
-  Array gain, bias, running_mean, running_variance;
+  Array gain, bias;
+  Running running;
   StatisticsIn given;
   StatisticsOut statistics;
-  float momentum;
   unsigned is_forward, is_softmax, is_centered, trips;
 };
 
@@ -68,10 +68,6 @@ __device__ Pair merge(const Arguments& a, unsigned set) {
   };
   if (a.is_softmax) return exponentials(team, each).rounded();
   return moments(team, a.sets.elements(), a.is_centered, each).rounded();
-}
-
-__device__ void update(const Array& running, unsigned channel, float latest, float momentum) {
-  if (running) running.set(channel, (1 - momentum) * running[channel] + momentum * latest);
 }
 
 __device__ void finish_set(const Arguments& a, unsigned set) {
@@ -102,8 +98,7 @@ __device__ void finish_set(const Arguments& a, unsigned set) {
   }
   if (threadIdx.x != 0) return;
   a.statistics.set(set, mean, rstd);
-  update(a.running_mean, set, mean, a.momentum);
-  update(a.running_variance, set, total.second * inverse(count - 1), a.momentum);
+  a.running.update(set, mean, total.second, count);
 }
 
 __device__ void add_parameters(const Arguments& a, unsigned block) {

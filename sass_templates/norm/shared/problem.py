@@ -70,7 +70,7 @@ class Pairs:
 
     def __init__(self, name: str, count: Value, has: tuple[Value, Value] = (1, 1)) -> None:
         self._has = dict(zip(("first", "second"), has, strict=True))
-        self._slices = {
+        self.slices = {
             member: Workspace(f"{name}_{member}", select(exists, 4 * count, 0))
             for member, exists in self._has.items()
         }
@@ -78,12 +78,17 @@ class Pairs:
     def argument(self, when: Value = 1) -> Arguments:
         return {
             member: ptr(select(when, select(self._has[member], memory, null), null))
-            for member, memory in self._slices.items()
+            for member, memory in self.slices.items()
         }
 
 
 NO_PAIRS: Arguments = {"first": ptr(null), "second": ptr(null)}
 STATISTICS_OUT: Arguments = {"mean": array(op.mean), "rstd": array(op.rstd)}
+RUNNING: Arguments = {
+    "mean": array(op.running_mean),
+    "variance": array(op.running_variance),
+    "momentum": f32(op.momentum),
+}
 STATISTICS_IN: Arguments = {
     "mean": either(op.is_frozen, op.frozen_mean, op.saved_mean),
     "scale": either(op.is_frozen, op.frozen_variance, op.saved_rstd),

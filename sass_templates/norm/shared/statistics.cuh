@@ -22,6 +22,13 @@ struct Summary {
   float residue = 0;  // What the mean has beyond `center`.
 };
 
+// From the sums of the distances to a center near the mean, and of their squares. `share` is one
+// over their count.
+__device__ inline Summary corrected(float center, Pair sums, float share) {
+  const float residue = sums.first * share;
+  return {center, kit::Max()(sums.second - residue * sums.first, 0), residue};
+}
+
 // `each(visit)` passes this thread's values, or a summary and a count for each of its parts. The
 // second pass is about the mean of the first, and corrects it, so a large mean costs no accuracy.
 template <class Members, class Each>
@@ -39,8 +46,7 @@ __device__ Summary moments(Members& team, float count, bool is_centered, Each ea
   });
   sums = team.reduce(sums);
   if (!is_centered) return {0, sums.second};
-  const float residue = sums.first * inverse(count);
-  return {center, kit::Max()(sums.second - residue * sums.first, 0), residue};
+  return corrected(center, sums, inverse(count));
 }
 
 template <class Members, class Each>
@@ -113,6 +119,20 @@ struct StatisticsOut {
   }
 
   Array mean, rstd;
+};
+
+// A batch norm's running statistics. Each may be absent.
+struct Running {
+  __device__ void update(unsigned channel, float batch_mean, float squares, float count) const {
+    blend(mean, channel, batch_mean);
+    blend(variance, channel, squares * inverse(count - 1));
+  }
+  __device__ void blend(const Array& array, unsigned channel, float latest) const {
+    if (array) array.set(channel, (1 - momentum) * array[channel] + momentum * latest);
+  }
+
+  Array mean, variance;
+  float momentum;
 };
 
 // Statistics that were saved, or are frozen. Without a mean it is 0.

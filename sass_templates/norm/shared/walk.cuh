@@ -1,4 +1,4 @@
-// A thread's way down its columns of a tensor [slabs, rows, columns]. family.py says how each
+// A thread's way down its columns of a tensor [slabs, rows, columns]. walk.py says how each
 // layout is seen so. A thread has 16 bytes of each row, or one element, and a block has a strip of
 // such threads and one part of the rows.
 #pragma once
@@ -26,6 +26,12 @@ struct Access {
   __device__ static unsigned width(const Array& array) { return array.packet_size(); }
   __device__ void load(const Array& array, int64_t offset, bool is_wanted) {
     words = load_bytes(array.at(offset), is_wanted);
+  }
+  // For the last use of the bytes: L2 may evict them first.
+  __device__ void load_last(const Array& array, int64_t offset, bool is_wanted) {
+    words = {};
+    if (is_wanted)
+      words = kit::bit_cast<Bytes16>(__ldcs(reinterpret_cast<uint4*>(array.at(offset))));
   }
   __device__ Values values(const Array& array) const { return array.unpack(words); }
   __device__ static void store(const Array& array, int64_t offset, const Values& values) {
