@@ -94,12 +94,18 @@ class PersistentProduct(Tiling):
         stage_bytes = self.tile_m * STAGE_DEPTH_BYTES + self.b_bytes
         return (MAX_SHARED_BYTES - self.fixed_bytes) // stage_bytes
 
-    def variant(self) -> Variant:
+    def cluster_shape(self) -> tuple[Expr, Expr]:
+        """How many tiles along m and along n share their loads."""
         # 1: two tiles one above the other share B. 2: two side by side share A. 0: neither.
         pairing = Knob("pairing", [1, 2, 0])
+        return (
+            define("cluster_m", select(pairing == 1, 2, 1)),
+            define("cluster_n", select(pairing == 2, 2, 1)),
+        )
+
+    def variant(self) -> Variant:
         band_rows = Knob("band_rows", [2048, 1024, 4096])
-        cluster_m = define("cluster_m", select(pairing == 1, 2, 1))
-        cluster_n = define("cluster_n", select(pairing == 2, 2, 1))
+        cluster_m, cluster_n = self.cluster_shape()
         cluster = cluster_m * cluster_n
         launch = Launch(self, cluster_m, cluster_n, a_rows=self.tile_m)
         steps = launch.blocks * self.element.planes
