@@ -92,7 +92,7 @@ class NamedEpilogue : public testing::Test {
 };
 
 TEST_F(NamedEpilogue, EveryFamilyAppliesEveryShapeOfOperand) {
-  EXPECT_EQ(expect_mixed_right("dtype=f16,m=133,n=200,k=24,batch=2,ldd=208").size(), 6);
+  EXPECT_EQ(expect_mixed_right("dtype=f16,m=133,n=200,k=24,batch=2,ldd=208").size(), 8);
   EXPECT_EQ(expect_mixed_right("dtype=f16,m=35,n=67,k=19,type_d=f32").size(), 6);
   EXPECT_EQ(expect_mixed_right("dtype=f32,m=35,n=67,k=20,batch=2,ldd=69").size(), 2);
 }
@@ -106,6 +106,7 @@ TEST_F(NamedEpilogue, AGatheredOperandLeavesRowsAndColumnsInPlace) {
 
 TEST_F(NamedEpilogue, ASplitSumGetsItOnce) {
   EXPECT_EQ(expect_mixed_right("dtype=f16,m=5,n=24,k=1100").size(), 7);
+  EXPECT_EQ(expect_mixed_right("dtype=f16,m=5,n=24,k=200").size(), 8);  // Aligned rows of A and B.
 }
 
 TEST_F(NamedEpilogue, AFusedOneRunsDuringTheNextTile) {
