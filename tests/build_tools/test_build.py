@@ -21,9 +21,15 @@ def without_llvm(tmp_path_factory, build_folder):
     folder = tmp_path_factory.mktemp("build")
     cache = (build_folder / "CMakeCache.txt").read_text()
     toolkit = Path(re.search(r"^CUDAToolkit_BIN_DIR:PATH=(.*)", cache, re.MULTILINE)[1]).parent
-    options = [f"-DWARPWRIGHT_PYTHON={sys.executable}", f"-DCUDAToolkit_ROOT={toolkit}"]
-    run("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", "-DWARPWRIGHT_LLVM_CONFIG=", *options)
+    (folder / "toolkit").symlink_to(toolkit)
+    cmake = ("env", "-u", "CUDAToolkit_ROOT", f"CUDA_HOME={folder}/toolkit", "cmake")
+    options = (f"-DWARPWRIGHT_PYTHON={sys.executable}", "-DWARPWRIGHT_LLVM_CONFIG=")
+    run(*cmake, "-S", ROOT, "-B", folder, "-G", "Ninja", *options)
     return folder
+
+
+def test_cuda_home_chooses_the_toolkit(without_llvm):
+    assert f"={without_llvm}/toolkit/bin/nvcc\n" in (without_llvm / "CMakeCache.txt").read_text()
 
 
 def test_the_quickstart_shares_the_assembler_and_needs_no_llvm(without_llvm):
