@@ -14,6 +14,7 @@
 #include "asm/passes/passes.hpp"
 #include "asm/passes/report.hpp"
 #include "asm/syntax/printer.hpp"
+#include "cli/inspecting/kernel_names.hpp"
 #include "cli/verb.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -70,7 +71,7 @@ class Subjects {
     return false;
   }
 
-  bool wants(const std::string& name) const { return only_.empty() || name == only_; }
+  bool wants(const std::string& name) const { return only_.empty() || answers_to(name, only_); }
 
   bool wants_any(const auto& kernels) {
     for (const auto& kernel : kernels) names_.insert(kernel.name);
@@ -198,7 +199,7 @@ int check(Options& options) {
   bool as_json = false;
   options.positional("IN", input,
                      "SASS text, a cubin, a fatbin, or a host object, library or program");
-  options.value("kernel", only, "NAME", "check this kernel only");
+  options.value("kernel", only, "NAME", "check only the kernels with this symbol or C++ name");
   options.value("arch", architecture, "TARGET", "check only the cubins for this chip");
   options.value("threads", launch.threads, "N", "block size for occupancy (default: as declared)");
   options.value("shared", launch.dynamic_shared_bytes, "BYTES", "dynamic shared memory, likewise");

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "asm/cubin/cubin.hpp"
+#include "cli/inspecting/kernel_names.hpp"
 #include "cli/stand_ins.hpp"
 #include "cli/verb.hpp"
 #include "stand_in/compare/request.hpp"
@@ -17,12 +18,14 @@ std::vector<std::string> kernels_of(const stand_in::ComparisonRequest& request) 
   const sass::Cubin cubin = sass::read_cubin(read_bytes(request.cubin), request.cubin);
   std::vector<std::string> names(cubin.kernels.size());
   std::ranges::transform(cubin.kernels, names.begin(), &sass::CubinKernel::name);
-  for (const std::string& name : request.kernels) {
+  std::vector<std::string> chosen = request.kernels;
+  for (std::string& name : chosen) {
+    name = symbol_for(name, names);
     if (cubin.find_kernel(name) != nullptr) continue;
     throw Error(SourceLocation{request.cubin}, fmt::format("there is no kernel named '{}'", name),
                 {"it has " + join(names, ", ")});
   }
-  return request.kernels.empty() ? names : request.kernels;
+  return chosen.empty() ? names : chosen;
 }
 
 int compare(Options& options) {
@@ -33,7 +36,7 @@ int compare(Options& options) {
   options.positional("EDITED", request.cubin,
                      "a cubin, whose kernels replace those of the same name");
   program.add_to(options);
-  options.value("device", device, "DEVICE", "by default $WARPWRIGHT_DEVICE, or else gpu")
+  options.value("device", device, "DEVICE", "by default WARPWRIGHT_DEVICE, else the GPU")
       .one_of({"gpu", "emulator"});
   options.value("kernel", request.kernels, "NAME", "replace only this kernel; may be repeated");
   options.value("launches", request.launches, "N",

@@ -6,6 +6,7 @@
 #include "asm/assemble.hpp"
 #include "asm/cubin/fatbin.hpp"
 #include "cli/inspecting/inspection_flags.hpp"
+#include "cli/inspecting/kernel_names.hpp"
 #include "cli/verb.hpp"
 #include "emulator/core/launch_rules.hpp"
 #include "emulator/driver/environment.hpp"
@@ -138,13 +139,15 @@ Definition choose_kernel(const std::vector<sass::EmbeddedCubin>& cubins, const R
   }
   std::set<std::string> names;
   for (const Definition& definition : definitions) names.insert(definition.kernel);
-  if (request.kernel.empty() ? names.size() > 1 : !names.contains(request.kernel)) {
+  const std::string name = request.kernel.empty()
+                               ? *names.begin()
+                               : symbol_for(request.kernel, {names.begin(), names.end()});
+  if (request.kernel.empty() ? names.size() > 1 : !names.contains(name)) {
     throw Error(where,
                 request.kernel.empty() ? fmt::format("the file has {} kernels", names.size())
                                        : fmt::format("there is no kernel '{}'", request.kernel),
                 {"choose one with --kernel: " + join({names.begin(), names.end()}, ", ")});
   }
-  const std::string& name = request.kernel.empty() ? *names.begin() : request.kernel;
   std::vector<std::string> holders;
   for (const Definition& definition : definitions) {
     if (definition.kernel == name) holders.push_back(std::to_string(definition.cubin));
