@@ -36,7 +36,8 @@ std::string label(const Option& option) {
 }
 
 std::string help_text(const Option& option) {
-  return option.choices.empty() ? option.help : option.help + ": " + join(option.choices, ", ");
+  if (option.choices.empty()) return option.help;
+  return fmt::format("{} [{}]", option.help, join(option.choices, ", "));
 }
 
 po::options_description describe(const std::vector<Option>& options) {
@@ -127,7 +128,7 @@ void Options::allow_only(const std::vector<std::string>& names, const std::strin
 }
 
 std::string Options::usage() const {
-  std::string text = fmt::format("warpwright {}", verb_.name);
+  std::string text = fmt::format("warpwright {} [options]", verb_.name);
   for (const Option& option : options_) {
     if (option.name.empty()) {
       const std::string word = option.placeholder + (option.repeats ? "..." : "");
@@ -136,7 +137,7 @@ std::string Options::usage() const {
       text += fmt::format(" {} {}", label(option), option.placeholder);
     }
   }
-  return text + " [options]";
+  return text;
 }
 
 void Options::read_words() {

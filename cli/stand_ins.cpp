@@ -67,7 +67,7 @@ void pass_on(int signal) { kill(child, signal); }
 void StandIns::add_to(Options& options) {
   std::vector<std::string> chips;
   for (const sass::Chip& chip : sass::Chip::all()) chips.emplace_back(chip.name);
-  options.positional("PROGRAM", command_, "after --, the program and its arguments");
+  options.positional("-- PROGRAM", command_, "the program and its arguments");
   options.value("chip", chip_, "CHIP", "the GPU that is emulated; by default sm_90").one_of(chips);
   options.value("seed", seed_, "N", "decides the order of the emulator's warps");
   options.value("sms", sm_count_, "N", "how many SMs the emulator has; by default 132");

@@ -52,6 +52,16 @@ int write_all(const std::string& path, std::string_view content) {
   return cause;
 }
 
+fs::path folder_for_temporaries() {
+  std::error_code error;
+  fs::path folder = fs::temp_directory_path(error);
+  if (error) {
+    throw Error(Failure::bad_input, "cannot use the folder for temporary files: " + error.message(),
+                {"set TMPDIR to a folder that you may write to"});
+  }
+  return folder;
+}
+
 }  // namespace
 
 std::vector<std::uint8_t> read_bytes(const std::string& path) {
@@ -87,7 +97,10 @@ void write_file(const std::string& path, std::string_view content) {
   }
   // Renaming over a symbolic link would replace the link instead of the file behind it.
   const fs::path target = fs::exists(old) ? fs::canonical(path, error) : fs::path(path);
-  if (target.has_parent_path()) fs::create_directories(target.parent_path(), error);
+  if (target.has_parent_path()) {
+    fs::create_directories(target.parent_path(), error);
+    if (error) fail("write", path, error.value());
+  }
 
   static std::atomic<unsigned> serial = 0;
   const std::string draft =
@@ -105,7 +118,7 @@ void write_file(const std::string& path, std::span<const std::uint8_t> content) 
   write_file(path, std::string_view(reinterpret_cast<const char*>(content.data()), content.size()));
 }
 
-TemporaryFolder::TemporaryFolder() : TemporaryFolder(fs::temp_directory_path() / "warpwright-") {}
+TemporaryFolder::TemporaryFolder() : TemporaryFolder(folder_for_temporaries() / "warpwright-") {}
 
 TemporaryFolder::TemporaryFolder(const std::string& prefix) : path_(prefix + "XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) fail("make the folder", path_, errno);

@@ -3,7 +3,7 @@
 
 # Adds the command that writes <folder>/<name>.{h,c,wwcat}, and the target <name>_kernels for it.
 function(warpwright_generate name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "ONLY_WINNERS" "SPEC" "ARCHITECTURES;FAMILIES;ONLY;TUNING;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "LINEINFO;ONLY_WINNERS" "SPEC" "ARCHITECTURES;FAMILIES;ONLY;TUNING;DEPENDS")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "${name}: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(NOT arg_SPEC)
@@ -25,6 +25,9 @@ function(warpwright_generate name folder)
   endforeach()
   if(arg_ONLY_WINNERS)
     list(APPEND options --only-winners)
+  endif()
+  if(arg_LINEINFO)
+    list(APPEND options --lineinfo)
   endif()
 
   # The generator uses the Python and the toolkit that this build has found, if it has looked.
@@ -62,7 +65,7 @@ endfunction()
 
 # warpwright_add_library(<target> [STATIC|SHARED] SPEC <file> [ARCHITECTURES <sm_90a>...]
 #                        [FAMILIES <folder>...] [ONLY <pattern>...] [TUNING <file>...]
-#                        [ONLY_WINNERS] [RUNTIME <target>])
+#                        [ONLY_WINNERS] [LINEINFO] [RUNTIME <target>])
 function(warpwright_add_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC;SHARED" "RUNTIME" "")
   set(kind "")

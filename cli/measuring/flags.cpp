@@ -78,7 +78,9 @@ void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::
 }  // namespace
 
 void ShapeFlags::add_to(Options& options) {
-  options.positional("OPERATION", operation, "gemm, conv, pool, or any that a catalog declares")
+  options
+      .positional("OPERATION", operation,
+                  "gemm, conv, pool, attention, linear, experts, norm, or one of --catalog")
       .required(false);
   options.value("shapes", files, "FILE", "a CSV file with a shape in each row; may be repeated");
   options.value("dtype", dtype_lists, "TYPE[,TYPE]",
@@ -102,7 +104,7 @@ void ShapeFlags::add_to(Options& options) {
   options.value("layout", named["layout"], "LAYOUT",
                 "channels_last (the default), channels_first or batch_last");
   options.value("mode", named["mode"], "MODE",
-                "of a pooling: max (the default), average, average_with_padding or l2");
+                "of a pooling: max (the default), average, average_with_padding, l2 or lp");
   options.value("set", settings, "NAME=VALUE[,...]",
                 "any field or scalar of the operation, such as beta, lda, groups or activation");
 }

@@ -101,6 +101,8 @@ int run(Options& options) {
                 "a folder that holds families of your own; may repeat");
   options.value("tuning", request.tuning_files, "FILE", "a tuning file to embed; may repeat");
   options.flag("only-winners", request.only_winners, "keep only the variants that tuning chose");
+  options.flag("lineinfo", request.lineinfo,
+               "record source lines, for the emulator's reports and for profilers");
   options.value("stop-after", last_stage, "STAGE", "the last stage to run").one_of(stage_names);
   options.value("depfile", depfile, "FILE", "write the inputs as a rule for Make or Ninja");
   options.value("jobs,j", request.jobs, "N", "kernels to compile at once (default: one a core)");

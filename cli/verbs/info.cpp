@@ -6,10 +6,10 @@
 
 #include "cli/inspecting/library_flags.hpp"
 #include "cli/verb.hpp"
+#include "generator/stages/compiler.hpp"
 #include "lib/api/handle.hpp"
 #include "lib/status.hpp"
 #include "support/error.hpp"
-#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace warpwright::cli {
@@ -42,10 +42,13 @@ Json describe_driver(const std::string& device_name, const runtime::VariantSet* 
 }
 
 Json describe_toolkit() {
-  if (const auto ptxas = find_program("ptxas")) return {{"ptxas", *ptxas}};
-  return {{"problem",
-           "no CUDA Toolkit was found in $PATH, $CUDA_HOME or /usr/local/cuda; only "
-           "'warpwright generate' needs one"}};
+  try {
+    return {{"ptxas", generator::toolkit_program("ptxas")}};
+  } catch (const Error&) {
+    return {{"problem",
+             "no CUDA Toolkit was found in $CUDA_HOME or, if that is unset, in $PATH or "
+             "/usr/local/cuda; the library's kernels run without one"}};
+  }
 }
 
 Json describe_library(const runtime::Selector& selector) {

@@ -21,11 +21,17 @@ int run(Options& options) {
   }
   if (folder.empty()) throw Error(Failure::bad_input, "--output must name a folder");
 
-  for (const std::string& path : generator::write_new_operation(name, folder)) {
-    fmt::print("wrote {}\n", path);
+  const generator::NewOperation made = generator::write_new_operation(name, folder);
+  for (const std::string& path : made.paths) fmt::print("wrote {}\n", path);
+  if (made.table.empty()) {
+    fmt::print("\nIt works as it stands.");
+  } else {
+    fmt::print(
+        "\nAdd this to spec.toml, whose family_folders must include \".\":\n\n{}\nThen it works.",
+        made.table);
   }
   fmt::print(
-      "\nIt works as it stands. In that folder, and with --device emulator if there is no GPU:\n"
+      " In that folder, and with --device emulator if there is no GPU:\n"
       "  warpwright generate spec.toml -o library\n"
       "  warpwright verify {} --catalog library\n",
       name);

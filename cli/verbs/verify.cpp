@@ -137,7 +137,7 @@ class Verification {
     const char* const device = rig_.library.device_info().name;
     if (runs == 0 && passed && flags_.shard.count == 1) {
       throw Error(Failure::bad_input,
-                  "no variant can run any of these problems on " + std::string(device));
+                  "no variant can run any of these problems on " + std::string(device), advice_);
     }
     if (!verifier_.can_continue()) say("The fault left the device unusable, so no more was run.\n");
     if (out_of_time_) say("The budget ran out before all was run.\n");
@@ -216,6 +216,8 @@ class Verification {
           refusal.ends_with("more shared memory than this GPU has") ||
           refusal.starts_with(variant + ": it is for the epilogue")) {
         say(fmt::format("skipped {}\n", refusal));
+        if (refusal.ends_with("GPU"))
+          advice_ = {"to emulate another GPU, add --device emulator --chip sm_80, for example"};
         return;
       }
     }
@@ -265,6 +267,7 @@ class Verification {
   size_t knob_settings_;
   harness::Records failures_;
   harness::Records unreached_;
+  std::vector<std::string> advice_;  // For when nothing could run.
   size_t skipped_shapes_ = 0;
   bool out_of_time_ = false;
 };

@@ -9,6 +9,7 @@ from .chip import Chip
 from .epilogue import Epilogue
 from .expression import (
     Definition,
+    Expr,
     Knob,
     Named,
     Value,
@@ -47,6 +48,8 @@ class _Writer:
         return self.value(value)
 
     def dimensions(self, values: Sequence[Value]) -> object:
+        if isinstance(values, Expr | int):
+            raise TypeError(f"a grid, a block or a cluster is a list of sizes: write [{values}]")
         if len(values) > 3:
             raise ValueError(f"a launch has at most 3 dimensions, not {len(values)}")
         return self.tree([*values, 1, 1, 1][:3])
@@ -192,6 +195,9 @@ def launch_of(entry: Json) -> list[object]:
 
 def describe_variant(variant: Variant, declaration: Declaration | None = None) -> Json:
     """Every key but those that depend on the library: family, hash and targets."""
+    for each in variant.requires:
+        if isinstance(each, Expr | int):
+            raise TypeError(f"'requires' has the test '{each}', but takes pairs: (test, reason)")
     writer = _Writer()
     steps = [writer.step(step) for step in variant.steps]
     tests = _with_output_tests(variant) if variant.operation == "gemm" else list(variant.requires)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 # C's operators, from the loosest binding to the tightest.
 _LEVELS = ("?:", "||", "&&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "unary", "atom")
@@ -61,6 +61,11 @@ class Expr:
 
     def __rfloordiv__(self, other: Value) -> Expr:
         return _binary(other, "/", self)
+
+    def __truediv__(self, other: Value) -> NoReturn:
+        raise TypeError(f"'{self}' is an integer expression: divide with // or ceil_div(), not /")
+
+    __rtruediv__ = __truediv__
 
     def __mod__(self, other: Value) -> Expr:
         return _binary(self, "%", other)

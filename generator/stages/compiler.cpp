@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -17,21 +18,6 @@
 
 namespace warpwright::generator {
 namespace {
-
-// A toolkit that the user names is the only place to look: another's ptxas would be a surprise.
-std::string toolkit_program(const std::string& name) {
-  const char* const toolkit = std::getenv("CUDA_HOME");
-  const bool is_named = toolkit != nullptr && *toolkit != '\0';
-  std::string path =
-      is_named ? fmt::format("{}/bin/{}", toolkit, name) : find_program(name).value_or("");
-  if (std::filesystem::exists(path)) return path;
-  throw Error(Failure::missing,
-              "generating kernels needs '" + name + "' from the CUDA Toolkit, which was not found",
-              {is_named ? "CUDA_HOME is set, but there is no " + path
-                        : "looked in $PATH, $CUDA_PATH/bin and /usr/local/cuda/bin",
-               "install release 12.8 or later (no GPU is needed), or set CUDA_HOME to where it is",
-               "'--stop-after expand' works without it"});
-}
 
 struct Tool {
   std::string path;
@@ -70,6 +56,21 @@ std::string as_string(const std::vector<std::uint8_t>& bytes) {
 }
 
 }  // namespace
+
+// A toolkit that the user names is the only place to look: another's ptxas would be a surprise.
+std::string toolkit_program(const std::string& name) {
+  const char* const toolkit = std::getenv("CUDA_HOME");
+  const bool is_named = toolkit != nullptr && *toolkit != '\0';
+  std::string path =
+      is_named ? fmt::format("{}/bin/{}", toolkit, name) : find_program(name).value_or("");
+  if (std::filesystem::exists(path)) return path;
+  throw Error(Failure::missing,
+              "generating kernels needs '" + name + "' from the CUDA Toolkit, which was not found",
+              {is_named ? "CUDA_HOME is set, but there is no " + path
+                        : "looked in $PATH, $CUDA_PATH/bin and /usr/local/cuda/bin",
+               "install release 12.8 or later (no GPU is needed), or set CUDA_HOME to where it is",
+               "'--stop-after expand' works without it"});
+}
 
 bool is_ptx_image(const std::string& image) { return image.starts_with("compute_"); }
 
@@ -138,13 +139,17 @@ Compiler::Outcome Compiler::compile_ptx(const KernelPlan& kernel, const std::str
   }
   std::vector<std::string> command = {ptxas().path, "--gpu-name=" + architecture,
                                       "--warn-on-spills"};
-  const std::string key = content_hash(
-      {ptxas().version, join({command.begin() + 1, command.end()}, " "), source.code()});
+  // The flag reaches nvcc too, but the places that nvcc writes are lost when its PTX is tidied.
+  const bool has_places = lineinfo_ || std::ranges::count(kernel.flags, "-lineinfo") > 0;
+  if (has_places) command.emplace_back("--generate-line-info");
+  const std::string code = has_places ? source.code_with_places() : source.code();
+  const std::string key =
+      content_hash({ptxas().version, join({command.begin() + 1, command.end()}, " "), code});
   std::optional<Compiled> compiled = cache_.find(key);
   const bool was_cached = compiled.has_value();
   if (!compiled) {
     const TemporaryFolder scratch;
-    write_file(scratch / "kernel.ptx", source.code());
+    write_file(scratch / "kernel.ptx", code);
     command.insert(command.end(), {scratch / "kernel.ptx", "-o", scratch / "kernel.cubin"});
     const ProcessResult result = run_process(command);
     if (result.status != 0) {

@@ -19,8 +19,8 @@ class Compiler {
     std::string warnings;
   };
 
-  Compiler(std::string folder, Cache cache)
-      : folder_(std::move(folder)), cache_(std::move(cache)) {}
+  Compiler(std::string folder, Cache cache, bool lineinfo)
+      : folder_(std::move(folder)), cache_(std::move(cache)), lineinfo_(lineinfo) {}
 
   // For a CUDA C++ kernel, before compile(). Writes cubins/<kernel>.ptx.
   Outcome make_ptx(const KernelPlan& kernel) const;
@@ -39,7 +39,11 @@ class Compiler {
 
   std::string folder_;
   Cache cache_;
+  bool lineinfo_;
 };
+
+// The path of one of the CUDA Toolkit's programs. Throws Failure::missing.
+std::string toolkit_program(const std::string& name);
 
 bool is_ptx_image(const std::string& image);
 

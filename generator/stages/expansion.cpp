@@ -34,9 +34,13 @@ Strings python_candidates() {
 
 ProcessResult run_expander(const Strings& arguments) {
   Strings notes;
-  for (const std::string& python : python_candidates()) {
-    if (python.find('/') == std::string::npos ? !find_program(python) : !fs::exists(python))
+  const Strings candidates = python_candidates();
+  for (const std::string& python : candidates) {
+    if (python.find('/') == std::string::npos ? !find_program(python) : !fs::exists(python)) {
+      if (candidates.size() == 1)
+        notes.push_back("WARPWRIGHT_PYTHON is '" + python + "', which does not exist");
       continue;
+    }
     Strings command = {python, "-B", "-c", run_package, data_folder()};
     command.insert(command.end(), arguments.begin(), arguments.end());
     ProcessResult result = run_process(command);

@@ -24,6 +24,11 @@ std::vector<KernelPlan> units_of(const LibraryPlan& plan) {
 
 // Takes up the sources of an earlier run, which the user may have edited since.
 Expansion resume(const ExpandOptions& options, const std::string& folder) {
+  if (!std::filesystem::exists(options.spec + "/catalog.json")) {
+    throw Error(Failure::bad_input,
+                "'" + options.spec + "' is a folder, but has no catalog.json from an earlier run",
+                {"name the spec itself, such as " + options.spec + "/spec.toml"});
+  }
   if (!options.name.empty() || !options.architectures.empty() || !options.only.empty() ||
       !options.family_folders.empty()) {
     throw Error(Failure::bad_input, "'" + options.spec + "' is already expanded",
@@ -106,7 +111,7 @@ GenerateSummary generate(const GenerateOptions& options, const Observer& observe
                           .inputs = expansion.inputs,
                           .last_file = "catalog.json"};
 
-  const Compiler compiler(work.path(), Cache(options.cache_folder));
+  const Compiler compiler(work.path(), Cache(options.cache_folder), options.lineinfo);
   if (options.last_stage >= Stage::compile) {
     compile_all(plan, compiler, options.jobs, observer, summary);
   }

@@ -25,6 +25,7 @@ struct GenerateOptions {
   Stage last_stage = Stage::pack;
   std::vector<std::string> tuning_files;
   bool only_winners = false;
+  bool lineinfo = false;     // Whether ptxas records source lines, as our assembler always does.
   std::string cache_folder;  // Empty for no cache.
   int jobs = 1;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 
 #include "support/text.hpp"
@@ -29,6 +30,28 @@ PtxSource::PtxSource(std::string_view text, const std::string& name) : name_(nam
                       code});
     code_.append(code) += '\n';
   }
+}
+
+std::string PtxSource::code_with_places() const {
+  std::vector<std::string> files;
+  std::string code;
+  bool is_between_statements = false;
+  for (const auto& [place, text] : lines_) {
+    // A directive cannot have a place, and neither can the rest of a statement.
+    if (is_between_statements && (std::isalpha(text[0]) || text[0] == '@')) {
+      const size_t colon = place.rfind(':');
+      const std::string file = place.substr(0, colon);
+      const auto index = std::ranges::find(files, file) - files.begin();
+      if (index == std::ssize(files)) files.push_back(file);
+      code += fmt::format(".loc {} {} 0 ", index + 1, std::strtoul(&place[colon + 1], nullptr, 10));
+    }
+    code.append(text) += '\n';
+    is_between_statements =
+        text.ends_with(';') || text.ends_with(':') || text == "{" || text == "}";
+  }
+  for (size_t i = 0; i < files.size(); ++i)
+    code += fmt::format(".file {} \"{}\"\n", i + 1, files[i]);
+  return code;
 }
 
 std::string PtxSource::translate(std::string_view messages) const {

@@ -15,6 +15,9 @@ class PtxSource {
   // Without comments, indentation and blank lines, so editing those keeps a kernel cached.
   const std::string& code() const { return code_; }
 
+  // The same lines, with directives from which ptxas records each statement's place in the cubin.
+  std::string code_with_places() const;
+
   // Rewrites what ptxas said about code() as "file:line: error: message", a line for each.
   std::string translate(std::string_view messages) const;
 

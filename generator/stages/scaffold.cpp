@@ -44,7 +44,7 @@ std::string class_name(const std::string& name) {
 
 }  // namespace
 
-std::vector<std::string> write_new_operation(const std::string& name, const std::string& folder) {
+NewOperation write_new_operation(const std::string& name, const std::string& folder) {
   check_name(name);
   const auto renamed = [&](std::string text) {
     boost::replace_all(text, "my_operation", name);
@@ -52,20 +52,24 @@ std::vector<std::string> write_new_operation(const std::string& name, const std:
     return text;
   };
   const fs::path model = data_folder() / "generator/expand/templates/new";
+  NewOperation made;
   std::map<std::string, std::string> files;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(model)) {
     const fs::path& file = entry.path();
     if (fs::is_directory(file) || file.extension() == ".pyc") continue;
     const std::string path = fs::path(folder) / renamed(file.lexically_relative(model));
-    if (fs::exists(path)) {
+    const std::string text = renamed(read_text(file));
+    if (!fs::exists(path)) {
+      files[path] = text;
+    } else if (file.filename() == "spec.toml") {
+      made.table = text.substr(text.find("[[variants]]"));
+    } else {
       throw Error(Failure::bad_input, "'" + path + "' exists already",
-                  {"move it, or choose another folder"});
+                  {"move it, or choose another name or folder"});
     }
-    files[path] = renamed(read_text(file));
   }
-  std::vector<std::string> paths;
-  for (const auto& [path, text] : files) write_file(paths.emplace_back(path), text);
-  return paths;
+  for (const auto& [path, text] : files) write_file(made.paths.emplace_back(path), text);
+  return made;
 }
 
 }  // namespace warpwright::generator

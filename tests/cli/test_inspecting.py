@@ -96,6 +96,13 @@ def test_explain_rejects_bad_input(run_command, arguments, message):
     assert message in run_command("explain", *SHAPE, *arguments, status=2).stderr
 
 
+def test_info_shows_the_toolkit_that_generate_would_use(run_command, tmp_path):
+    assert "toolkit: no CUDA Toolkit" in run_command("info", CUDA_HOME=tmp_path).stdout
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/ptxas").touch()
+    assert f"toolkit: {tmp_path}/bin/ptxas" in run_command("info", CUDA_HOME=tmp_path).stdout
+
+
 def test_info_lists_each_device(run_command, variants):
     text = run_command(
         "info", "--device", "emulator", "--variants", WARPWRIGHT_EMULATOR_SMS="78,114"

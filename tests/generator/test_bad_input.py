@@ -117,9 +117,18 @@ def test_files_of_the_user_are_never_replaced(project):
     assert project.contents() == {"sources/precious.cpp": b"mine"}
 
 
+def test_a_folder_that_was_never_expanded_is_not_a_spec(project):
+    assert "name the spec itself" in project.generate(source=".", status=2).stderr
+
+
+def test_an_unusable_folder_for_temporaries_is_named(project):
+    assert "set TMPDIR" in project.generate(status=2, TMPDIR=project.folder / "absent").stderr
+
+
 def test_a_missing_tool_exits_with_3(project):
     report = project.generate(status=3, WARPWRIGHT_PYTHON=project.folder / "absent").stderr
     assert "needs Python 3.11 or later with Jinja2" in report
+    assert "absent', which does not exist" in report
     report = project.generate(status=3, CUDA_HOME=project.folder).stderr
     assert "'ptxas' from the CUDA Toolkit" in report
     project.generate("--stop-after", "expand", CUDA_HOME=project.folder)

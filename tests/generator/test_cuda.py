@@ -78,6 +78,14 @@ def test_a_kernel_gets_the_specs_parameters_headers_and_flags(cuda, run_command)
         assert name in (cuda.folder / "inputs.d").read_text()
 
 
+def test_nvcc_s_flag_for_source_lines_reaches_the_cubin(cuda, run_command):
+    cuda.edit("spec.toml", '"-DOFFSET=20"', '"-DOFFSET=20", "-lineinfo"')
+    cuda.generate()
+    launch = ("1xi32", 2, "--block", 32, "--device", "emulator")
+    report = run_command("run", cuda.output / "cubins/fill.sm_90.cubin", *launch, status=1).stderr
+    assert "(toys/store.cuh:5)" in report
+
+
 def test_an_existing_function_template_is_instantiated(cuda, run_command):
     kernel = "template <class T, int value> __global__ void set(T* d, int n) { d[n] = value; }"
     cuda.write("families/toys/fill/fill.cu", f"namespace mine {{ {kernel} }}")

@@ -46,13 +46,44 @@ def test_a_reference_that_reads_out_of_bounds_is_placed(shift, run_command):
         (["operation", "Rms-Norm"], "'Rms-Norm' cannot name an operation"),
         (["operation", "pool"], "uses the name 'pool' itself"),
         (["family", "shift"], "must be 'operation'"),
-        (["operation", "shift"], "spec.toml' exists already"),
+        (["operation", "taken"], "taken/reference.cu' exists already"),
     ],
 )
 def test_new_refuses_before_it_writes(project, run_command, words, expected):
+    project.write("taken/reference.cu", "mine")
     before = sorted(project.folder.rglob("*"))
     assert expected in run_command("new", *words, "-o", project.folder, status=2).stderr
     assert sorted(project.folder.rglob("*")) == before
+
+
+def test_a_second_operation_joins_the_spec_that_is_there(shift, run_command):
+    spec = (shift.folder / "spec.toml").read_text()
+    advice = run_command("new", "operation", "second", "-o", shift.folder).stdout
+    assert (shift.folder / "spec.toml").read_text() == spec
+    shift.write("spec.toml", spec + advice.split("\n\n")[2])
+    shift.generate("--stop-after", "expand")
+    assert {"shift_simple_f16", "second_simple_f32"} <= set(shift.names())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("[op.rows]", "[op.rows / 2]", "divide with // or ceil_div()"),
+        ("[op.rows]", "[2 / op.rows]", "divide with // or ceil_div()"),
+        ("[op.rows]", "op.rows", "is a list of sizes: write [rows]"),
+        (', f"it is for {self.type}")', ")", "takes pairs: (test, reason)"),
+    ],
+)
+def test_a_slip_in_a_family_is_named(shift, old, new, expected):
+    shift.edit("simple/family.py", old, new)
+    assert expected in shift.generate(status=2).stderr
+
+
+def test_a_library_for_another_chip_says_how_to_verify_it(shift, run_command):
+    shift.generate("--arch", "sm_80")
+    verify = ("verify", "--catalog", shift.output, "--device", "emulator")
+    assert "--chip sm_80" in run_command(*verify, status=2).stderr
+    run_command(*verify, "--chip", "sm_80")
 
 
 def test_the_catalog_holds_the_declaration_and_the_reference(shift):
