@@ -8,5 +8,6 @@ find_package(warpwright 0.1 REQUIRED)
 add_executable(multiply multiply.c)
 target_link_libraries(multiply PRIVATE warpwright::warpwright)
 
+# On the emulator, this one needs <prefix>/lib in LD_LIBRARY_PATH.
 add_executable(multiply_static multiply.c)
 target_link_libraries(multiply_static PRIVATE warpwright::static)
