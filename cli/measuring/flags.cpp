@@ -80,7 +80,7 @@ void append_new(std::vector<harness::Shape>& shapes, const std::vector<harness::
 void ShapeFlags::add_to(Options& options) {
   options
       .positional("OPERATION", operation,
-                  "gemm, conv, pool, attention, linear, experts, norm, or one of --catalog")
+                  "such as gemm, conv, attention or norm, or one that --catalog declares")
       .required(false);
   options.value("shapes", files, "FILE", "a CSV file with a shape in each row; may be repeated");
   options.value("dtype", dtype_lists, "TYPE[,TYPE]",
