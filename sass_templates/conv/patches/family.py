@@ -20,6 +20,8 @@ from ..implicit.variant import variant_of
 from ..shared.axes import BATCH_LAST, WINDOWS, Number, Window
 from ..shared.work import Work
 
+MAX_CHANNELS = 4
+
 
 @dataclass(frozen=True)
 class ConvPatches(Family):
@@ -32,6 +34,10 @@ class ConvPatches(Family):
         strides: list[Number] = [Knob("patch_w", [1, 2, 4]), Knob("patch_h", [1, 2, 4]), 1]
         sides = [transposed.Side(x, count) for x, count in zip(WINDOWS, strides, strict=True)]
         product = _product(sides, multiplier.size)
+        fits = product.columns.count <= self.tile[1]
+        # Windows that tile the input insert no zeros, however many tiles their columns fill.
+        tiles_input = ((x.strides == 1) & (x.forward.stride == x.forward.taps) for x in sides)
+        is_embedding = all_of(conv.c <= MAX_CHANNELS, *tiles_input)
         limits = Work(
             requires=[
                 (conv.groups == 1, "it takes no groups"),
@@ -40,8 +46,8 @@ class ConvPatches(Family):
                     "a stride must not be larger than the filter",
                 ),
                 (
-                    (product.columns.count <= self.tile[1]) & (product.columns.count > conv.c),
-                    "a patch must have several pixels, and fit the tile",
+                    (fits | is_embedding) & (product.columns.count > conv.c),
+                    "a patch must have several pixels, and fit the tile or be one window",
                 ),
             ]
         )
