@@ -146,6 +146,7 @@ def test_a_spec_can_add_7x7_at_stride_2(verify, run_command, tmp_path):
         square(3, 2, n=1, c=2, h=30, w=300),
         square(5, 1, n=3, c=131, h=3, w=5),  # Several share the channels, and start unaligned.
         square(3, 1, n=1, c=1, h=1, w=1),
+        square(3, 1, n=5, c=1, h=1, w=3),  # Three runs end beyond the last whole packet.
         {"n": 2, "c": 2, "w": 1900, "s": 4, "pad_w": 3},
         {"n": 3, "c": 70, "w": 9, "s": 31, "pad_w": 15},
         {"n": 1, "c": 3, "w": 100, "s": 14},

@@ -9,6 +9,7 @@ from generator.expand import (
     conv,
     define,
     i32,
+    i64,
     maximum,
     minimum,
     round_up,
@@ -134,6 +135,7 @@ class ChannelsFirst:
         return define(name, round_up(elements + 7, 64))
 
     def _layer(self) -> Arguments:
+        h, w = self.window.axes
         return {
             **self.code.layer_arguments(),
             "taps": i32(self.window.weights),
@@ -143,6 +145,8 @@ class ChannelsFirst:
             "bands": divisor(self.bands),
             "slices": divisor(self.slices),
             "channel_blocks": divisor(self.channel_blocks),
+            "packed_sources": i64(_packed_bytes(h.sources * w.sources)),
+            "packed_results": i64(_packed_bytes(h.results * w.results)),
         }
 
     def _tile_instructions(self, copied_bytes: Expr) -> Expr:
@@ -154,3 +158,7 @@ class ChannelsFirst:
         values = window.down * window.group * window.span + window.up * window.width
         products = self.rows * (RUN * window.weights) // window.up
         return copying + window.steps(self.rows) * (_STEP + _VALUE * values) + products
+
+
+def _packed_bytes(pixels: Number) -> Expr:
+    return conv.n * conv.c * pixels * ELEMENT_BYTES // 16 * 16

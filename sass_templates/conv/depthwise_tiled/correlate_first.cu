@@ -28,8 +28,8 @@ __device__ void correlate(const Arguments& arguments, uint32_t channel, uint32_t
   for (uint32_t number = part; number < tiles; number += parts) {
     const Tile<Window> tile(layer, channel, number);
     const Run inputs = tile.sources(), gradients = tile.results();
-    inputs.copy(memory, input, layer.elements);
-    gradients.copy(memory + gradient_at, output_gradient, layer.elements);
+    inputs.copy(memory, input, layer.packed_sources, layer.elements);
+    gradients.copy(memory + gradient_at, output_gradient, layer.packed_results, layer.elements);
     kit::commit_copies();
     kit::wait_for_copies<0, threads>();
     if (const Band& band = tile.band; tile.has_band()) {

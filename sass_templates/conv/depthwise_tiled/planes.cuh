@@ -24,14 +24,18 @@ struct Run {
     return lead() + (plane * height + row - top) * width + column;
   }
 
-  __device__ void copy(uint32_t to, const void* tensor, Elements elements) const {
-    const char* from = static_cast<const char*>(tensor) + (first - lead()) * elements.size();
+  // Packets may reach beyond the run, but not beyond the tensor's whole packets, which end at byte
+  // `packed`: compute-sanitizer takes a shorter cp.async there for a read of all 16 bytes.
+  __device__ void copy(uint32_t to, const void* tensor, int64_t packed, Elements elements) const {
+    const int64_t start = (first - lead()) * elements.size();
+    const char* from = static_cast<const char*>(tensor) + start;
     const int bytes = count > 0 ? (lead() + count) * elements.size() : 0;
+    const int end = min(int64_t{bytes}, packed - start);
 #pragma unroll 1
-    for (int at = 16 * threadIdx.x; at < bytes; at += 16 * threads) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + at), "l"(from + at),
-                   "r"(min(bytes - at, 16)));
+    for (int at = 16 * threadIdx.x; at < end; at += 16 * threads) {
+      kit::copy_or_zero<16>(to + at, from + at, true);
     }
+    if (const int at = end + threadIdx.x; at < bytes) *kit::in_shared<char>(to + at) = from[at];
   }
 
   int top, bottom, height, width;
@@ -91,6 +95,7 @@ struct Layer {
   Divisor strips, bands;  // Of a tile's plane.
   Divisor slices;         // The tiles that share a plane.
   Divisor channel_blocks;
+  int64_t packed_sources, packed_results;  // Each tensor's bytes, rounded down to whole packets.
 };
 
 // A block's tile, and this thread's band in it. The slices of all images count up to `number`.

@@ -70,7 +70,7 @@ __device__ Run slide(const Arguments& arguments) {
   const int own = min(tile.plane, tile.planes - 1);
 
   const uint32_t memory = kit::dynamic_shared_address();
-  sources.copy(memory + source_at, source, layer.elements);
+  sources.copy(memory + source_at, source, layer.packed_sources, layer.elements);
   kit::commit_copies();
   const float* filter = filters.stage(kit::in_shared<float>(memory + filters_at), layer.elements,
                                       layer.taps, channel, tile.planes, own);
