@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from generator.expand import (
     Arguments,
+    Expr,
     Family,
     Knob,
     Step,
@@ -60,7 +61,7 @@ class Short(Family):
             shared_bytes=tile_rows * row_bytes,
             arguments={
                 "tiling": {"rows": u32(op.sets), "columns": u32(op.c), "tile_rows": u32(tile_rows)},
-                **(_gradient_arguments(sums) if self.backward else _forward_arguments()),
+                **(_gradient_arguments(sums, tiles) if self.backward else _forward_arguments()),
                 "is_softmax": u32(op.is_softmax),
                 "is_log": u32(problem.is_log),
                 "is_centered": u32(problem.is_centered),
@@ -101,11 +102,12 @@ def _forward_arguments() -> Arguments:
     }
 
 
-def _gradient_arguments(sums: Arguments) -> Arguments:
+def _gradient_arguments(sums: Arguments, tiles: Expr) -> Arguments:
     return {
         "input": problem.either(op.is_softmax, op.forward_y, op.x),
         **{each.name: array(each) for each in (op.dy, op.dx, op.gain)},
         "mean": ptr(op.saved_mean),
         "rstd": ptr(op.saved_rstd),
         "sums": sums,
+        "tiles": u32(tiles),
     }

@@ -13,7 +13,7 @@ struct Arguments {
   Array input, dy, dx, gain;
   const float *mean, *rstd;
   Pairs sums;  // [block][column], of dbias and dgain. Each may be absent.
-  unsigned is_softmax, is_log, is_centered;
+  unsigned tiles, is_softmax, is_log, is_centered;
 };
 
 struct Shared {
@@ -33,9 +33,8 @@ __device__ void for_each_row(const Arguments& a, const Shared& shared,
                              Differentiate differentiate) {
   const Tiling& t = a.tiling;
 #pragma unroll 1
-  for (unsigned first = blockIdx.x * t.tile_rows; first < t.rows;
-       first += gridDim.x * t.tile_rows) {
-    const Tile tile(t, first);
+  for (unsigned number = blockIdx.x; number < a.tiles; number += gridDim.x) {
+    const Tile tile(t, number * t.tile_rows);
     tile.fetch(shared.input, a.input.data, shared.row_bytes);
     tile.fetch(shared.dy, a.dy.data, shared.row_bytes);
     if (a.mean != nullptr) tile.fetch(shared.mean, a.mean, sizeof(float));
