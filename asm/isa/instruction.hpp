@@ -97,10 +97,6 @@ struct Operand {
     return which == OperandPart::uniform ? uniform : descriptor;
   }
 
-  template <typename Name>  // Symbol or text.
-  bool has_suffix(const Name& suffix) const {
-    return std::find(suffixes.begin(), suffixes.end(), suffix) != suffixes.end();
-  }
   // False when there is no room for another.
   bool add_suffix(Symbol suffix) {
     const auto free = std::find(suffixes.begin(), suffixes.end(), Symbol());
