@@ -106,9 +106,10 @@ Timing::Timing(std::string_view table) {
       seen_[pairing.key()] = cycles;
       continue;
     }
-    // Uniform registers are read at the issue, so there two cycles are only a pipe's spacing.
-    const bool is_spacing = cycles == 2 && pairing.hazard == Hazard::write_after_read &&
-                            pairing.file == RegisterFile::uniform;
+    // Uniform registers and guards are read at the issue, so two cycles are only a pipe's spacing.
+    const bool is_spacing =
+        cycles == 2 && pairing.hazard == Hazard::write_after_read &&
+        (pairing.file == RegisterFile::uniform || pairing.first.role == Role::guard);
     proven_[pairing.key()] = {is_spacing ? 1 : cycles, cycles};
     if (is_tensor(pairing.first) || !is_tensor(pairing.second)) {
       widen(by_first_, first_key(pairing), cycles);

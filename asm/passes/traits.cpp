@@ -83,6 +83,7 @@ Traits variable_traits(const Instruction& instruction, const InstructionClass& k
   if (opcode.text() == "LDGDEPBAR") return {opcode, Queue::copy, Queue::none, 16, 32};
   if (opcode.text() == "REDUX") return {opcode, Queue::reduction, Queue::reduction, 16, 32};
   if (opcode == syncs) return {opcode, Queue::mbarrier, Queue::none, 20, 40};
+  if (opcode.text() == "STAS") return {opcode, Queue::remote, Queue::none, 16, 32};
   if (opcode.text() == "MOVM") return {opcode, Queue::transpose, Queue::transpose, 16, 32};
   if (opcode == s2ur) return {opcode, Queue::none, Queue::special, 16, 32};
   if (opcode == shfl) return {opcode, Queue::memory, Queue::shared, 20, 32};

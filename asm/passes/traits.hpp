@@ -13,6 +13,7 @@ enum class Queue : uint8_t {
   copy,
   bulk,
   mbarrier,
+  remote,  // st.async, to another block of the cluster.
   special,
   transpose,
   reduction,

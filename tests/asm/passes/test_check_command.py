@@ -120,9 +120,9 @@ def test_a_sample_of_the_toolkits_libraries_is_clean(run_command, tmp_path, name
         run_command("check", "--quiet", cubin)
 
 
-def test_the_shipped_pooling_kernels_are_clean(run_command, build_folder):
-    """They hold packed comparisons, of which the toolkit's libraries have few."""
-    cubins = list(build_folder.glob("default_library/cubins/pool_*.sm_90.cubin"))
+def test_every_shipped_kernel_for_hopper_is_clean(run_command, build_folder):
+    """They hold what the toolkit's libraries have little of: packed comparisons, st.async."""
+    cubins = list(build_folder.glob("default_library/cubins/*.sm_90*.cubin"))
     assert cubins
     for cubin in cubins:
         run_command("check", "--quiet", cubin)
