@@ -1,4 +1,4 @@
-// Convolution. _windows.py has already matched the arrays' shapes and strides.
+// Convolution. _convolution.py has already matched the arrays' shapes and strides.
 #include <nanobind/stl/array.h>
 
 #include "python/native/call.hpp"

@@ -9,6 +9,7 @@ from ._array import Array, empty, synchronize, to_device
 from ._attention import attention, attention_gradient
 from ._catalogs import load_tuning
 from ._compile import CompileError, compile
+from ._convolution import conv, conv_filter_gradient, conv_input_gradient
 from ._fusion import evaluate
 from ._kernel import Kernel, Module
 from ._layers import (
@@ -35,9 +36,9 @@ from ._norms import (
 )
 from ._operation import Operation, operation
 from ._packing import PackedWeights, pack_weights
+from ._pooling import pool, pool_gradient
 from ._products import linear, matmul
 from ._tuning import tune
-from ._windows import conv, conv_filter_gradient, conv_input_gradient, pool, pool_gradient
 
 __version__ = _native.version()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .._layouts import Shape
-from .._windows import Mode
+from .._pooling import Mode
 
 
 @dataclass(frozen=True)

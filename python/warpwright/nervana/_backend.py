@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _windows
+from .. import _convolution, _pooling
 from .._array import Array
 from .._fusion import evaluate
 from .._products import matmul
@@ -185,7 +185,7 @@ class NervanaGPU(Operations):
         operands = _shaped("I", I, layer.dimI), _shaped("F", F, layer.dimF)
         options = {"alpha": alpha, "activation": "relu" if relu else None}
         result = _reshaped("O", O, layer.dimO)
-        return self._convolve(_windows.conv, layer, operands, options, result, repeat)
+        return self._convolve(_convolution.conv, layer, operands, options, result, repeat)
 
     def bprop_conv(
         self,
@@ -198,7 +198,7 @@ class NervanaGPU(Operations):
     ) -> tuple[float, float]:
         operands = _shaped("E", E, layer.dimO), _shaped("F", F, layer.dimF), layer.dimI
         result = _reshaped("grad_I", grad_I, layer.dimI)
-        function = _windows.conv_input_gradient
+        function = _convolution.conv_input_gradient
         return self._convolve(function, layer, operands, {"alpha": alpha}, result, repeat)
 
     def update_conv(
@@ -212,19 +212,19 @@ class NervanaGPU(Operations):
     ) -> tuple[float, float]:
         operands = _shaped("I", I, layer.dimI), _shaped("E", E, layer.dimO), layer.dimF
         result = _reshaped("grad_F", grad_F, layer.dimF)
-        function = _windows.conv_filter_gradient
+        function = _convolution.conv_filter_gradient
         return self._convolve(function, layer, operands, {"alpha": alpha}, result, repeat)
 
     def fprop_pool(self, layer: PoolLayer, I: GPUTensor, O: GPUTensor, repeat: int = 1) -> None:
         operands = [_shaped("I", I, layer.dimI)]
-        self._pool(_windows.pool, layer, operands, _shaped("O", O, layer.dimO), repeat)
+        self._pool(_pooling.pool, layer, operands, _shaped("O", O, layer.dimO), repeat)
 
     def bprop_pool(
         self, layer: PoolLayer, I: GPUTensor, E: GPUTensor, grad_I: GPUTensor, repeat: int = 1
     ) -> None:
         operands = [_shaped("I", I, layer.dimI), _shaped("E", E, layer.dimO)]
         result = _shaped("grad_I", grad_I, layer.dimI)
-        self._pool(_windows.pool_gradient, layer, operands, result, repeat)
+        self._pool(_pooling.pool_gradient, layer, operands, result, repeat)
 
     def _convolve(
         self,

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
-from .._windows import Mode, per_axis, pooled_extents
+from .._pooling import Mode, pooled_extents
+from .._windows import per_axis
 from ._layer import Layer
 from ._tensor import GPUTensor
 

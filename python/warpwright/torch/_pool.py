@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _windows
-from .._windows import Mode, PerAxis, image_rank, per_axis
+from .. import _pooling
+from .._pooling import Mode
+from .._windows import PerAxis, image_rank, per_axis
 from ._registry import LIBRARY, refuse_forward_mode
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -70,11 +71,11 @@ def _run(function: Any, out: Tensor, tensors: Sequence[Tensor], settings: Sequen
 
 
 def _pool(x: Tensor, *settings: Any) -> Tensor:
-    return _run(_windows.pool, _allocate(x, *settings), [x], settings)
+    return _run(_pooling.pool, _allocate(x, *settings), [x], settings)
 
 
 def _find_gradient(x: Tensor, dy: Tensor, *settings: Any) -> Tensor:
-    return _run(_windows.pool_gradient, _allocate_gradient(x, dy, *settings), [x, dy], settings)
+    return _run(_pooling.pool_gradient, _allocate_gradient(x, dy, *settings), [x, dy], settings)
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

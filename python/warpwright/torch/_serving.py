@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _native
-from .._windows import error_growth_bound
+from .._convolution import error_growth_bound
 from ._registry import LIBRARY
 
 _Model = TypeVar("_Model", bound=nn.Module)
