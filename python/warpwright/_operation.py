@@ -222,9 +222,10 @@ class _Solver:
                 f"{self._shown(name, _EXTENT)}, but it must have {_axes(tensor)} = {wanted[1]}"
                 + "".join(f"; {self._shown(each, _EXTENT)}" for each in others)
             )
-        steps = zip(shape, strides, wanted[2], strict=True)
-        if 0 not in shape and any(extent > 1 and ours != theirs for extent, ours, theirs in steps):
-            raise ValueError(f"{self._shown(name, _STRIDE)}, but it must have {wanted[2]}")
+        for axis, (extent, given, needed) in enumerate(zip(shape, strides, wanted[2], strict=True)):
+            if 0 not in shape and extent > 1 and given != needed:
+                shown = self._shown(name, _STRIDE)
+                raise ValueError(f"{shown}, but it must have {needed} along axis {axis}")
 
     def _settle(self, text: str, value: int, array: str, role: int) -> None:
         if text not in self._fields:
