@@ -396,6 +396,7 @@ def test_tuning_records_who_won(tmp_path, torch_device, monkeypatch):
     wt.enable(slower=False)
     with ww.tune(path):
         torch.addmm(a[:, :1], a, a.T.contiguous(), beta=0)
+        wt.report(clear=True)  # The call must still be raced.
     (gpu,) = json.loads(path.read_text())["gpus"]
     (winner,) = gpu["winners"].values()
     has_lost = winner["rival_us"] < winner["median_us"]

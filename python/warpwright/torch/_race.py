@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,27 +10,37 @@ from typing import Any
 import torch
 
 from .. import _native
-from ._report import Calls, TensorType, report
+from ._report import Calls, Report, TensorType, on_clear, report
 from ._serving import IS_EMULATED, Hold, Mode, find_operator, is_enabled
 
 _ROUNDS, _CALLS = 5, 10
-_LEAST_US = (
-    0.01  # A time is a difference of two, so noise can take it to 0, which no file may hold.
-)
+# A time is a difference of two, so noise can take it to 0, which no file may hold.
+_LEAST_US = 0.01
 
 
 @contextmanager
-def watching() -> Iterator[list[Calls]]:
-    """Serves the slower kinds too, so that they are tuned. At its end the list has the calls."""
-    before, calls = set(report().calls), list[Calls]()
-    with Hold(Mode.SUPPORTED if is_enabled() else Mode.OWN_OPERATORS):
-        yield calls
-    calls += [
-        each for each in report().calls if each.served and each.arguments and each not in before
-    ]
+def watching() -> Iterator[Collection[Calls]]:
+    """Serves the slower kinds too, so that they are tuned. At its end it has given the calls."""
+    before = set(report().calls)
+    calls: dict[object, Calls] = {}
+
+    def note(seen: Report) -> None:
+        fresh = (each for each in seen.calls if each.served and each.arguments)
+        calls.update(
+            {(each.operator, each.arguments): each for each in fresh if each not in before}
+        )
+        before.clear()
+
+    on_clear.append(note)
+    try:
+        with Hold(Mode.SUPPORTED if is_enabled() else Mode.OWN_OPERATORS):
+            yield calls.values()
+    finally:
+        on_clear.remove(note)
+    note(report())
 
 
-def run(calls: Sequence[Calls], path: Path) -> None:
+def run(calls: Collection[Calls], path: Path) -> None:
     for each in calls:
         device = each.arguments[0].device
         with torch.no_grad(), torch.autocast(device.partition(":")[0], enabled=False):

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -85,6 +85,9 @@ class Report:
         return "\n".join(lines)
 
 
+on_clear: list[Callable[[Report], None]] = []  # These are given what is about to be forgotten.
+
+
 def report(*, clear: bool = False) -> Report:
     """The calls, of any thread, that reached us since the last `clear`, the most frequent first."""
     counts: Counter[tuple[str, tuple[Any, ...], str]] = Counter()
@@ -95,7 +98,10 @@ def report(*, clear: bool = False) -> Report:
         for (operator, arguments, reason), count in counts.items()
     )
     # They arrive in the order of a hash of addresses, which differs from run to run.
-    return Report(tuple(sorted(calls, key=lambda each: (-each.served - each.left, repr(each)))))
+    found = Report(tuple(sorted(calls, key=lambda each: (-each.served - each.left, repr(each)))))
+    for listener in on_clear if clear else ():
+        listener(found)
+    return found
 
 
 def _values(words: Iterator[int]) -> Iterator[Any]:
