@@ -46,9 +46,10 @@ def test_only_the_system_s_libraries_are_needed(build_folder, library):
 
 
 @pytest.mark.parametrize("header", sorted(file.name for file in INCLUDE.rglob("*.h")))
-def test_each_header_is_strict_c99_by_itself(header):
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE}"]
-    output_of("cc", *flags, "-fsyntax-only", "-xc", INCLUDE / "warpwright" / header)
+def test_each_header_is_strict_c99_and_cpp11_by_itself(header):
+    flags = ["-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", f"-I{INCLUDE}"]
+    for language in (["-std=c99", "-xc"], ["-std=c++11", "-xc++"]):
+        output_of("cc", *flags, "-fsyntax-only", *language, INCLUDE / "warpwright" / header)
 
 
 @pytest.fixture(scope="module")

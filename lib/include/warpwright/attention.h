@@ -16,8 +16,8 @@
 extern "C" {
 #endif
 
-/* The scale that stands for 1 / sqrt(head_dim). */
-#define WW_ATTENTION_USUAL_SCALE 0x1p127F
+/* The scale that stands for 1 / sqrt(head_dim). It is 2 to the 127th. */
+#define WW_ATTENTION_USUAL_SCALE 1.70141183e38F
 /* A window's side that has no bound. */
 #define WW_ATTENTION_UNBOUNDED 0x3fffffff
 

@@ -251,8 +251,8 @@ static inline ww_gemm_desc ww_gemm_desc_of(ww_type type, int64_t m, int64_t n, i
   desc.n = n;
   desc.k = k;
   desc.batch = 1;
-  desc.type_a = arithmetic ? WW_TYPE_F32 : type;
-  desc.type_compute = arithmetic ? type : WW_TYPE_DEFAULT;
+  desc.type_a = (int32_t)(arithmetic ? WW_TYPE_F32 : type);
+  desc.type_compute = (int32_t)(arithmetic ? type : WW_TYPE_DEFAULT);
   return desc;
 }
 
@@ -329,7 +329,8 @@ WW_API void ww_plan_destroy(ww_plan* plan);
 typedef void (*ww_candidate_callback)(const ww_candidate* candidate, void* user_data);
 
 /* Reports the legal candidates, fastest predicted first, and then each variant that has none, with
- * the reason. `options` may be null. With a `device` it needs no GPU; null is the current one. */
+ * the reason. Candidates that only tuning may choose follow the other legal ones. `options` may be
+ * null. With a `device` it needs no GPU; null is the current one. */
 WW_API ww_status ww_gemm_candidates(ww_handle* handle, const ww_gemm_desc* desc,
                                     const ww_plan_options* options, const ww_device_info* device,
                                     ww_candidate_callback callback, void* user_data);
@@ -428,8 +429,8 @@ static inline ww_conv_desc ww_conv_desc_of(ww_type type, int64_t n, int64_t c, i
   desc.w = w;
   desc.r = r;
   desc.s = s;
-  desc.type = arithmetic ? WW_TYPE_F32 : type;
-  desc.type_compute = arithmetic ? type : WW_TYPE_DEFAULT;
+  desc.type = (int32_t)(arithmetic ? WW_TYPE_F32 : type);
+  desc.type_compute = (int32_t)(arithmetic ? type : WW_TYPE_DEFAULT);
   return desc;
 }
 
