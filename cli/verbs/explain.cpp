@@ -21,6 +21,7 @@ struct Explanation {
   std::optional<ww::Candidate> chosen;
   std::string why;  // Of the choice, or of there being none.
   std::vector<runtime::Vote> votes;
+  std::size_t usable_untuned = 0;  // So many of the legal candidates come first.
 };
 
 std::string reason_for_choice(const ww::Candidate& chosen, const runtime::Selector& selector,
@@ -56,6 +57,12 @@ Explanation explain_shape(const ww::Handle& handle, const harness::Problem& prob
     (candidate.legal ? result.legal : result.illegal).push_back(candidate);
     if (candidate.choice != WW_NOT_CHOSEN) result.chosen = candidate;
   }
+  runtime::Constraints constraints;
+  if (options.limit_workspace != 0) constraints.limit_workspace(options.workspace_limit);
+  if (!result.legal.empty()) {
+    for (const runtime::Candidate& each : selector->rank(problem, device, constraints))
+      result.usable_untuned += each.reason == nullptr && !each.is_only_if_tuned;
+  }
   if (result.chosen) {
     result.why = reason_for_choice(*result.chosen, *selector, problem, device);
     if (result.chosen->choice != WW_CHOSEN_BY_TUNING && result.chosen->predicted_us > 0)
@@ -63,9 +70,6 @@ Explanation explain_shape(const ww::Handle& handle, const harness::Problem& prob
   } else if (is_empty(problem)) {
     result.why = problem.operation() == "gemm" ? "the product is empty" : "it is empty";
   } else {
-    runtime::Constraints constraints;
-    if (options.limit_workspace != 0)
-      constraints.workspace_limit = static_cast<std::int64_t>(options.workspace_limit);
     result.why = runtime::refusal(*selector, problem, device, constraints).what();
   }
   return result;
@@ -101,11 +105,13 @@ void print(const Explanation& explanation, bool all) {
   }
   if (!explanation.legal.empty()) fmt::print("  predicted us   workspace  launches  candidate\n");
   std::size_t listed = 0;
-  for (const ww::Candidate& candidate : explanation.legal) {
+  for (std::size_t index = 0; index < explanation.legal.size(); ++index) {
+    const ww::Candidate& candidate = explanation.legal[index];
     const bool chosen = candidate.choice != WW_NOT_CHOSEN;
     if (listed >= usually_listed && !all && !chosen) continue;
-    fmt::print("  {}{:11.2f} {:11} {:9}  {}\n", chosen ? '*' : ' ', candidate.predicted_us,
-               candidate.workspace_bytes, candidate.launches, label(candidate));
+    fmt::print("  {}{:11.2f} {:11} {:9}  {}{}\n", chosen ? '*' : ' ', candidate.predicted_us,
+               candidate.workspace_bytes, candidate.launches, label(candidate),
+               index < explanation.usable_untuned ? "" : " (only if tuned)");
     ++listed;
   }
   if (listed < explanation.legal.size())
@@ -140,7 +146,10 @@ Json to_json(const Explanation& explanation) {
                              {"knobs", winner->knobs},
                              {"weight", weight}});
   }
-  for (const ww::Candidate& each : explanation.legal) json["candidates"].push_back(to_json(each));
+  for (const ww::Candidate& each : explanation.legal) {
+    const bool needs_tuning = json["candidates"].size() >= explanation.usable_untuned;
+    json["candidates"].emplace_back(to_json(each))["only_if_tuned"] = needs_tuning;
+  }
   for (const ww::Candidate& each : explanation.illegal) json["illegal"].push_back(to_json(each));
   return json;
 }

@@ -351,7 +351,9 @@ std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& 
   } else {
     add(named(constraints));
   }
-  std::ranges::stable_sort(legal, {}, &Candidate::predicted_ns);
+  std::ranges::stable_sort(legal, {}, [](const Candidate& each) {
+    return std::pair(each.is_only_if_tuned, each.predicted_ns);
+  });
   legal.insert(legal.end(), illegal.begin(), illegal.end());
   return legal;
 }

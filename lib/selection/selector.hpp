@@ -59,7 +59,8 @@ class Selector {
     return choose(problem, device, {}).value_or(Choice{}).winner;
   }
 
-  // The legal candidates, cheapest first; then, with its reason, each variant that has none.
+  // The candidates that the model may choose, cheapest first; then those that need tuning; and
+  // then, with its reason, each variant that has none.
   std::vector<Candidate> rank(const Problem& problem, const DeviceInfo& device,
                               const Constraints& constraints) const;
 

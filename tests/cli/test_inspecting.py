@@ -181,22 +181,30 @@ def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command,
 
 @pytest.mark.parametrize(("operation", "suite"), [("gemm", "ragged"), ("conv", "modern-conv")])
 def test_the_packed_programs_choose_what_the_expressions_rank_first(
-    run_command, build_folder, tmp_path, operation, suite
+    run_command, tmp_path, operation, suite
 ):
     """No winner is for 131 SMs. A plain product's variants are favoured, so they are left out."""
-    catalog = json.loads((build_folder / "default_library/catalog.json").read_text())
-    mark = {"name": "only_if_tuned", "value": 1}
-    tuned_only = {variant["name"] for variant in catalog["variants"] if mark in variant["define"]}
     timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
     run_command("calibrate", timings, "--keep-weights", "-o", tmp_path / "trees.json")
     shapes = Path(__file__).parents[2] / f"benchmarks/shapes/{suite}.csv"
     options = ("--shapes", shapes, "--dtype", "bf16,f32", "--gpu", "h100", "--sm-count", 131)
     tuning = ("--tuning", tmp_path / "trees.json")
-    output = run_command("explain", operation, *options, *tuning, "--all").stdout
+    output = run_command("explain", operation, *options, *tuning).stdout
     blocks = [
         each for each in output.split("\n\n")[1:] if operation == "gemm" or "gemm_" not in each
     ]
-    rankings = (block.split(" candidate\n")[1].splitlines() for block in blocks)
-    firsts = [next(x for x in lines if tuned_only.isdisjoint(x.split()))[2] for lines in rankings]
+    firsts = [block.split(" candidate\n")[1][2] for block in blocks]
     assert len(firsts) > 50
     assert set(firsts) == {"*"}
+
+
+def test_explain_lists_what_needs_tuning_last(run_command):
+    shape = ("gemm", "-m", 64, "-n", 4096, "-k", 4096, "--op", "nt", "--dtype", "bf16")
+    (problem,) = json.loads(run_command("explain", *shape, "--gpu", "h100", "--json").stdout)[
+        "problems"
+    ]
+    marks = [each["only_if_tuned"] for each in problem["candidates"]]
+    assert marks == sorted(marks)
+    assert set(marks) == {False, True}
+    text = run_command("explain", *shape, "--gpu", "h100", "--all").stdout
+    assert text.count("(only if tuned)") == sum(marks)
