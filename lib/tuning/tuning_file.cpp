@@ -174,10 +174,12 @@ TuningFile parse(const std::string& text, const std::string& path) {
   if (!root.is_object() || root["format"] != format_name) {
     reject(" is not a tuning file: its \"format\" is not \"", format_name, "\"");
   }
-  if (const json& version = root["version"]; version != format_version) {
-    reject(" has format version ", version.is_number() ? version.dump() : "unknown",
-           ", but this release reads version ", format_version,
-           "; upgrade Warpwright, or tune again");
+  const json& version = root["version"];
+  if (!version.is_number())
+    reject(" is damaged: its \"version\" is ", shown(version), ", not a number");
+  if (version != format_version) {
+    reject(" has format version ", version.dump(), ", but this release reads version ",
+           format_version, "; upgrade Warpwright, or tune again");
   }
   TuningFile file;
   try {

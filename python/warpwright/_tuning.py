@@ -24,6 +24,9 @@ def tune(
     output = Path(path).absolute()
     if device is not None and not 0 <= device < _native.device_count():
         raise ValueError(f"device is {device}, but there are {_native.device_count()} devices")
+    nearest = next(folder for folder in output.parents if folder.exists())
+    if output.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise OSError(f"{output} cannot be written, so the block's tuning would be lost")
     race = sys.modules.get("warpwright.torch._race")
     with tempfile.TemporaryDirectory(prefix="warpwright-") as folder:
         watching = race.watching() if race else nullcontext([])

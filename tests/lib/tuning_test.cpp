@@ -205,6 +205,7 @@ TEST_F(Tuning, ABadFileGivesAMessageAndIsNeverOverwritten) {
       {"[1]", "is not a tuning file"},
       {R"({"name": "package"})", "is not a tuning file"},
       {edited("\"version\": 1", "\"version\": 2"), "has format version 2"},
+      {edited("\"version\": 1", "\"version\": \"1\""), "is \"1\", not a number"},
       {edited("3.25", "\"fast\""), "is damaged"},
       {edited("3.25", "-1"), "is damaged"},
       {edited("m=8", "q=8"), "\"q\" is not part of a problem"},

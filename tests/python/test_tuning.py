@@ -39,6 +39,13 @@ def test_a_foreign_file_is_kept(tmp_path, integers):
     assert path.read_text() == "[1]"
 
 
+def test_a_path_that_cannot_be_written_is_refused_before_the_block_runs(tmp_path):
+    (tmp_path / "file").touch()
+    for path in (tmp_path, tmp_path / "file/tuning.json"):
+        with pytest.raises(OSError, match="cannot be written"), ww.tune(path):
+            pytest.fail("the block ran")
+
+
 def test_a_wrong_device_is_refused_before_the_block_runs(tmp_path):
     with pytest.raises(ValueError, match="device is 99"), ww.tune(tmp_path / "t.json", device=99):
         pytest.fail("the block ran")
