@@ -14,7 +14,7 @@ RESULTS = Path(__file__).parent / "results"
 # The files of each table. The chart has those of the first few.
 TABLES = {
     "gemm": ["gemm_f32", "gemm_f32_split", "gemm_tf32", "gemm_f16", "gemm_bf16", "gemm_e4m3"],
-    "conv": ["conv_f32", "conv_f32_transforms", "conv_f16"],
+    "conv": ["conv_f32", "conv_f32_transforms", "conv_f16", "conv_bf16", "conv_tf32"],
     "attention": ["attention_bf16"],
     "layers": ["gemm_w4a16", "gemm_e4m3_block", "experts_bf16"],
     "sm_86": ["gemm_f16_sm_86", "gemm_bf16_sm_86", "gemm_f32_sm_86", "conv_f16_sm_86"],
@@ -72,6 +72,8 @@ def suites_of(row: dict[str, str]) -> list[str]:
     suite = row["suite"]
     if suite in ("attention", "experts"):
         return [f"{suite}, {row['pass'].replace('_', ' ')}"]
+    if suite == "modern-conv":
+        return [f"{suite}, {row['layout'].replace('_', ' ')}"]
     if row["dtype"] == "w4a16":  # Few rows are bound by memory, and many by arithmetic.
         rows = int(row["m"])
         return [
