@@ -161,9 +161,11 @@ def test_aligned_layers_get_the_kernels_that_take_packets(run_command):
     arguments = ["--shapes", SHAPES, "--device", "emulator", "--json"]
     result = run_command("explain", "norm", *arguments, WARPWRIGHT_EMULATOR_SMS=132)
     for row in json.loads(result.stdout)["problems"]:
-        wanted = ("norm_rows", "norm_columns_packet", "norm_held")
-        if odd := re.search(r"\bc=(3|21|197|50257)\b", row["problem"]):
-            wanted = "norm_short" if odd[1] == "3" else "norm_staged"
-        elif re.search(r"pixels=(3136|784|196|49),layout=channels_first", row["problem"]):
-            wanted = "norm_held"
+        odd = re.search(r"\bc=(3|21|197|50257)\b", row["problem"])
+        wanted = "norm_staged" if odd else ("norm_rows", "norm_columns_packet")
         assert row["chosen"]["variant"].startswith(wanted), row["problem"]
+        cheapest = min(row["candidates"], key=lambda each: each["predicted_us"])
+        if odd and odd[1] == "3":
+            assert cheapest["family"] == "norm_short", row["problem"]
+        elif re.search(r"pixels=(3136|784|196|49),layout=channels_first", row["problem"]):
+            assert cheapest["family"] == "norm_held", row["problem"]

@@ -119,7 +119,7 @@ class Held(Family):
         return Variant(
             name=f"norm_held{'_narrow' * self.narrow}_{direction}",
             tile={"n": 16, "c": 24},
-            only_if_tuned=self.narrow,
+            only_if_tuned=True,  # No GPU has run it.
             requires=[
                 (op.pass_ == direction, f"the pass must be {direction}"),
                 ((op.mode == "batch") | op.is_group, "the mode must be batch or group"),
