@@ -135,7 +135,7 @@ Json to_json(const ww::Candidate& candidate) {
 
 Json to_json(const Explanation& explanation) {
   Json json = {{"problem", explanation.problem},
-               {"chosen", explanation.chosen ? to_json(*explanation.chosen) : Json()},
+               {"chosen", nullptr},
                {"why", explanation.why},
                {"votes", Json::array()},
                {"candidates", Json::array()},
@@ -149,6 +149,7 @@ Json to_json(const Explanation& explanation) {
   for (const ww::Candidate& each : explanation.legal) {
     const bool needs_tuning = json["candidates"].size() >= explanation.usable_untuned;
     json["candidates"].emplace_back(to_json(each))["only_if_tuned"] = needs_tuning;
+    if (each.choice != WW_NOT_CHOSEN) json["chosen"] = json["candidates"].back();
   }
   for (const ww::Candidate& each : explanation.illegal) json["illegal"].push_back(to_json(each));
   return json;

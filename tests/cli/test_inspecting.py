@@ -34,7 +34,7 @@ def write_tuning(path, **sections):
 
 def test_explain_accounts_for_every_variant(explain, variants):
     report = explain()
-    times = [candidate["predicted_us"] for candidate in report["candidates"]]
+    times = [(each["only_if_tuned"], each["predicted_us"]) for each in report["candidates"]]
     assert times == sorted(times)
     assert report["chosen"] in report["candidates"]
     assert all(entry["reason"] for entry in report["illegal"])
