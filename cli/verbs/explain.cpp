@@ -134,12 +134,9 @@ Json to_json(const ww::Candidate& candidate) {
 }
 
 Json to_json(const Explanation& explanation) {
-  Json json = {{"problem", explanation.problem},
-               {"chosen", nullptr},
-               {"why", explanation.why},
-               {"votes", Json::array()},
-               {"candidates", Json::array()},
-               {"illegal", Json::array()}};
+  Json json = {{"problem", explanation.problem}, {"chosen", nullptr},
+               {"why", explanation.why},         {"votes", Json::array()},
+               {"candidates", Json::array()},    {"illegal", Json::array()}};
   for (const auto& [problem, winner, weight] : explanation.votes) {
     json["votes"].push_back({{"problem", *problem},
                              {"variant", winner->variant},
