@@ -2,7 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
+#include <future>
+#include <list>
 #include <random>
 
 #include "cli/measuring/flags.hpp"
@@ -23,12 +26,14 @@ using harness::Candidate;
 using harness::Problem;
 
 constexpr int64_t failures_shown_for_a_variant = 3;
+constexpr uint64_t most_jobs = 64;
 constexpr int draws_for_a_problem = 1000;  // A small library runs few of all problems.
 
 struct Flags {
   ShapeFlags shapes;
   RigFlags rig;
   Shard shard;
+  uint64_t jobs = 1;
   Seconds budget;
   bool all = false;
   uint64_t sample = 0;
@@ -41,14 +46,82 @@ struct Flags {
   bool verbose = false;
 };
 
+// What the jobs of one command share. Each walks through the same tasks in the same order.
+struct Progress {
+  std::atomic<size_t> claimed_tasks = 0;
+  std::atomic<bool> is_abandoned = false;
+};
+
+// One job, with a stream and memory of its own.
 class Verification {
  public:
-  explicit Verification(const Flags& flags)
+  Verification(const Flags& flags, Progress& progress)
       : flags_(flags),
+        progress_(progress),
         rig_(flags.rig),
         verifier_(rig_, [this](const harness::Finding& finding) { report(finding); }),
         knob_settings_(flags.knob_settings.value_or(rig_.device.is_emulator() ? 1 : 4)) {}
 
+  void run(const std::vector<harness::Shape>& given) try {
+    rig_.device.make_current();
+    if (flags_.shapes.given()) return check_shapes(given);
+    if (flags_.random) return check_random();
+    for (const harness::Schema* operation : flags_.shapes.operations) check_edges(*operation);
+  } catch (...) {
+    progress_.is_abandoned = true;
+    throw;
+  }
+
+  void add_results_of(const Verification& other) {
+    verifier_.add_scores_of(other.verifier_);
+    failures_.insert(failures_.end(), other.failures_.begin(), other.failures_.end());
+    unreached_.insert(unreached_.end(), other.unreached_.begin(), other.unreached_.end());
+    if (advice_.empty()) advice_ = other.advice_;
+    skipped_shapes_ += other.skipped_shapes_;
+    out_of_time_ = out_of_time_ || other.out_of_time_;
+  }
+
+  int finish() {
+    harness::Records variants;
+    int64_t runs = 0;
+    for (const auto& [variant, score] : verifier_.scores()) {
+      variants.push_back({{"variant", variant},
+                          {"runs", score.runs},
+                          {"failures", score.failures},
+                          {"share_of_tolerance", score.worst},
+                          {"relative_error", score.relative_error},
+                          {"untried_knobs", untried_knobs(variant)}});
+      runs += score.runs;
+    }
+    const bool passed = failures_.empty() && unreached_.empty() && !out_of_time_;
+    const char* const device = rig_.library.device_info().name;
+    if (runs == 0 && passed && flags_.shard.count == 1) {
+      throw Error(Failure::bad_input,
+                  "no variant can run any of these problems on " + std::string(device), advice_);
+    }
+    if (!verifier_.can_continue()) say("The fault left the device unusable, so no more was run.\n");
+    if (!verifier_.can_continue() && flags_.jobs > 1)
+      say("A fault fails every job, so run without --jobs to see which variant caused it.\n");
+    if (out_of_time_) say("The budget ran out before all was run.\n");
+    say(fmt::format("{}: {} runs of {} variants on {} in {:.1f} s, {} failed{}\n",
+                    passed ? "passed" : "FAILED", runs, variants.size(), device, clock_.seconds(),
+                    failures_.size(),
+                    skipped_shapes_ > 0 ? fmt::format(", {} skipped", skipped_shapes_) : ""));
+    if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(variants));
+    if (flags_.json) {
+      const harness::Record head = {{"format", "warpwright-verify"},
+                                    {"version", int64_t{1}},
+                                    {"device", device},
+                                    {"verdict", passed ? "passed" : "failed"},
+                                    {"runs", runs}};
+      fmt::print("{}", harness::to_json(head, {{"variants", variants},
+                                               {"failures", failures_},
+                                               {"unreached", unreached_}}));
+    }
+    return passed ? 0 : static_cast<int>(Failure::check);
+  }
+
+ private:
   void check_edges(const harness::Schema& operation) {
     const std::vector<const runtime::Variant*> variants = rig_.library.variants(operation);
     if (variants.empty()) return;
@@ -56,7 +129,7 @@ class Verification {
     harness::EdgeCases edges(rig_.library, *space, flags_.seed);
     const std::vector<bool> is_sampled = draw_sample(variants.size());
     for (size_t index = 0; index < variants.size() && may_continue(); ++index) {
-      if (!flags_.shard.has(index)) continue;
+      if (!claims(index)) continue;
       const std::string variant(variants[index]->name);
       const bool is_thorough = flags_.all || is_sampled[index];
       const std::vector<harness::EdgeCase> cases = edges.of(*variants[index], is_thorough);
@@ -75,7 +148,7 @@ class Verification {
 
   void check_shapes(const std::vector<harness::Shape>& shapes) {
     for (size_t index = 0; index < shapes.size() && may_continue(); ++index) {
-      if (!flags_.shard.has(index)) continue;
+      if (!claims(index)) continue;
       Problem problem = shapes[index].problem;
       const std::vector<Candidate> candidates = candidates_for(problem);
       const std::string name = describe(problem);
@@ -107,7 +180,7 @@ class Verification {
     }
     std::erase_if(spaces, [](const auto& space) { return space->signatures.empty(); });
     for (uint64_t index = 0; index < *flags_.random && !spaces.empty() && may_continue(); ++index) {
-      if (!flags_.shard.has(index)) continue;
+      if (!claims(index)) continue;
       harness::Dice dice(flags_.seed, std::to_string(index));
       const harness::Space* space = nullptr;
       std::vector<Candidate> candidates;
@@ -121,52 +194,20 @@ class Verification {
     }
   }
 
-  int finish() {
-    harness::Records variants;
-    int64_t runs = 0;
-    for (const auto& [variant, score] : verifier_.scores()) {
-      variants.push_back({{"variant", variant},
-                          {"runs", score.runs},
-                          {"failures", score.failures},
-                          {"share_of_tolerance", score.worst},
-                          {"relative_error", score.relative_error},
-                          {"untried_knobs", untried_knobs(variant)}});
-      runs += score.runs;
-    }
-    const bool passed = failures_.empty() && unreached_.empty() && !out_of_time_;
-    const char* const device = rig_.library.device_info().name;
-    if (runs == 0 && passed && flags_.shard.count == 1) {
-      throw Error(Failure::bad_input,
-                  "no variant can run any of these problems on " + std::string(device), advice_);
-    }
-    if (!verifier_.can_continue()) say("The fault left the device unusable, so no more was run.\n");
-    if (out_of_time_) say("The budget ran out before all was run.\n");
-    say(fmt::format("{}: {} runs of {} variants on {} in {:.1f} s, {} failed{}\n",
-                    passed ? "passed" : "FAILED", runs, variants.size(), device, clock_.seconds(),
-                    failures_.size(),
-                    skipped_shapes_ > 0 ? fmt::format(", {} skipped", skipped_shapes_) : ""));
-    if (!flags_.csv.empty()) write_file(flags_.csv, harness::to_csv(variants));
-    if (flags_.json) {
-      const harness::Record head = {{"format", "warpwright-verify"},
-                                    {"version", int64_t{1}},
-                                    {"device", device},
-                                    {"verdict", passed ? "passed" : "failed"},
-                                    {"runs", runs}};
-      fmt::print("{}", harness::to_json(head, {{"variants", variants},
-                                               {"failures", failures_},
-                                               {"unreached", unreached_}}));
-    }
-    return passed ? 0 : static_cast<int>(Failure::check);
-  }
-
- private:
   std::unique_ptr<harness::Space> space_of(const harness::Schema& operation) const {
     return harness::Space::of(operation, flags_.shapes.dtypes(), rig_.device.is_emulator());
   }
 
+  // The first job that comes to a task takes it.
+  bool claims(size_t index) {
+    if (!flags_.shard.has(index)) return false;
+    size_t task = seen_tasks_++;
+    return progress_.claimed_tasks.compare_exchange_strong(task, seen_tasks_);
+  }
+
   bool may_continue() {
     out_of_time_ = clock_.seconds() > flags_.budget.value;
-    return verifier_.can_continue() && !out_of_time_;
+    return verifier_.can_continue() && !out_of_time_ && !progress_.is_abandoned;
   }
 
   void check(Problem problem, const std::vector<Candidate>& candidates) {
@@ -261,6 +302,8 @@ class Verification {
   }
 
   const Flags& flags_;
+  Progress& progress_;
+  size_t seen_tasks_ = 0;
   harness::Clock clock_;
   harness::Rig rig_;
   harness::Verifier verifier_;
@@ -271,6 +314,21 @@ class Verification {
   size_t skipped_shapes_ = 0;
   bool out_of_time_ = false;
 };
+
+int run_jobs(const Flags& flags, const std::vector<harness::Shape>& given) {
+  Progress progress;
+  Verification first(flags, progress);
+  std::list<Verification> others;
+  while (others.size() + 1 < flags.jobs) others.emplace_back(flags, progress);
+  std::vector<std::future<void>> running;
+  running.reserve(others.size());
+  for (Verification& job : others)
+    running.push_back(std::async(std::launch::async, [&] { job.run(given); }));
+  first.run(given);
+  for (std::future<void>& job : running) job.get();
+  for (const Verification& job : others) first.add_results_of(job);
+  return first.finish();
+}
 
 int verify(Options& options) {
   Flags flags;
@@ -289,6 +347,8 @@ int verify(Options& options) {
                 "launch parameter settings to try on a case (default 4; emulator 1; shapes 2)");
   options.value("shard", flags.shard, "I/N",
                 "only every N-th variant or shape, from the I-th (from 0)");
+  options.value("jobs,j", flags.jobs, "COUNT",
+                "check this many variants or shapes at once, each on a stream of its own");
   options.value("budget", flags.budget, "TIME", "stop, and fail, after this time");
   options
       .value("memory", memory, "KIND",
@@ -306,6 +366,8 @@ int verify(Options& options) {
     flags.rig.allocation = memory == "exact" ? Allocation::exact : Allocation::pooled;
   if (flags.knob_settings == 0)
     throw Error(Failure::bad_input, "--knob-settings must be at least 1");
+  if (flags.jobs == 0 || flags.jobs > most_jobs)
+    throw Error(Failure::bad_input, fmt::format("--jobs must be from 1 to {}", most_jobs));
   flags.shapes.check_output(flags.csv);
   flags.rig.check_output(flags.csv);
   ShapeFlags& shapes = flags.shapes;
@@ -327,19 +389,11 @@ int verify(Options& options) {
       has_shapes ? shapes.read() : std::vector<harness::Shape>();
 
   harness::report_activity_when_stopped();
-  Verification verification(flags);
-  if (has_shapes) {
-    verification.check_shapes(given);
-  } else if (flags.random) {
-    verification.check_random();
-  } else {
-    for (const harness::Schema* operation : shapes.operations) verification.check_edges(*operation);
-  }
-  return verification.finish();
+  return run_jobs(flags, given);
 }
 
 const Verb verb("verify", "Check kernels against a float64 reference",
-                "warpwright verify --all\n"
+                "warpwright verify --all --jobs 16\n"
                 "warpwright verify --random 20000\n"
                 "warpwright verify --device emulator --variant 'gemm_ffma_*' --sample 1\n"
                 "warpwright verify conv -n 2 -c 3 -k 8 --image 9x9 --filter 3x3 --pad 1\n"

@@ -5,10 +5,12 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <mutex>
 
 namespace warpwright::harness {
 namespace {
 
+std::mutex writing;
 char message[2048];
 std::atomic<size_t> message_length;
 
@@ -25,6 +27,7 @@ void report_activity_when_stopped() {
 }
 
 void set_activity(const std::string& text) {
+  const std::lock_guard lock(writing);
   message_length = 0;
   message_length = std::snprintf(message, sizeof message, "\nstopped at %.2000s\n", text.c_str());
 }

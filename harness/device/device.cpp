@@ -37,9 +37,13 @@ Device::Device(const std::string& name, Allocation allocation, const std::string
   CUcontext context = nullptr;
   check(driver_.primary_context_retain(&context, ordinal_), "open the device");
   context_ = {context, [this](CUcontext) { driver_.primary_context_release(ordinal_); }};
-  check(driver_.context_set_current(context), "use the device");
+  make_current();
   stream_ = make_stream();
   sm_count_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+}
+
+void Device::make_current() const {
+  check(driver_.context_set_current(context_.get()), "use the device");
 }
 
 int Device::attribute(CUdevice_attribute which) const {
@@ -59,7 +63,7 @@ void Device::check(CUresult result, std::string_view action) const {
 
 bool Device::is_healthy() const { return driver_.context_synchronize() == CUDA_SUCCESS; }
 
-// A blocking stream, so that it is ordered with the synchronous copies.
+// A blocking stream, so that it is ordered with a peer's work on the default one.
 Owned<CUstream> Device::make_stream() const {
   CUstream stream = nullptr;
   check(driver_.stream_create(&stream, CU_STREAM_DEFAULT), "create a stream");
@@ -80,13 +84,16 @@ void Device::copy(CUdeviceptr to, CUdeviceptr from, size_t bytes) const {
 }
 
 void Device::upload(CUdeviceptr to, const void* from, size_t bytes) const {
+  if (bytes > 0)
+    check(driver_.copy_to_device_async(to, from, bytes, stream()), "copy to the device");
   synchronize();
-  if (bytes > 0) check(driver_.copy_to_device(to, from, bytes), "copy to the device");
 }
 
 void Device::download(void* to, CUdeviceptr from, size_t bytes) const {
   synchronize();
-  if (bytes > 0) check(driver_.copy_to_host(to, from, bytes), "copy from the device");
+  if (bytes == 0) return;
+  check(driver_.copy_to_host_async(to, from, bytes, stream()), "copy from the device");
+  synchronize();
 }
 
 int64_t Device::blocks_for(int64_t count) const {

@@ -37,6 +37,8 @@ class Device {
   int compute_capability() const;
   int pose() const { return pose_; }  // The capability that it is to pass for, or 0.
 
+  void make_current() const;  // For a thread other than the one that made it.
+
   // Throws Error. `action` completes "could not ...".
   void check(CUresult result, std::string_view action) const;
   // False once a fault has left the context unusable.
@@ -46,7 +48,7 @@ class Device {
   void synchronize() const;
   void set_bytes(CUdeviceptr to, unsigned char value, size_t bytes) const;
   void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes) const;
-  // These two wait for the stream.
+  // These two wait for the stream, and for no other.
   void upload(CUdeviceptr to, const void* from, size_t bytes) const;
   void download(void* to, CUdeviceptr from, size_t bytes) const;
 

@@ -66,6 +66,18 @@ std::string Verifier::diagnose(const Trial& trial, const Candidate& candidate, S
   }
 }
 
+void Verifier::add_scores_of(const Verifier& other) {
+  can_continue_ = can_continue_ && other.can_continue_;
+  for (const auto& [variant, theirs] : other.scores_) {
+    Score& score = scores_[variant];
+    score.runs += theirs.runs;
+    score.failures += theirs.failures;
+    score.worst = std::max(score.worst, theirs.worst);
+    score.relative_error = std::max(score.relative_error, theirs.relative_error);
+    for (const auto& [knob, uses] : theirs.knob_uses) score.knob_uses[knob] += uses;
+  }
+}
+
 std::vector<Candidate> Verifier::spread(std::vector<Candidate> candidates, size_t most) {
   if (candidates.size() <= most) return candidates;
   std::map<std::string, int64_t> uses = scores_[candidates[0].variant].knob_uses;

@@ -39,6 +39,8 @@ class Verifier {
   // Up to `most` of one variant's candidates, favouring the knob values that have run least.
   std::vector<Candidate> spread(std::vector<Candidate> candidates, size_t most);
 
+  void add_scores_of(const Verifier& other);
+
   const std::map<std::string, Score>& scores() const { return scores_; }
   // After a fault on a GPU, nothing more can run in this process.
   bool can_continue() const { return can_continue_; }
