@@ -30,9 +30,15 @@ bool has_tf32_operands(const Problem& problem) {
   return problem["type_compute"] == WW_TYPE_TF32 && problem.data == data_bounded;
 }
 
+// e4m3 has no Inf, so one that is planted there is its largest number.
+bool has_outliers(const Problem& problem) {
+  const bool saturates = problem.type() == WW_TYPE_E4M3 || problem.get("type_b") == WW_TYPE_E4M3;
+  return problem.planted == planted_outlier || (problem.planted == planted_inf && saturates);
+}
+
 bool has_exact_sum(const Problem& problem, double terms) {
   if (problem["type_compute"] == WW_TYPE_I32) return true;
-  if (problem.error_growth > 1 || problem.planted == planted_outlier) return false;
+  if (problem.error_growth > 1 || has_outliers(problem)) return false;
   // A sum of k terms from -4 to 4 stays far below 16 sqrt(k).
   const double roundoff = is_fast(problem) ? narrow_roundoff : f32_roundoff;
   return problem.data == data_integers && 16 * std::sqrt(terms) * roundoff < 1;

@@ -14,7 +14,7 @@ foreach(count 78 114)
                            --gtest_filter=*MoreTilesThanSMs/f32:*MoreTilesThanSMs/f16)
 endforeach()
 
-warpwright_gpu_test(gemm/gpu/variants ${verify} --all)
+warpwright_gpu_test(gemm/gpu/variants ${verify} --all --jobs 16)
 warpwright_gpu_test(gemm/gpu/cases test_gemm)
 foreach(suite large minibatch ragged)
   warpwright_gpu_test(gemm/gpu/${suite} ${verify} --dtype f32,f32_split,tf32,f16,bf16,e4m3,e5m2,i8

@@ -76,6 +76,26 @@ def test_shards_divide_the_variants(measure, generate_flawed):
     assert names == [["flawed_none", "flawed_tail"], ["flawed_split"]]
 
 
+def test_jobs_run_every_case_once_and_report_together(measure, generate_flawed):
+    catalog = generate_flawed(["none", "tail", "split"])
+    alone, together = (
+        json.loads(
+            measure("verify", "--all", "--jobs", jobs, "--json", catalog=catalog, status=1).stdout
+        )
+        for jobs in (1, 3)
+    )
+    assert together["variants"] == alone["variants"]
+    assert len(together["failures"]) == len(alone["failures"]) > 0
+
+
+def test_an_inf_that_e4m3_saturates_counts_as_an_outlier(run_command):
+    """Two of them meet here, and 448 * 448 leaves the tensor cores no bits for the other terms."""
+    case = "--dtype e4m3 --op nt -m 133 -n 72 -k 259 --variant gemm_wgmma_lean_e4m3_128x64x128"
+    settings = "batch=2,lda=272,ldb=272,type_d=f32,data=integers,planted=inf,seed=365"
+    output = run_command("verify", "gemm", "--device", "emulator", *case.split(), "--set", settings)
+    assert "0 failed" in output.stdout
+
+
 def test_shapes_run_the_chosen_variant_unless_all_are_asked_for(measure, shapes):
     assert "6 runs of 1 variants" in measure("verify", "--shapes", shapes).stdout
     output = measure("verify", "--shapes", shapes, "--all", "--knob-settings", 3, status=1).stdout
@@ -91,6 +111,7 @@ def test_shapes_run_the_chosen_variant_unless_all_are_asked_for(measure, shapes)
         (["-m", "4"], "all of -m, -n and -k"),
         (["-m", "4", "-n", "4", "-k", "x"], "k is 'x'"),
         (["--shard", "2/2"], "i/n, with i from 0 to n - 1"),
+        (["--jobs", "0"], "--jobs must be from 1 to 64"),
         (["--budget", "soon"], "--budget is 'soon'"),
         (["--shapes", "absent.csv"], "absent.csv"),
         (["--csv", "/"], "cannot be written"),
@@ -141,6 +162,7 @@ def test_random_problems_follow_the_seed_and_are_shared_out(run_command):
     whole = draw()
     assert len(whole) == 4
     assert sorted(draw("--shard", "0/2") + draw("--shard", "1/2")) == whole
+    assert draw("--jobs", 2) == whole
     assert draw("--seed", 2**32) != whole
 
 
