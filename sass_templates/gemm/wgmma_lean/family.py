@@ -107,7 +107,6 @@ class GemmWgmmaLean(Customisable):
     def variant(self) -> Variant:
         pipeline, parts = self.pipeline, self.parts
         first, second = pipeline.first, pipeline.second
-        early = Knob("early", [1, 0])
         cluster = [second.sharers, first.sharers, parts]
         grid = [
             round_up(first.tiles, second.sharers),
@@ -131,11 +130,10 @@ class GemmWgmmaLean(Customisable):
             block=[32 * (LOADERS + warps)],
             cluster=cluster,
             shared_bytes=HEADER_BYTES + ring_bytes + inbox_bytes,
-            dependent=early,
+            dependent=1,
             arguments={
                 "pipeline": pipeline.arguments(stages),
                 "rows": u32(self.rows),
-                "starts_early": u32(early),
                 "split": {
                     "parts": divisor(parts),
                     "steps": u32(pipeline.steps),

@@ -34,10 +34,6 @@ struct Product {
     const int end = split.first_step(part + 1);
     int step = split.first_step(part) + loader;
     const bool has_work = step < end;
-    if (starts_early && has_work) {
-      pipeline.prefetch(corner, step);
-      if (step + loaders < end) pipeline.prefetch(corner, step + loaders);
-    }
     Cursor cursor(pipeline, header.stages, header.ring(), loader);
     const kit::NextKernel next = kit::wait_for_previous_kernel();
     pipeline.with_sharing([&](auto sharing) {
@@ -94,7 +90,6 @@ struct Product {
 
   pipelined::Pipeline<ELEMENT, WIDTH> pipeline;
   uint32_t rows;  // Of the first factor in a tile.
-  uint32_t starts_early;
   Split split;
   Output<STORED, WIDTH> output;
 };

@@ -87,7 +87,7 @@ class Launch:
             ),
         ]
 
-    def load_arguments(self, stages: Value, warm_steps: Value) -> dict[str, Argument]:
+    def load_arguments(self, stages: Value) -> dict[str, Argument]:
         tiling, cluster_m, cluster_n = self.tiling, self.cluster_m, self.cluster_n
         form: Value = 0
         if tiling.mn_major_operands:
@@ -103,10 +103,7 @@ class Launch:
             "k_blocks": u32(self.k_blocks),
             "stages": u32(stages),
             "stage_bytes": u32(self.stage_bytes),
-            "warm_steps": u32(warm_steps),
             "a_bytes": u32(self.a_rows * STAGE_DEPTH_BYTES),
-            "patches_m": u32(self.patches_m),
-            "patches_n": u32(self.patches_n),
             "cluster_m": u32(cluster_m),
             "cluster_n": u32(cluster_n),
             # The ranks that share rank 0's operands, a bit each.

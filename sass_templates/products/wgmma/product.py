@@ -24,6 +24,7 @@ from generator.expand import (
     u32,
 )
 
+from ...common.divisor import divisor
 from ..hopper.cost import common_terms, step_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
@@ -134,11 +135,15 @@ class PersistentProduct(Tiling):
             dependent=1,
             arguments={
                 **output,
-                **launch.load_arguments(self.stages, warm_steps=self.stages),
+                **launch.load_arguments(self.stages),
                 **epilogue_arguments(self.element, is_custom=self.is_custom),
                 "steps": u32(steps),
                 "patches": u32(launch.patches),
-                "band": u32(band),
+                "matrix_patches": divisor(launch.patches_m * launch.patches_n),
+                "band_patches": divisor(band * launch.patches_n),
+                "band_height": divisor(band),
+                "whole_bands": u32(launch.patches_m // band),
+                "last_height": divisor(maximum(launch.patches_m % band, 1)),
             },
         )
         rows, columns = reversed(self.tile) if self.gathered == "b" else self.tile

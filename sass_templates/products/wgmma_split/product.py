@@ -19,6 +19,7 @@ from generator.expand import (
     u32,
 )
 
+from ...common.divisor import divisor
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
@@ -66,9 +67,9 @@ class SplitProduct(Tiling):
         return 8 // self.quads
 
     def variant(self) -> Variant:
-        parts = Knob("parts", [1, 2, 3, 4, 6, 8, 16, 32, 128])
-        split = define("split", select(parts > MAX_CLUSTER, 4, parts))
-        slices = define("slices", parts // split)
+        # 0 is as many as fill the GPU, each a block of its own that leaves its sums in the workspace.
+        asked = Knob("parts", [1, 2, 3, 4, 6, 8, 16, 32, 128, 0])
+        split = define("split", select(asked == 0, 1, select(asked > MAX_CLUSTER, 4, asked)))
         # Two or four tiles share their loads: 1 and 3 along m, 2 and 4 along n.
         pairing = Knob("pairing", [0, 1, 2, 3, 4])
         # Half of the shared memory leaves room for the next kernel; all of it hides more latency.
@@ -80,6 +81,11 @@ class SplitProduct(Tiling):
         is_m_major = A.is_mn_major if self.element.transposes else 0
         a_rows = define("a_rows", select(is_m_major, self.tile_m, rows_that_exist))
         launch = Launch(self, cluster_m, cluster_n, a_rows)
+        tiles = maximum(launch.patches * cluster, 1)
+        slices = define(
+            "slices", select(asked == 0, maximum(gemm.sm_count // tiles, 1), asked // split)
+        )
+        parts = define("part_count", split * slices)
 
         steps = define("steps", ceil_div(launch.blocks, parts) * self.element.planes)
         budget = select(occupancy == 2, HALF_SHARED_BYTES, MAX_SHARED_BYTES)
@@ -109,7 +115,7 @@ class SplitProduct(Tiling):
             shared_bytes=self.barrier_bytes + ring_bytes,
             dependent=1,
             arguments={
-                **launch.load_arguments(stages, warm_steps=stages // 2),
+                **launch.load_arguments(stages),
                 **epilogue_arguments(
                     self.element,
                     reduction.is_needed,
@@ -120,7 +126,9 @@ class SplitProduct(Tiling):
                 "lead_steps": u32(stages + 1),
                 "stores_directly": u32(stores_directly),
                 **(alignment if self.stores_ragged_rows else {}),
-                "slices": u32(slices),
+                "patches_m": divisor(launch.patches_m),
+                "patches_n": divisor(launch.patches_n),
+                "slices": divisor(slices),
                 "split": u32(split),
                 "part_blocks": u32(launch.blocks // parts),
                 "longer_parts": u32(launch.blocks % parts),
@@ -138,6 +146,7 @@ class SplitProduct(Tiling):
                 *self._plane_requirements(stages, steps),
                 ((parts == 1) | ~gemm.batch_invariant, "splitting k changes the order of the sum"),
                 ((parts == 1) | (parts <= launch.blocks), "each part of k must have a block"),
+                ((asked > 0) | ((parts > 1) & (cluster <= 2)), "filling the GPU takes a split"),
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost={
