@@ -2,8 +2,6 @@
 // a term from beyond a row's ends spoils the result.
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "tests/gemm/fixture.hpp"
 
 namespace warpwright::harness {
@@ -40,17 +38,6 @@ class Copyless : public testing::Test {
       EXPECT_EQ(candidate.workspace_bytes, 0);
       expect_right(trial, trial.check(rig().library.plan(problem, candidate)), candidate);
     }
-  }
-
-  // The bits of a dense f32 D.
-  static std::vector<uint32_t> bits_of(const Trial& trial, const Candidate& candidate) {
-    const Contender contender = rig().library.plan(trial.problem(), candidate);
-    const Workspace workspace(rig().device, contender.workspace_bytes);
-    Arguments args = trial.arguments();
-    workspace.attach_to(args);
-    trial.reset_result();
-    contender.launch(args, rig().device.stream());
-    return rig().device.download<uint32_t>(trial.result().address, trial.result().elements());
   }
 };
 
@@ -117,7 +104,6 @@ TEST_F(Copyless, EverySplitAppliesTheEpilogueOnce) {
   const std::string common = "op=nt,m=37,n=19,k=580,alpha=0.5,bias_axis=per_column,activation=relu";
   expect_all_right("f16", 64, common, {"tile_rows=64"});
   expect_all_right("f16", 128, common + ",beta=2,ldb=584", {"first_is_a=1", "tile_rows=128"});
-  expect_all_right("f32_split", 64, common + ",beta=2", {"tile_rows=64"});
 }
 
 TEST_F(Copyless, PacketsOfDStayWithinItsRows) {
@@ -128,34 +114,6 @@ TEST_F(Copyless, PacketsOfDStayWithinItsRows) {
 
 TEST_F(Copyless, AnAlphaOfZeroHidesNaN) {
   expect_all_right("f16", 64, "op=nt,m=9,n=9,k=9,alpha=0,beta=1,planted=nan", {"tile_rows=64"});
-}
-
-TEST_F(Copyless, SplitF32InEveryLayout) {
-  for (const std::string op : {"nn", "nt", "tn", "tt"}) {
-    expect_all_right("f32_split", 64, "m=44,n=132,k=68,op=" + op, {"parts=1", "tile_rows=64"});
-    expect_all_right("f32_split", 128, "m=100,n=68,k=260,batch=2,op=" + op,
-                     {"first_is_a=0", "tile_rows=128"});
-  }
-}
-
-// With A first, the planes and the order of their products are those of the kernels that copy.
-TEST_F(Copyless, SplitF32HasTheBitsOfTheCopiedPlanes) {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const std::vector<float> specials = {
-      infinity, -infinity, std::numeric_limits<float>::max(), 0x1.8p-130F, 0x1.000002p-100F, 0};
-  for (const std::string data : {"normal", "wide", "tiny", "huge"}) {
-    const Problem problem = problem_from("dtype=f32_split,op=nt,m=16,n=16,k=260,data=" + data);
-    const Trial trial(rig().device, *rig().oracle, problem);
-    for (size_t row = 0; row < specials.size(); ++row) {
-      for (const char* name : {"a", "b"}) {
-        const auto matrix = reinterpret_cast<CUdeviceptr>(trial.arguments()[name]);
-        rig().device.upload(matrix + sizeof(float) * (260 * row + row % 3), &specials[row], 4);
-      }
-    }
-    const auto copied = with_knobs(problem, "gemm_wgmma_split_f32_split_64x64x64", {"parts=1"});
-    const auto own = with_knobs(problem, variant("f32_split", 64), {"first_is_a=1", "parts=1"});
-    EXPECT_EQ(bits_of(trial, own.at(0)), bits_of(trial, copied.at(0))) << data;
-  }
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 //
 // An `Operands` says what is loaded and how it is multiplied:
 //   Rings                                        its shared memory: `stages`, and barriers
-//   row_of(warp, half), Band                     a lane's two rows, and a layout that suits them
+//   row_of(warp, half)                           a lane's two rows of the first operand
 //   initialize(rings, cluster), prefetch_maps()  one thread calls each
 //   produce(rings, job, cluster, warp, start)
 //       works out its addresses while the barriers are being initialised, and then calls start().
@@ -115,7 +115,6 @@ struct Product {
     if (cluster.parts > 1) shared.exchange.add_parts(sums, tile, cluster, warp);
     const persistent::Tile share = persistent::share_of(tile, cluster, 8);
 
-    using Band = Operands::Band;
     static_assert(Band::of_second(most_rows) <= sizeof shared.rings.stages);
     const Band band{kit::shared_address(&shared.rings.stages)};
     wait_for_consumers();  // The band takes the stages' place.

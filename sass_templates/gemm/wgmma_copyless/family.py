@@ -1,7 +1,6 @@
 """Products on Hopper's tensor cores that other families would first copy into the workspace."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from generator.expand import (
@@ -21,7 +20,6 @@ from generator.expand import (
     i32,
     maximum,
     minimum,
-    reject_unless,
     round_up,
     select,
 )
@@ -31,7 +29,9 @@ from ...common.epilogue import epilogue_arguments, epilogue_context, output_layo
 from ...products.hopper.elements import ELEMENTS
 from ...products.hopper.launch import type_requirements
 from ...products.hopper.sources import A, B
-from .kernels import FIRST_ROWS, Planes, Ragged, Requirement
+from ...products.wgmma_split.product import SplitProduct
+from . import ragged
+from .ragged import FIRST_ROWS, Requirement
 from .sides import DEPTH, FIRST, FIRST_IS_A, SECOND
 
 THREADS, WIDTH_STEP = 384, 32
@@ -44,13 +44,6 @@ class GemmWgmmaCopyless(Customisable):
     type: Literal["f16", "bf16", "f32_split"]
     rows: Literal[64, 128, 256]  # Of the second operand in a tile. The first has 128.
 
-    def __post_init__(self) -> None:
-        reject_unless(self.type != "f32_split" or self.rows <= 128, "f32_split has up to 128 rows")
-
-    @cached_property
-    def operands(self) -> Ragged | Planes:
-        return Planes(self.rows) if self.type == "f32_split" else Ragged(self.rows)
-
     @property
     def least_width(self) -> int:
         """Narrower tiles are for the variant with half the rows."""
@@ -58,21 +51,27 @@ class GemmWgmmaCopyless(Customisable):
 
     @property
     def split_slots(self) -> int:
-        """The widest tile of each kernel has no shared memory left for split-K."""
-        return self.rows // 8 if self.rows * self.operands.size <= 256 else 0
+        """The widest tile has no shared memory left for split-K."""
+        return self.rows // 8 if self.rows <= 128 else 0
 
     def shared_bytes(self, stages: int) -> int:
-        return self.operands.ring_bytes(stages) + self.split_slots * SLOT_BYTES + BARRIER_BYTES
+        return (
+            stages * ragged.stage_bytes(self.rows) + self.split_slots * SLOT_BYTES + BARRIER_BYTES
+        )
 
     @property
     def stages(self) -> int:
         return max(x for x in range(2, 9) if self.shared_bytes(x) <= MOST_SHARED_BYTES)
 
     def variant(self) -> Variant:
-        launch = Launch(self)
         name = f"gemm_wgmma_copyless_{self.type}_{FIRST_ROWS}x{self.rows}x{DEPTH}"
+        if self.type == "f32_split":  # Stored specs may ask for it. Copying was always faster.
+            tile, epilogue, rounding = (FIRST_ROWS, self.rows), self.epilogue, self.rounding
+            copying = SplitProduct(self.type, tile, epilogue=epilogue, rounding=rounding).variant()
+            return self.renamed(replace(copying, name=name), copying.steps)
+        launch = Launch(self)
         macros = {
-            "STORED": ELEMENT_TYPES[ELEMENTS[self.type].inputs[0]].cuda,
+            "STORED": ELEMENT_TYPES[self.type].cuda,
             "ROWS": self.rows,
             "LEAST_WIDTH": self.least_width,
             "STAGES": self.stages,
@@ -80,7 +79,7 @@ class GemmWgmmaCopyless(Customisable):
             "SHARED_BYTES": self.shared_bytes(self.stages),
             **epilogue_context(self),
         }
-        kernel = Kernel(name + self.suffix, self.operands.template, "sm_90a", macros)
+        kernel = Kernel(name + self.suffix, "gemm/wgmma_copyless/ragged.cu", "sm_90a", macros)
         variant = Variant(
             name=name,
             tile=(self.rows, FIRST_ROWS, DEPTH),
@@ -97,10 +96,10 @@ class Launch:
     """The knobs, and the host's half of block.cuh."""
 
     def __init__(self, family: GemmWgmmaCopyless) -> None:
-        self.family, self.operands = family, family.operands
-        one, period = Expr("1"), self.operands.period
+        self.family = family
+        one, period = Expr("1"), SECOND.period
         self.parts = Knob("parts", [1, 2, 4, 8]) if family.split_slots else one
-        self.pair = Knob("pair", [1, 2]) if self.operands.has_pairs else one
+        self.pair = Knob("pair", [1, 2]) if family.rows > 64 else one
         # Lower tiles can fill more SMs.
         lower = family.rows * 3 // 4 // WIDTH_STEP * WIDTH_STEP
         most_rows = Knob("tile_rows", [family.rows, lower])
@@ -111,7 +110,7 @@ class Launch:
         self.tile_rows = define("even_rows", even_rows)
         self.first_tiles = define("first_tiles", ceil_div(FIRST.extent, FIRST_ROWS))
         self.second_tiles = define("second_tiles", phase_tiles * period)
-        self.steps = define("steps", ceil_div(gemm.k + self.operands.lead, DEPTH))
+        self.steps = define("steps", ceil_div(gemm.k + ragged.LEAD, DEPTH))
         self.grid = [
             round_up(self.first_tiles, self.pair),
             self.second_tiles,
@@ -133,7 +132,7 @@ class Launch:
             ((gemm.align_a >= 16) & (gemm.align_b >= 16), "A and B must start on 16 bytes"),
             (is_small, "extents and leading dimensions must be below 2^27"),
             (is_near, "a batch must run forwards, over under 2^30 rows and 2^37 elements"),
-            *self.operands.requires(),
+            *ragged.requires(),
             (maximum(*self.grid[1:]) <= MOST_BLOCKS, "there are too many tiles or matrices"),
             (self.pair <= self.first_tiles, "a pair needs two tiles of the first operand"),
             (~is_split | (self.pair == 1), "a cluster is a pair or splits k, not both"),
@@ -154,12 +153,12 @@ class Launch:
             shared_bytes=self.family.shared_bytes(self.family.stages),
             dependent=1,
             arguments={
-                "operands": self.operands.arguments(self.tile_rows, self.pair),
+                "operands": ragged.arguments(self.tile_rows, self.pair),
                 "jobs": {
                     "first_extent": i32(FIRST.extent),
                     "second_extent": i32(SECOND.extent),
                     "tile_rows": i32(self.tile_rows),
-                    "period_log": i32(ceil_log2(self.operands.period)),
+                    "period_log": i32(ceil_log2(SECOND.period)),
                     "parts_log": i32(ceil_log2(self.parts)),
                     "part_steps": i32(self.steps // self.parts),
                     "longer_parts": i32(self.steps % self.parts),
@@ -175,17 +174,17 @@ class Launch:
 
     def cost(self) -> dict[str, Value]:
         """From counts of cycles and bytes. No part of it has been fitted to a GPU."""
-        operands, rows = self.operands, self.tile_rows
+        rows = self.tile_rows
         sm_count = select(self.parts > 2, device.sm_count * 10 // 11, device.sm_count)
         waves = define("waves", ceil_div(self.blocks, maximum(sm_count, 1)))
         width = maximum(round_up(rows, WIDTH_STEP), self.family.least_width)
-        cycles = maximum(operands.step_cycles(width), operands.loaded_bytes(rows, self.pair) // 55)
+        cycles = maximum(ragged.step_cycles(width), ragged.loaded_bytes(rows, self.pair) // 55)
         busy = waves * ceil_div(self.steps, self.parts) * cycles * 1100 // device.clock_mhz
         main_loop = define("main_loop_ns", busy)
         elements = ((gemm.m + gemm.n) * gemm.k + gemm.m * gemm.n) * gemm.batch
-        memory = elements * operands.size // device.bytes_per_ns
+        memory = elements * ragged.ELEMENT_BYTES // device.bytes_per_ns
         # Where B is the second operand, its period scatters the columns of a tile.
-        row_ns = select(FIRST_IS_A & (operands.period > 1), 80, 8)
+        row_ns = select(FIRST_IS_A & (SECOND.period > 1), 80, 8)
         return {
             "launch": 1200 + waves * 1200,
             "main_loop": main_loop,

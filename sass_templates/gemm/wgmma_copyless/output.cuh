@@ -11,13 +11,11 @@ using Stored = STORED;  // What D and the bias are, unless they are f32.
 // A tile's sums in shared memory. An address has a term for the row of each operand, so a reader
 // can go along either. The terms are skewed so that a warp's fragment falls in different banks, and
 // so does every fourth row of either operand. Both pitches count words.
-template <int FirstPitch>
 struct Band {
-  static constexpr int second_pitch = 164;
-  static_assert(FirstPitch >= 16 && 7 * FirstPitch + 16 <= second_pitch);
+  static constexpr int first_pitch = 20, second_pitch = 164;
 
   __device__ static constexpr uint32_t of_first(uint32_t row) {
-    return 4 * (row % 8 * FirstPitch + row / 8);
+    return 4 * (row % 8 * first_pitch + row / 8);
   }
   __device__ static constexpr uint32_t of_second(uint32_t row) {
     return 4 * (row * second_pitch + row / 8);
@@ -66,8 +64,7 @@ struct Place {
 };
 
 // A band, by the rows and columns of D.
-template <class Band>
-struct Sums {
+struct BandSums {
   __device__ uint32_t of_row(int row) const {
     return band.address + (first_is_a ? Band::of_first(row) : Band::of_second(row));
   }
@@ -86,10 +83,9 @@ struct Output {
   static constexpr int warps = 8;
 
   // All consumers call it.
-  template <class Band>
   __device__ void finish(Band band, int matrix, Span first, Span second, int warp) const {
     if (first.count <= 0 || second.count <= 0) return;
-    const Sums<Band> sums{band, first_is_a != 0};
+    const BandSums sums{band, first_is_a != 0};
     const Place place{layout, matrix, first_is_a ? first : second, first_is_a ? second : first};
     if (!epilogue.is_simple() || place.right_span.step != 1) return finish_any(sums, place, warp);
     with_type(epilogue.type_d, [&]<class T>(T) { finish_simply<T>(sums, place, warp); });
@@ -97,12 +93,11 @@ struct Output {
 
   template <class Visit>
   __device__ static void with_type(uint32_t type, Visit visit) {
-    std::is_same_v<Stored, float> || type == TYPE_F32 ? visit(float{}) : visit(Stored{});
+    type == TYPE_F32 ? visit(float{}) : visit(Stored{});
   }
 
   // A warp goes along 8 rows at once, element by element.
-  template <class Sums>
-  __device__ void finish_any(const Sums& sums, const Place& place, int warp) const {
+  __device__ void finish_any(const BandSums& sums, const Place& place, int warp) const {
     constexpr int height = 8;
 #pragma unroll 1
     for (int row = height * warp; row < place.rows; row += height * warps) {
@@ -119,8 +114,8 @@ struct Output {
 
   // For alpha, a bias for each column, and ReLU. A warp takes every eighth row, so that all its
   // rows have their aligned packets in the same columns. Up to 3 elements are left at either end.
-  template <class T, class Sums>
-  __device__ void finish_simply(const Sums& sums, const Place& place, int warp) const {
+  template <class T>
+  __device__ void finish_simply(const BandSums& sums, const Place& place, int warp) const {
     const T* const row = static_cast<T*>(epilogue.d) + place.in_d(warp, place.right_span.first);
     const int head =
         min(static_cast<int>(-(reinterpret_cast<uintptr_t>(row) / sizeof(T)) % 4), place.columns);
@@ -140,8 +135,8 @@ struct Output {
   }
 
   // Goes down from `row`, 8 * `eights` rows at a time.
-  template <class T, int Width, class Sums>
-  __device__ void finish_columns(const Sums& sums, const Place& place, int column, int row,
+  template <class T, int Width>
+  __device__ void finish_columns(const BandSums& sums, const Place& place, int column, int row,
                                  int eights) const {
     const int right = place.right_span.first + column;
     auto biases = kit::filled<Width>(-0.0F);

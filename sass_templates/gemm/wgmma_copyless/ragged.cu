@@ -115,7 +115,6 @@ class Gatherer {
 };
 
 struct Ragged {
-  using Band = copyless::Band<20>;
   struct Rings {
     Stage stages[STAGES];
     kit::RingBarriers<STAGES> barriers;

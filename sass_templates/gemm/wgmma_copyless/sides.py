@@ -16,7 +16,6 @@ from generator.expand import (
     gemm,
     i32,
     maximum,
-    minimum,
     select,
     size_of,
     tensor_map,
@@ -97,17 +96,6 @@ class Side:
             "matrix_lines": i32(matrix_lines),
             "matrix_layers": i32(layer_stride != 0),
             "box_width": i32(box[0]),
-            "box_lines": i32(box[1]),
-        }
-
-    def matrix_arguments(self, rows: Value) -> Arguments:
-        """A Matrix of planes.cu, whose tiles have so many rows."""
-        box = (32, select(self.is_k_major, minimum(rows, self.extent, 64), DEPTH))
-        return {
-            "map": self._map((self.length, self.lines), self.leading, self.stride, box, 128),
-            "is_k_major": i32(self.is_k_major),
-            "extent": i32(self.extent),
-            "matrix_layers": i32(self.stride != 0),
             "box_lines": i32(box[1]),
         }
 
