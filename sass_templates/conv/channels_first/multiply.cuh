@@ -3,6 +3,7 @@
 
 #include "conv/channels_first/results.cuh"
 #include "conv/channels_first/wgmma.cuh"
+#include "products/loops/from_registers.cuh"
 
 namespace channels_first {
 
@@ -27,8 +28,7 @@ __device__ inline Words gather(kit::RowPair<Place> rows, const Terms& terms, uin
   return words;
 }
 
-// The tensor cores work on one turn while the warp gathers the next. If `needs_fence`, B was
-// written by a warp, and not by TMA.
+// If `needs_fence`, B was written by a warp, and not by TMA.
 __device__ __forceinline__ void multiply(Sums (&sums)[blocks], const Table& table,
                                          StageCursor& stages, uint32_t zero, int warp,
                                          uint32_t type, bool needs_fence) {
@@ -38,12 +38,9 @@ __device__ __forceinline__ void multiply(Sums (&sums)[blocks], const Table& tabl
     for (int half = 0; half < 2; ++half) {
       rows[block][half] = table.rows[warp / 4 * group_rows + row_of(warp, block, half)];
     }
-    // With plain zeros, ptxas serialises the loop.
-    sums[block].for_each([](float& sum, int, int) {
-      asm volatile("mov.f32 %0, 0.0;" : "=f"(sum));
-    });
   }
-  const auto take_turn = [&](const Stage& stage, int turn) {
+  const auto start = [&](const Stage& stage, int, int turn) {
+    if (turn == 0 && needs_fence) kit::fence_for_async_readers();
     const Terms terms = kit::load<Terms::size>(stage.terms[turn][kit::lane_index() % 4]);
     Words words[blocks];
 #pragma unroll
@@ -54,29 +51,9 @@ __device__ __forceinline__ void multiply(Sums (&sums)[blocks], const Table& tabl
         start_turn<T>(sums[block], words[block], kit::rows_of(stage.dense), turn);
       }
     });
-    kit::wait_for<blocks>();
   };
-  // A stage is released in the next step, once its last products have finished.
-  kit::Barrier* held = nullptr;
-  const auto release = [&] {
-    if (held != nullptr && kit::elect_one()) held->arrive();
-  };
-  const auto start_step = [&]() -> const Stage& {
-    const Stage& stage = stages.wait_until_full();
-    if (needs_fence) kit::fence_for_async_readers();
-    take_turn(stage, 0);
-    release();
-    held = &stages.empty();
-    stages.advance();
-    return stage;
-  };
-  int turns = uniform(table.turns);
-#pragma unroll 1
-  for (; turns >= 2; turns -= 2) take_turn(start_step(), 1);
-  if (turns == 1) start_step();
-#pragma unroll
-  for (Sums& block : sums) kit::wait_for(block);
-  release();
+  const unsigned turns = uniform(table.turns);
+  loops::multiply_from_registers(sums, stages, turns / 2, turns % 2 == 1, start, [](int) {});
 }
 
 }  // namespace channels_first

@@ -66,19 +66,28 @@ class StageCursor {
  public:
   __device__ StageCursor(Shared& shared, const RingShape& shape) : shared_(shared), shape_(shape) {}
 
-  __device__ Stage& wait_until_empty() const { return wait(empty(), parity_ ^ 1); }
-  __device__ Stage& wait_until_full() const { return wait(full(), parity_); }
-  __device__ kit::Barrier& empty() const { return shared_.stage_barriers.empty[index_]; }
+  __device__ Stage& wait_until_empty() const { return wait(empty(index_), parity_ ^ 1); }
+  __device__ Stage& acquire() const { return wait(full(), parity_); }
   __device__ kit::Barrier& full() const { return shared_.stage_barriers.full[index_]; }
 
-  // By at most the number of stages.
-  __device__ void advance(int count = 1) {
-    if ((index_ += count) < shape_.stages) return;
+  __device__ void release(uint32_t index, bool is_due) const {
+    if (is_due && kit::elect_one()) empty(index).arrive();
+  }
+
+  // By at most the number of stages. Returns the index of the stage that it leaves.
+  __device__ uint32_t advance(int count = 1) {
+    const uint32_t left = index_;
+    if ((index_ += count) < shape_.stages) return left;
     index_ -= shape_.stages;
     parity_ ^= 1;
+    return left;
   }
 
  private:
+  __device__ kit::Barrier& empty(uint32_t index) const {
+    return shared_.stage_barriers.empty[index];
+  }
+
   __device__ Stage& wait(kit::Barrier& barrier, uint32_t parity) const {
     barrier.wait(parity);
     return *reinterpret_cast<Stage*>(shared_.stages + index_ * shape_.stage_bytes);

@@ -1,4 +1,4 @@
-// The ring of stages of gemm_wgmma_lean and gemm_wgmma_pingpong, with its loads and its main loop.
+// The ring of stages of gemm_wgmma_lean and gemm_wgmma_pingpong, with its loads and its products.
 //
 // The number of stages, their size, the layouts and the multicast are launch arguments, which
 // pipeline.py computes. Nothing here divides. Blocks that share a factor take turns to load a step
@@ -6,6 +6,8 @@
 #pragma once
 
 #include "gemm/pipelined/factor.cuh"
+#include "products/loops/by_blocks.cuh"
+#include "products/loops/from_shared.cuh"
 
 namespace pipelined {
 
@@ -81,12 +83,14 @@ class Cursor {
                     unsigned char* ring, uint32_t first_stage = 0)
       : pipeline_(pipeline), barriers_(barriers), ring_(ring), index_(first_stage) {}
 
-  // Moves on by at most a whole ring.
-  __device__ void advance(uint32_t count = 1) {
+  // Moves on by at most a whole ring. Returns the index of the stage that it leaves.
+  __device__ uint32_t advance(uint32_t count = 1) {
+    const uint32_t left = index_;
     index_ += count;
-    if (index_ < pipeline_.stages) return;
+    if (index_ < pipeline_.stages) return left;
     index_ -= pipeline_.stages;
     parity_ ^= 1;
+    return left;
   }
 
   // Passes over stages that others read.
@@ -110,9 +114,25 @@ class Cursor {
                           copier<Shared == shares_second>(p.second_map, second_stage(), step));
   }
 
+  // The shared addresses of a stage's two factors.
+  struct Stage {
+    uint32_t first, second;
+  };
+
+  __device__ Stage acquire() const {
+    const Stage addresses{kit::shared_address(stage()), kit::shared_address(second_stage())};
+    barriers_.full[index_].wait(parity_);
+    return addresses;
+  }
+
+  __device__ void release(uint32_t index, bool is_due = true) const {
+    const uint32_t lane = kit::lane_index();
+    if (is_due && lane < pipeline_.sharers)
+      barriers_.empty[index].arrive_at(kit::cluster_rank() ^ lane);
+  }
+
   // A warpgroup multiplies `steps` stages, at least one. sums[i] gets the 64 rows of the first
-  // factor from first_row + 64 i on. It calls meanwhile(step) while the tensor cores work on that
-  // step.
+  // factor from first_row + 64 i on. It calls meanwhile(step) once it has started that step.
   template <int Count, class Meanwhile>
   __device__ __forceinline__ void multiply(Sums (&sums)[Count], int first_row, int steps,
                                            Meanwhile meanwhile) {
@@ -151,12 +171,11 @@ class Cursor {
     };
   }
 
-  // Waits for the current stage, and starts its products as one group.
+  // Starts a stage's products as one group.
   template <bool FirstIsKMajor, bool SecondIsKMajor, int Count>
-  __device__ __forceinline__ void start(Sums (&sums)[Count], int first_row, bool accumulate) const {
-    const uint32_t first = kit::shared_address(stage()) + first_row * step_bytes;
-    const uint32_t second = kit::shared_address(second_stage());
-    barriers_.full[index_].wait(parity_);
+  __device__ __forceinline__ static void start(Sums* sums, Stage stage, int first_row,
+                                               bool accumulate) {
+    const uint32_t first = stage.first + first_row * step_bytes;
 #pragma unroll
     for (int i = 1; i < Count; ++i) kit::pin(sums[i]);
     kit::detail::issue_group<step_bytes>(sums[0], [&](int slice) {
@@ -165,54 +184,30 @@ class Cursor {
         kit::detail::wgmma_step<Element, !FirstIsKMajor, !SecondIsKMajor>(
             sums[i],
             First::template descriptor<FirstIsKMajor>(first, slice) + i * 64 * step_bytes / 16,
-            Second::template descriptor<SecondIsKMajor>(second, slice), accumulate || slice > 0);
+            Second::template descriptor<SecondIsKMajor>(stage.second, slice),
+            accumulate || slice > 0);
       }
     });
   }
 
-  __device__ void release(uint32_t index, bool is_due = true) const {
-    const uint32_t lane = kit::lane_index();
-    if (is_due && lane < pipeline_.sharers)
-      barriers_.empty[index].arrive_at(kit::cluster_rank() ^ lane);
-  }
-
-  // The tensor cores keep the sums. A stage is released once the next one has been started.
   template <bool FirstIsKMajor, bool SecondIsKMajor, int Count, class Meanwhile>
   __device__ __forceinline__ void multiply(Sums (&sums)[Count], int first_row, int steps,
                                            Meanwhile meanwhile) {
-    uint32_t previous = 0;
-    int step = 0;
-#pragma unroll 1
-    do {
-      start<FirstIsKMajor, SecondIsKMajor>(sums, first_row, step > 0);
-      kit::wait_for<1>();
-      release(previous, step > 0);
-      previous = index_;
-      advance();
-      meanwhile(step);
-    } while (++step < steps);
-    kit::wait_for();
-#pragma unroll
-    for (int i = 0; i < Count; ++i) kit::pin(sums[i]);
-    release(previous);
+    const auto start_stage = [&](Stage stage, bool accumulate) {
+      start<FirstIsKMajor, SecondIsKMajor, Count>(sums, stage, first_row, accumulate);
+    };
+    loops::multiply_from_shared<loops::inside_loop>(sums, *this, steps, start_stage, meanwhile);
   }
 
-  // They keep only about 14 bits of a sum of 8-bit floats, so FADD adds up the steps.
   template <class Meanwhile>
   __device__ __forceinline__ void multiply_by_blocks(Sums (&sums)[1], int first_row, int steps,
                                                      Meanwhile meanwhile) {
+    const auto start_block = [&](Sums& block, Stage stage, int) {
+      start<true, true, 1>(&block, stage, first_row, false);
+      return [](float sum, float term, int) { return sum + term; };
+    };
     sums[0] = {};
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      Sums block[1];
-      start<true, true>(block, first_row, false);
-      meanwhile(step);
-      kit::wait_for(block[0]);
-      release(index_);
-      advance();
-#pragma unroll
-      for (int i = 0; i < Sums::size; ++i) sums[0][i] += block[0][i];
-    }
+    loops::multiply_by_blocks<1>(sums, *this, steps, start_block, meanwhile);
   }
 
   const Pipeline<Element, Width>& pipeline_;

@@ -25,6 +25,7 @@
 #include "common/dependent.cuh"
 #include "common/wgmma.cuh"
 #include "gemm/wgmma_copyless/output.cuh"
+#include "products/loops/sums.cuh"
 #include "products/persistent/split.cuh"
 
 namespace copyless {
@@ -38,15 +39,6 @@ constexpr int least_width = LEAST_WIDTH, width_step = 32;  // There is a loop fo
 
 __device__ inline void wait_for_consumers() {
   kit::NamedBarrier{1, 32 * consumer_warps}.arrive_and_wait();
-}
-
-// A loop that starts from plain zeros, or whose first wgmma ignores the sums, is serialised by
-// ptxas.
-template <int Width>
-__device__ kit::Fragment<Width> zeros() {
-  kit::Fragment<Width> sums;
-  sums.for_each([](float& sum, int, int) { asm volatile("mov.f32 %0, 0.0;" : "=f"(sum)); });
-  return sums;
 }
 
 struct Job {
@@ -92,12 +84,9 @@ struct Product {
       if (job.rows <= Width - width_step)
         return multiply<Width - width_step>(sums, shared, job, warp);
     }
-    // ptxas removes this copy. Without it the loops share variables, and it serialises their
-    // wgmmas.
     const auto keep = [&](const kit::Fragment<Width>& narrow) {
 #pragma unroll
-      for (int i = 0; i < narrow.size; ++i)
-        asm volatile("mov.f32 %0, %1;" : "=f"(sums[i]) : "f"(narrow[i]));
+      for (int i = 0; i < narrow.size; ++i) sums[i] = narrow[i];
     };
     if (operands.second.is_k_major) {
       keep(operands.template multiply<Width, true>(shared.rings, job, cluster, warp));
@@ -110,7 +99,7 @@ struct Product {
     Sums sums;
     multiply<most_rows>(sums, shared, job, warp);
     output.epilogue.read_scalars(true);
-    if (output.epilogue.alpha == 0) sums = zeros<most_rows>();  // Even if A or B has a NaN.
+    if (output.epilogue.alpha == 0) loops::clear(sums);  // Even if A or B has a NaN.
     const persistent::Tile tile{.rows = job.rows};
     if (cluster.parts > 1) shared.exchange.add_parts(sums, tile, cluster, warp);
     const persistent::Tile share = persistent::share_of(tile, cluster, 8);

@@ -11,6 +11,7 @@
 //
 // Boxes bring terms from beyond both ends of a row, which the consumers replace with zeros.
 #include "gemm/wgmma_copyless/block.cuh"
+#include "products/loops/from_registers.cuh"
 
 using namespace copyless;
 using Element = STORED;
@@ -188,38 +189,28 @@ struct Ragged {
     wait_for_consumers();
   }
 
-  // A warp gathers half a step while the tensor cores work on the half before.
   template <int Width, bool IsKMajor>
   __device__ auto multiply(Rings& rings, const Job& job, Cluster cluster, int warp) const {
     constexpr int piece = depth / 2;
     int term = first_term(job);
     const Gatherer gatherer(first, job, term, row_of(warp, 0));
-    kit::Ring next(rings.stages, rings.barriers), oldest = next;
-    auto sums = zeros<Width>();
-#pragma unroll 1
-    for (int step = 0; step < job.steps; ++step, term += depth) {
-      Stage& stage = next.acquire();
-      next.skip(1);
+    loops::RingReader stages(rings.stages, rings.barriers, cluster.pair);
+    kit::Fragment<Width> sums[1];
+    const auto start = [&](Stage& stage, int, int turn) {
       const bool is_at_end = term < 0 || term + depth > terms;
-      if (IsKMajor && is_at_end && second.period_log > 0)
+      if (IsKMajor && turn == 0 && is_at_end && second.period_log > 0)
         clear_beyond_ends(stage.second, job.rows, term);
-#pragma unroll
-      for (int start = 0; start < depth; start += piece) {
-        auto operand = gatherer.gather<piece>(stage, start);
-        if (is_at_end) {
-          const int own_term = kit::fresh(term) + start + sums.first_column();
-          for (int i = 0; i < piece / 4; ++i)
-            operand.words[i] &= pair_mask(own_term + i / 2 * 8, terms);
-        }
-        kit::wgmma<piece>(sums, operand, as_factor<IsKMajor>(stage.second, start), true);
-        kit::wait_for<1>();
-        // The plain loads from that stage need no fence, since a finished wgmma has used them.
-        if (start == 0 && step > 0) oldest.release(cluster.pair);
+      auto operand = gatherer.gather<piece>(stage, turn * piece);
+      if (is_at_end) {
+        const int own_term = kit::fresh(term) + turn * piece + sums[0].first_column();
+        for (int i = 0; i < piece / 4; ++i)
+          operand.words[i] &= pair_mask(own_term + i / 2 * 8, terms);
       }
-    }
-    kit::wait_for(sums);
-    oldest.release(cluster.pair);
-    return sums;
+      kit::wgmma<piece>(sums[0], operand, as_factor<IsKMajor>(stage.second, turn * piece), true);
+    };
+    loops::multiply_from_registers(sums, stages, job.steps, false, start,
+                                   [&](int) { term += depth; });
+    return loops::detached(sums[0]);
   }
 
   Lines first, second;  // The second is k-major, or has a period of 1.

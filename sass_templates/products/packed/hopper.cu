@@ -1,5 +1,6 @@
 // Packed weights in Hopper's main loop. Each consumer warp converts one strip into wgmma's register
 // operand, half a stage at a time, while the tensor cores work on the half before.
+#include "products/loops/from_registers.cuh"
 #include "products/packed/convert.cuh"
 #include "products/persistent/rows.cuh"
 
@@ -61,42 +62,28 @@ struct Packed {
   __device__ auto multiply(StageReader<Stage>& stages, int count, int warp,
                            Meanwhile meanwhile) const {
     const bool is_valid = header.matches(header.read());
-    kit::Fragment<Width> sums;
-    // With a first product that ignores the sums, or with plain zeros, ptxas serialises the loop.
-    sums.for_each([](float& sum, int, int) { asm volatile("mov.f32 %0, 0.0;" : "=f"(sum)); });
-#pragma unroll 1
-    for (unsigned step = 0; step < count; ++step) {
-      const Stage& stage = stages.acquire();
-      if (copies()) kit::fence_for_async_readers();
-      Weights::Codes codes;
+    kit::Fragment<Width> sums[1];
+    Weights::Codes codes;
+    const auto start = [&](const Stage& stage, unsigned step, int turn) {
+      const int first = turn * piece;
+      if (turn == 0 && copies()) kit::fence_for_async_readers();
+      if (first % 64 == 0) codes = Weights::read_codes(stage.codes[first / 64][warp]);
+      kit::Operand<Element, piece> weights;
 #pragma unroll
-      for (int first = 0; first < depth; first += piece) {
-        if (first % 64 == 0) codes = Weights::read_codes(stage.codes[first / 64][warp]);
-        kit::Operand<Element, piece> weights;
-#pragma unroll
-        for (int term = first; term < first + piece; term += 32) {
-          const int record = (step * depth + term) % step_terms / 32 >> span_shift;
-          const Weights converter(
-              stage.records + warp * strip_record_bytes() + record * record_bytes, is_valid);
-          converter.convert(codes, term % 64 / 16, weights.words + (term - first) / 4);
-          converter.convert(codes, term % 64 / 16 + 1, weights.words + (term - first) / 4 + 4);
-        }
-        auto rows = kit::rows_of(stage.x);
-        rows.start += (first / 64 * sizeof stage.x.panels[0] + first % 64 * 2) / 16;
-        kit::wgmma<piece>(sums, weights, rows, true);
-        kit::wait_for<1>();
-        if (first == 0 && step > 0) release(stages);
+      for (int own = 0; own < piece; own += 32) {
+        const int term = first + own;
+        const int record = (step * depth + term) % step_terms / 32 >> span_shift;
+        const Weights converter(stage.records + warp * strip_record_bytes() + record * record_bytes,
+                                is_valid);
+        converter.convert(codes, term % 64 / 16, weights.words + own / 4);
+        converter.convert(codes, term % 64 / 16 + 1, weights.words + own / 4 + 4);
       }
-      meanwhile(step);
-    }
-    kit::wait_for(sums);
-    release(stages);
-    return detached(sums);
-  }
-
-  __device__ static void release(StageReader<Stage>& stages) {
-    kit::fence_for_async_readers();  // The weights were read by plain loads.
-    stages.release();
+      auto rows = kit::rows_of(stage.x);
+      rows.start += (first / 64 * sizeof stage.x.panels[0] + first % 64 * 2) / 16;
+      kit::wgmma<piece>(sums[0], weights, rows, true);
+    };
+    loops::multiply_from_registers(sums, stages, count, false, start, meanwhile);
+    return loops::detached(sums[0]);
   }
 
   const kit::TensorMap *codes_map, *records_map;  // A tile's words, strips, and all experts' steps.

@@ -5,17 +5,6 @@
 
 namespace persistent {
 
-// A loop that accumulates on the tensor cores returns its sums through this copy, which ptxas
-// removes. Without it, the loops of all widths share variables, and ptxas serialises their wgmmas.
-template <int Width>
-__device__ kit::Fragment<Width> detached(const kit::Fragment<Width>& sums) {
-  kit::Fragment<Width> copy;
-#pragma unroll
-  for (int i = 0; i < sums.size; ++i)
-    asm volatile("mov.f32 %0, %1;" : "=f"(copy[i]) : "f"(sums[i]));
-  return copy;
-}
-
 template <class Operands>
 class TransposingConsumer {
  public:

@@ -8,6 +8,7 @@
 
 #include <cuda_fp8.h>
 
+#include "products/loops/by_blocks.cuh"
 #include "products/persistent/dense_tiles.cuh"
 #include "products/persistent/direct_output.cuh"
 #include "products/persistent/rows.cuh"
@@ -110,25 +111,14 @@ class DirectConsumer {
     if constexpr (Rounds > 0) {
       if (rounds < Rounds) return multiply<Rounds - 1>(sums, rounds, steps);
     }
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const Stage& stage = stages_.acquire();
-      if (Rounds == 0) stages_.release();
-#pragma unroll
-      for (int round = 0; round < Rounds; ++round) {
-        Sums block;
-        kit::wgmma<128>(block, kit::rows_of(stage.x, 128 * round + warp_ / 4 * 64),
-                        kit::rows_of(stage.w), false);
-        const auto factors = factors_of(stage, 128 * round + 16 * warp_);
-        kit::wait_for(block);
-        if (round == Rounds - 1) stages_.release();
-#pragma unroll
-        for (int i = 0; i < block.size; ++i) {
-          sums[round][i] =
-              fmaf(block[i], factors[i / 4 % scale_count][block.half(i)], sums[round][i]);
-        }
-      }
-    }
+    const auto start = [&](Sums& block, const Stage& stage, int round) {
+      kit::wgmma<128>(block, kit::rows_of(stage.x, 128 * round + warp_ / 4 * 64),
+                      kit::rows_of(stage.w), false);
+      return [factors = factors_of(stage, 128 * round + 16 * warp_)](float sum, float term, int i) {
+        return fmaf(term, factors[i / 4 % scale_count][Sums::half(i)], sum);
+      };
+    };
+    loops::multiply_by_blocks<Rounds>(sums, stages_, steps, start, [](int) {});
   }
 
   // The products of the two scales, for the lane's two rows.

@@ -1,31 +1,22 @@
 // The operands of the three passes over 16-bit weights.
 #pragma once
 
+#include "products/loops/from_shared.cuh"
+#include "products/loops/sums.cuh"
 #include "products/persistent/rows.cuh"
 
 namespace persistent {
 
-// One product is always in flight behind the one that the warp waits for.
 template <int Width, class Stage, class Meanwhile>
 __device__ kit::Fragment<Width> multiply_plain(StageReader<Stage>& stages, int steps, int warp,
                                                bool is_gathered, Meanwhile meanwhile) {
-  kit::Fragment<Width> sums;
-  const auto start = [&](bool accumulate) {
-    const Stage& stage = stages.acquire();
+  kit::Fragment<Width> sums[1];
+  const auto start = [&](const Stage& stage, bool accumulate) {
     if (is_gathered) kit::fence_for_async_readers();
-    kit::wgmma<64>(sums, stage.first_factor(warp / 4 * 64), stage.second_factor(), accumulate);
+    kit::wgmma<64>(sums[0], stage.first_factor(warp / 4 * 64), stage.second_factor(), accumulate);
   };
-  start(false);
-#pragma unroll 1
-  for (int step = 1; step < steps; ++step) {
-    start(true);
-    kit::wait_for<1>();
-    stages.release();
-    meanwhile(step);
-  }
-  kit::wait_for(sums);
-  stages.release();
-  return detached(sums);
+  loops::multiply_from_shared<loops::before_loop>(sums, stages, steps, start, meanwhile);
+  return loops::detached(sums[0]);
 }
 
 // y = x w^T.

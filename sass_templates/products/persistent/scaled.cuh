@@ -1,11 +1,10 @@
 // The operands of a forward pass in e4m3, with f32 scales for each 128 terms.
-//
-// A stage is one such block. The tensor cores add it up from zero, and the consumers scale it and
-// add it to their sums. While one warpgroup does that, the other has the tensor cores.
+// A stage is one such block.
 #pragma once
 
 #include <cuda_fp8.h>
 
+#include "products/loops/by_blocks.cuh"
 #include "products/persistent/rows.cuh"
 
 namespace persistent {
@@ -75,11 +74,8 @@ struct ScaledForward {
   __device__ auto multiply(StageReader<Stage>& stages, int steps, int warp,
                            Meanwhile meanwhile) const {
     kit::Fragment<Width> sums{};
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const Stage& stage = stages.acquire();
+    const auto start = [&](kit::Fragment<Width>& block, const Stage& stage, int) {
       if (x.matrix.is_gathered()) kit::fence_for_async_readers();
-      kit::Fragment<Width> block;
       kit::wgmma<depth>(block, kit::rows_of(stage.w, warp / 4 * 64), kit::rows_of(stage.x), false);
       const float* const own = stage.w_scales + 16 * warp + kit::row_of(0);
       const kit::RowPair<float> of_w = {own[0], own[8]};
@@ -88,14 +84,11 @@ struct ScaledForward {
       for (int eight = 0; eight < Width / 8; ++eight) {
         of_x[eight] = kit::load<2>(stage.x_scales + 8 * eight + block.first_column());
       }
-      kit::wait_for(block);
-      stages.release();
-#pragma unroll
-      for (int i = 0; i < sums.size; ++i) {
-        sums[i] = fmaf(block[i] * of_w[block.half(i)], of_x[i / 4][i % 2], sums[i]);
-      }
-      meanwhile(step);
-    }
+      return [=](float sum, float term, int i) {
+        return fmaf(term * of_w[kit::Fragment<Width>::half(i)], of_x[i / 4][i % 2], sum);
+      };
+    };
+    loops::multiply_by_blocks<1>(&sums, stages, steps, start, meanwhile);
     return sums;
   }
 

@@ -3,6 +3,7 @@
 // Geometry.context() in launch.py sets the macros.
 #pragma once
 
+#include "products/loops/stages.cuh"
 #include "products/persistent/output.cuh"
 #include "products/persistent/split.cuh"
 
@@ -31,24 +32,10 @@ struct Shared {
   kit::RingBarriers<4> tile_barriers;
 };
 
-// A consumer warp's two places in the ring: it may acquire a stage before it releases the last.
 template <class Stage>
-class StageReader {
- public:
+struct StageReader : loops::RingReader<Stage, stage_count> {
   __device__ StageReader(Shared<Stage>& shared, Cluster cluster)
-      : next_(shared.stages, shared.stage_barriers), oldest_(next_), pair_(cluster.pair) {}
-
-  __device__ Stage& acquire() {
-    Stage& stage = next_.acquire();
-    next_.skip(1);
-    return stage;
-  }
-
-  __device__ void release() { oldest_.release(pair_); }
-
- private:
-  StageRing<Stage> next_, oldest_;
-  const int pair_;
+      : loops::RingReader<Stage, stage_count>(shared.stages, shared.stage_barriers, cluster.pair) {}
 };
 
 // A value that all lanes have, in a form that lets the compiler keep it in a uniform register.

@@ -68,27 +68,19 @@ class UprightConsumer {
 
   template <int Count>
   __device__ __forceinline__ void multiply(Sums (&sums)[own_chunks], int steps) {
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const Stage& stage = stages_.acquire();
-      if (operands_.x.matrix.is_gathered()) kit::fence_for_async_readers();
-      if (Count == 0) stages_.release();
-      const auto of_w = kit::load<2>(stage.w_scales);
-#pragma unroll
-      for (int own = 0; own < Count; ++own) {
-        const float* const scales = stage.x_scales + first_row_of(own) + row_ + kit::row_of(0);
-        const kit::RowPair<float> of_x = {scales[0], scales[8]};
-        Sums block;
-        kit::wgmma<128>(block, kit::rows_of(stage.x, first_row_of(own)), kit::rows_of(stage.w),
-                        false);
-        kit::wait_for(block);
-        if (own == Count - 1) stages_.release();
-#pragma unroll
-        for (int i = 0; i < block.size; ++i) {
-          sums[own][i] = fmaf(block[i], of_x[block.half(i)] * of_w[i / 4 % 2], sums[own][i]);
-        }
-      }
-    }
+    kit::Packet<float, 2> of_w;
+    const auto start = [&](Sums& block, const Stage& stage, int own) {
+      if (own == 0 && operands_.x.matrix.is_gathered()) kit::fence_for_async_readers();
+      if (own == 0) of_w = kit::load<2>(stage.w_scales);
+      const float* const scales = stage.x_scales + first_row_of(own) + row_ + kit::row_of(0);
+      const kit::RowPair<float> of_x = {scales[0], scales[8]};
+      kit::wgmma<128>(block, kit::rows_of(stage.x, first_row_of(own)), kit::rows_of(stage.w),
+                      false);
+      return [=](float sum, float term, int i) {
+        return fmaf(term, of_x[Sums::half(i)] * of_w[i / 4 % 2], sum);
+      };
+    };
+    loops::multiply_by_blocks<Count>(sums, stages_, steps, start, [](int) {});
   }
 
   // A warpgroup sends its sums to the block that finishes its chunk, or is that block's and adds
