@@ -60,6 +60,21 @@ def test_rows_in_registers(verify, problem, knobs):
     verify("norm_rows_*", ROW_MODES, problem, knobs, sms=1)
 
 
+@pytest.mark.parametrize(
+    ("problem", "knobs"),
+    [
+        ("n=35,c=17", ""),  # Some rows have one whole packet.
+        ("n=19,c=197", ""),
+        ("n=9,c=1067", ""),
+        ("n=9,c=1067", "largest_team=32"),  # A cluster, in which each block has edges.
+        ("n=3,c=8203", "largest_team=32"),  # Three launches.
+        ("n=9,c=101,y_type=f32", ""),
+    ],
+)
+def test_a_softmax_of_rows_that_start_anywhere_in_a_packet(verify, problem, knobs):
+    verify("norm_rows_softmax_ragged_*", ["softmax", "log_softmax"] * 2, problem, knobs)
+
+
 def test_a_softmax_too_long_for_a_cluster(verify):
     verify("norm_rows_*", ["softmax"], "n=1,c=8200", "largest_team=32")
 
@@ -116,10 +131,6 @@ def test_columns(verify, access, modes, problem):
     verify(f"norm_columns_{access}", modes, problem)
 
 
-def test_columns_that_evict_what_they_have_read(verify):
-    verify("norm_columns_packet_evicting", ["batch", "frozen_batch"], "n=3,c=8,pixels=300")
-
-
 @pytest.mark.parametrize(
     ("modes", "problem"),
     [
@@ -135,6 +146,11 @@ def test_columns_that_evict_what_they_have_read(verify):
 )
 def test_strips_in_shared_memory(verify, modes, problem):
     verify("norm_held_*", modes, problem, "kilobytes=56", sms=8)
+
+
+def test_strips_in_several_waves(verify):
+    problem = f"n=9,c=6,pixels=3208,{FIRST}"
+    verify("norm_held_*", ["batch"], problem, "kilobytes=104,prefetched_kilobytes=64", sms=1)
 
 
 def test_a_strip_whose_blocks_each_fill_an_sm(verify):
@@ -157,15 +173,18 @@ def test_a_parameter_gradient_alone(verify, variant, modes, output):
     verify(variant, modes, problem, passes=["backward"], full=False)
 
 
-def test_aligned_layers_get_the_kernels_that_take_packets(run_command):
+def test_each_layer_gets_the_family_that_suits_it(run_command):
     arguments = ["--shapes", SHAPES, "--device", "emulator", "--json"]
     result = run_command("explain", "norm", *arguments, WARPWRIGHT_EMULATOR_SMS=132)
+    rules = {
+        r"\bc=3\b": "norm_short",
+        r"\bc=21\b": "norm_staged",
+        r"\bc=(197|50257)\b": "norm_rows_softmax_ragged",
+        r"pixels=(784|196|49),layout=channels_first|pixels=49\b": "norm_held",
+        r"pixels=12544|pixels=(3136|784),mode=batch": "norm_columns_packet",
+        r"mode=(batch|group)": ("norm_held", "norm_columns_packet"),
+        r"": "norm_rows",
+    }
     for row in json.loads(result.stdout)["problems"]:
-        odd = re.search(r"\bc=(3|21|197|50257)\b", row["problem"])
-        wanted = "norm_staged" if odd else ("norm_rows", "norm_columns_packet")
+        wanted = next(name for rule, name in rules.items() if re.search(rule, row["problem"]))
         assert row["chosen"]["variant"].startswith(wanted), row["problem"]
-        cheapest = min(row["candidates"], key=lambda each: each["predicted_us"])
-        if odd and odd[1] == "3":
-            assert cheapest["family"] == "norm_short", row["problem"]
-        elif re.search(r"pixels=(3136|784|196|49),layout=channels_first", row["problem"]):
-            assert cheapest["family"] == "norm_held", row["problem"]

@@ -14,14 +14,6 @@ struct Arguments {
   const float4* coefficients;
 };
 
-__device__ void load(Access& access, const Array& array, int64_t offset, bool is_wanted) {
-#if EVICTS
-  access.load_last(array, offset, is_wanted);
-#else
-  access.load(array, offset, is_wanted);
-#endif
-}
-
 template <bool HasDy>
 __device__ void apply(const Arguments& a, const Walk& walk, const float4* coefficients,
                       const kit::NextKernel& next) {
@@ -34,8 +26,8 @@ __device__ void apply(const Arguments& a, const Walk& walk, const float4* coeffi
 #pragma unroll
     for (int i = 0; i < rows; ++i) {
       const int64_t offset = walk.offset(first + i);
-      load(x[i], {a.x.data, a.result.type}, offset, walk.has(first + i) && (!HasDy || a.x));
-      if constexpr (HasDy) load(dy[i], {a.dy.data, a.result.type}, offset, walk.has(first + i));
+      x[i].load({a.x.data, a.result.type}, offset, walk.has(first + i) && (!HasDy || a.x));
+      if constexpr (HasDy) dy[i].load({a.dy.data, a.result.type}, offset, walk.has(first + i));
     }
 #pragma unroll
     for (int i = 0; i < rows; ++i) {

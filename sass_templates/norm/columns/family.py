@@ -18,7 +18,6 @@ from generator.expand import (
     maximum,
     minimum,
     ptr,
-    reject_unless,
     round_up,
     select,
 )
@@ -37,14 +36,11 @@ _LOADS = 8  # That a thread has in flight.
 @dataclass(frozen=True)
 class Columns(Family):
     access: Literal["packet", "element"]
-    # The second read marks its lines as dead, so that the result displaces those from L2, and not
-    # the ones that are yet to be read.
+    # For specs that still set it. It changes only the name.
     evicts: bool = False
 
     def variant(self) -> Variant:
         name, has_packets = f"norm_columns_{self.access}", self.access == "packet"
-        reject_unless(has_packets or not self.evicts, "only packets are evicted")
-        suffix = "_evicting" * self.evicts
         width: Value = problem.packet if has_packets else 1
         widest, blocks_per_sm = (32, 2) if has_packets else (128, 4)
 
@@ -61,7 +57,8 @@ class Columns(Family):
         strips = define("strips", ceil_div(view.all_packets, across))
 
         # Blocks are one wave if that can be nearly full, and else several.
-        resident = device.sm_count * blocks_per_sm * Knob("waves", [1, 2, 4])
+        waves = Knob("waves", [1, 2, 4] if has_packets else [1])
+        resident = device.sm_count * blocks_per_sm * waves
         wanted = select(6 * strips <= resident, resident // strips, ceil_div(3 * resident, strips))
         least_rows = down * _LOADS * select(view.is_flat, 2, 1)
         part_rows = define("part_rows", round_up(maximum(ceil_div(rows, wanted), least_rows), down))
@@ -74,7 +71,6 @@ class Columns(Family):
 
         def step(stage: str, template: str, when: Value, **arguments: Argument | Arguments) -> Step:
             macros = {"THREADS": _THREADS, "BLOCKS": blocks_per_sm, "LOADS": _LOADS}
-            macros["EVICTS"] = int(stage == "apply_evicting")
             later = ["sm_90"] * has_packets
             return Step(
                 kernel=problem.kernel(
@@ -112,7 +108,7 @@ class Columns(Family):
                 images=images,
             ).step(),
             step(
-                f"apply{suffix}",
+                "apply",
                 "norm/columns/apply.cu",
                 has_result,
                 x=array(op.x, op.is_forward | ~op.is_frozen),
@@ -126,8 +122,7 @@ class Columns(Family):
         if has_packets:
             requires += view.packet_requirements(has_sums)
         return Variant(
-            name=name + suffix,
-            only_if_tuned=self.evicts,
+            name=name + "_evicting" * self.evicts,
             tile={"n": 16, "c": 24},
             requires=requires,
             cost={

@@ -20,10 +20,8 @@ struct Sums {
   float count = 0;
 };
 
-// Welford's update, for several rows at a time.
 __device__ Sums moments(const Arguments& a, const Walk& walk, const kit::NextKernel& next) {
-  Sums sums;
-  auto& [mean, squares, count] = sums;
+  Moments own;
   const unsigned trips = walk.trips(LOADS);
 #pragma unroll 1
   for (unsigned trip = 0; trip < trips; ++trip) {
@@ -33,28 +31,25 @@ __device__ Sums moments(const Arguments& a, const Walk& walk, const kit::NextKer
     for (int i = 0; i < LOADS; ++i) {
       x[i].load(a.x, walk.offset(trip * LOADS + i), walk.has(trip * LOADS + i));
     }
-    if (trip == 0) mean = x[0].values(a.x);
-    Values sum{};
+    if (trip == 0) own.mean = x[0].values(a.x);
+    own.add([&](auto use) {
 #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-      if (!walk.has(trip * LOADS + i)) break;
-      const Values values = x[i].values(a.x);
-      for (int j = 0; j < Access::size; ++j) {
-        const float distance = values[j] - mean[j];
-        sum[j] += distance, squares[j] += distance * distance;
+      for (int i = 0; i < LOADS; ++i) {
+        if (!walk.has(trip * LOADS + i)) break;
+        use(x[i].values(a.x));
       }
-      ++count;
-    }
-    const float share = inverse(fmaxf(count, 1));
-    for (int j = 0; j < Access::size; ++j) {
-      mean[j] += sum[j] * share, squares[j] -= sum[j] * share * sum[j];
-    }
+    });
   }
-  return sums;
+  return {own.mean, own.squares, own.count};
 }
 
 __device__ Sums products(const Arguments& a, const Walk& walk, const kit::NextKernel& next) {
   constexpr int rows = LOADS / 2;
+  // The first rows arrive while the statistics do.
+#pragma unroll 1
+  for (unsigned step = 0; step < rows && walk.has(step); ++step) {
+    Array{a.x.data, a.dy.type}.prefetch(walk.offset(step)), a.dy.prefetch(walk.offset(step));
+  }
   StatisticsIn::Bits bits[Access::size];
   for (int j = 0; j < Access::size; ++j) {
     bits[j] = a.saved.bits(a.set_columns.divide(walk.column(j)).quotient);

@@ -38,6 +38,7 @@ from ..shared.walk import View, set_channels
 _CLUSTER = 8
 _THREADS = 256  # Twice as many if a block has an SM to itself.
 _REGISTERS = 80
+_MOST_BLOCKS = 3  # On an SM, as far as registers go.
 _LINE_BYTES = 128
 _MOST_SET_CHANNELS = 32  # One thread merges the parts of a set.
 _CELL_BYTES = 40
@@ -53,14 +54,14 @@ class Held(Family):
     def variant(self) -> Variant:
         direction = "backward" if self.backward else "forward"
         view = View(packet)
-        strip_bytes = Knob("strip_bytes", [64, 32, 16]) if self.narrow else _LINE_BYTES
+        strip_bytes = Knob("strip_bytes", [64, 32]) if self.narrow else _LINE_BYTES
         across = define("across", _across(view, strip_bytes))
         strips = define("strips", ceil_div(view.all_packets, across))
         cells = define("strip_cells", across * packet // view.spread)
 
         # A strip is cut until its parts are small enough, or until there are blocks for all SMs.
         row_bytes = across * PACKET_BYTES * (1 + self.backward)
-        to_fit = ceil_div(view.rows * row_bytes, 1024 * Knob("kilobytes", [56, 104]))
+        to_fit = ceil_div(view.rows * row_bytes, 1024 * Knob("kilobytes", [104, 56]))
         to_fill = minimum(ceil_div(device.sm_count, strips), view.rows * across // (4 * _THREADS))
         most_parts = select(device.compute_capability >= 90, _CLUSTER, 1)
         cuts = power_of_two(clamp(maximum(to_fit, to_fill), 1, most_parts))
@@ -78,9 +79,14 @@ class Held(Family):
         tile_bytes = define("tile_bytes", tile_rows * across * PACKET_BYTES)
         shared = define(
             "shared",
-            tile_bytes * (1 + self.backward) + 32 * threads + cells * (_CELL_BYTES + 8 * parts),
+            tile_bytes * (1 + self.backward)
+            + 32 * (threads + 1)
+            + cells * (_CELL_BYTES + 8 * parts),
         )
         team = clamp(power_of_two(threads // 32 * 32 // cells + 1) // 2, 1, 32)
+        fitting = device.shared_bytes_per_sm // (shared + _RESERVED_BYTES)
+        per_sm = define("per_sm", clamp(fitting, 1, _MOST_BLOCKS))
+        prefetched = 1024 * Knob("prefetched_kilobytes", [64, 0])  # By an SM.
 
         sums = Pairs("sums", view.cells, (_of_images(op.dbias), _of_images(op.dgain)))
         step = Step(
@@ -99,6 +105,7 @@ class Held(Family):
                 "holding": {
                     "columns": view.argument(strips, part_rows),
                     "parts": divisor(parts),
+                    "down": divisor(down),
                     "spread": divisor(view.spread),
                     "set_cells": divisor(set_channels),
                     "channels": divisor(op.c),
@@ -106,20 +113,21 @@ class Held(Family):
                     "all_cells": u32(view.cells),
                     "team": divisor(team),
                     "tile_bytes": u32(tile_bytes),
+                    "resident": u32(device.sm_count * per_sm),
+                    "prefetches": u32(prefetched // (per_sm * down * row_bytes)),
                 },
                 **(_gradient_arguments(sums) if self.backward else _forward_arguments()),
             },
         )
         add_images = Finish(name="add", parts=sums, part_count=op.n, adds=op.is_group)
 
-        # A block loads, sums and stores in turn, so alone on an SM it leaves memory idle at times.
-        percent = select(2 * (shared + _RESERVED_BYTES) > device.shared_bytes_per_sm, 130, 105)
-        percent += 3200 // strip_bytes if self.narrow else 0
+        # Fitted on an H100. Large clusters do not fill all SMs, a block that is alone on its SM
+        # leaves memory idle at times, and single sectors are slow to read.
+        percent = 124 + 3 * parts + 30 * (per_sm == 1) + 20 * (strip_bytes < 64)
         bytes_of_sm = ceil_div(strips * parts, device.sm_count) * tile_bytes * (2 + self.backward)
         return Variant(
             name=f"norm_held{'_narrow' * self.narrow}_{direction}",
             tile={"n": 16, "c": 24},
-            only_if_tuned=True,  # No GPU has run it.
             requires=[
                 (op.pass_ == direction, f"the pass must be {direction}"),
                 ((op.mode == "batch") | op.is_group, "the mode must be batch or group"),

@@ -1,5 +1,5 @@
-// Batch and group norm of a strip that stays in shared memory. A block takes the mean of its part
-// of each cell, and then the squares about that. The cluster merges the parts of each set.
+// Batch and group norm of a strip that stays in shared memory. A thread takes the moments of its
+// columns as they arrive. The block merges those for each cell, and the cluster for each set.
 #include "norm/held/strip.cuh"
 
 namespace {
@@ -15,22 +15,24 @@ struct Arguments {
   float epsilon;
 };
 
-__device__ void exchange_moments(const Arguments& a, const Strip<1>& strip) {
-  const float share = inverse(strip.part_size());
-  Values sums{};
-  strip.for_each_packet(a.x, [&](const Values* x) {
-    for (int j = 0; j < Values::size; ++j) sums[j] += x[0][j];
+__device__ void exchange_moments(const Strip<1>& strip) {
+  Moments own;
+  strip.for_each_batch([&](auto each) {
+    if (own.count == 0) own.mean = strip.first_packet();
+    own.add([&](auto use) { each([&](const Values* x) { use(x[0]); }); });
   });
+
+  const float share = inverse(strip.part_size());
+  Values sums;
+  for (int j = 0; j < Values::size; ++j) sums[j] = own.count * own.mean[j];
   strip.add_up(sums, [&](Cell& cell, float sum) { cell.center = sum * share; });
 
   const Values center = strip.of_columns(&Cell::center);
-  Values distances{}, squares{};
-  strip.for_each_packet(a.x, [&](const Values* x) {
-    for (int j = 0; j < Values::size; ++j) {
-      const float distance = x[0][j] - center[j];
-      distances[j] += distance, squares[j] += distance * distance;
-    }
-  });
+  Values distances, squares;
+  for (int j = 0; j < Values::size; ++j) {
+    const float distance = own.mean[j] - center[j];
+    distances[j] = own.count * distance, squares[j] = fmaf(distances[j], distance, own.squares[j]);
+  }
   strip.exchange(distances, squares, [&](const Cell& cell, Pair sums) {
     return corrected(cell.center, sums, share).rounded();
   });
@@ -40,14 +42,15 @@ __device__ void exchange_moments(const Arguments& a, const Strip<1>& strip) {
 
 __global__ __maxnreg__(REGISTERS) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
-  const Strip<1> strip(a.holding, a.x);
+  const Array inputs[] = {a.x};
+  const Strip<1> strip(a.holding, inputs);
   const kit::NextKernel next = kit::wait_for_previous_kernel();
-  strip.fetch({a.x});
+  strip.start_copies();
   strip.for_each_cell([&](Cell& cell, auto place) {
+    a.running.prefetch(place.channel);
     cell.gain = a.gain.get(place.channel, 1), cell.bias = a.bias.get(place.channel, 0);
   });
-  strip.wait_for_tiles();
-  exchange_moments(a, strip);
+  exchange_moments(strip);
   next.start_if_brief(4);
 
   const Alone alone;

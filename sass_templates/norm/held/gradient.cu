@@ -14,13 +14,15 @@ struct Arguments {
   Array dbias, dgain;  // By cell. In group norm they are in the workspace, for finish.cu.
 };
 
-__device__ void exchange_products(const Arguments& a, const Strip<2>& strip) {
+__device__ void exchange_products(const Strip<2>& strip) {
   const Values mean = strip.of_columns(&Cell::center);
   Values sums{}, products{};
-  strip.for_each_packet(a.x, [&](const Values* inputs) {
-    const Values &x = inputs[0], &dy = inputs[1];
-    for (int j = 0; j < Values::size; ++j)
-      sums[j] += dy[j], products[j] += dy[j] * (x[j] - mean[j]);
+  strip.for_each_batch([&](auto each) {
+    each([&](const Values* inputs) {
+      const Values &x = inputs[0], &dy = inputs[1];
+      for (int j = 0; j < Values::size; ++j)
+        sums[j] += dy[j], products[j] += dy[j] * (x[j] - mean[j]);
+    });
   });
   strip.exchange(sums, products, [](const Cell& cell, Pair part) {
     return Pair{part.first, part.second * cell.rstd};
@@ -31,15 +33,18 @@ __device__ void exchange_products(const Arguments& a, const Strip<2>& strip) {
 
 __global__ __maxnreg__(REGISTERS) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
-  const Strip<2> strip(a.holding, a.x);
+  const Array inputs[] = {a.x, a.dy};
+  const Strip<2> strip(a.holding, inputs);
   const kit::NextKernel next = kit::wait_for_previous_kernel();
-  strip.fetch({a.x, a.dy});
+  // All threads need the means, so those must not queue behind the copies.
   strip.for_each_cell([&](Cell& cell, auto place) {
+    a.gain.prefetch(place.channel), a.saved.prefetch(place.set);  // Else they come one by one.
     const auto [mean, rstd] = a.saved[place.set];
     cell.gain = a.gain.get(place.channel, 1), cell.center = mean, cell.rstd = rstd;
   });
-  strip.wait_for_tiles();
-  exchange_products(a, strip);
+  strip.start_copies();
+  __syncthreads();
+  exchange_products(strip);
   next.start_if_brief(2);
 
   strip.for_each_cell([&](Cell& cell, auto place) {

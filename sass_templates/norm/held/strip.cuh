@@ -1,6 +1,6 @@
 // A block's part of a strip of whole sets, in shared memory. shared/walk.py defines the cells.
 //
-// Shared memory has a tile for each input, a row of sums for each column, a Cell for each cell, and
+// Shared memory has a tile for each input, each thread's sums, a Cell for each cell, and
 // each cell's parts from all the blocks of the cluster. A thread reads only its own packets of a
 // tile, so those need no barrier.
 #pragma once
@@ -16,10 +16,11 @@ namespace norms {
 struct Holding {
   Columns columns;
   kit::Divisor<uint32_t> parts;  // The blocks of a cluster.
-  kit::Divisor<uint32_t> spread, set_cells, channels;
+  kit::Divisor<uint32_t> down, spread, set_cells, channels;
   unsigned cells, all_cells;    // Of a strip, and of the tensor.
   kit::Divisor<uint32_t> team;  // The threads that add up a cell, a power of two up to 32.
   unsigned tile_bytes;
+  unsigned resident, prefetches;  // The blocks that run at once, and a thread's rows to prefetch.
 };
 
 // The result is (x - center) slope + offset + dy scale.
@@ -34,14 +35,16 @@ class Strip {
  public:
   using Values = Access::Values;
 
-  __device__ Strip(const Holding& holding, const Array& x)
+  // All inputs have the type of the first.
+  __device__ Strip(const Holding& holding, const Array (&inputs)[Inputs])
       : h_(holding),
-        walk_(h_.columns, x.packet_size(), walk_order(h_)),
+        inputs_(inputs),
+        walk_(h_.columns, inputs[0].packet_size(), walk_order(h_, blockIdx.x)),
         first_cell_(h_.spread.divide(walk_.first_packet * walk_.width).quotient),
         cell_count_(min(h_.cells, h_.all_cells - first_cell_)),
         tiles_(kit::dynamic_shared_address()),
         sums_(kit::in_shared<float>(tiles_ + Inputs * h_.tile_bytes)),
-        cells_(reinterpret_cast<Cell*>(sums_ + Access::size * block_size())),
+        cells_(reinterpret_cast<Cell*>(sums_ + Access::size * sums_pitch())),
         parts_(reinterpret_cast<Pair*>(cells_ + h_.cells)) {
 #if __CUDA_ARCH__ >= 900
     if (!is_cluster()) return;
@@ -60,47 +63,45 @@ class Strip {
   __device__ float cell_size() const { return h_.columns.rows * h_.spread.value; }
   __device__ float set_size() const { return cell_size() * h_.set_cells.value; }
 
-  // Starts to copy all of this thread's packets.
-  __device__ void fetch(const Array (&inputs)[Inputs]) const {
-    for_each_slot([&](uint32_t slot, unsigned step) {
-      const int64_t offset = walk_.offset(step);
-      for (int i = 0; i < Inputs; ++i) {
-        kit::copy_or_zero<16>(slot + i * h_.tile_bytes,
-                              Array{inputs[i].data, inputs[0].type}.at(offset), true);
-      }
-    });
-    kit::commit_copies();
+  __device__ void start_copies() const {
+#pragma unroll 1
+    for (unsigned batch = 0; batch < batches_in_flight; ++batch) copy(batch);
   }
 
-  // This is also a barrier, after which the Cells can be read.
-  __device__ void wait_for_tiles() const {
-    constexpr int whole_block = 1024;
-    kit::wait_for_copies<0, whole_block>();
-#if __CUDA_ARCH__ >= 900
-    if (is_cluster()) kit::cluster_wait();
-#endif
-  }
-
-  // Passes the values of each of this thread's packets, in each input.
+  // Copies the rest, and sums while it does. As each batch of this thread's packets lands, `visit`
+  // gets a function that passes their values, in each input.
   template <class Visit>
-  __device__ void for_each_packet(const Array& x, Visit visit) const {
-    for_each_slot([&](uint32_t slot, unsigned) { visit(read(x, slot).elements); });
+  __device__ void for_each_batch(Visit visit) const {
+    const unsigned batches = walk_.trips(batch_size);
+#pragma unroll 1
+    for (unsigned batch = 0; batch < batches; ++batch) {
+      kit::wait_for_copies<batches_in_flight - 1, kit::warp_size>();
+      copy(batch + batches_in_flight);
+      visit([&](auto use) {
+        for_each_step(batch, [&](unsigned step) { use(read(step).elements); });
+      });
+    }
+    prefetch_for_successor();
   }
+
+  // Once it has landed. Zeros for a thread that has no rows.
+  __device__ Values first_packet() const { return walk_.has(0) ? read(0).elements[0] : Values{}; }
 
   // Writes the result, by the Cells' coefficients.
   __device__ void write(const Array& result) const {
     __syncthreads();
     const Values center = of_columns(&Cell::center), slope = of_columns(&Cell::slope);
     const Values offset = of_columns(&Cell::offset), scale = of_columns(&Cell::scale);
-    for_each_slot([&](uint32_t slot, unsigned step) {
-      const auto inputs = read(result, slot);
+#pragma unroll 1
+    for (unsigned step = 0; walk_.has(step); ++step) {
+      const auto inputs = read(step);
       Values values;
       for (int j = 0; j < Values::size; ++j) {
         values[j] = fmaf(inputs.elements[0][j] - center[j], slope[j], offset[j]);
         if constexpr (Inputs > 1) values[j] += inputs.elements[1][j] * scale[j];
       }
-      Access::store(result, walk_.offset(step), values);
-    });
+      Access::store({result.data, inputs_[0].type}, walk_.offset(step), values);
+    }
   }
 
   // One member of the Cell of each of this thread's columns.
@@ -132,12 +133,17 @@ class Strip {
   // `use` writes can be read by all afterwards.
   template <class Use>
   __device__ void add_up(const Values& values, Use use) const {
+    const bool is_one_cell = h_.columns.is_upright;  // All columns of a thread.
+    float of_thread = 0;
 #pragma unroll
     for (int j = 0; j < Values::size; ++j) {
-      if (j < walk_.width) sums_[(walk_.x * walk_.width + j) * walk_.down + walk_.y] = values[j];
+      if (j >= walk_.width) break;
+      of_thread += values[j];
+      if (!is_one_cell) sums_[j * sums_pitch() + thread_index()] = values[j];
     }
+    if (is_one_cell) sums_[thread_index()] = of_thread;
     __syncthreads();
-    const unsigned terms = h_.spread.value * walk_.down, size = h_.team.value;
+    const unsigned terms = (is_one_cell ? 1 : h_.spread.value) * walk_.down, size = h_.team.value;
     const unsigned whole_warps = block_size() / kit::warp_size * kit::warp_size;
     const unsigned teams = h_.team.divide(whole_warps).quotient;
     const auto [team, member] = h_.team.divide(thread_index());
@@ -148,7 +154,7 @@ class Strip {
       const unsigned end = cell < cell_count_ ? terms : 0;
       float total = 0;
 #pragma unroll 4
-      for (unsigned i = member; i < end; i += size) total += sums_[cell * terms + i];
+      for (unsigned i = member; i < end; i += size) total += sums_[place_of_sum(cell * terms + i)];
 #pragma unroll 1
       for (unsigned distance = 1; distance < size; distance *= 2) {
         total += __shfl_xor_sync(~0U, total, distance);
@@ -162,6 +168,9 @@ class Strip {
   template <class Make>
   __device__ void exchange(const Values& first, const Values& second, Make make) const {
     add_up(first, [](Cell& cell, float total) { cell.total.first = total; });
+#if __CUDA_ARCH__ >= 900
+    if (is_cluster()) kit::cluster_wait();
+#endif
     add_up(second, [&](Cell& cell, float total) {
       send(parts_[(&cell - cells_) * h_.parts.value + walk_.part],
            make(cell, Pair{cell.total.first, total}));
@@ -188,9 +197,12 @@ class Strip {
   }
 
  private:
+  // A thread has 12 packets in flight, and so an SM about 96 KB.
+  static constexpr unsigned batch_size = 4 / Inputs, batches_in_flight = 3;
+
   // A cluster's blocks are neighbours, but a Walk counts the strips first.
-  __device__ static unsigned walk_order(const Holding& holding) {
-    const auto [strip, part] = holding.parts.divide(blockIdx.x);
+  __device__ static unsigned walk_order(const Holding& holding, unsigned block) {
+    const auto [strip, part] = holding.parts.divide(block);
     return part * holding.columns.strips.value + strip;
   }
 
@@ -199,12 +211,50 @@ class Strip {
     return min(c.part_rows, c.rows - part * c.part_rows) * h_.spread.value;
   }
 
+  // The one more puts a thread's columns into different banks.
+  __device__ static unsigned sums_pitch() { return block_size() + 1; }
+  // Of the terms that add_up() adds, counted down each column in turn.
+  __device__ unsigned place_of_sum(unsigned term) const {
+    const auto [column, y] = h_.down.divide(term);
+    const unsigned x = column >> (walk_.width == 4 ? 2 : 3), j = column & (walk_.width - 1);
+    return h_.columns.is_upright ? term : j * sums_pitch() + y * walk_.across + x;
+  }
+
   template <class Visit>
-  __device__ void for_each_slot(Visit visit) const {
-    uint32_t slot = tiles_ + sizeof(Bytes16) * thread_index();
+  __device__ void for_each_step(unsigned batch, Visit visit) const {
+#pragma unroll
+    for (unsigned i = 0; i < batch_size; ++i) {
+      if (!walk_.has(batch * batch_size + i)) break;
+      visit(batch * batch_size + i);
+    }
+  }
+
+  __device__ uint32_t slot(unsigned step, int input) const {
+    return tiles_ + input * h_.tile_bytes +
+           sizeof(Bytes16) * (step * block_size() + thread_index());
+  }
+  __device__ const char* source(int input, int64_t offset) const {
+    return Array{inputs_[input].data, inputs_[0].type}.at(offset);
+  }
+
+  __device__ void copy(unsigned batch) const {
+    for_each_step(batch, [&](unsigned step) {
+      const int64_t offset = walk_.offset(step);
+      for (int i = 0; i < Inputs; ++i)
+        kit::copy_or_zero<16>(slot(step, i), source(i, offset), true);
+    });
+    kit::commit_copies();
+  }
+
+  // Memory would be idle while the blocks merge their sums. So each asks L2 for the first rows of
+  // the block that will take its place.
+  __device__ void prefetch_for_successor() const {
+    const unsigned block = blockIdx.x + h_.resident;
+    if (block >= gridDim.x) return;
+    const Walk walk(h_.columns, walk_.width, walk_order(h_, block));
 #pragma unroll 1
-    for (unsigned step = 0; walk_.has(step); ++step, slot += sizeof(Bytes16) * block_size()) {
-      visit(slot, step);
+    for (unsigned step = 0; step < h_.prefetches && walk.has(step); ++step) {
+      for (int i = 0; i < Inputs; ++i) kit::prefetch(source(i, walk.offset(step)));
     }
   }
 
@@ -212,13 +262,13 @@ class Strip {
     Values elements[Inputs];
   };
 
-  __device__ Packets read(const Array& x, uint32_t slot) const {
+  __device__ Packets read(unsigned step) const {
     Bytes16 words[Inputs];
     for (int i = 0; i < Inputs; ++i) {
-      words[i] = kit::load(kit::in_shared<uint32_t>(slot + i * h_.tile_bytes));
+      words[i] = kit::load(kit::in_shared<uint32_t>(slot(step, i)));
     }
     Packets packets;
-    for (int i = 0; i < Inputs; ++i) packets.elements[i] = x.unpack(words[i]);
+    for (int i = 0; i < Inputs; ++i) packets.elements[i] = inputs_[0].unpack(words[i]);
     return packets;
   }
 
@@ -240,6 +290,7 @@ class Strip {
 #endif
 
   const Holding& h_;
+  const Array (&inputs_)[Inputs];
   Walk walk_;
   unsigned first_cell_, cell_count_;
   uint32_t tiles_;

@@ -1,4 +1,4 @@
-"""Statistics over rows that start on 16 bytes, each held in the registers of a team of threads."""
+"""Statistics over contiguous rows, each held in the registers of a team of threads."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from generator.expand import (
     maximum,
     minimum,
     ptr,
+    reject_unless,
     round_up,
     select,
     u32,
@@ -30,16 +31,19 @@ from ..shared.problem import PACKET_BYTES, array, clamp, packet, power_of_two
 
 _CLUSTER = 8
 _INSTRUCTIONS = 600  # Of a thread for a row, however few of its registers that fills.
+_EDGE_INSTRUCTIONS = 150
 
 
 @dataclass(frozen=True)
 class Rows(Family):
     softmax: bool
     backward: bool
+    ragged: bool = False  # A softmax's rows may start anywhere in a packet.
 
     @property
     def name(self) -> str:
-        return f"norm_rows{'_softmax' * self.softmax}_{'backward' if self.backward else 'forward'}"
+        kind = "_softmax" * self.softmax + "_ragged" * self.ragged
+        return f"norm_rows{kind}_{'backward' if self.backward else 'forward'}"
 
     @property
     def is_persistent(self) -> bool:
@@ -56,6 +60,7 @@ class Rows(Family):
         return 384 if self.is_persistent else 512
 
     def variant(self) -> Variant:
+        reject_unless(self.softmax or not self.ragged, "only a softmax's rows may be ragged")
         largest_team = Knob("largest_team", [self.most_threads, 32])
         threads = Knob("threads", [384, 128] if self.is_persistent else [128, 256])
         needed = define("needed", ceil_div(op.c, self.elements))
@@ -71,8 +76,9 @@ class Rows(Family):
         length = define("length", select(is_cut, round_up(ceil_div(op.c, cuts), 16), op.c))
         segments = define("segments", ceil_div(op.c, length))
 
-        # Two threads fill a sector.
-        members = maximum(ceil_div(length, self.elements), minimum(length // packet, 2))
+        # Two threads fill a sector. At a ragged end, each element takes a thread.
+        fewest = packet if self.ragged else minimum(length // packet, 2)
+        members = maximum(ceil_div(length, self.elements), fewest)
         team = define("team", select(members > 32, round_up(members, 32), power_of_two(members)))
         teams = define("teams", select(is_cluster, 1, maximum(threads // team, 1)))
         groups = row_groups = define("row_groups", ceil_div(op.sets, teams))
@@ -94,6 +100,7 @@ class Rows(Family):
             THREADS=self.most_threads,
             CLUSTER=_CLUSTER,
             IS_FORWARD=not self.backward,
+            IS_RAGGED=self.ragged,
         )
 
         def launch(phase: Arguments, when: Value) -> Step:
@@ -111,11 +118,12 @@ class Rows(Family):
         has_phases = is_cut & ~is_cluster
         steps = in_phases(launch, has_phases, segments, length)
         reads = 1 + has_phases
-        issue = problem.issue_ns(op.sets * segments * team * _INSTRUCTIONS)
+        instructions = _INSTRUCTIONS + _EDGE_INSTRUCTIONS * self.ragged
+        issue = problem.issue_ns(op.sets * segments * team * instructions)
         return Variant(
             name=self.name,
-            tile={"n": 4, "c": 128},
-            requires=self._requirements(row_groups * segments),
+            tile={"n": 4, "c": 131 if self.ragged else 128},
+            requires=self._requirements(row_groups * segments, op.c - (segments - 1) * length),
             cost={
                 "launch": problem.LAUNCH_NS * (2 * reads - 1) + clamp(segments, 1, _CLUSTER),
                 "memory": maximum(problem.memory_ns(reads), issue),
@@ -123,10 +131,15 @@ class Rows(Family):
             steps=[*steps, add_sums] if self.is_persistent else steps,
         )
 
-    def _requirements(self, blocks: Expr) -> list[tuple[Value, str]]:
+    def _requirements(self, blocks: Expr, last_length: Expr) -> list[tuple[Value, str]]:
         modes = "softmax or log_softmax" if self.softmax else "layer or rms"
         direction = "backward" if self.backward else "forward"
         is_aligned = minimum(op.gain.alignment, op.bias.alignment) >= PACKET_BYTES
+        whole = [(op.c % packet == 0, f"a row must be a multiple of {PACKET_BYTES} bytes")]
+        ragged = [
+            (op.c % packet != 0, f"a row must be no multiple of {PACKET_BYTES} bytes"),
+            (last_length >= 2 * packet, f"each part of a row must have {2 * PACKET_BYTES} bytes"),
+        ]
         return [
             (op.pass_ == direction, f"the pass must be {direction}"),
             (
@@ -134,7 +147,7 @@ class Rows(Family):
                 f"the mode must be {modes}",
             ),
             (problem.inner == 1, "the channels must be contiguous"),
-            (op.c % packet == 0, f"a row must be a multiple of {PACKET_BYTES} bytes"),
+            *(ragged if self.ragged else whole),
             (problem.is_aligned & is_aligned, f"pointers must be multiples of {PACKET_BYTES}"),
             (op.is_softmax | (op.statistics_type == "f32"), "the statistics must be f32"),
             (op.gain.is_used | ~op.bias.is_used, "a bias must come with a gain"),

@@ -64,7 +64,8 @@ class Share {
     });
   }
 
-  __device__ void write(int64_t row, const Values& values, const Array& array) const {
+  template <class Floats>
+  __device__ void write(int64_t row, const Floats& values, const Array& array) const {
     array.with_type([&]<class T>(T*) {
       T* const segment = segment_of<T>(array, row);
 #pragma unroll

@@ -2,6 +2,7 @@
 // serves all three, and only its loads and stores branch.
 #pragma once
 
+#include "common/dependent.cuh"
 #include "common/packet.cuh"
 
 namespace norms {
@@ -40,6 +41,10 @@ struct Array {
     if (type == BF16_CODE) return use(reinterpret_cast<kit::bf16*>(data));
     if (is_f32()) return use(reinterpret_cast<kit::f32*>(data));
     use(reinterpret_cast<kit::f16*>(data));
+  }
+
+  __device__ void prefetch(int64_t index) const {
+    if (data != nullptr) kit::prefetch(at(index));
   }
 
   // An element is read in two steps, so that several can be in flight.

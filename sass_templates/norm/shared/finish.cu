@@ -101,6 +101,14 @@ __device__ void finish_set(const Arguments& a, unsigned set) {
   a.running.update(set, mean, total.second, count);
 }
 
+// finish_set() reads these one after another, while the whole GPU waits for it.
+__device__ void prefetch_parameters(const Arguments& a, unsigned set) {
+  if (a.coefficients == nullptr || set >= a.sets.count || threadIdx.x >= a.set_channels) return;
+  const unsigned channel = first_channel(a, set) + threadIdx.x;
+  a.gain.prefetch(channel), a.bias.prefetch(channel), a.running.prefetch(channel);
+  a.given.prefetch(set);
+}
+
 __device__ void add_parameters(const Arguments& a, unsigned block) {
   const Parameters& p = a.parameters;
   const bool is_gain = block >= p.strips || !p.dbias;
@@ -137,7 +145,9 @@ __device__ void add_parameters(const Arguments& a, unsigned block) {
 
 __global__ __launch_bounds__(1024) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
+  const unsigned set = blockIdx.x * blockDim.y + threadIdx.y;
+  if (blockIdx.x < a.sets.blocks) prefetch_parameters(a, set);
   kit::wait_for_previous_kernel().start_if_brief(a.trips);
   if (blockIdx.x >= a.sets.blocks) return add_parameters(a, blockIdx.x - a.sets.blocks);
-  finish_set(a, blockIdx.x * blockDim.y + threadIdx.y);
+  finish_set(a, set);
 }

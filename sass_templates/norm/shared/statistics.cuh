@@ -123,6 +123,10 @@ struct StatisticsOut {
 
 // A batch norm's running statistics. Each may be absent.
 struct Running {
+  // update() reads one and then the other, at the very end of a kernel.
+  __device__ void prefetch(unsigned channel) const {
+    mean.prefetch(channel), variance.prefetch(channel);
+  }
   __device__ void update(unsigned channel, float batch_mean, float squares, float count) const {
     blend(mean, channel, batch_mean);
     blend(variance, channel, squares * inverse(count - 1));
@@ -144,6 +148,7 @@ struct StatisticsIn {
   __device__ Bits bits(unsigned set, bool is_wanted = true) const {
     return {mean.bits(set, is_wanted && mean), scale.bits(set, is_wanted && scale)};
   }
+  __device__ void prefetch(unsigned set) const { mean.prefetch(set), scale.prefetch(set); }
   // The mean and rstd.
   __device__ Pair value_of(Bits bits) const {
     const float stored = scale.value_of(bits.scale);

@@ -27,12 +27,6 @@ struct Access {
   __device__ void load(const Array& array, int64_t offset, bool is_wanted) {
     words = load_bytes(array.at(offset), is_wanted);
   }
-  // For the last use of the bytes: L2 may evict them first.
-  __device__ void load_last(const Array& array, int64_t offset, bool is_wanted) {
-    words = {};
-    if (is_wanted)
-      words = kit::bit_cast<Bytes16>(__ldcs(reinterpret_cast<uint4*>(array.at(offset))));
-  }
   __device__ Values values(const Array& array) const { return array.unpack(words); }
   __device__ static void store(const Array& array, int64_t offset, const Values& values) {
     kit::store(reinterpret_cast<uint32_t*>(array.at(offset)), array.pack(values));
@@ -51,6 +45,30 @@ struct Access {
 
   uint32_t bits;
 #endif
+};
+
+// The mean of each of a thread's columns, and the squares about that.
+struct Moments {
+  // Welford's update, for several rows at a time. `each(visit)` passes their values. Before the
+  // first, `mean` is set to any of them.
+  template <class Each>
+  __device__ void add(Each each) {
+    Access::Values sum{};
+    each([&](const Access::Values& values) {
+      for (int j = 0; j < Access::size; ++j) {
+        const float distance = values[j] - mean[j];
+        sum[j] += distance, squares[j] += distance * distance;
+      }
+      ++count;
+    });
+    const float share = inverse(fmaxf(count, 1));
+    for (int j = 0; j < Access::size; ++j) {
+      mean[j] += sum[j] * share, squares[j] -= sum[j] * share * sum[j];
+    }
+  }
+
+  Access::Values mean{}, squares{};
+  float count = 0;
 };
 
 class Walk {

@@ -72,7 +72,6 @@ class Short(Family):
         return Variant(
             name=name,
             tile={"n": _THREADS, "c": _LONGEST // 2},
-            only_if_tuned=True,  # No GPU has run it.
             requires=[
                 (op.pass_ == direction, f"the pass must be {direction}"),
                 (problem.is_over_channels, "the mode must be layer, rms, softmax or log_softmax"),
