@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 
 #include "harness/bench/floor.hpp"
 #include "harness/clock.hpp"
@@ -19,6 +20,7 @@ using Line = Workload::Line;
 using Result = Workload::Result;
 
 constexpr int64_t checked_lines = 16;
+constexpr int64_t download_bytes = int64_t{4} << 20;  // At a time.
 constexpr int most_copies = 64;
 constexpr size_t workspace_bytes = size_t{32} << 20;
 
@@ -30,6 +32,7 @@ class Operands {
         workload_(*shape.workload),
         type_(fusion::find_type(shape.dtype)->code),
         output_type_(workload_.result == Result::index_in_row ? WW_TYPE_I64 : type_),
+        element_bytes_(size_of(type_)),
         extents_{shape.rows, shape.columns},
         transposed_{1, shape.rows},
         lines_(extents_[workload_.reads_columns() ? 1 : 0]),
@@ -62,30 +65,39 @@ class Operands {
                         operands.size(), &options, rig_.device.stream()));
   }
 
-  // Compares whole lines, spread from the first to the last, with a reference in f64.
+  // Compares whole lines, spread from the first to the last, with a reference in f64. A line may
+  // have millions of elements, so each gets a thread.
   void check() const {
-    const auto output = rig_.device.download<char>(*output_, output_bytes());
-    std::vector<std::vector<char>> inputs;
+    std::vector<int64_t> lines(std::min(checked_lines, lines_));
+    for (int64_t sample = 0; sample < std::ssize(lines); ++sample) {
+      lines[sample] = sample * (lines_ - 1) / std::max<int64_t>(std::ssize(lines) - 1, 1);
+    }
+    std::vector<std::vector<Bytes>> inputs;
     inputs.reserve(inputs_.size());
     for (const Block& input : inputs_) {
-      inputs.push_back(rig_.device.download<char>(*input, input_bytes()));
+      inputs.push_back(workload_.reads_columns() ? download_columns(input, lines)
+                                                 : download_rows(input, input_bytes(), lines));
     }
-    const int64_t count = std::min(checked_lines, lines_);
-    for (int64_t sample = 0; sample < count; ++sample) {
-      const int64_t line = sample * (lines_ - 1) / std::max<int64_t>(count - 1, 1);
-      const Line wanted =
-          workload_.reference(read(inputs.front(), line), read(inputs.back(), line));
-      for (size_t index = 0; index < wanted.size(); ++index) {
-        compare(wanted[index], &output[(line * wanted.size() + index) * size(output_type_)], line);
-      }
+    const std::vector<Bytes> outputs = download_rows(output_, output_bytes(), lines);
+
+    std::vector<std::future<void>> checks;
+    checks.reserve(lines.size());
+    for (size_t sample = 0; sample < lines.size(); ++sample) {
+      checks.push_back(std::async(std::launch::async, [&, sample] {
+        const Line a = values_of(inputs[0][sample]);
+        const Line b = inputs.size() > 1 ? values_of(inputs[1][sample]) : Line();
+        compare(workload_.reference(a, b), outputs[sample], lines[sample]);
+      }));
     }
+    for (std::future<void>& each : checks) each.get();
   }
 
  private:
-  static size_t size(ww_type type) { return fusion::find_type(type)->bytes; }
-  size_t input_bytes() const { return lines_ * length_ * size(type_); }
+  using Bytes = std::vector<char>;
+
+  size_t input_bytes() const { return lines_ * length_ * element_bytes_; }
   size_t output_bytes() const {
-    return workload_.is_reduced() ? lines_ * size(output_type_) : input_bytes();
+    return workload_.is_reduced() ? lines_ * size_of(output_type_) : input_bytes();
   }
 
   ww_operand matrix(const char* name, const Block& block) const {
@@ -93,40 +105,80 @@ class Operands {
                              ww_tensor_of(reinterpret_cast<void*>(*block), type_, 2, extents_));
   }
 
-  Line read(const std::vector<char>& matrix, int64_t line) const {
+  std::vector<Bytes> download_rows(const Block& block, size_t bytes,
+                                   const std::vector<int64_t>& rows) const {
+    const size_t row_bytes = bytes / lines_;
+    std::vector<Bytes> all;
+    all.reserve(rows.size());
+    for (const int64_t row : rows) {
+      all.push_back(rig_.device.download<char>(*block + row * row_bytes, row_bytes));
+    }
+    return all;
+  }
+
+  // The matrix passes through one small buffer, since fresh memory costs more than the transfer.
+  std::vector<Bytes> download_columns(const Block& block,
+                                      const std::vector<int64_t>& columns) const {
+    const int64_t row_bytes = lines_ * element_bytes_;
+    const int64_t band_rows = std::clamp<int64_t>(download_bytes / row_bytes, 1, length_);
+    Bytes band(band_rows * row_bytes);
+    std::vector<Bytes> all(columns.size(), Bytes(length_ * element_bytes_));
+    for (int64_t first = 0; first < length_; first += band_rows) {
+      const int64_t rows = std::min(band_rows, length_ - first);
+      rig_.device.download(band.data(), *block + first * row_bytes, rows * row_bytes);
+      for (size_t sample = 0; sample < columns.size(); ++sample) {
+        const char* const from = &band[columns[sample] * element_bytes_];
+        char* const to = &all[sample][first * element_bytes_];
+        element_bytes_ == 2 ? gather<2>(to, from, row_bytes, rows)
+                            : gather<4>(to, from, row_bytes, rows);
+      }
+    }
+    return all;
+  }
+
+  template <int Size>
+  static void gather(char* to, const char* from, int64_t stride, int64_t count) {
+    for (int64_t index = 0; index < count; ++index) {
+      std::memcpy(to + index * Size, from + index * stride, Size);
+    }
+  }
+
+  Line values_of(const Bytes& line) const {
     Line values(length_);
     for (int64_t index = 0; index < length_; ++index) {
-      const int64_t at = workload_.reads_columns() ? index * lines_ + line : line * length_ + index;
-      values[index] = decode(type_, &matrix[at * size(type_)]);
+      values[index] = decode(type_, &line[index * element_bytes_]);
     }
     return values;
   }
 
-  void compare(double wanted, const char* element, int64_t line) const {
-    double got = 0;
-    double bound = 0;
+  void compare(const Line& wanted, const Bytes& output, int64_t line) const {
+    const auto require_near = [&](double got, double value, double bound) {
+      if (std::abs(got - value) <= bound) return;
+      throw Error(Failure::check,
+                  fmt::format("{} on {} x {} gives {} for {} in line {}", workload_.name,
+                              extents_[0], extents_[1], got, value, line));
+    };
     if (output_type_ == WW_TYPE_I64) {
       int64_t index = 0;
-      std::memcpy(&index, element, sizeof index);
-      got = static_cast<double>(index);
-    } else {
-      // The arithmetic is f32 on terms of about 1, which may cancel; softmax's are all positive.
-      got = decode(type_, element);
-      const double terms = workload_.name == "softmax" ? std::abs(wanted)
-                           : workload_.is_reduced()    ? std::sqrt(length_)
-                                                       : 1;
-      const Rounding rounding = rounding_of(type_);
-      bound = rounding.relative * std::abs(wanted) + rounding.absolute + 1e-4 * terms;
+      std::memcpy(&index, output.data(), sizeof index);
+      return require_near(static_cast<double>(index), wanted[0], 0);
     }
-    if (std::abs(got - wanted) <= bound) return;
-    throw Error(Failure::check,
-                fmt::format("{} on {} x {} gives {} for {} in line {}", workload_.name, extents_[0],
-                            extents_[1], got, wanted, line));
+    // The arithmetic is f32 on terms of about 1, which may cancel; softmax's are all positive.
+    const bool is_positive = workload_.name == "softmax";
+    const double terms = workload_.is_reduced() ? std::sqrt(length_) : 1;
+    const Rounding rounding = rounding_of(type_);
+    for (size_t index = 0; index < wanted.size(); ++index) {
+      const double size = std::abs(wanted[index]);
+      require_near(
+          decode(type_, &output[index * element_bytes_]), wanted[index],
+          rounding.relative * size + rounding.absolute + 1e-4 * (is_positive ? size : terms));
+    }
   }
 
   Rig& rig_;
   const Workload& workload_;
   ww_type type_, output_type_;
+  int64_t element_bytes_;
   int64_t extents_[2], transposed_[2];
   int64_t lines_, length_;
   std::vector<Block> inputs_;
