@@ -32,7 +32,7 @@ struct Arguments {
   layer::Gathered<Element> x;
   const unsigned char *codes, *records;  // Of the first step.
   int64_t step_bytes;
-  int strips, steps, part_steps, span_shift;
+  int strips, steps, part_steps, span_shift, team_threads;
   int x_bytes, warp_bytes, stage_bytes, team_bytes;  // In shared memory.
   Header header;
   Output<Element> output;
@@ -53,14 +53,9 @@ __device__ uint32_t kept(uint32_t value) {
   return value;
 }
 
-// With a count in a register, ptxas would rebuild the barrier's operand each time.
-__device__ void meet(int team) {
-  asm volatile(
-      "{ .reg .pred p; setp.eq.u32 p, %1, 2; @p bar.sync %0, 64;"
-      "  setp.eq.u32 p, %1, 4; @p bar.sync %0, 128; setp.eq.u32 p, %1, 8; @p bar.sync %0, 256; }" ::
-          "r"(1 + team),
-      "r"(blockDim.y)
-      : "memory");
+__device__ void meet(const Arguments& a, int team) {
+  if (a.team_threads > 32)
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + team), "r"(a.team_threads) : "memory");
   __syncwarp();
 }
 
@@ -224,14 +219,14 @@ __device__ void add_up_steps(const Arguments& a, const RowTile& tile, Sums& sums
 #pragma unroll 1
   for (; step < end; step += teams, stage = both_stages - stage) {
     asm volatile("cp.async.wait_group 1;" ::: "memory");
-    meet(team);
+    meet(a, team);
     // With few rows, reading scales for each 32 terms would be a fifth of the instructions.
     if (FORMAT == weight_only::int4 && ROWS <= 16 && a.span_shift == 2) {
       multiply<true>(a, sums, stage, rows, own);
     } else {
       multiply<false>(a, sums, stage, rows, own);
     }
-    meet(team);
+    meet(a, team);
     load(stage, step + 2 * teams);
   }
 }
@@ -298,7 +293,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   const Exchange exchange(a, tile);
   Sums sums = {};
   if (tile.expert >= 0) add_up_steps(a, tile, sums);
-  exchange.wait_for_cluster();
   const Patch start = kit::filled<4>(a.header.matches(found) ? 0 : NAN);
 
   // Each team's stages become [warp][patch][lane], and the teams share the patches out.
@@ -308,6 +302,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS) KERNEL(KERNEL_PARAMETERS) {
   for (int i = 0; i < patches; ++i)
     kit::store(staged[threadIdx.z * teams_apart + 32 * i].elements, sums[i]);
   __syncthreads();
+  exchange.wait_for_cluster();
 #if __CUDA_ARCH__ >= 900
   next.start_if_brief(2 * patches / blockDim.z);
 #endif

@@ -73,6 +73,7 @@ class PackedMma(Family):
                 "steps": i32(layout.steps),
                 "part_steps": i32(blocks.part_steps),
                 "span_shift": i32(layout.span_shift),
+                "team_threads": i32(32 * blocks.team_warps),
                 "x_bytes": i32(blocks.x_bytes),
                 "warp_bytes": i32(blocks.warp_bytes),
                 "stage_bytes": i32(blocks.stage_bytes),
