@@ -21,7 +21,6 @@ from generator.expand import (
     maximum,
     minimum,
     round_up,
-    select,
 )
 
 from ...common.custom import Customisable
@@ -31,6 +30,7 @@ from ...products.hopper.launch import type_requirements
 from ...products.hopper.sources import A, B
 from ...products.wgmma_split.product import SplitProduct
 from . import ragged
+from .cost import Work
 from .ragged import FIRST_ROWS, Requirement
 from .sides import DEPTH, FIRST, FIRST_IS_A, SECOND
 
@@ -87,7 +87,6 @@ class GemmWgmmaCopyless(Customisable):
             requires=[*type_requirements(ELEMENTS[self.type]), *launch.requires()],
             cost=launch.cost(),
             steps=[launch.step(kernel)],
-            only_if_tuned=True,
         )
         return self.renamed(variant, variant.steps)
 
@@ -173,23 +172,8 @@ class Launch:
         )
 
     def cost(self) -> dict[str, Value]:
-        """From counts of cycles and bytes. No part of it has been fitted to a GPU."""
-        rows = self.tile_rows
-        sm_count = select(self.parts > 2, device.sm_count * 10 // 11, device.sm_count)
-        waves = define("waves", ceil_div(self.blocks, maximum(sm_count, 1)))
-        width = maximum(round_up(rows, WIDTH_STEP), self.family.least_width)
-        cycles = maximum(ragged.step_cycles(width), ragged.loaded_bytes(rows, self.pair) // 55)
-        busy = waves * ceil_div(self.steps, self.parts) * cycles * 1100 // device.clock_mhz
-        main_loop = define("main_loop_ns", busy)
-        elements = ((gemm.m + gemm.n) * gemm.k + gemm.m * gemm.n) * gemm.batch
-        memory = elements * ragged.ELEMENT_BYTES // device.bytes_per_ns
-        # Where B is the second operand, its period scatters the columns of a tile.
-        row_ns = select(FIRST_IS_A & (SECOND.period > 1), 80, 8)
-        return {
-            "launch": 1200 + waves * 1200,
-            "main_loop": main_loop,
-            "memory": maximum(memory - main_loop, 0),
-            "contention": minimum(memory, main_loop) // 6,
-            "exchange": select(self.parts > 1, waves * (400 + 6 * rows), 0),
-            "epilogue": waves * row_ns * rows // self.parts,
-        }
+        width = maximum(round_up(self.tile_rows, WIDTH_STEP), self.family.least_width)
+        steps = ceil_div(self.steps, self.parts)
+        return Work(
+            self.blocks, steps, self.tile_rows, width, self.pair, self.parts, self.family.is_custom
+        ).cost()

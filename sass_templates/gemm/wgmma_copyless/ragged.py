@@ -8,7 +8,6 @@ from generator.expand import (
     ceil_div,
     gemm,
     i32,
-    maximum,
     minimum,
     round_up,
     select,
@@ -21,7 +20,6 @@ Requirement = tuple[Value, str]
 
 FIRST_ROWS = 128
 ELEMENT_BYTES = 2
-TENSOR_CYCLES = 4  # For one row of the second operand, in a step.
 LEAD = UNIT - UNIT // SECOND.period  # A sum starts up to so many terms early.
 
 
@@ -46,7 +44,7 @@ def requires() -> list[Requirement]:
     ]
 
 
-def first_box() -> tuple[Expr, Expr]:
+def _first_box() -> tuple[Expr, Expr]:
     """Boxes that hang far outside the tensor load slowly."""
     rows = minimum(FIRST.extent, FIRST_ROWS)
     return (
@@ -58,20 +56,7 @@ def first_box() -> tuple[Expr, Expr]:
 def arguments(tile_rows: Expr, pair: Value) -> Arguments:
     second_box = (64, select(SECOND.is_k_major, tile_rows, DEPTH) // pair)
     return {
-        "first": FIRST.lines_arguments(UNIT, first_box(), swizzle=0),
+        "first": FIRST.lines_arguments(UNIT, _first_box(), swizzle=0),
         "second": SECOND.lines_arguments(SECOND.period, second_box, swizzle=128),
         "terms": i32(gemm.k),
     }
-
-
-def loaded_bytes(tile_rows: Expr, pair: Value) -> Expr:
-    """From L2 in a step. A line that is not aligned touches a fifth sector."""
-    width, lines = first_box()
-    second = tile_rows * select(SECOND.period > 1, 160, 128)
-    return UNIT * lines * (ELEMENT_BYTES * width + 16) + second // pair
-
-
-def step_cycles(width: Expr) -> Expr:
-    """The slower of the tensor cores and shared memory, which moves 128 bytes a cycle."""
-    gathering = select(FIRST.is_k_major | (FIRST.period > 1), 192, 512)
-    return maximum(TENSOR_CYCLES * width, 144 + gathering + 3 * width)
