@@ -67,7 +67,7 @@ class SplitProduct(Tiling):
         return 8 // self.quads
 
     def variant(self) -> Variant:
-        # 0 is as many as fill the GPU, each a block of its own that leaves its sums in the workspace.
+        # 0 is as many as fill the GPU, each a lone block that leaves its sums in the workspace.
         asked = Knob("parts", [1, 2, 3, 4, 6, 8, 16, 32, 128, 0])
         split = define("split", select(asked == 0, 1, select(asked > MAX_CLUSTER, 4, asked)))
         # Two or four tiles share their loads: 1 and 3 along m, 2 and 4 along n.
