@@ -24,7 +24,7 @@ _SAMPLES = [4**power for power in range(7)]
 
 def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Variant:
     name, file = f"{declaration.name}_reference", f"{declaration.name}/reference.cu"
-    by_rows = _outputs_by_rows(declaration, file, folders)
+    forms = _forms_of_outputs(declaration, file, folders)
     inputs = [tensor for tensor in declaration.tensors if tensor.access != "write"]
     counts = [_count(tensor) for tensor in declaration.outputs]
     total = reduce(Expr.__add__, counts)
@@ -43,7 +43,7 @@ def reference_variant(declaration: Declaration, folders: Sequence[Path]) -> Vari
         "operation": declaration,
         "inputs": inputs,
         "made": made,
-        "by_rows": by_rows,
+        "forms": forms,
         "types": {each: ELEMENT_TYPES[each] for each in _types_of(inputs, declaration.fields)},
         "enumerations": _enumerations(declaration.fields),
     }
@@ -98,10 +98,12 @@ def _enumerations(fields: Sequence[Field]) -> dict[str, dict[str, int]]:
     }
 
 
-def _outputs_by_rows(declaration: Declaration, file: str, folders: Sequence[Path]) -> list[str]:
-    """Those whose function fills a whole row. It checks every output's function too, since the
-    compiler would blame a mistake on the generated kernel that calls them."""
-    by_rows = []
+def _forms_of_outputs(
+    declaration: Declaration, file: str, folders: Sequence[Path]
+) -> dict[str, str]:
+    """Whether each output's function gives an "element", a "row" or the "whole". It checks them
+    too, since the compiler would blame a mistake on the generated kernel that calls them."""
+    forms = {}
     path = next((folder / file for folder in folders if (folder / file).is_file()), None)
     text = without_comments(path.read_text(errors="replace")) if path else ""
     for tensor in declaration.outputs:
@@ -112,10 +114,10 @@ def _outputs_by_rows(declaration: Declaration, file: str, folders: Sequence[Path
         if not function:
             cause = f"no function gives the output '{tensor}'" if path else "there is no such file"
             raise InputError(f"{file}:1" if path else file, cause, hint)
-        if (taken := function[2].count(",")) != rank:
+        is_whole = re.search(r"\bWhole\b", function[2])
+        if not is_whole and (taken := function[2].count(",")) != rank:
             line = text.count("\n", 0, function.start()) + 1
             cause = f"'{tensor}' has {rank} extents, but its function takes {taken} indices"
             raise InputError(f"{file}:{line}", cause, hint)
-        if function[1] == "void":
-            by_rows.append(tensor.name)
-    return by_rows
+        forms[tensor.name] = "whole" if is_whole else "row" if function[1] == "void" else "element"
+    return forms

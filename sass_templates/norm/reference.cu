@@ -1,16 +1,69 @@
-// The elements that share their statistics: a box of images, channels and pixels.
-struct Set {
-  __device__ double size() const { return static_cast<double>(images * channels * pixels); }
+// The threads that share a set: one, a warp or a block. A set may have millions of elements.
+struct Team {
+  __device__ explicit Team(Index elements)
+      : size(elements < 128    ? 1
+             : elements < 1024 ? warp
+                               : blockDim.x),
+        rank(threadIdx.x % size) {}
 
+  // Passes this team's share of the numbers below `count`.
   template <class Visit>
-  __device__ void for_each(Visit visit) const {
-    Index i = image, k = channel, j = pixel;
+  __device__ void take_turns(Index count, Visit visit) const {
+    const Index teams = blockDim.x / size;
 #pragma unroll 1
-    while (i < image + images) {
-      visit(i, k, j);
-      if (++j < pixel + pixels) continue;
-      j = pixel;
-      if (++k == channel + channels) k = channel, ++i;
+    for (Index number = blockIdx.x * teams + threadIdx.x / size; number < count;
+         number += gridDim.x * teams) {
+      visit(number);
+    }
+  }
+
+  // Every member gets the same bits.
+  template <class Combine>
+  __device__ double reduce(double value, Combine combine) const {
+    if (size == 1) return value;
+#pragma unroll 1
+    for (unsigned distance = 1; distance < warp; distance *= 2) {
+      value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    }
+    if (size == warp) return value;
+    double* const parts = of_warps();
+    __syncthreads();
+    if (rank % warp == 0) parts[rank / warp] = value;
+    __syncthreads();
+    value = parts[0];
+#pragma unroll 1
+    for (unsigned other = 1; other < size / warp; ++other) value = combine(value, parts[other]);
+    return value;
+  }
+  __device__ double total(double value) const {
+    return reduce(value, [](double a, double b) { return a + b; });
+  }
+
+  __device__ static double* of_warps() {
+    __shared__ double parts[1024 / warp];
+    return parts;
+  }
+
+  static constexpr unsigned warp = 32;
+  unsigned size, rank;
+};
+
+// The elements that share their statistics: a box of images, channels and pixels, of which the
+// images or the channels are only one.
+struct Set {
+  __device__ Index size() const { return images * channels * pixels; }
+
+  // Passes this thread's elements.
+  template <class Visit>
+  __device__ void for_each(const Team& team, Visit visit) const {
+    const unsigned width = pixels, lines_ahead = team.size / width, ahead = team.size % width;
+    Index line = team.rank / width;
+    unsigned j = team.rank % width;
+#pragma unroll 1
+    while (line < images * channels) {
+      visit(image + (images > 1 ? line : 0), channel + (images > 1 ? 0 : line), pixel + j);
+      line += lines_ahead, j += ahead;
+      if (j >= width) j -= width, ++line;
     }
   }
 
@@ -43,35 +96,31 @@ __device__ Expected within(double value, double tolerance) {
   return {value, isinf(value) ? -1 : isfinite(tolerance) ? tolerance : 0};
 }
 
-// A set's elements share their sums, but lie in many rows. So the thread of a row takes the sets
-// with its number, and fills their elements wherever they are. No `work` is declared, so every row
-// has a thread.
-template <class Fill>
-__device__ void for_own_sets(const Problem& p, Index image, Index channel, Expected* row,
-                             Fill fill) {
-  const Index number = image * p.c + channel;
-  Expected* const all = row - number * p.pixels;
-#pragma unroll 1
-  for (Index set = number; set < p.sets; set += p.n * p.c) {
-    fill(set,
-         [&](Index i, Index k, Index j) -> Expected& { return all[(i * p.c + k) * p.pixels + j]; });
-  }
+template <class Visit>
+__device__ void for_own_sets(const Problem& p, Visit visit) {
+  const Team team(set_of(p, 0).size());
+  team.take_turns(p.sets, [&](Index number) { visit(team, number); });
+}
+
+__device__ Expected& element(const Problem& p, Whole tensor, Index i, Index k, Index j) {
+  return tensor.elements[(i * p.c + k) * p.pixels + j];
 }
 
 struct Moments {
   Expected mean, variance;
 };
 
-__device__ Moments moments_of(const Problem& p, Index number) {
+__device__ Moments moments_of(const Problem& p, const Team& team, Index number) {
   if (p.mode == Mode::frozen_batch) return {{p.frozen_mean(number)}, {p.frozen_variance(number)}};
   const Set set = set_of(p, number);
   const double pivot = p.mode == Mode::rms ? 0 : p.x(set.image, set.channel, set.pixel);
   double sum = 0, magnitude = 0, squares = 0;
-  set.for_each([&](Index i, Index k, Index j) {
+  set.for_each(team, [&](Index i, Index k, Index j) {
     const double x = p.x(i, k, j);
     sum += x, magnitude += fabs(x), squares += (x - pivot) * (x - pivot);
   });
-  const double error = sum_error(set.size()), share = 1 / set.size();
+  sum = team.total(sum), magnitude = team.total(magnitude), squares = team.total(squares);
+  const double error = sum_error(set.size()), share = 1.0 / set.size();
   if (p.mode == Mode::rms) return {{}, {squares * share, error * squares * share}};
   const double mean = sum * share, mean_error = error * magnitude * share;
   const double variance = fabs(squares * share - (mean - pivot) * (mean - pivot));
@@ -85,18 +134,23 @@ __device__ Expected rstd_of(const Problem& p, const Expected& variance) {
   return within(value, value * (variance.tolerance * value * value / 2 + 6 * unit));
 }
 
-__device__ void y(const Problem& p, Index image, Index channel, Expected* row) {
-  for_own_sets(p, image, channel, row, [&](Index number, auto result) {
+__device__ void y(const Problem& p, Whole y) {
+  const auto result = [&](Index i, Index k, Index j) -> Expected& {
+    return element(p, y, i, k, j);
+  };
+  for_own_sets(p, [&](const Team& team, Index number) {
     const Set set = set_of(p, number);
     if (is_softmax(p)) {
       double greatest = -INFINITY, sum = 0;
-      set.for_each([&](Index i, Index k, Index j) { greatest = fmax(greatest, p.x(i, k, j)); });
-      set.for_each([&](Index i, Index k, Index j) {
+      set.for_each(team,
+                   [&](Index i, Index k, Index j) { greatest = fmax(greatest, p.x(i, k, j)); });
+      greatest = team.reduce(greatest, [](double a, double b) { return fmax(a, b); });
+      set.for_each(team, [&](Index i, Index k, Index j) {
         result(i, k, j).value = p.x(i, k, j) - greatest;
         sum += exp(result(i, k, j).value);
       });
-      const double log_sum = log(sum);
-      set.for_each([&](Index i, Index k, Index j) {
+      const double log_sum = log(team.total(sum));
+      set.for_each(team, [&](Index i, Index k, Index j) {
         const double value = result(i, k, j).value - log_sum;
         const double error = 2 * sum_error(p.c) - 4 * unit * value, share = exp(value);
         result(i, k, j) = p.mode == Mode::softmax ? within(share, share * error + 0x1p-147)
@@ -104,9 +158,9 @@ __device__ void y(const Problem& p, Index image, Index channel, Expected* row) {
       });
       return;
     }
-    const auto [mean, variance] = moments_of(p, number);
+    const auto [mean, variance] = moments_of(p, team, number);
     const Expected rstd = rstd_of(p, variance);
-    set.for_each([&, mean = mean](Index i, Index k, Index j) {
+    set.for_each(team, [&, mean = mean](Index i, Index k, Index j) {
       const double gain = p.has_gain ? p.gain(k) : 1, bias = p.has_bias ? p.bias(k) : 0;
       const double centered = p.x(i, k, j) - mean.value, scaled = centered * rstd.value * gain;
       const double error = mean.tolerance * rstd.value + fabs(centered) * rstd.tolerance;
@@ -116,13 +170,22 @@ __device__ void y(const Problem& p, Index image, Index channel, Expected* row) {
   });
 }
 
-__device__ Expected mean(const Problem& p, Index set) {
-  const Expected mean = moments_of(p, set).mean;
-  return within(mean.value, mean.tolerance);
+// Fills an output that has an element for each set.
+template <class Function>
+__device__ void fill_from_moments(const Problem& p, Whole output, Function function) {
+  for_own_sets(p, [&](const Team& team, Index set) {
+    const Moments moments = moments_of(p, team, set);
+    if (team.rank == 0) output.elements[set] = function(set, moments);
+  });
 }
 
-__device__ Expected rstd(const Problem& p, Index set) {
-  return rstd_of(p, moments_of(p, set).variance);
+__device__ void mean(const Problem& p, Whole mean) {
+  fill_from_moments(p, mean,
+                    [](Index, Moments m) { return within(m.mean.value, m.mean.tolerance); });
+}
+
+__device__ void rstd(const Problem& p, Whole rstd) {
+  fill_from_moments(p, rstd, [&](Index, Moments m) { return rstd_of(p, m.variance); });
 }
 
 __device__ Expected blend(const Problem& p, double old, const Expected& latest, double factor) {
@@ -130,13 +193,17 @@ __device__ Expected blend(const Problem& p, double old, const Expected& latest, 
   return within(kept + added, factor * latest.tolerance + 8 * unit * (fabs(old) + fabs(added)));
 }
 
-__device__ Expected running_mean(const Problem& p, Index channel) {
-  return blend(p, p.running_mean(channel), moments_of(p, channel).mean, 1);
+__device__ void running_mean(const Problem& p, Whole running) {
+  fill_from_moments(p, running, [&](Index channel, Moments m) {
+    return blend(p, p.running_mean(channel), m.mean, 1);
+  });
 }
 
-__device__ Expected running_variance(const Problem& p, Index channel) {
-  const double size = channel_of(p, channel).size();
-  return blend(p, p.running_variance(channel), moments_of(p, channel).variance, size / (size - 1));
+__device__ void running_variance(const Problem& p, Whole running) {
+  const double size = p.n * p.pixels;
+  fill_from_moments(p, running, [&](Index channel, Moments m) {
+    return blend(p, p.running_variance(channel), m.variance, size / (size - 1));
+  });
 }
 
 struct Saved {
@@ -153,13 +220,17 @@ struct Saved {
 
 struct Sum {
   __device__ void add(double term) { value += term, magnitude += fabs(term); }
+  __device__ Sum of(const Team& team) const { return {team.total(value), team.total(magnitude)}; }
 
   double value = 0, magnitude = 0;
 };
 
 // In every mode, dx = scale (g - offset - slope z), where offset and slope are sums over the set.
-__device__ void dx(const Problem& p, Index image, Index channel, Expected* row) {
-  for_own_sets(p, image, channel, row, [&](Index number, auto result) {
+__device__ void dx(const Problem& p, Whole dx) {
+  const auto result = [&](Index i, Index k, Index j) -> Expected& {
+    return element(p, dx, i, k, j);
+  };
+  for_own_sets(p, [&](const Team& team, Index number) {
     const Set set = set_of(p, number);
     const bool has_sums = p.mode != Mode::frozen_batch;
     double mean = 0, rstd = 1;
@@ -168,7 +239,7 @@ __device__ void dx(const Problem& p, Index image, Index channel, Expected* row) 
       mean = saved.mean, rstd = saved.rstd;
     }
     Sum offset, slope;
-    set.for_each([&](Index i, Index k, Index j) {
+    set.for_each(team, [&](Index i, Index k, Index j) {
       const double g = p.dy(i, k, j) * (p.has_gain ? p.gain(k) : 1);
       const double z = is_softmax(p) ? p.forward_y(i, k, j) : (p.x(i, k, j) - mean) * rstd;
       result(i, k, j) = {g, has_sums ? z : 0};
@@ -181,8 +252,9 @@ __device__ void dx(const Problem& p, Index image, Index channel, Expected* row) 
         slope.add(g * z);
       }
     });
-    const double share = is_softmax(p) ? 1 : 1 / set.size(), error = 2 * sum_error(set.size());
-    set.for_each([&](Index i, Index k, Index j) {
+    offset = offset.of(team), slope = slope.of(team);
+    const double share = is_softmax(p) ? 1 : 1.0 / set.size(), error = 2 * sum_error(set.size());
+    set.for_each(team, [&](Index i, Index k, Index j) {
       auto [g, z] = result(i, k, j);
       const double scale = p.mode == Mode::softmax ? z : rstd;
       if (p.mode == Mode::log_softmax) z = exp(z);
@@ -193,21 +265,32 @@ __device__ void dx(const Problem& p, Index image, Index channel, Expected* row) 
   });
 }
 
-__device__ Expected dgain(const Problem& p, Index channel) {
-  const Index group = channel / (p.c / p.groups);
-  Sum sum;
-  channel_of(p, channel).for_each([&](Index i, Index k, Index j) {
-    const Index set = is_batch(p)             ? k
-                      : p.mode == Mode::group ? i * p.groups + group
-                                              : i * p.pixels + j;
-    const Saved saved(p, set);
-    sum.add(p.dy(i, k, j) * (p.x(i, k, j) - saved.mean) * saved.rstd);
+// Fills an output with each channel's sum of terms, which have a relative error of their own.
+template <class Term>
+__device__ void fill_with_sums(const Problem& p, Whole output, double term_error, Term term) {
+  const Team team(p.n * p.pixels);
+  team.take_turns(p.c, [&](Index channel) {
+    Sum sum;
+    channel_of(p, channel).for_each(team, [&](Index i, Index k, Index j) {
+      sum.add(term(i, k, j));
+    });
+    sum = sum.of(team);
+    const double error = sum_error(p.n * p.pixels) + term_error;
+    if (team.rank == 0) output.elements[channel] = within(sum.value, error * sum.magnitude);
   });
-  return within(sum.value, (sum_error(p.n * p.pixels) + 8 * unit) * sum.magnitude);
 }
 
-__device__ Expected dbias(const Problem& p, Index channel) {
-  Sum sum;
-  channel_of(p, channel).for_each([&](Index i, Index k, Index j) { sum.add(p.dy(i, k, j)); });
-  return within(sum.value, sum_error(p.n * p.pixels) * sum.magnitude);
+__device__ void dgain(const Problem& p, Whole dgain) {
+  const unsigned width = p.c / p.groups;
+  fill_with_sums(p, dgain, 8 * unit, [&](Index i, Index k, Index j) {
+    const Index set = is_batch(p)             ? k
+                      : p.mode == Mode::group ? i * p.groups + static_cast<unsigned>(k) / width
+                                              : i * p.pixels + j;
+    const Saved saved(p, set);
+    return p.dy(i, k, j) * (p.x(i, k, j) - saved.mean) * saved.rstd;
+  });
+}
+
+__device__ void dbias(const Problem& p, Whole dbias) {
+  fill_with_sums(p, dbias, 0, [&](Index i, Index k, Index j) { return p.dy(i, k, j); });
 }
