@@ -9,11 +9,11 @@ SCALED = "weights=e4m3_block"
 
 @pytest.fixture
 def verify(run_command):
-    def run(variant, problem, knobs="", sms=2):
+    def run(variant, problem, knobs="", sms=2, options=()):
         arguments = ["--device", "emulator", "--json", "--all", "--set", f"type=bf16,{problem}"]
         arguments += ["--variant", variant, *(["--knobs", knobs] if knobs else [])]
         operation = variant.partition("_")[0]
-        result = run_command("verify", operation, *arguments, WARPWRIGHT_EMULATOR_SMS=sms)
+        result = run_command("verify", operation, *arguments, *options, WARPWRIGHT_EMULATOR_SMS=sms)
         scores = json.loads(result.stdout)["variants"]
         assert scores and all(score["runs"] > 0 and score["failures"] == 0 for score in scores)
 
@@ -56,13 +56,37 @@ def test_a_cluster_splits_k(verify, rows, parts):
     verify("linear_hopper_*e4m3_block_bf16_128", problem, f"parts={parts}", sms=8)
 
 
+@pytest.mark.parametrize("sms", [1, 8], ids=["through warp 1", "directly"])
+@pytest.mark.parametrize("gate", ["none", "concatenated"])
+@pytest.mark.parametrize(("tile", "rows"), [("32_x2", 17), ("128", 100)])
+def test_low_tiles_store_a_ragged_output(verify, tile, rows, gate, sms):
+    problem = f"m={rows},n=264,k=16,gate={gate},has_residual=1,{SCALED}"
+    verify(f"linear_hopper_*e4m3_block_bf16_{tile}", problem, sms=sms)
+
+
+def test_the_last_band_of_rows_is_lower(verify):
+    verify("linear_hopper_*plain_bf16_256", "m=1100,n=136,k=8", "tile_rows=256,band_rows=1024", 3)
+
+
 @pytest.mark.parametrize("rows", [40, 100, 256])
 def test_upright_blocks_split_k_and_finish_a_chunk_each(verify, rows):
     problem = f"m={rows},n=4,k=144,has_residual=1,{SCALED}"
     verify("linear_hopper_*bf16_128_upright", problem, "parts=2")
 
 
-@pytest.mark.parametrize("tile", ["256x128", "256x112", "256x96", "128x96"])
+@pytest.fixture(scope="module")
+def widest_tile(run_command, tmp_path_factory):
+    """A library of the one width that has code of its own, which the default library lacks."""
+    folder = tmp_path_factory.mktemp("widest")
+    (folder / "spec.toml").write_text(
+        'version = 1\n[[variants]]\nfamily = "linear_scaled_hopper"\ntype = "bf16"\n'
+        "rows = 256\ncolumns = 128\n"
+    )
+    run_command("generate", folder / "spec.toml", "-o", folder / "out", "--arch", "sm_90a")
+    return folder / "out"
+
+
+@pytest.mark.parametrize("tile", ["256x128", "256x112", "128x96"])
 @pytest.mark.parametrize(
     "problem",
     [
@@ -71,15 +95,20 @@ def test_upright_blocks_split_k_and_finish_a_chunk_each(verify, rows):
         "n=136,gate=interleaved,activation=gelu_exact",
     ],
 )
-def test_a_tile_of_any_width_gives_each_column_its_own_scale(verify, tile, problem):
-    verify(
-        f"linear_scaled_hopper_bf16_{tile}", f"m=3,k=144,has_bias=1,{SCALED},{problem}", "pair=2"
-    )
+def test_a_tile_of_any_width_gives_each_column_its_own_scale(verify, widest_tile, tile, problem):
+    options = ("--catalog", widest_tile) if tile == "256x128" else ()
+    problem = f"m=3,k=144,has_bias=1,{SCALED},{problem}"
+    verify(f"linear_scaled_hopper_bf16_{tile}", problem, "pair=2", options=options)
 
 
 @pytest.mark.parametrize(
     ("variant", "weights"),
-    [("linear_scaled_hopper_bf16_256x96", SCALED), ("linear_packed_*bf16_256_cut", "weights=int4")],
+    [
+        ("linear_scaled_hopper_bf16_256x112", SCALED),
+        ("linear_hopper_*bf16_256_upright", SCALED),
+        ("linear_hopper_*plain_bf16_256", "weights=plain"),
+        ("linear_packed_*bf16_256_cut", "weights=int4"),
+    ],
 )
 @pytest.mark.parametrize(
     ("problem", "pair", "sms"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from generator.expand import Arguments, Family, Kernel, Value, Variant, ceil_div
+from generator.expand import Arguments, Family, Kernel, Value, Variant, ceil_div, maximum
 
 from ...products.layer.view import Layer
 from ...products.persistent import cost
@@ -12,10 +12,6 @@ from ...products.persistent.inputs import Matrix, addressable, is_addressable
 from ...products.persistent.launch import Geometry
 from ...products.persistent.passes import weight_map
 from ..operation import Linear as op
-
-# For each 128 bytes that pass through shared memory. It is what linear_hopper's upright tiles take
-# on an H100, at both their heights.
-LINE_PS = 690
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,7 @@ class ScaledHopper(Family):
             depth=128,
             stage_bytes=128 * (places + rows) + 4 * (rows + 16),
             width_step=64,
+            holds_output=False,
             places=places,
             is_upright=True,
             stores_directly=True,
@@ -60,14 +57,12 @@ class ScaledHopper(Family):
         if places == 128:
             is_whole = (op.gate != "concatenated") | (op.n % 64 == 0)
             requires.append((is_whole, "with a concatenated gate, n must be a multiple of 64"))
-        # TMA writes the stage, and each wgmma reads 64 of its rows and all its weights.
-        height = launch.usual_height
-        lines = height + places + ceil_div(height, 64) * (64 + places)
+        # Fitted on an H100.
+        step_ns = maximum((120 + places * 9 // 16) * ceil_div(launch.usual_height, 64), 260)
         return Variant(
             name=f"linear_{name}",
             tile=layer.tile("forward", rows, places, geometry.depth),
             requires=requires,
-            cost=cost.cost(launch, least_step_ns=lines * LINE_PS // 1000),
+            cost=cost.cost(launch, least_step_ns=step_ns),
             steps=[launch.step(kernel, operands)],
-            only_if_tuned=True,
         )

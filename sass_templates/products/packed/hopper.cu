@@ -28,8 +28,6 @@ struct Packed {
     if (!copies()) x.map->prefetch();
   }
 
-  __device__ void prefetch(const Tile&, int) const {}
-
   __device__ void load(StageRing<Stage>& ring, const Tile& tile, Cluster cluster) const {
     const int rows = x.loaded_rows(tile), strip = tile.column_tile * consumer_warps;
     const int bytes =
@@ -95,6 +93,6 @@ struct Packed {
 static_assert(Packed::depth == step_terms || split_slots == 0);
 
 __global__ __launch_bounds__(threads, blocks_per_sm) void KERNEL(KERNEL_PARAMETERS) {
-  const Product<Packed, GroupedRows> product = KERNEL_ARGUMENTS;
+  const Product<Packed, ORDER> product = KERNEL_ARGUMENTS;
   product.run();
 }

@@ -11,16 +11,14 @@ from generator.expand import (
     Kernel,
     Value,
     Variant,
-    ceil_div,
-    device,
     i32,
     maximum,
     minimum,
     round_up,
-    select,
     tensor_map,
 )
 
+from ...common.divisor import divisor
 from ..persistent import cost
 from ..persistent.dense import DenseLaunch
 from ..persistent.launch import TILE_WEIGHTS, Geometry, Launch
@@ -29,9 +27,8 @@ from .problem import Packed
 
 STRIPS = TILE_WEIGHTS // STRIP_ROWS
 # For 128 terms of a tile, on an H100.
-CONVERSION_NS = {"int4": 390, "int8": 520, "mxfp4": 500}
-ROW_PS = 4450
-RESTART_NS = 3000
+CONVERSION_NS = {"int4": 320, "int8": 450, "mxfp4": 430}
+ROW_PS = 4650
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,11 @@ class PackedHopper(Family):
             width_step=self.rows if self.rows <= 128 else 64,
             holds_output=False,
         )
-        launch = (DenseLaunch if cuts_last_wave else Launch)(geometry, layer, op.y, op.k)
+        launch = (
+            Launch(geometry, layer, op.y, op.k)
+            if layer.is_grouped
+            else DenseLaunch(geometry, layer, op.y, op.k, cuts_last_wave)
+        )
         records = op.layout.strip_record_bytes
         operands: Arguments = {
             "codes_map": _tiles_map(layer, 0, codes, codes // 2),
@@ -70,21 +71,20 @@ class PackedHopper(Family):
                     swizzle=128,
                     when=~layer.is_gathered,
                 ),
-                "box_rows": i32(launch.box_rows),
+                "box_rows": divisor(launch.box_rows),
                 "matrix": layer.input(),
             },
         }
-        suffix = f"{self.weights}_{self.type}_{self.rows}" + "_cut" * cuts_last_wave
+        name = f"{layer.name}_packed_hopper_{self.weights}_{self.type}_{self.rows}"
         context = geometry.context() | {"FORMAT": f"weight_only::{self.weights}", "DEPTH": depth}
-        source = f"products/packed/{'hopper_dense' if cuts_last_wave else 'hopper'}.cu"
-        kernel = Kernel(f"packed_hopper_{suffix}", source, "sm_90a", context)
+        context["ORDER"] = launch.order_type
+        kernel = Kernel(name, "products/packed/hopper.cu", "sm_90a", context)
         return Variant(
-            name=f"{layer.name}_{kernel.name}",
+            name=kernel.name + "_cut" * cuts_last_wave,
             tile=layer.tile("forward", self.rows, TILE_WEIGHTS, depth),
             requires=[*layer.requires("forward", self.type, self.weights), *launch.requires()],
             cost=self._cost(launch) | layer.arranging_cost(),
             steps=[layer.arranging_step(), launch.step(kernel, operands)],
-            only_if_tuned=cuts_last_wave,
         )
 
     def _cost(self, launch: Launch) -> dict[str, Value]:
@@ -93,13 +93,10 @@ class PackedHopper(Family):
         width = minimum(round_up(height, launch.geometry.width_step), self.rows)
         # For 128 terms. Short stages cost the conversion more, and long ones the products.
         converting = CONVERSION_NS[self.weights] + 2 * width + 100 * (depth < STEP_TERMS)
-        multiplying = ROW_PS * width // 1000 + 100 * (depth == STEP_TERMS)
+        multiplying = ROW_PS * width // 1000 + 80 * (depth == STEP_TERMS)
         step = maximum(converting, multiplying) * depth // STEP_TERMS
         row_bytes = code_bytes(self.weights) * depth // STEP_TERMS // STRIP_ROWS
-        # Blocks that split k take one tile each, so every wave starts and drains its pipeline.
-        waves = ceil_div(launch.most_jobs * launch.parts, device.sm_count)
-        pipeline = 200 + select(launch.parts > 1, (waves - 1) * RESTART_NS, 0)
-        return cost.cost(launch, row_bytes, least_step_ns=step) | {"pipeline": pipeline}
+        return cost.cost(launch, row_bytes, least_step_ns=step) | {"pipeline": 200}
 
 
 def _tiles_map(

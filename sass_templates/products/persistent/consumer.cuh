@@ -14,6 +14,7 @@ class TransposingConsumer {
   __device__ TransposingConsumer(const Operands& operands, const Output<Element>& output,
                                  Cluster cluster, Shared<Stage>& shared, int warp)
       : operands_(operands),
+        output_(output),
         epilogue_(output.epilogue),
         cluster_(cluster),
         shared_(shared),
@@ -31,6 +32,8 @@ class TransposingConsumer {
  private:
   using Sums = kit::Fragment<most_rows>;
   using Packed = kit::Operand<Element, chunk_rows>;
+  // Only these tiles serve short kernels, which split k and take the shortcuts in finish().
+  static constexpr bool is_low = split_slots > 0;
   // Chunks that the ring has no room for stay in registers, and leave during the next tile.
   static constexpr int most_held = chunks - chunk_stages, all_held = (1 << most_held) - 1;
 
@@ -46,7 +49,7 @@ class TransposingConsumer {
     }
     send_held(all_held);
     if (cluster_.parts > 1) shared_.exchange.add_parts(sums, tile, cluster_, warp_);
-    finish(sums, biases, share_of(tile, cluster_, split_unit));
+    finish(sums, biases, is_low ? share_of(tile, cluster_, split_unit) : tile);
   }
 
   template <int Width>
@@ -61,6 +64,12 @@ class TransposingConsumer {
     for (int i = 0; i < narrow.size; ++i) sums[i] = narrow[i];
   }
 
+  // One test spares a plain product the jumps over each part, to code that is not yet cached.
+  __device__ bool has_epilogue() const {
+    return (epilogue_.bias != nullptr) | (epilogue_.activation != 0) |
+           (epilogue_.weights.is_gated != 0) | (epilogue_.residual != nullptr);
+  }
+
   __device__ __forceinline__ void finish(const Sums& sums, kit::RowPair<Element> biases,
                                          const Tile& tile) {
     const int rows = uniform(tile.rows);
@@ -71,9 +80,15 @@ class TransposingConsumer {
       kit::Fragment<chunk_rows> values;
 #pragma unroll
       for (int i = 0; i < values.size; ++i) values[i] = sums[first / 2 + i];
-      epilogue_.finish(values, biases, tile.first_place() + 16 * warp_, tile.first_row + first,
-                       rows - first);
-      if (chunk < chunk_stages) {
+      if (!is_low || __builtin_expect(has_epilogue(), false)) {
+        epilogue_.finish(values, biases, tile.first_place() + 16 * warp_, tile.first_row + first,
+                         rows - first);
+      }
+      if (is_low && output_.is_direct) {
+        transpose_into(shared_.chunks[0], kit::as_operand<Element>(values), warp_,
+                       epilogue_.weights.is_gated);
+        output_.store_share(shared_.chunks[0], tile, first, warp_);
+      } else if (chunk < chunk_stages) {
         send(kit::as_operand<Element>(values));
       } else {
         held_[chunk - chunk_stages] = kit::as_operand<Element>(values);
@@ -96,6 +111,7 @@ class TransposingConsumer {
   }
 
   const Operands& operands_;
+  const Output<Element>& output_;
   const layer::Epilogue<Element>& epilogue_;
   const Cluster cluster_;
   Shared<Stage>& shared_;

@@ -9,7 +9,7 @@ ROW_PS = 2200  # The tensor cores' time for a row of a tile.
 GATHERED_ROW_PS = 5500
 L2_BYTES_PER_NS = 115
 LOAD_LATENCY_NS = 900
-TILE_NS = 1000
+RESTART_NS = 1000  # A block that splits k takes one tile, so every wave fills its pipeline anew.
 
 
 def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> dict[str, Value]:
@@ -29,7 +29,8 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
     gathering = launch.layer.is_gathered * height * GATHERED_ROW_PS // 1000
     in_flight = (geometry.stages - 1) * minimum(waves, geometry.blocks_per_sm)
     step = maximum(multiplying, loaded // L2_BYTES_PER_NS, gathering, LOAD_LATENCY_NS // in_flight)
-    main_loop = define("main_loop_ns", waves * (steps * step + TILE_NS))
+    between_tiles = 1000 if geometry.holds_output else 700 + 10 * height
+    main_loop = define("main_loop_ns", waves * (steps * step + between_tiles))
 
     all_steps = ceil_div(launch.terms, geometry.depth)
     weights = launch.column_tiles * geometry.places * weight_bytes * all_steps
@@ -41,11 +42,13 @@ def cost(launch: Launch, weight_bytes: int = 128, least_step_ns: Value = 0) -> d
     memory = (weights + 128 * launch.rows * all_steps + outputs) // device.bytes_per_ns
     # Blocks that wait for DRAM lose more by keeping in step than they gain by sharing rows.
     is_hindered = (launch.pair > 1) & (launch.rows < 768 * groups)
+    restarts = ceil_div(blocks, sm_count * geometry.blocks_per_sm) - 1
+    exchange = waves * (200 + 24 * minimum(height, 64)) + 150 * launch.parts
     return {
-        "launch": 2500,
+        "launch": 2400 + 2 * geometry.rows,  # A taller kernel has more code to fetch.
         "main_loop": main_loop,
         "memory": maximum(memory - main_loop, 0),
-        "contention": minimum(memory, main_loop) // 6,
-        "exchange": select(launch.parts > 1, waves * (400 + 12 * minimum(height, 64)), 0),
+        "contention": minimum(memory, main_loop) // 8,
+        "exchange": select(launch.parts > 1, exchange + restarts * RESTART_NS, 0),
         "pairing": select(is_hindered, main_loop // 25, 0),
     }

@@ -31,7 +31,6 @@ struct DirectOperands {
 
   __device__ bool copies() const { return true; }
   __device__ void prefetch_maps() const { w.map->prefetch(), x.map->prefetch(); }
-  __device__ void prefetch(const Tile& tile, int end) const { w.prefetch(tile, end, depth); }
 
   __device__ void load(StageRing<Stage>& ring, const Tile& tile, Cluster cluster) const {
     const int rows = x.loaded_rows(tile);

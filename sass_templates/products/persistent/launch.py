@@ -28,6 +28,7 @@ from generator.expand import (
 from generator.expand.members import Tensor
 
 from ...common.activation import ACTIVATION_CODES
+from ...common.divisor import divisor
 from ..layer.view import Layer
 from .inputs import Matrix, is_addressable
 
@@ -107,7 +108,8 @@ def round_stage(size: int) -> int:
 class Launch:
     """A geometry applied to a problem whose result is `output`, with sums of `terms`.
 
-    An output of three axes has a matrix for each group, and takes the order GroupedTerms.
+    This is the launch of `experts`, which dense.py refines for `linear`. An output of three axes
+    has a matrix for each group, and takes the order GroupedTerms.
     """
 
     def __init__(self, geometry: Geometry, layer: Layer, output: Tensor, terms: Value) -> None:
@@ -116,14 +118,8 @@ class Launch:
         self.has_grouped_terms = len(output.extents) == 3
         self.has_grouped_rows = layer.is_grouped and not self.has_grouped_terms
 
-        most, one = geometry.rows, Expr("1")
-        self.pair = Knob("pair", [2, 1]) if most >= 64 else one
-        parts = self._part_counts()
-        self.parts = Knob("parts", parts) if parts and not layer.is_grouped else one
-        # Lower tiles can fill the last wave, if the host knows how many there will be.
-        heights = range(most, most - 64, -geometry.width_step)
-        is_tall = most > 64 and len(heights) > 1 and not layer.is_grouped
-        self.tile_rows = Knob("tile_rows", heights) if is_tall else Expr(str(most))
+        most = geometry.rows
+        self.pair = Knob("pair", [2, 1]) if most >= 64 else Expr("1")
         self.band_rows = Knob("band_rows", [2048, 1024, 4096]) if most > 128 else Expr("2048")
 
         tile_columns = select(layer.is_gated, geometry.places // 2, geometry.places)
@@ -135,11 +131,22 @@ class Launch:
         # The height of the tallest tile, if the rows are one group.
         self.height = define("height", round_up(ceil_div(self.rows, self.row_tiles), ROW_UNIT))
 
-    def _part_counts(self) -> list[int]:
-        """Into how many parts a cluster can split k."""
-        if self.geometry.is_upright and self.geometry.rows == 128:
-            return [1, 2]
-        return [x for x in (1, 2, 3, 4, 8) if x <= self.geometry.split_slots]
+    @cached_property
+    def parts(self) -> Expr:
+        """Into how many parts a cluster splits k."""
+        return Expr("1")
+
+    @cached_property
+    def tile_rows(self) -> Expr:
+        return Expr(str(self.geometry.rows))
+
+    @cached_property
+    def _starts_early(self) -> Expr:
+        return Expr("1")
+
+    @property
+    def _may_store_directly(self) -> Value:
+        return 0
 
     @property
     def order_type(self) -> str:
@@ -181,12 +188,11 @@ class Launch:
         panel = 128 // size_of(tensor.type)
         return {
             "map": matrix.map((panel, self.box_rows), when=~self.layer.is_gathered),
-            "box_rows": i32(self.box_rows),
+            "box_rows": divisor(self.box_rows),
             "matrix": self.layer.gathered(tensor),
         }
 
     def requires(self) -> list[Requirement]:
-        depth, slots = self.geometry.depth, self.geometry.split_slots
         tests: list[Requirement] = [
             (self.most_jobs < 2**30, "there must be under 2^30 tiles"),
             (self.cluster <= device.sm_count, "a cluster must fit the GPU"),
@@ -203,19 +209,6 @@ class Launch:
         if self.layer.is_grouped:
             is_near = ~self.layer.is_gathered | (self.layer.op.x.strides[0] < 2**30)
             tests.append((is_near, "gathered rows must have a stride below 2^30"))
-        if isinstance(self.parts, Knob):
-            tests += [
-                ((self.parts == 1) | (self.pair == 1), "a cluster is a pair or splits k, not both"),
-                (
-                    (self.parts - 1) * self.part_steps * depth < self.terms,
-                    "each part needs some of k",
-                ),
-            ]
-        if isinstance(self.parts, Knob) and slots > 0:
-            eights = ceil_div(minimum(self.height, self.rows), 8)
-            tests.append(
-                (round_up(eights, self.parts) <= slots, "the parts must fit shared memory")
-            )
         return tests
 
     def step(self, kernel: Kernel, operands: Arguments) -> Step:
@@ -227,11 +220,15 @@ class Launch:
             block=[THREADS],
             cluster=[self.cluster],
             shared_bytes=self.geometry.shared_bytes,
-            dependent=1,
+            dependent=self._starts_early,
             arguments={
                 "operands": operands,
                 "order": self._order(),
-                "cluster": {"pair": i32(self.pair), "parts": i32(self.parts)},
+                "cluster": {
+                    "pair": i32(self.pair),
+                    "parts": i32(self.parts),
+                    "blocks": divisor(self.cluster),
+                },
                 "output": self._output(),
             },
         )
@@ -245,8 +242,7 @@ class Launch:
         order = {"groups": self.layer.groups(), "cutting": cutting}
         if self.has_grouped_terms:
             return {**order, "rows": i32(self.rows)}
-        part_terms = self.part_steps * self.geometry.depth
-        return {**order, "terms": i32(self.terms), "part_terms": i32(part_terms)}
+        return {**order, "terms": i32(self.terms)}
 
     def _output(self) -> Arguments:
         output = self.output
@@ -257,5 +253,6 @@ class Launch:
             "row_stride": i64(output.strides[-2]),
             "matrix_stride": i64(output.strides[0] if self.has_grouped_terms else 0),
             "is_aligned": i32(is_aligned),
+            "is_direct": i32(is_aligned & self._may_store_directly),
             "epilogue": self.layer.epilogue(self.columns),
         }

@@ -2,7 +2,8 @@
 //
 // A consumer warp holds the transpose of the output: 16 of its columns, by all the tile's rows. It
 // finishes them in registers, and transposes them into a ring of chunks in shared memory. The
-// storing warp sends each chunk on, so no consumer waits for global memory.
+// storing warp sends each chunk on, so no consumer waits for global memory. A short kernel has no
+// next tile to hide that hand-over behind, so there the consumers store their shares directly.
 #pragma once
 
 #include "common/dependent.cuh"
@@ -35,7 +36,8 @@ __device__ void transpose_into(kit::SharedTile<Element, Rows, tile_weights>& chu
 template <class Element>
 struct Output {
   // The storing warp calls this for the first `rows` rows of a chunk, which start at the tile's row
-  // `first`. TMA takes whole boxes, since the rows after a ragged end are another tile's.
+  // `first`. TMA takes whole boxes, since the rows after a ragged end are another tile's. It may
+  // still be reading the chunk on return.
   template <int Rows>
   __device__ void store(kit::SharedTile<Element, Rows, tile_weights>& chunk, const Tile& tile,
                         int first, int rows) const {
@@ -72,7 +74,25 @@ struct Output {
                          chunk.panels[panel][row]);
         }
       }
-      kit::wait_until_boxes_are_read();
+    }
+    __syncwarp();
+  }
+
+  // A consumer warp stores what it has just transposed into a chunk, for which no other warp waits.
+  template <int Rows>
+  __device__ void store_share(kit::SharedTile<Element, Rows, tile_weights>& chunk, const Tile& tile,
+                              int first, int warp) const {
+    const layer::WeightRows& weights = epilogue.weights;
+    const int lane = kit::lane_index(), place = 16 * warp + 8 * (lane % 2);
+    const int column = place >> weights.is_gated;
+    const int first_column = tile.first_place() >> weights.is_gated;
+    const bool exists = column % 8 == 0 && first_column + column < weights.columns;
+    Element* const top = data + (tile.first_row + first) * row_stride + first_column + column;
+    __syncwarp();
+#pragma unroll
+    for (int row = lane / 2, i = 0; i < Rows / row_unit; ++i, row += row_unit) {
+      const auto eight = kit::load(chunk.at(row, column / 8 * 8));
+      if (exists && first + row < tile.rows) kit::store(top + row * row_stride, eight);
     }
     __syncwarp();
   }
@@ -92,6 +112,7 @@ struct Output {
   Element* data;
   int64_t row_stride, matrix_stride;  // The second is 0 if the groups share one matrix.
   int is_aligned;                     // Whether every row starts and ends on 16 bytes.
+  int is_direct;                      // Whether the consumers store. The output is then aligned.
   layer::Epilogue<Element> epilogue;
 };
 

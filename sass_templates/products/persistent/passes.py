@@ -10,7 +10,9 @@ from generator.expand import (
     Kernel,
     Value,
     Variant,
+    ceil_div,
     i32,
+    maximum,
     minimum,
     reject_unless,
     select,
@@ -20,6 +22,7 @@ from generator.expand import (
 
 from ..layer.view import Layer
 from . import cost
+from .dense import DenseLaunch
 from .inputs import GatheringLayer, Matrix, addressable
 from .launch import TILE_WEIGHTS, Geometry, Launch, Requirement
 
@@ -55,7 +58,7 @@ class Passes(Family):
         if layer.is_grouped:
             layer = GatheringLayer(layer)
             x = layer.x
-        launch = Launch(self._geometry(), layer, op.y, op.k)
+        launch = (Launch if layer.is_grouped else DenseLaunch)(self._geometry(), layer, op.y, op.k)
         operands: Arguments = {"w": weight_map(layer), "x": launch.input_rows(op.x, x)}
         if self.is_scaled:
             operands = {
@@ -127,7 +130,8 @@ class Passes(Family):
             "CONSUMER": "UprightConsumer" if self.upright else f"TransposingConsumer<{kind}>",
         }
         context |= {"OPERANDS": kind, "ORDER": launch.order_type, "IS_SCALED": self.is_scaled}
-        kernel = Kernel(f"persistent_{suffix}", "products/persistent/product.cu", "sm_90a", context)
+        name = f"{layer.name}_hopper_{suffix}"
+        kernel = Kernel(name, "products/persistent/product.cu", "sm_90a", context)
         steps, terms = (
             [launch.step(kernel, operands)],
             cost.cost(launch, least_step_ns=self._least_step_ns(launch)),
@@ -136,7 +140,7 @@ class Passes(Family):
             steps.insert(0, layer.copying_step())
             terms["copy"] = layer.copying_ns()
         return Variant(
-            name=f"{layer.name}_hopper_{suffix}",
+            name=name,
             tile=layer.tile(pass_, self.rows, TILE_WEIGHTS, launch.geometry.depth),
             requires=[
                 *layer.requires(pass_, self.type, self.weights),
@@ -150,8 +154,8 @@ class Passes(Family):
     def _least_step_ns(self, launch: Launch) -> Value:
         """Where something other than the tensor cores is the limit. Fitted on an H100."""
         if self.upright:
-            return select(launch.usual_height > 128, 800, 430)
-        return 190 + 4 * launch.usual_height if self.is_scaled else 220
+            return maximum(80 + 150 * ceil_div(launch.usual_height, 64), 315)
+        return 100 + 4 * launch.usual_height if self.is_scaled else 220
 
 
 def weight_map(layer: Layer, places: int = TILE_WEIGHTS) -> Arguments:

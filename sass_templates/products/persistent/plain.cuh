@@ -37,8 +37,6 @@ struct Forward {
     if (!copies()) x.map->prefetch();
   }
 
-  __device__ void prefetch(const Tile& tile, int end) const { w.prefetch(tile, end, depth); }
-
   __device__ void load(StageRing<Stage>& ring, const Tile& tile, Cluster cluster) const {
     const int rows = x.loaded_rows(tile);
 #pragma unroll 1
@@ -81,7 +79,6 @@ struct InputGradient {
 
   __device__ bool copies() const { return false; }
   __device__ void copy(StageRing<Stage>&, const Tile&, int) const {}
-  __device__ void prefetch(const Tile&, int) const {}
 
   __device__ void prefetch_maps() const {
     w_map->prefetch();
@@ -131,7 +128,6 @@ struct WeightGradient {
   }
 
   __device__ bool copies() const { return x.is_gathered(); }
-  __device__ void prefetch(const Tile&, int) const {}
 
   __device__ void prefetch_maps() const {
     if (x.rows > 0 && !copies()) x_map->prefetch();

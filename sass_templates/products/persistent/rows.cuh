@@ -56,14 +56,15 @@ struct InputRows {
 
   // How many rows load() brings.
   __device__ int loaded_rows(const Tile& tile) const {
-    return matrix.is_gathered() ? 0 : (tile.rows + box_rows - 1) / box_rows * box_rows;
+    const uint32_t boxes = box_rows.divide(tile.rows - 1).quotient + 1;
+    return matrix.is_gathered() ? 0 : boxes * box_rows.value;
   }
 
   template <int Depth>
   __device__ void load(Rows<Depth>& rows, const Tile& tile, int loaded, int term,
                        kit::Barrier& full, Cluster cluster) const {
 #pragma unroll 1
-    for (int row = 0, box = 0; row < loaded; row += box_rows, ++box) {
+    for (int row = 0, box = 0; row < loaded; row += box_rows.value, ++box) {
 #pragma unroll
       for (int panel = 0; panel < rows.panel_count; ++panel) {
         load_shared_box(rows.panels[panel][row], box + panel, map,
@@ -101,7 +102,7 @@ struct InputRows {
   }
 
   const kit::TensorMap* map;  // Terms, rows and 1. It is not used if the rows are gathered.
-  int box_rows;
+  kit::Divisor<uint32_t> box_rows;
   layer::Gathered<T> matrix;
 };
 
@@ -110,15 +111,6 @@ struct WeightMap {
   __device__ void load(void* stage, const Tile& tile, int term, kit::Barrier& full) const {
     const int place = tile.column_tile;
     kit::load_box(stage, map, {term, place * row_step, 0, place * eights_step, tile.group}, full);
-  }
-
-  // Of the tiles that need these weights, only the first asks for them.
-  __device__ void prefetch(const Tile& tile, int end_term, int depth) const {
-    const int place = tile.column_tile;
-#pragma unroll 1
-    for (int term = tile.first_term; term < end_term && tile.first_row == 0; term += depth) {
-      kit::prefetch_box(map, {term, place * row_step, 0, place * eights_step, tile.group});
-    }
   }
 
   const kit::TensorMap* map;  // Terms, rows, gate or not, eights of columns, and groups.

@@ -25,8 +25,6 @@ struct ScaledForward {
     if (!x.matrix.is_gathered()) x.map->prefetch();
   }
 
-  __device__ void prefetch(const Tile& tile, int end) const { w.prefetch(tile, end, depth); }
-
   __device__ void load(StageRing<Stage>& ring, const Tile& tile, Cluster cluster) const {
     const int rows = x.loaded_rows(tile);
 #pragma unroll 1

@@ -8,14 +8,14 @@
 namespace persistent {
 
 // How many rows each block finishes, if they are dealt in multiples of `unit`.
-__device__ inline int rows_for_each(const Tile& tile, int parts, int unit) {
-  return (tile.rows + unit * parts - 1) / (unit * parts) * unit;
+__device__ inline int rows_for_each(const Tile& tile, Cluster cluster, uint32_t unit) {
+  return cluster.blocks.divide((tile.rows - 1) / unit + cluster.parts).quotient * unit;
 }
 
 // The rows that this block finishes. There may be none.
 __device__ inline Tile share_of(Tile tile, Cluster cluster, int unit) {
   if (cluster.parts == 1) return tile;
-  const int rows = rows_for_each(tile, cluster.parts, unit), first = cluster.part() * rows;
+  const int rows = rows_for_each(tile, cluster, unit), first = cluster.part() * rows;
   tile.first_row += first;
   tile.rows = min(rows, tile.rows - first);
   return tile;
@@ -31,8 +31,7 @@ struct Exchange {
   template <int Rows>
   __device__ void add_parts(kit::Fragment<Rows>& sums, const Tile& tile, Cluster cluster,
                             int warp) {
-    const int thread = 32 * warp + kit::lane_index(),
-              each = rows_for_each(tile, cluster.parts, 8) / 8;
+    const int thread = 32 * warp + kit::lane_index(), each = rows_for_each(tile, cluster, 8) / 8;
     const int own = (max(share_of(tile, cluster, 8).rows, 0) + 7) / 8;
     if (thread == 0) full.arrive_expecting(cluster.parts * own * sizeof slots[0]);
     int rank = 0, eight = 0;

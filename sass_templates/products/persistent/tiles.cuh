@@ -1,11 +1,13 @@
 // The orders in which a persistent block takes its tiles of the output.
 //
-// An order has for_each(cluster, visit), which a whole warp calls, and reads_memory(). Jobs are
-// dealt to the clusters in turn, and a job is one tile for each block of a cluster.
+// An order has for_each(cluster, visit), which a whole warp calls if it is grouped. Jobs are dealt
+// to the clusters in turn, and a job is one tile for each block of a cluster. The orders here are,
+// and read the groups' ends from memory. That of a dense layer is in dense_tiles.cuh.
 #pragma once
 
 #include "common/async_copy.cuh"
 #include "common/barrier.cuh"
+#include "common/divisor.cuh"
 #include "products/layer/view.cuh"
 
 namespace persistent {
@@ -29,13 +31,14 @@ struct alignas(8) Tile {
 // The blocks of a cluster either take a pair of neighbouring column tiles, and share the loads of
 // their rows, or take the parts of one tile's sum. So one of the two counts is 1.
 struct Cluster {
-  __device__ int size() const { return pair * parts; }
+  __device__ int size() const { return blocks.value; }
   __device__ int place_in_pair() const { return pair > 1 ? kit::cluster_rank() : 0; }
   __device__ int part() const { return parts > 1 ? kit::cluster_rank() : 0; }
-  __device__ uint32_t first_job() const { return blockIdx.x / size(); }
-  __device__ uint32_t job_stride() const { return gridDim.x / size(); }
+  __device__ uint32_t first_job() const { return blocks.divide(blockIdx.x).quotient; }
+  __device__ uint32_t job_stride() const { return blocks.divide(gridDim.x).quotient; }
 
   int pair, parts;
+  kit::Divisor<uint32_t> blocks;  // Their product.
 };
 
 // How one matrix of the output is cut. Its rows are shared evenly among the fewest tiles that hold
@@ -64,14 +67,12 @@ struct Cutting {
   uint32_t tile_rows, column_jobs, band;  // A band has at most so many tiles in a column.
 };
 
-// Each group of rows has weights of its own. A dense product is the case of one group.
+// Each group of rows has weights of its own.
 struct GroupedRows {
-  __device__ bool reads_memory() const { return groups.ends != nullptr; }
+  static constexpr bool is_grouped = true;
 
   template <class Visit>
   __device__ void for_each(Cluster cluster, Visit visit) const {
-    const int first_term = min(cluster.part() * part_terms, terms);
-    const int own_terms = min(part_terms, terms - first_term);
     int job = cluster.first_job();  // Counted from the first of the 32 groups at hand.
     for (int first = 0, ended = 0; ended < groups.rows; first += 32) {
       const auto [begin, end] = groups.spans(first, ended);
@@ -85,8 +86,7 @@ struct GroupedRows {
         const bool is_blank = first + lane == groups.count;
         Tile tile{.group = is_blank ? -1 : first + lane,
                   .first_row = of_group(begin),
-                  .first_term = first_term,
-                  .terms = is_blank ? 0 : own_terms};
+                  .terms = is_blank ? 0 : terms};
         cutting.place(tile, of_group(job - jobs_end + jobs), of_group(end - begin), cluster);
         visit(tile);
       }
@@ -97,12 +97,12 @@ struct GroupedRows {
 
   layer::Groups groups;
   Cutting cutting;
-  int terms, part_terms;  // The second is a multiple of a stage's depth.
+  int terms;
 };
 
 // Each group has an output of its own, and its rows are the terms of that output's sums.
 struct GroupedTerms {
-  __device__ bool reads_memory() const { return true; }
+  static constexpr bool is_grouped = true;
 
   template <class Visit>
   __device__ void for_each(Cluster cluster, Visit visit) const {
