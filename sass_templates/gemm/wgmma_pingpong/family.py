@@ -5,6 +5,7 @@ from typing import Literal
 
 from generator.expand import (
     ELEMENT_TYPES,
+    Argument,
     Expr,
     Kernel,
     Knob,
@@ -20,6 +21,7 @@ from generator.expand import (
     minimum,
     reject_unless,
     select,
+    tensor_map,
     u32,
 )
 
@@ -28,12 +30,15 @@ from ...common.epilogue import epilogue_arguments, epilogue_context, output_layo
 from ...common.tile_order import tile_order
 from ...products.hopper.elements import ELEMENTS
 from ...products.hopper.launch import type_requirements
+from ...products.hopper.operands import is_addressable
 from ...products.hopper.sources import A, B
 from ...products.hopper.tiling import MAX_SHARED_BYTES
 from ..pipelined.pipeline import Factor, Pipeline
 
-ROWS, THREADS = 128, 384
-OTHER_BYTES = 19 * 1024  # The consumers' chunks, and the barriers.
+ROWS, THREADS, BARRIER_BYTES = 128, 384, 1024
+PIECE = (16, 64)  # The rows and columns of C or D that a warp moves at once.
+# By tile width: how much a long main loop outlasts Pipeline.cost() at an H100's power limit.
+POWER_PERCENT = {128: 9, 192: 13, 256: 8}
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,27 @@ class GemmWgmmaPingpong(Customisable):
     tile: tuple[int, int]
 
     def __post_init__(self) -> None:
-        reject_unless(self.tile in ((ROWS, 128), (ROWS, 192)), "a tile is 128 by 128 or 192")
+        reject_unless(
+            self.tile in [(ROWS, 128), (ROWS, 192), (ROWS, 256)], "a tile is 128 by 128, 192 or 256"
+        )
+
+    @property
+    def takes_turns(self) -> bool:
+        """Otherwise the two warpgroups share each tile."""
+        return self.tile[1] < 256
+
+    @property
+    def pieces(self) -> int:
+        """Of one warp, in a tile."""
+        return self.tile[1] // PIECE[1] * (2 if self.takes_turns else 1)
 
     def variant(self) -> Variant:
         width = self.tile[1]
-        # The values are gemm_wgmma's.
-        pairing, band_rows = Knob("pairing", [1, 2, 0]), Knob("band_rows", [2048, 1024, 4096])
+        # The values are gemm_wgmma's. The first of each won most often on an H100.
+        pairing = Knob("pairing", [0, 2, 1] if width == 128 else [1, 2, 0])
+        band_rows = Knob(
+            "band_rows", [1024, 2048, 4096] if self.takes_turns else [2048, 1024, 4096]
+        )
         cluster_m, cluster_n = (select(pairing == value, 2, 1) for value in (1, 2))
         pipeline = Pipeline(
             Factor(A, self.type, ROWS, cluster_n), Factor(B, self.type, width, cluster_m)
@@ -57,13 +77,16 @@ class GemmWgmmaPingpong(Customisable):
         patches = define("patches", patches_m * patches_n * gemm.batch)
         waves = define("waves", ceil_div(patches, maximum(gemm.sm_count // pipeline.sharers, 1)))
 
-        stages = (MAX_SHARED_BYTES - OTHER_BYTES) // pipeline.stage_bytes
-        shared_bytes = OTHER_BYTES + stages * pipeline.stage_bytes
+        slots = 4 if self.takes_turns else 2  # More would leave under four stages.
+        other_bytes = 8 * slots * 2 * PIECE[0] * PIECE[1] + BARRIER_BYTES
+        stages = (MAX_SHARED_BYTES - other_bytes) // pipeline.stage_bytes
+        shared_bytes = other_bytes + stages * pipeline.stage_bytes
         name = f"gemm_wgmma_pingpong_{self.type}_{ROWS}x{width}x{pipeline.first.depth}"
         context = {
             "ELEMENT": ELEMENT_TYPES[self.type].cuda,
             "WIDTH": width,
             "STAGES": stages,
+            "SLOTS": slots,
             "SHARED_BYTES": shared_bytes,
             **epilogue_context(self),
         }
@@ -79,15 +102,19 @@ class GemmWgmmaPingpong(Customisable):
                 "order": tile_order(patches_m, patches_n, band_rows // (ROWS * cluster_m)),
                 "patches": u32(patches),
                 "steps": i32(pipeline.steps),
-                "finisher": {"layout": output_layout(), "epilogue": epilogue_arguments(self)},
+                "output": {
+                    "c_map": self._map(gemm.c, gemm.ldc, gemm.stride_c),
+                    "d_map": self._map(gemm.d, gemm.ldd, gemm.stride_d),
+                    "c_is_batched": u32(gemm.stride_c != 0),
+                    "layout": output_layout(),
+                    "epilogue": epilogue_arguments(self),
+                },
             },
         )
         terms = pipeline.cost(waves * pipeline.steps)
-        epilogue = self._epilogue_ns()
         variant = Variant(
             name=name,
             tile=(*self.tile, pipeline.first.depth),
-            supports=[gemm.c_with_equal_rows],
             requires=[
                 *pipeline.requires(),
                 *type_requirements(ELEMENTS[self.type]),
@@ -96,30 +123,50 @@ class GemmWgmmaPingpong(Customisable):
                 ((band_rows <= 2048) | (gemm.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
-            # The last tile's shows, and any other's as far as it outlasts a main loop.
             cost={
                 **terms,
-                "epilogue": epilogue + maximum((waves - 1) * epilogue - terms["main_loop"], 0) // 2,
+                "power": terms["main_loop"] * POWER_PERCENT[width] // 100,
+                "epilogue": self._epilogue_ns(waves, terms["main_loop"]),
             },
             steps=[step],
-            only_if_tuned=True,
         )
         return self.renamed(variant, variant.steps)
 
+    def _map(self, pointer: Expr, leading: Expr, stride: Expr) -> Argument:
+        return tensor_map(
+            pointer,
+            element=self.type,
+            extents=[gemm.n, gemm.m, select(stride != 0, gemm.batch, 1)],
+            strides=[2 * leading, 2 * select(stride != 0, stride, leading)],
+            box=[PIECE[1], PIECE[0], 1],
+            swizzle=128,
+        )
+
     def _output_requirements(self) -> list[tuple[Value, str]]:
-        lengths = (gemm.n, gemm.ldc, gemm.ldd, gemm.stride_c, gemm.stride_d)
-        is_aligned = minimum(gemm.align_c, gemm.align_d, gemm.align_bias) >= 16
         has_type = all_of(*(x == self.type for x in (gemm.type_c, gemm.type_d, gemm.type_bias)))
-        return [
+        is_aligned = all_of(
+            is_addressable(gemm.align_c, gemm.ldc, gemm.stride_c, 2),
+            is_addressable(gemm.align_d, gemm.ldd, gemm.stride_d, 2),
+            gemm.align_bias >= 16,
+            gemm.n % 8 == 0,
+        )
+        requirements: list[tuple[Value, str]] = [
             (has_type, f"C, D and the bias must be {self.type}"),
             (gemm.bias_axis != "per_row", "a bias must be per column"),
-            (
-                all_of(is_aligned, *(length % 8 == 0 for length in lengths)),
-                "each row of C, D and the bias must start and end on 16 bytes",
-            ),
+            (is_aligned, "each row of C, D and the bias must start and end on 16 bytes"),
         ]
+        if self.rounding == "stochastic":
+            is_small = gemm.batch * gemm.m * gemm.n <= 2**34
+            requirements.append((is_small, "D must have at most 2^34 elements"))
+        return requirements
 
-    def _epilogue_ns(self) -> Expr:
-        """Of one tile, at about a nanosecond for each instruction of a warp."""
-        each = 8 + select(gemm.activation >= "gelu", 8, 0) + (20 if self.is_custom else 0)
-        return each * self.tile[1]
+    def _epilogue_ns(self, waves: Expr, main_loop: Value) -> Expr:
+        """What no main loop hides. A piece's times are from its instructions' stall counts."""
+        drawing = 400 if self.rounding == "stochastic" else 0
+        piece = 350 + select(gemm.activation >= "gelu", 250, 0) + 150 * gemm.c_after_activation
+        tile = self.pieces * (piece + drawing + (600 if self.epilogue else 0))
+        if not self.takes_turns:
+            return waves * tile * 3 // 2  # Two warps share a scheduler.
+        # On an H100, Philox's wide products delay the other warpgroup's wgmma.
+        delay = (waves - 1) * self.pieces * drawing
+        return tile + delay + maximum((waves - 1) * tile - main_loop - delay, 0) // 2

@@ -1,188 +1,183 @@
-// The epilogue of a warp's 32 rows of a tile: 16 from each half. C, D and the bias have one type.
+// The epilogue of a warp's rows of a tile: 16 from each of `Halves` halves. C, D and the bias have
+// one type.
 //
-// It is a short loop over chunks of 8 rows by 64 columns. A chunk's sums turn through shared
-// memory, so that a lane has 8 neighbours in each of two rows, and a warp's accesses cover whole
-// lines.
+// A scheduler may have no other warp to run, so nothing here waits for global memory: the bias is
+// loaded before the main loop, each piece of D that leaves makes room for a later one of C, and TMA
+// moves both. The main loop asks for nothing, since a lone warpgroup's pauses idle the tensor
+// cores. The arithmetic stays in wgmma's layout, where a piece gives a lane 32 independent values.
+// All pieces share one copy of the code.
 #pragma once
 
-#include "common/dependent.cuh"
-#include "common/epilogue.cuh"
 #include "gemm/pipelined/pipeline.cuh"
-#include "gemm/pipelined/store.cuh"
+#include "gemm/wgmma_pingpong/custom.cuh"
 
-// The gap in the middle of a row, and the padding after it, keep both sides free of bank conflicts.
-struct alignas(16) Chunk {
-  __device__ float* at(int row, int column) { return &values[row][column + column / 32 * 4]; }
-
-  float values[8][72];
-};
-
-template <class Element, int Width>
-struct Finisher {
-  using Sums = kit::Fragment<Width>;
-  using Packet = kit::Packet<uint32_t, 4>;  // Eight elements. As such they would be repacked.
-  static constexpr int chunks = Width / 16;
-
-  // Asks L2 for a lane's row of C at one step of the main loop. On an H100, asking for a whole tile
-  // at once delays the operands.
-  struct Warming {
-    __device__ void operator()(int step) const {
-      if (step != due) return;
-#pragma unroll 1
-      for (int column = 0; column < columns; column += 32) kit::prefetch(row + column);
-    }
-
-    const Element* row;
-    int columns, due;
-  };
-
-  // Call it once, after the wait for the previous kernel.
-  __device__ void read_scalars() {
-    epilogue.read_scalars(true);
-#ifdef ROUNDS_STOCHASTICALLY
-    kit::Custom& custom = epilogue.custom;
-    if (custom.random_offset_pointer != nullptr)
-      custom.random_offset += *custom.random_offset_pointer;
-    custom.random_offset_pointer = nullptr;
-#endif
-  }
-
-  // `corner` is that of the warp's first row.
-  __device__ Warming warming(pipelined::Corner corner, int steps) const {
-    const int lane = kit::lane_index(), down = lane / 16 * 64 + lane % 16;
-    const kit::MatrixPlace place = place_of(corner);
-    const bool is_wanted = epilogue.beta != 0 && down < place.rows;
-    return {static_cast<const Element*>(epilogue.c) + place.in_c(down, 0), place.columns,
-            is_wanted ? lane * steps / 32 : -1};
-  }
-
-  __device__ __forceinline__ void finish(const Sums (&sums)[2], pipelined::Corner corner,
-                                         Chunk& chunk) const {
-    const int lane = kit::fresh_thread_index() % 32;
-    corner.first += lane / 8;
-    corner.second += lane % 8 * 8;
-    const kit::MatrixPlace place = place_of(corner);
-    const Element* const c = static_cast<const Element*>(epilogue.c) + kit::fresh(place.in_c(0, 0));
-    Element* const d = static_cast<Element*>(epilogue.d) + kit::fresh(place.in_d(0, 0));
-    const auto fetch_c = [&](int number) {
-      kit::Packet<Packet, 2> packets;
-      for (int pass = 0; pass < 2; ++pass) {
-        const Spot spot(number, pass);
-        packets[pass] =
-            fetch(c + spot.offset(layout.ldc), epilogue.beta != 0 && spot.is_in(place), 0);
-      }
-      return packets;
-    };
-
-    constexpr bool fetches_ahead = Width <= 128;  // A wider tile has no registers for that.
-    kit::Packet<Packet, 2> next_c;
-    if constexpr (fetches_ahead) next_c = fetch_c(0);
-#pragma unroll 1
-    for (int number = 0; number < chunks; ++number) {
-      const Packet bias = fetch_bias(place, Spot(number, 0).right);
-      const auto this_c = fetches_ahead ? next_c : fetch_c(number);
-      if constexpr (fetches_ahead) next_c = fetch_c(number + 1);
-      __syncwarp();
-      // With an alpha of 0, even a NaN in A or B must not reach D.
-      park<0, chunks + 1>(sums, epilogue.alpha == 0 ? chunks : number, chunk, lane);
-      __syncwarp();
-      kit::Patch<float, 2, 8> patch;
-      for (int pass = 0; pass < 2; ++pass) {
-        patch.values[pass] = kit::load<8>(chunk.at(4 * pass + lane / 8, lane % 8 * 8));
-      }
-      apply_built_in(patch, bias, this_c);
-#pragma unroll
-      for (int pass = 0; pass < 2; ++pass) {
-        const Spot spot(number, pass);
-        apply_custom(patch.values[pass], place, spot);
-        pipelined::store_if(spot.is_in(place), d + spot.offset(layout.ldd),
-                            kit::narrow<Element>(patch.values[pass]));
-      }
-    }
-  }
-
+struct Output {
+  const kit::TensorMap *c_map, *d_map;
+  uint32_t c_is_batched;
   kit::OutputLayout layout;
   kit::Epilogue epilogue;
+};
+
+// The tile that a warp finishes, and its next one.
+struct Tiles {
+  pipelined::Corner current, next;
+  bool has_next;
+};
+
+template <class Element, int Width, int Halves, class Slots>
+class Finisher {
+ public:
+  using Sums = kit::Fragment<Width>;
+  static constexpr int strips = Width / piece_columns, pieces = Halves * strips;
+
+  // Make it after the wait for the previous kernel.
+  __device__ Finisher(const Output& output, Slots slots)
+      : output_(output), epilogue_(output.epilogue), slots_(slots) {
+    epilogue_.read_scalars(true);
+#ifdef IS_CUSTOM
+    custom_.read_offset();
+#endif
+  }
+
+  __device__ bool has_c() const { return epilogue_.beta != 0; }
+
+  // If there is a C, call it once, for the warp's first tile. A corner is that of its first row.
+  __device__ void request_first_c(pipelined::Corner corner) const {
+#pragma unroll 1
+    for (int piece = 0; piece < pieces; ++piece) {
+      piece < Slots::count ? slots_.request(piece, output_.c_map, place_in_c(corner, piece))
+                           : Slots::prefetch(output_.c_map, place_in_c(corner, piece));
+    }
+  }
+
+  // Before each tile's main loop.
+  __device__ void load_bias(pipelined::Corner corner) {
+    const auto* const bias = static_cast<const uint32_t*>(epilogue_.bias);
+#pragma unroll
+    for (int strip = 0; strip < strips; ++strip) {
+      const uint32_t column = corner.second + strip * piece_columns + 2 * kit::lane_index();
+      const bool has_bias = epilogue_.bias_axis != 0 && column < uint32_t(output_.layout.n);
+      biases_[strip] = has_bias ? bias[column / 2] : 0;
+    }
+  }
+
+  __device__ __forceinline__ void finish(const Sums (&sums)[Halves], const Tiles& tiles) {
+#pragma unroll 1
+    for (int piece = 0; piece < pieces; ++piece) {
+      const int3 at = place_of(tiles.current, piece);
+      Values values;
+      // With an alpha of 0, even a NaN in A or B must not reach D.
+      scale<0, pieces + 1>(values, sums, epilogue_.alpha == 0 ? pieces : piece);
+      if (epilogue_.bias_axis != 0) add_bias(values, piece);
+      if (has_c() && !epilogue_.c_after_activation) add_c(values, tiles, piece);
+      activate(values);
+      if (has_c() && epilogue_.c_after_activation) add_c(values, tiles, piece);
+#ifdef EPILOGUE_CODE
+      custom_.evaluate(values, output_.layout, at);
+#endif
+      [[maybe_unused]] auto& slot = slots_.claim();
+#ifdef ROUNDS_STOCHASTICALLY
+      custom_.round(values, output_.layout, at, &slot);
+#endif
+      slots_.store(kit::as_operand<Element>(values), output_.d_map, at);
+    }
+    if (has_c()) refill(tiles, pieces - 1);
+  }
+
+  __device__ void end() const { slots_.drain(); }
 
  private:
-  // Where a lane's packet lies, from its first in the tile. Chunks go down the rows first.
-  struct Spot {
-    __device__ Spot(uint32_t number, int pass)
-        : down(number / 2 % 2 * 64 + number % 2 * 8 + 4 * pass), right(number / 4 * 64) {}
+  using Values = kit::Fragment<piece_columns>;
 
-    __device__ bool is_in(const kit::MatrixPlace& place) const {
-      return down < place.rows && right < place.columns;
-    }
-    __device__ int64_t offset(int64_t leading) const { return down * leading + right; }
-
-    int down, right;
-  };
-
-  __device__ kit::MatrixPlace place_of(pipelined::Corner corner) const {
-    return {layout, corner.matrix, corner.first, corner.second, 128, Width};
+  // As TMA's coordinates.
+  __device__ static int3 place_of(pipelined::Corner corner, uint32_t piece) {
+    const int strip = piece / Halves, half = piece % Halves;
+    return {corner.second + strip * piece_columns, corner.first + 64 * half, corner.matrix};
   }
 
-  __device__ Packet fetch_bias(const kit::MatrixPlace& place, int right) const {
-    const bool has_bias = epilogue.bias_axis != 0 && right < place.columns;
-    const Element* const bias = static_cast<const Element*>(epilogue.bias) + place.column(right);
-    return fetch(bias, has_bias, 0x80008000);  // -0 changes no sum.
+  __device__ int3 place_in_c(pipelined::Corner corner, int piece) const {
+    if (!output_.c_is_batched) corner.matrix = 0;
+    return place_of(corner, piece);
   }
 
-  __device__ static Packet fetch(const Element* from, bool is_wanted, uint32_t otherwise) {
-    return is_wanted ? kit::load(reinterpret_cast<const uint32_t*>(from))
-                     : kit::filled<4>(otherwise);
+  // Gives the slot of the piece that was stored last to the first piece that has none.
+  __device__ void refill(const Tiles& tiles, int stored) const {
+    const int piece = stored + Slots::count;
+    const bool is_in_next = pieces == Slots::count || piece >= pieces;
+    if (is_in_next && !tiles.has_next) return;
+    const int3 at =
+        is_in_next ? place_in_c(tiles.next, piece - pieces) : place_in_c(tiles.current, piece);
+    slots_.request(Slots::count - 1, output_.c_map, at);
+    if (pieces > Slots::count && stored >= Slots::count && tiles.has_next)
+      Slots::prefetch(output_.c_map, place_in_c(tiles.next, stored));
   }
 
-  __device__ static float element(const Packet& packet, int index) {
-    return kit::widen(kit::bit_cast<kit::Packet<Element, 2>>(packet[index / 2])[index % 2]);
+  __device__ static float widen(uint32_t pair, int index) {
+    return kit::widen(kit::bit_cast<kit::Packet<Element, 2>>(pair)[index]);
   }
 
-  // Registers cannot be indexed, so each chunk has its own stores. One past the last is all zeros.
+  // Registers cannot be indexed, so each piece has its own code. One past the last is all zeros.
   template <int Begin, int End>
-  __device__ __forceinline__ static void park(const Sums (&sums)[2], int number, Chunk& chunk,
-                                              int lane) {
+  __device__ __forceinline__ void scale(Values& values, const Sums (&sums)[Halves],
+                                        int piece) const {
     if constexpr (constexpr int middle = (Begin + End) / 2; middle > Begin) {
-      number < middle ? park<Begin, middle>(sums, number, chunk, lane)
-                      : park<middle, End>(sums, number, chunk, lane);
+      piece < middle ? scale<Begin, middle>(values, sums, piece)
+                     : scale<middle, End>(values, sums, piece);
     } else {
-      const uint32_t first = kit::shared_address(chunk.at(lane / 4, lane % 4 * 2));
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int index = Begin / 4 * 32 + 4 * i + Begin % 2 * 2;
-        const float low = Begin < chunks ? sums[Begin / 2 % 2][index] : 0;
-        const float high = Begin < chunks ? sums[Begin / 2 % 2][index + 1] : 0;
-        // The number in the comment keeps the compiler from merging the chunks' stores behind
-        // moves.
-        asm volatile("st.shared.v2.f32 [%0], {%1, %2};  // %3" ::"r"(first + 32 * i + i / 4 * 16),
-                     "f"(low), "f"(high), "n"(Begin)
-                     : "memory");
+      for (int i = 0; i < values.size; ++i) {
+        float sum = 0;
+        if constexpr (Begin < pieces) sum = sums[Begin % Halves][Begin / Halves * values.size + i];
+        // The number in the comment keeps the compiler from merging the pieces behind moves.
+        asm volatile("mul.rn.f32 %0, %1, %2;  // %3"
+                     : "=f"(values[i])
+                     : "f"(sum), "f"(epilogue_.alpha), "n"(Begin));
       }
     }
   }
 
-  __device__ void apply_built_in(kit::Patch<float, 2, 8>& patch, const Packet& bias,
-                                 const kit::Packet<Packet, 2>& c) const {
-    const auto add_c = [&](float& x, int pass, int i) {
-      x = fmaf(epilogue.beta, element(c[pass], i), x);
-    };
-    patch.for_each([&](float& x, int, int i) { x = fmaf(x, epilogue.alpha, element(bias, i)); });
-    if (epilogue.beta != 0 && !epilogue.c_after_activation) patch.for_each(add_c);
-    kit::with_activation(epilogue.activation, [&](auto function) {
-      patch.for_each([&](float& x, int, int) { x = function(x); });
-    });
-    if (epilogue.beta != 0 && epilogue.c_after_activation) patch.for_each(add_c);
+  __device__ __forceinline__ void add_bias(Values& values, int piece) const {
+    uint32_t of_strip = biases_[0];
+    for (int strip = 1; strip < strips; ++strip)
+      of_strip = piece >= strip * Halves ? biases_[strip] : of_strip;
+#pragma unroll
+    for (int first = 0; first < values.size; first += 4) {
+      const uint32_t pair = __shfl_sync(~0U, of_strip, first + kit::lane_index() % 4);
+      for (int i = 0; i < 4; ++i) values[first + i] += widen(pair, i % 2);
+    }
   }
 
-  __device__ void apply_custom(kit::Packet<float, 8>& values, const kit::MatrixPlace& place,
-                               Spot spot) const {
-#ifdef IS_CUSTOM
-#ifdef EPILOGUE_CODE
-    if (!spot.is_in(place)) return;  // Its operands do not exist there.
-#endif
-    auto quads = kit::bit_cast<kit::Packet<kit::Packet<float, 4>, 2>>(values);
-    for (int i = 0; i < 2; ++i)
-      epilogue.custom.apply(quads[i], place, spot.down, spot.right + 4 * i);
-    values = kit::bit_cast<kit::Packet<float, 8>>(quads);
-#endif
+  __device__ __forceinline__ void add_c(Values& values, const Tiles& tiles, int piece) const {
+    if (piece > 0) refill(tiles, piece - 1);  // Its store has had time to read the slot.
+    const auto c = slots_.read();
+#pragma unroll
+    for (int i = 0; i < values.size; ++i)
+      values[i] = fmaf(epilogue_.beta, widen(c.words[i / 2], i % 2), values[i]);
   }
+
+  // One MUFU, where kit::gelu() has two. Its error of up to 2^-12 |x| suits only a 16-bit D.
+  // The floor keeps -Inf from meeting a factor of 0.
+  __device__ static float gelu(float x) {
+    constexpr double linear = 0.7978845608028654, cubic = linear * 0.044715;
+    float tanh;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(x * fmaf(x * x, cubic, linear)));
+    return kit::detail::at_least(x, -1000) * fmaf(tanh, 0.5F, 0.5F);
+  }
+
+  __device__ __forceinline__ void activate(Values& values) const {
+    const auto apply = [&](auto function) {
+      values.for_each([&](float& x, int, int) { x = function(x); });
+    };
+    if (epilogue_.activation == 0) return;
+    if (epilogue_.activation == ACTIVATION_GELU) return apply([](float x) { return gelu(x); });
+    kit::with_activation(epilogue_.activation, apply);
+  }
+
+  const Output& output_;
+  kit::Epilogue epilogue_;
+#ifdef IS_CUSTOM
+  PieceCustom custom_{epilogue_.custom};
+#endif
+  Slots slots_;
+  uint32_t biases_[strips];  // A lane has two columns of each strip of 64.
 };

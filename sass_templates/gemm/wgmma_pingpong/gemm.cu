@@ -5,8 +5,10 @@
 //   warpgroup 1   | tile 0 multiply | tile 0 epilogue | tile 2 multiply |
 //   warpgroup 2                     | tile 1 multiply | tile 1 epilogue |
 //
-// Shared memory: the barriers, the ring of stages, and a chunk of sums for each consumer warp.
-// Registers: a consumer has WIDTH sums.
+// A tile of 256 columns is too large for one warpgroup's registers. There each takes 64 rows of
+// every tile, and the tensor cores rest during the epilogue.
+//
+// Shared memory: the ring of stages, SLOTS pieces of C or D for each consumer warp, and barriers.
 
 #include "common/cluster.cuh"
 #include "common/dependent.cuh"
@@ -14,12 +16,16 @@
 #include "gemm/wgmma_pingpong/finisher.cuh"
 
 using Cursor = pipelined::Cursor<ELEMENT, WIDTH>;
+using WarpSlots = Slots<ELEMENT, SLOTS>;
 constexpr int tile_rows = 128, threads = 3 * kit::warpgroup_size;
+constexpr bool takes_turns = WIDTH < 256;
+constexpr int halves = takes_turns ? 2 : 1;  // Of a tile, for one warpgroup.
 
 struct Shared {
   alignas(1024) unsigned char ring[STAGES * (tile_rows + WIDTH) * pipelined::step_bytes];
-  Chunk chunks[8];
+  WarpSlots::Slot slots[8][SLOTS];
   pipelined::Barriers barriers;
+  kit::Barrier slot_is_full[8][SLOTS];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
@@ -37,8 +43,6 @@ struct Product {
   }
 
   __device__ void load(Shared& shared, pipelined::Corner corner) const {
-#pragma unroll 1
-    for (int step = 0; step < min(steps, 2); ++step) pipeline.prefetch(corner, step);
     kit::wait_for_previous_kernel();
     Cursor cursor(pipeline, shared.barriers, shared.ring);
 #pragma unroll 1
@@ -59,32 +63,50 @@ struct Product {
     const kit::NamedBarrier own_turn{1 + group, 256}, other_turn{2 - group, 256};
     Cursor cursor(pipeline, shared.barriers, shared.ring);
     const kit::NextKernel next = kit::wait_for_previous_kernel();
-    finisher.read_scalars();
-#pragma unroll 1
-    for (uint32_t patch = first_patch() + group * clusters(); patch < patches;
-         patch += 2 * clusters()) {
+    Finisher<ELEMENT, WIDTH, halves, WarpSlots> finisher(
+        output, {shared.slots[warp], shared.slot_is_full[warp]});
+    const int first_row = takes_turns ? 0 : 64 * group;
+    const auto warps_corner = [&](uint32_t patch) {
       pipelined::Corner corner = corner_of(patch);
-      corner.first += warp % 4 * 16;
+      corner.first += first_row + warp % 4 * piece_rows;
+      return corner;
+    };
+    const uint32_t own_first = first_patch() + (takes_turns ? group * clusters() : 0);
+    const uint32_t stride = halves * clusters();
+    pipelined::Corner corner = warps_corner(own_first);
+#pragma unroll 1
+    for (uint32_t patch = own_first; patch < patches; patch += stride) {
+      finisher.load_bias(corner);
+      const Tiles tiles{corner, warps_corner(patch + stride), patch + stride < patches};
       const bool is_last = patch + clusters() >= patches;
-      const auto warming = finisher.warming(corner, steps);
-      if (patch != first_patch()) {
+      if (takes_turns && patch != first_patch()) {
         cursor.skip(steps / STAGES, steps % STAGES);
         own_turn.arrive_and_wait();
       }
-      kit::Fragment<WIDTH> sums[2];
-      cursor.multiply(sums, 0, steps, [&](int step) {
-        if (step == steps - 1 && !is_last) other_turn.arrive();
-        warming(step);
+      if (patch == own_first && finisher.has_c()) {
+        // The first operands are more urgent.
+        if (patch == first_patch()) shared.barriers.full[0].wait(0);
+        finisher.request_first_c(corner);
+      }
+      kit::Fragment<WIDTH> sums[halves];
+      cursor.multiply(sums, first_row, steps, [&](int step) {
+        if (takes_turns && step == steps - 1 && !is_last) other_turn.arrive();
       });
-      if (is_last) next.start_if_brief(finisher.chunks);
-      finisher.finish(sums, corner, shared.chunks[warp]);
+      if (is_last) next.start_if_brief(finisher.pieces);
+      finisher.finish(sums, tiles);
+      corner = tiles.next;
     }
+    finisher.end();
   }
 
   __device__ __forceinline__ void run() {
     Shared& shared = kit::shared_memory<Shared>();
     const int warp = kit::warp_index();
-    pipeline.initialize(shared.barriers, warp, 4);
+    pipeline.initialize(shared.barriers, warp, takes_turns ? 4 : 8);
+    if (warp >= 4 && kit::elect_one()) {
+      if (warp == 4) output.d_map->prefetch();
+      for (kit::Barrier& full : shared.slot_is_full[warp - 4]) full.initialize(1);
+    }
     const pipelined::Corner first_corner = corner_of(first_patch());
     kit::publish_barriers();
     if (pipeline.sharers > 1) {
@@ -92,10 +114,10 @@ struct Product {
       kit::cluster_wait();
     }
     if (warp >= 4) {
-      kit::grow_to_registers<WIDTH <= 128 ? 232 : 240>();
+      kit::grow_to_registers<WIDTH != 192 ? 232 : 240>();
       consume(shared, warp - 4);
     } else {
-      kit::shrink_to_registers<WIDTH <= 128 ? 40 : 24>();
+      kit::shrink_to_registers<WIDTH != 192 ? 40 : 24>();
       if (warp == 0 && kit::elect_one()) load(shared, first_corner);
     }
   }
@@ -104,7 +126,7 @@ struct Product {
   kit::TileOrder order;
   uint32_t patches;
   int steps;
-  Finisher<ELEMENT, WIDTH> finisher;
+  Output output;
 };
 
 __global__ __launch_bounds__(threads, 1) void KERNEL(KERNEL_PARAMETERS) {

@@ -35,6 +35,7 @@ from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
 FUSED_PIECE_NS = 200  # An estimate.
+DRAWING_NS = 450  # A piece's random numbers, none of which an H100 hides.
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,8 @@ class PersistentProduct(Tiling):
         """What is not hidden behind a main loop."""
         if self.fused:
             hidden = (waves - 1) * self._hidden_pieces(steps)
-            return (waves * self.pieces - hidden) * FUSED_PIECE_NS
+            drawing = waves * self.pieces * DRAWING_NS if self.rounding == "stochastic" else 0
+            return (waves * self.pieces - hidden) * FUSED_PIECE_NS + drawing
         is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
         return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
 
