@@ -78,14 +78,16 @@ TEST(StochasticRounding, LeavesWhatFitsInfinityAndNaN) {
 TEST(StochasticRounding, EveryVariantDrawsTheSameBits) {
   for (const char* dtype : {"f16", "bf16", "f32"}) {
     const Problem problem =
-        rounded(fmt::format("dtype={},mantissa_bits=5,m=70,n=72,batch=2", dtype));
+        rounded(fmt::format("dtype={},mantissa_bits=5,m=70,n=136,batch=2", dtype));
     const Draw draw = {.seed = 0x123456789abcdef, .offset = uint64_t{3} << 40};
-    const std::vector<double> first = results(problem, 1.01, draw);
-    std::set<std::string> seen;
-    for (const Candidate& candidate : rig().library.candidates(problem)) {
-      if (!seen.insert(candidate.variant).second) continue;
-      EXPECT_TRUE(results(problem, rig().library.plan(problem, candidate), 1.01, draw) == first)
-          << candidate.name();
+    for (const double value : {1.01, -1.01 * 0x1p-16}) {  // The second is an f16 subnormal.
+      const std::vector<double> first = results(problem, value, draw);
+      std::set<std::string> seen;
+      for (const Candidate& candidate : rig().library.candidates(problem)) {
+        if (!seen.insert(candidate.variant).second) continue;
+        EXPECT_TRUE(results(problem, rig().library.plan(problem, candidate), value, draw) == first)
+            << candidate.name() << " at " << value;
+      }
     }
   }
 }

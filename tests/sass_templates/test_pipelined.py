@@ -79,6 +79,15 @@ def test_pingpong_warpgroups_take_alternate_tiles(verify, tiles, steps):
     verify("pingpong_f16_128x128x64", problem, sms=1)
 
 
+# These tiles have more pieces than a warp has slots, so the slots' order shifts from tile to tile.
+@pytest.mark.parametrize(
+    ("tile", "options"),
+    [("128x192x64", RESIDUAL), ("128x256x64_stochastic", "beta=2,rounding=stochastic")],
+)
+def test_pingpong_brings_c_into_the_slots_that_d_has_left(verify, tile, options):
+    verify(f"pingpong_f16_{tile}", f"op=nt,m=75,n=248,k=8,batch=5,c=in_place,{options}", sms=1)
+
+
 @pytest.mark.parametrize("op", LAYOUTS)
 def test_pingpong_pairs_share_either_operand(verify, op):
     verify("pingpong_bf16_128x192x64", f"op={op},m=264,n=200,k=72,beta=2", "band_rows=2048", sms=2)
@@ -89,11 +98,13 @@ def test_four_tiles_share_their_loads(verify, op):
     verify("f16_128x256x64_fours", f"op={op},m=520,n=264,k=72", "band_rows=2048", sms=4)
 
 
-@pytest.mark.parametrize("kernel", ["lean_f16_16", "pingpong_f16_128x128x64"])
+@pytest.mark.parametrize(
+    ("kernel", "store"), [("lean_f16_16", "STG.E.128"), ("pingpong_f16_128x128x64", "UTMASTG")]
+)
 def test_no_loop_over_lanes_delays_the_start_and_stores_are_whole(
-    run_command, build_folder, kernel
+    run_command, build_folder, kernel, store
 ):
     cubin = build_folder / f"default_library/cubins/gemm_wgmma_{kernel}.sm_90a.cubin"
     code = run_command("disasm", cubin).stdout
     assert "BRA.U.ANY" not in code
-    assert "STG.E.128" in code
+    assert store in code
