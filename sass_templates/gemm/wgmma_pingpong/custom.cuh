@@ -40,9 +40,11 @@ struct PieceCustom : kit::Custom {
     const uint32_t lane = kit::lane_index(), quads_in_row = layout.n / 4;
     const uint32_t row = at.z * static_cast<uint32_t>(layout.m) + at.y + lane / 2;
     const uint32_t first_quad = row * quads_in_row + at.x / 4 + lane % 2;
+    const bool is_whole = at.y + piece_rows <= static_cast<int>(layout.m) &&
+                          at.x + piece_columns <= static_cast<int>(layout.n);
 #pragma unroll
     for (int first = 0; first < piece_columns / 8; first += groups) {
-      const bool is_usual = are_all_normal<4 * groups>(&values[4 * first]);
+      const bool is_usual = are_all_normal<4 * groups>(&values[4 * first], is_whole);
 #pragma unroll
       for (int group = 0; group < groups; ++group) {
         const uint32_t quad = first_quad + 2 * (first + group);
@@ -63,14 +65,15 @@ struct PieceCustom : kit::Custom {
   }
 
  private:
-  // Whether the warp has no NaN, and nothing below f16's normal range if D is f16.
+  // Whether the warp has no NaN, and nothing below f16's normal range if D is f16. Sums
+  // beyond D's edges may come from memory that was never written, so they must decide nothing.
   template <int Count>
-  __device__ bool are_all_normal(const float* values) const {
+  __device__ bool are_all_normal(const float* values, bool is_whole) const {
     float least = values[0];
 #pragma unroll
     for (int i = 1; i < Count; ++i)
       asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(fabsf(least)), "f"(fabsf(values[i])));
-    return __all_sync(~0U, least >= __uint_as_float(least_normal));
+    return __all_sync(~0U, (is_whole ? least : -1) >= __uint_as_float(least_normal));
   }
 
   // For such values, rounded() comes to three of its ten instructions.

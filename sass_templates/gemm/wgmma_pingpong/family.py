@@ -41,6 +41,15 @@ PIECE = (16, 64)  # The rows and columns of C or D that a warp moves at once.
 POWER_PERCENT = {128: 9, 192: 13, 256: 8}
 
 
+def _straddling_bytes(pipeline: Pipeline) -> Expr:
+    """What a block loads in a step from rows that start inside a cache line, and so touch two."""
+    first, second = (
+        select(x.source.leading % 64 != 0, x.loaded_bytes // x.sharers, 0)
+        for x in (pipeline.first, pipeline.second)
+    )
+    return first + second
+
+
 @dataclass(frozen=True)
 class GemmWgmmaPingpong(Customisable):
     type: Literal["f16", "bf16"]
@@ -126,6 +135,7 @@ class GemmWgmmaPingpong(Customisable):
             cost={
                 **terms,
                 "power": terms["main_loop"] * POWER_PERCENT[width] // 100,
+                "straddling": waves * pipeline.steps * _straddling_bytes(pipeline) // 240,
                 "epilogue": self._epilogue_ns(waves, terms["main_loop"]),
             },
             steps=[step],
