@@ -18,6 +18,7 @@ struct PieceCustom : kit::Custom {
   // `at` is the piece's column, row and matrix. Beyond D's edges, a lane reads the last operands
   // that exist, since a branch would keep the loads from being in flight together.
   __device__ void evaluate(Values& values, const kit::OutputLayout& layout, int3 at) const {
+    using kit::bf16, kit::f16, kit::f32, kit::widen;  // For the macro.
     values.for_each([&](float& value, int half, int offset) {
       // The macro reads each operand at the index that has the name of its shape.
       const int64_t per_row = min(at.y + kit::row_of(half), static_cast<int>(layout.m) - 1);
