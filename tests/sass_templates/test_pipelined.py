@@ -85,7 +85,8 @@ def test_pingpong_warpgroups_take_alternate_tiles(verify, tiles, steps):
     [("128x192x64", RESIDUAL), ("128x256x64_stochastic", "beta=2,rounding=stochastic")],
 )
 def test_pingpong_brings_c_into_the_slots_that_d_has_left(verify, tile, options):
-    verify(f"pingpong_f16_{tile}", f"op=nt,m=75,n=248,k=8,batch=5,c=in_place,{options}", sms=1)
+    problem = f"op=nt,m=75,n=248,k=8,batch=5,c=in_place,{options}"
+    verify(f"pingpong_f16_{tile}", problem, "pairing=0", sms=1)
 
 
 @pytest.mark.parametrize("op", LAYOUTS)

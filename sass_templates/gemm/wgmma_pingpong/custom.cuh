@@ -15,15 +15,17 @@ struct PieceCustom : kit::Custom {
   }
 
 #ifdef EPILOGUE_CODE
-  // `at` is the piece's column, row and matrix. Beyond D's edges, a lane reads the last operands
-  // that exist, since a branch would keep the loads from being in flight together.
+  // `at` is the piece's column, row and matrix. Beyond D's edges, a lane takes an x of 1 and the
+  // last operands that exist, since a branch would keep the loads from being in flight together.
   __device__ void evaluate(Values& values, const kit::OutputLayout& layout, int3 at) const {
     using kit::bf16, kit::f16, kit::f32, kit::widen;  // For the macro.
+    const int last_row = layout.m - 1, last_group = layout.n - 8;
     values.for_each([&](float& value, int half, int offset) {
+      const int row = at.y + kit::row_of(half), group = at.x + offset / 8 * 8;
+      value = row <= last_row && group <= last_group ? value : 1;
       // The macro reads each operand at the index that has the name of its shape.
-      const int64_t per_row = min(at.y + kit::row_of(half), static_cast<int>(layout.m) - 1);
-      const int64_t per_column = min(at.x + offset / 8 * 8, static_cast<int>(layout.n) - 8) +
-                                 Values::first_column() + offset % 8;
+      const int64_t per_row = min(row, last_row);
+      const int64_t per_column = min(group, last_group) + Values::first_column() + offset % 8;
       [[maybe_unused]] const int64_t scalar = 0;
       [[maybe_unused]] const int64_t matrix =
           at.z * layout.stride_d + per_row * layout.ldd + per_column;

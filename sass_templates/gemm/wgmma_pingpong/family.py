@@ -174,7 +174,7 @@ class GemmWgmmaPingpong(Customisable):
         """What no main loop hides. A piece's times are from its instructions' stall counts."""
         drawing = 400 if self.rounding == "stochastic" else 0
         piece = 350 + select(gemm.activation >= "gelu", 250, 0) + 150 * gemm.c_after_activation
-        tile = self.pieces * (piece + drawing + (600 if self.epilogue else 0))
+        tile = self.pieces * (piece + drawing + (1200 if self.epilogue else 0))
         if not self.takes_turns:
             return waves * tile * 3 // 2  # Two warps share a scheduler.
         # On an H100, Philox's wide products delay the other warpgroup's wgmma.
