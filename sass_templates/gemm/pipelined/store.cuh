@@ -1,4 +1,4 @@
-// The store of both families' outputs.
+// A store behind a bounds check.
 #pragma once
 
 #include "common/packet.cuh"

@@ -121,6 +121,7 @@ class GemmWgmmaPingpong(Customisable):
             },
         )
         terms = pipeline.cost(waves * pipeline.steps)
+        main_loop = define("main_loop_ns", terms["main_loop"])
         variant = Variant(
             name=name,
             tile=(*self.tile, pipeline.first.depth),
@@ -134,9 +135,9 @@ class GemmWgmmaPingpong(Customisable):
             ],
             cost={
                 **terms,
-                "power": terms["main_loop"] * POWER_PERCENT[width] // 100,
+                "power": main_loop * POWER_PERCENT[width] // 100,
                 "straddling": waves * pipeline.steps * _straddling_bytes(pipeline) // 240,
-                "epilogue": self._epilogue_ns(waves, terms["main_loop"]),
+                "epilogue": self._epilogue_ns(waves, main_loop),
             },
             steps=[step],
         )
@@ -170,7 +171,7 @@ class GemmWgmmaPingpong(Customisable):
             requirements.append((is_small, "D must have at most 2^34 elements"))
         return requirements
 
-    def _epilogue_ns(self, waves: Expr, main_loop: Value) -> Expr:
+    def _epilogue_ns(self, waves: Expr, main_loop: Expr) -> Expr:
         """What no main loop hides. A piece's times are from its instructions' stall counts."""
         drawing = 400 if self.rounding == "stochastic" else 0
         piece = 350 + select(gemm.activation >= "gelu", 250, 0) + 150 * gemm.c_after_activation
