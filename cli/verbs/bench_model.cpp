@@ -20,7 +20,7 @@ int bench_model(Options& options) {
   options.value("layout", layouts, "LAYOUT[,LAYOUT]",
                 "of images: channels_last, channels_first; by default both");
   options.value("mode", modes, "MODE[,MODE]", "eager, graph, compile; by default all");
-  options.value("repeats", repeats, "COUNT", "samples for each median (default: 5)");
+  options.value("repeats", repeats, "COUNT", "pairs of samples for each median (default: 5)");
   options.flag("peer", peer, "check against stock PyTorch, and time it");
   options.flag("by-name", by_name, "also choose our attention and experts in transformers");
   options.flag("slower", slower, "also serve the kinds of call that enable() leaves as slower");

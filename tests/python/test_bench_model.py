@@ -154,6 +154,21 @@ def test_the_worker_is_replaced_after_an_error_a_crash_or_a_hang():
         worker.stop()
 
 
+def test_a_worker_whose_answer_comes_too_late_ends_quietly(capfd):
+    worker = Worker()
+    worker.call(None, abs, 0)
+    with pytest.raises(Failed, match="stopped after"):
+        worker.call(0.05, time.sleep, 0.2)
+    assert capfd.readouterr().err == ""
+
+
+def test_neither_side_is_favoured_by_its_place():
+    pytest.importorskip("torch")
+    from warpwright._benchmark.models.race import in_fair_order
+
+    assert "".join(in_fair_order(["A", "B"], 6)) == "ABBABAABBAAB"
+
+
 def test_the_command_reaches_it(run_command):
     python = {"WARPWRIGHT_PEER_PYTHON": sys.executable, "PYTHONPATH": ""}
     result = run_command("bench", "model", "--model", "gpt", status=2, **python)

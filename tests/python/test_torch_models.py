@@ -4,6 +4,7 @@ import contextlib
 import copy
 import statistics
 import time
+from functools import partial
 
 import pytest
 
@@ -139,7 +140,54 @@ CALLS = {
         nn.functional.scaled_dot_product_attention,
         *torch.randn(3, 2, 4, 128, 64),
     ),
+    "layer_norm": lambda: (
+        lambda x, *parameters: nn.functional.layer_norm(x, [768], *parameters),
+        torch.randn(128, 768),
+        *torch.randn(2, 768),
+    ),
 }
+# Their backward passes are PyTorch's. The last two are too small for us, and only pass through.
+COPIES = {
+    "cast": lambda x: x.float,
+    "permute": lambda x: x.transpose(1, 2).contiguous,
+    "transpose": lambda x: x.mT.contiguous,
+    "cat": lambda x: partial(torch.cat, x.chunk(2, -1), -1),
+    "small cast": lambda x: x[0, 0].float,
+    "small cat": lambda x: partial(torch.cat, x[0, 0].chunk(2, -1), -1),
+}
+
+
+def host_microseconds(name, call):
+    """Ours and stock's."""
+
+    def microseconds():
+        call()
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(50):  # Too few to fill the driver's queue.
+            call()
+        return (time.perf_counter() - start) / 50 * 1e6
+
+    samples = []
+    with torch._C.DisableTorchFunction(), torch.autograd.set_multithreading_enabled(False):
+        for _ in range(21):
+            theirs = microseconds()
+            with wt.enable(slower=True):
+                samples.append((microseconds(), theirs))
+    ours, theirs = map(statistics.median, zip(*samples, strict=True))
+    print(f"host time of {name}: with enable() {ours:.2f} us, stock {theirs:.2f} us")
+    return ours, theirs
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", COPIES)
+def test_a_copy_costs_the_host_no_more_than_stocks(name):
+    with torch._C.DisableTorchFunction():
+        call = COPIES[name](torch.randn(4, 8, 128, 128).bfloat16())
+    ours, theirs = host_microseconds(name, call)
+    is_served = not name.startswith("small")
+    assert (wt.report().served > 0) == is_served
+    assert ours <= theirs * (1 if is_served else 1.1)
 
 
 @pytest.mark.gpu
@@ -151,23 +199,10 @@ def test_a_served_call_costs_the_host_no_more_than_stocks(name, direction):
     y = function(*tensors)
     dy = torch.ones_like(y)
 
-    def microseconds():
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(50):  # Too few to fill the driver's queue.
-            if direction == "forward":
-                function(*tensors)
-            else:
-                torch.autograd.grad(y, tensors, dy, retain_graph=True)
-        return (time.perf_counter() - start) / 50 * 1e6
-
-    samples = []
-    with torch._C.DisableTorchFunction(), torch.autograd.set_multithreading_enabled(False):
-        for _ in range(21):
-            theirs = microseconds()
-            with wt.enable(slower=True):
-                samples.append((microseconds(), theirs))
-    ours, theirs = map(statistics.median, zip(*samples, strict=True))
-    print(f"host time of {name}, {direction}: served {ours:.2f} us, stock {theirs:.2f} us")
+    if direction == "forward":
+        call = partial(function, *tensors)
+    else:
+        call = partial(torch.autograd.grad, y, tensors, dy, retain_graph=True)
+    ours, theirs = host_microseconds(f"{name}, {direction}", call)
     assert wt.report().served >= 21 * 50
     assert ours <= theirs

@@ -101,13 +101,15 @@ def test_kinds_that_are_slower_are_left():
     half = torch.ones(16, 16, dtype=torch.float16)
     q, mask = half.expand(1, 2, 2, 16, 16).reshape(1, 2, 32, 16), half.new_zeros(32, 32)
     image = half.new_ones(1, 56, 56, 32).permute(0, 3, 1, 2)
+    large = half.new_ones(1, 256, 256, 8).permute(0, 3, 1, 2)
     for call, kind in [
-        (lambda: half @ half, "slower: a short, aligned 16-bit product"),
+        (lambda: half @ half, ""),
         (
             lambda: nn.functional.scaled_dot_product_attention(q, q, q, mask),
             "slower: only attention_mma",
         ),
-        (lambda: torch.conv2d(image, image.new_ones(8, 32, 1, 1)), "slower: a 16-bit convolution"),
+        (lambda: torch.conv2d(image, image.new_ones(8, 32, 1, 1)), ""),
+        (lambda: torch.conv2d(large, large.new_ones(8, 8, 1, 1)), "slower: a 16-bit 1 x 1"),
         (
             lambda: torch.conv2d(image, image.new_ones(32, 1, 2, 4), groups=32),
             "slower: only conv_depthwise takes",

@@ -46,15 +46,30 @@ const Value& Call::item(std::ptrdiff_t place, Kind kind) const {
   return *value;
 }
 
-Tensor Call::tensor(std::ptrdiff_t place) const {
-  Object* object = item(place, Kind::tensor).object;
+Tensor Call::read(Object* object) const {
   const TensorFacts facts = facts_of(object);
   require(facts.device == device_ && device_ != foreign_device, "its tensors' devices differ");
   require(!facts.has_names, "a tensor has named axes");
   const Tensor tensor = tensor_of(object, facts);
   require(static_cast<bool>(tensor), "we have no kernel for its type");
+  return tensor;
+}
+
+Tensor Call::tensor(std::ptrdiff_t place) const {
+  const Tensor tensor = read(item(place, Kind::tensor).object);
   require(tensor.size() > 0, "a tensor is empty");
   return tensor;
+}
+
+std::vector<Tensor> Call::tensors(std::ptrdiff_t place) const {
+  require_valid(at(place).kind() == Kind::list);
+  std::vector<Tensor> all;
+  all.reserve(at(place).items().size());
+  for (const Value& value : at(place).items()) {
+    require_valid(value.kind() == Kind::tensor);
+    all.push_back(read(value.object));
+  }
+  return all;
 }
 
 Tensor Call::optional_tensor(std::ptrdiff_t place) const {

@@ -48,6 +48,7 @@ class Call {
   // one passes for its item. A tensor has elements, one of our types, and the call's device.
   Tensor tensor(std::ptrdiff_t place) const;
   Tensor optional_tensor(std::ptrdiff_t place) const;
+  std::vector<Tensor> tensors(std::ptrdiff_t place) const;  // These may lack elements.
   bool is_none(std::ptrdiff_t place) const { return at(place).kind() == Kind::none; }
   bool flag(std::ptrdiff_t place) const;
   std::int64_t integer(std::ptrdiff_t place) const;
@@ -92,6 +93,7 @@ class Call {
  private:
   const Value& at(std::ptrdiff_t place) const;
   const Value& item(std::ptrdiff_t place, Kind kind) const;
+  Tensor read(Object* object) const;
   Tensor own(Object* object);
   void judge(const Step& step) const;
   static Value value_of(const Tensor& tensor);
@@ -112,8 +114,8 @@ class Call {
 
 // Defining one, at namespace scope, serves that operator, if this PyTorch has a kernel for it.
 struct Served {
-  // For copy_, most of whose calls are not for us, and must not pay for being looked at.
-  using Sieve = bool (*)(const Layout& to, const Layout& from);
+  // For an operator most of whose calls are not for us, and must not pay for being looked at.
+  using Sieve = bool (*)(std::span<const Value> arguments);
 
   Served(const char* name, void (*serve)(Call&), Sieve sieve = nullptr) noexcept;
 

@@ -90,14 +90,16 @@ class Convolution {
 
   void mark_if_slower(bool has_bias) const {
     const bool is_pointwise = weight_shape_.product() == weight_shape_[0] * weight_shape_[1];
+    const bool is_tall_and_narrow = std::min(weight_shape_[0], weight_shape_[1]) < 64 &&
+                                    y_shape.product() / y_shape[1] >= 1 << 16;
     if (groups_ > 1 && weight_shape_[1] == 1) {
       if (channels_last_) call_.slower_unless("conv_depthwise_tiled");
-    } else if (uses_tf32()) {
-      call_.slower("a convolution in tf32");
-    } else if (type_ != WW_TYPE_F32 && is_pointwise && channels_last_ && !has_bias) {
-      call_.slower("a 16-bit convolution of single pixels");
+    } else if (type_ != WW_TYPE_F32 && is_pointwise && is_tall_and_narrow && channels_last_ &&
+               !has_bias) {
+      call_.slower("a 16-bit 1 x 1 convolution of many pixels with few channels");
     }
-    call_.slower_with("conv_portable");
+    // In tf32, the portable kernel's filter gradient is mostly faster than cuDNN's.
+    if (!uses_tf32()) call_.slower_with("conv_portable");
   }
 
   Call& call_;

@@ -1,85 +1,243 @@
-// The copies that transpose. contiguous(), clone(), to() and reshape() all end in copy_.
+// The copies for which PyTorch has no vectorised kernel. contiguous(), clone(), to() and reshape()
+// all end in copy_, and stack() ends in cat.
+#include "lib/types.hpp"
 #include "python/native/torch/call.hpp"
 
 namespace warpwright::pytorch {
 namespace {
 
 // A smaller copy takes a launch's time, whatever its kernel.
-constexpr std::int64_t least_elements = 1 << 16;
+constexpr std::int64_t least_elements = 1 << 18;
+constexpr std::size_t most_sources = 4;  // Of strided_copy.
 
-std::ptrdiff_t contiguous_axis(const Layout& layout) {
-  std::ptrdiff_t axis = std::ssize(layout.shape) - 1;
-  while (axis >= 0 && (layout.shape[axis] == 1 || layout.strides[axis] != 1)) --axis;
-  return axis;
-}
+// ---- Which calls we look at ----
 
-// The kernel of PyTorch follows the target's order, so it then reads a sector for each element.
-bool is_large_transposition(const Layout& to, const Layout& from) {
+std::int64_t elements_of(const Layout& layout) {
   std::int64_t elements = 1;
-  for (const std::int64_t extent : to.shape) elements *= extent;
-  if (elements < least_elements || !std::ranges::equal(to.shape, from.shape)) return false;
-  const std::ptrdiff_t written = contiguous_axis(to), read = contiguous_axis(from);
-  return written >= 0 && read >= 0 && written != read;
+  for (const std::int64_t extent : layout.shape) elements *= extent;
+  return elements;
 }
+
+// Counted from the end, as broadcasting does: the last axis is 1. It is 0 if there is none.
+std::size_t contiguous_axis(const Layout& layout) {
+  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] == 1) return layout.shape.size() - axis;
+  }
+  return 0;
+}
+
+bool is_row_major(const Layout& layout) {
+  std::int64_t dense = 1;
+  for (std::size_t axis = layout.shape.size(); axis-- > 0; dense *= layout.shape[axis]) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] != dense) return false;
+  }
+  return true;
+}
+
+bool are_dense_alike(const Layout& to, const Layout& from) {
+  if (elements_of(to) != elements_of(from) || from.shape.size() > to.shape.size()) return false;
+  std::int64_t span = 1;
+  for (std::size_t axis = 0; axis < from.shape.size(); ++axis) {
+    if (from.shape[axis] == 1) continue;
+    if (from.strides[axis] != to.strides.last(from.shape.size())[axis]) return false;
+    span += (from.shape[axis] - 1) * from.strides[axis];
+  }
+  return span == elements_of(to);
+}
+
+bool has_floats(const TensorFacts& facts) {
+  return Tensor{.type = type_of(facts.dtype)}.is_float();
+}
+
+// Between tensors that are dense alike, PyTorch has memcpy, and a vectorised cast from f32.
+bool is_slow_copy(std::span<const Value> arguments) {
+  Object *const to = arguments[0].object, *const from = arguments[1].object;
+  const Layout written = layout_of(to);
+  if (elements_of(written) < least_elements) return false;
+  const Layout read = layout_of(from);
+  if (contiguous_axis(written) == 0 || contiguous_axis(read) == 0 || is_lazy(to) || is_lazy(from)) {
+    return false;
+  }
+  const TensorFacts target = facts_of(to), source = facts_of(from);
+  // `x[:, :n] += 1` ends with a copy of that part to itself, which PyTorch skips.
+  if (target.device != source.device || target.data == source.data) return false;
+  const bool is_vectorised = source.dtype == target.dtype || type_of(source.dtype) == WW_TYPE_F32;
+  return has_floats(target) && has_floats(source) &&
+         !(is_vectorised && are_dense_alike(written, read));
+}
+
+// cat skips a vector without elements, whatever the shape of the other parts.
+bool is_skipped(std::span<const std::int64_t> shape) { return shape.size() == 1 && shape[0] == 0; }
+
+// PyTorch's cat is vectorised only if all parts are contiguous. Ours takes parts of one shape.
+bool is_slow_cat(std::span<const Value> arguments) {
+  if (arguments[0].kind() != Kind::list || arguments[0].items().size() > most_sources) return false;
+  Layout previous;
+  bool has_gaps = false;
+  for (const Value& item : arguments[0].items()) {
+    if (item.kind() != Kind::tensor) return false;
+    const Layout part = layout_of(item.object);
+    if (is_skipped(part.shape)) continue;
+    if (elements_of(part) < least_elements || contiguous_axis(part) != 1) return false;
+    if (!previous.shape.empty() && !std::ranges::equal(previous.shape, part.shape)) return false;
+    has_gaps = has_gaps || !is_row_major(part);
+    previous = part;
+  }
+  return has_gaps;
+}
+
+// ---- How we copy ----
 
 struct Axis {
-  std::int64_t extent = 1, to_stride = 0, from_stride = 0;
+  std::int64_t extent = 1, to_stride = 0;
+  std::array<std::int64_t, most_sources> from_strides{};
+
+  bool is_continued_by(const Axis& next) const {
+    const auto continues = [&](std::int64_t own, std::int64_t its) { return its == extent * own; };
+    return continues(to_stride, next.to_stride) &&
+           std::ranges::equal(from_strides, next.from_strides, continues);
+  }
 };
 
-// From the target's innermost. Axes that continue one another in both tensors become one.
-std::vector<Axis> merged_axes(const Tensor& to, const Tensor& from) {
+// From the target's innermost. Axes that continue one another in every tensor become one.
+std::vector<Axis> merged_axes(const Tensor& to, std::span<const Tensor> sources) {
   std::vector<Axis> axes, merged;
-  for (std::ptrdiff_t axis = 0; axis < std::ssize(to.shape); ++axis) {
-    if (to.shape[axis] > 1) axes.push_back({to.shape[axis], to.strides[axis], from.strides[axis]});
+  axes.reserve(to.rank());
+  merged.reserve(to.rank() + 4);
+  for (std::ptrdiff_t place = 0; place < std::ssize(to.shape); ++place) {
+    Axis axis{to.shape[place], to.strides[place]};
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const Tensor& from = sources[index];
+      require_valid(from.shape[place] == axis.extent || from.shape[place] == 1);
+      axis.from_strides[index] = from.shape[place] == 1 ? 0 : from.strides[place];
+    }
+    if (axis.extent > 1) axes.push_back(axis);
   }
   std::ranges::sort(axes, {}, &Axis::to_stride);
   std::int64_t span = 1;
   for (const Axis& axis : axes) {
     require(axis.to_stride >= span, "its target may overlap itself");
     span += (axis.extent - 1) * axis.to_stride;
-    if (!merged.empty() && axis.to_stride == merged.back().extent * merged.back().to_stride &&
-        axis.from_stride == merged.back().extent * merged.back().from_stride) {
+    if (!merged.empty() && merged.back().is_continued_by(axis)) {
       merged.back().extent *= axis.extent;
     } else {
       merged.push_back(axis);
     }
   }
+  require_valid(!merged.empty() && merged[0].to_stride == 1);
   return merged;
 }
 
-void copy(Call& call) {
-  const Tensor to = call.tensor(0), from = call.tensor(1);
-  require(to.is_float() && from.is_float(), "we have no kernel for its type");
-  require_valid(to.shape == from.shape);
+// Both operations take four axes.
+void fill_up(std::vector<Axis>& axes) {
+  require(axes.size() <= 4, "it permutes more than four axes");
+  axes.resize(4);
+}
 
-  std::vector<Axis> axes = merged_axes(to, from);
-  const auto take = [&](std::int64_t Axis::*stride) {
-    const auto found = std::ranges::find(axes, 1, stride);
-    require(found != axes.end(), "it does not transpose");
-    const Axis axis = *found;
-    axes.erase(found);
-    return axis;
-  };
-  const Axis rows = take(&Axis::to_stride), columns = take(&Axis::from_stride);
-  require(axes.size() <= 2, "it permutes more than four axes");
-  axes.resize(2);
-  const Axis inner = axes[0], outer = axes[1];
+// Removes the innermost axis but the first that has this stride in the source, if there is one.
+Axis take_axis(std::vector<Axis>& axes, std::int64_t from_stride) {
+  const auto found = std::find_if(axes.begin() + 1, axes.end(), [&](const Axis& axis) {
+    return axis.from_strides[0] == from_stride;
+  });
+  if (found == axes.end()) return {};
+  const Axis axis = *found;
+  axes.erase(found);
+  return axis;
+}
 
-  const Tensor x = from.viewed({outer.extent, inner.extent, rows.extent, columns.extent},
-                               {outer.from_stride, inner.from_stride, rows.from_stride, 1});
+void transpose(Call& call, const Tensor& to, const Tensor& from, std::vector<Axis> axes) {
+  const Axis columns = take_axis(axes, 1);
+  require(columns.extent > 1, "its source has no contiguous axis");
+  axes.insert(axes.begin(), columns);
+  fill_up(axes);
+  const Axis &rows = axes[1], &inner = axes[2], &outer = axes[3];
+  const Tensor x =
+      from.viewed({outer.extent, inner.extent, rows.extent, columns.extent},
+                  {outer.from_strides[0], inner.from_strides[0], rows.from_strides[0], 1});
   const Tensor y = to.viewed({outer.extent, inner.extent, columns.extent, rows.extent},
                              {outer.to_stride, inner.to_stride, columns.to_stride, 1});
-  call.slower("a copy, until it has won a race");
+  // A block takes no more than one matrix.
+  if (rows.extent * columns.extent < 4096) call.slower("a copy that transposes small matrices");
   // clang-format off
   call.run("transpose", {
       {"outer", outer.extent}, {"inner", inner.extent}, {"rows", rows.extent},
       {"columns", columns.extent}, {"type", from.type}, {"y_type", to.type}},
       {{"x", x}, {"y", y}});
   // clang-format on
+}
+
+bool has_packets(const Tensor& view, std::int64_t packet) {
+  const auto start = reinterpret_cast<std::int64_t>(view.data) / runtime::element_bytes(view.type);
+  std::int64_t bits = start | view.shape[-1];
+  for (std::ptrdiff_t axis = -2; axis >= -std::ssize(view.shape); --axis)
+    bits |= view.strides[axis];
+  return bits % packet == 0;
+}
+
+// The target has `axes` for each of the slices.
+void copy_rows(Call& call, const Tensor& to, std::span<const Tensor> sources,
+               std::vector<Axis> axes, const Axis& slices) {
+  fill_up(axes);
+  const Axis &columns = axes[0], &rows = axes[1], &inner = axes[2], &outer = axes[3];
+  const Tensor y =
+      to.viewed({slices.extent, outer.extent, inner.extent, rows.extent, columns.extent},
+                {slices.to_stride, outer.to_stride, inner.to_stride, rows.to_stride, 1});
+  const std::int64_t packet = to.is_16_bit() && sources[0].is_16_bit() ? 8 : 4;
+  bool is_aligned = has_packets(y, packet);
+  std::array<Tensor, most_sources> x;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    require_valid(columns.from_strides[i] == 1);
+    x[i] =
+        sources[i].viewed({outer.extent, inner.extent, rows.extent, columns.extent},
+                          {outer.from_strides[i], inner.from_strides[i], rows.from_strides[i], 1});
+    is_aligned = is_aligned && has_packets(x[i], packet);
+  }
+  if (!is_aligned) call.slower("a copy of unaligned rows");
+  // clang-format off
+  call.run("strided_copy", {
+      {"slices", slices.extent}, {"outer", outer.extent}, {"inner", inner.extent},
+      {"rows", rows.extent}, {"columns", columns.extent}, {"type", x[0].type}, {"y_type", to.type}},
+      {{"x", x[0]}, {"x1", x[1]}, {"x2", x[2]}, {"x3", x[3]}, {"y", y}});
+  // clang-format on
+}
+
+void copy(Call& call) {
+  const Tensor to = call.tensor(0), from = call.tensor(1).widened(to.rank());
+  std::vector<Axis> axes = merged_axes(to, {&from, 1});
+  if (axes[0].from_strides[0] != 1) {
+    transpose(call, to, from, std::move(axes));
+  } else {
+    // Slices spare repeated reads, but a small source would leave blocks idle, and stays in the
+    // cache anyway. Short rows would be written in parts of lines.
+    std::int64_t distinct = 1;
+    for (const Axis& axis : axes) distinct *= axis.from_strides[0] == 0 ? 1 : axis.extent;
+    const bool has_slices = distinct >= 1 << 16 && axes[0].extent >= 32;
+    const Axis slices = has_slices ? take_axis(axes, 0) : Axis{};
+    copy_rows(call, to, {&from, 1}, std::move(axes), slices);
+  }
   call.give(to);
 }
 
-const Served served[] = {{"aten::copy_", copy, is_large_transposition}};
+void cat(Call& call) {
+  std::vector<Tensor> parts = call.tensors(0);
+  for (const Tensor& part : parts) {
+    require(part.is_float(), "we have no kernel for its type");
+    require(part.type == parts[0].type, "its parts' types differ");
+    require(!part.suggests_channels_last(), "its result may have the channels last");
+  }
+  std::erase_if(parts, [](const Tensor& part) { return is_skipped(part.shape); });
+
+  const std::int64_t axis = call.integer(1), length = parts[0].shape[axis];
+  Axes shape = parts[0].shape;
+  shape[axis] *= std::ssize(parts);
+  const Tensor whole = call.empty(shape, parts[0].type);
+  const Tensor first = whole.viewed(parts[0].shape, whole.strides);
+  copy_rows(call, first, parts, merged_axes(first, parts),
+            {std::ssize(parts), length * whole.strides[axis]});
+  call.give(whole);
+}
+
+const Served served[] = {{"aten::copy_", copy, is_slow_copy}, {"aten::cat", cat, is_slow_cat}};
 
 }  // namespace
 }  // namespace warpwright::pytorch

@@ -45,14 +45,16 @@ Settings settings_for(Mode mode, const TensorFacts& first) {
 
 bool serve(const Hook& hook, Mode mode, Stack& stack) {
   const std::span arguments = std::span(stack).last(hook.argument_count);
-  if (arguments[0].kind() != Kind::tensor) return false;
+  const bool is_list = arguments[0].kind() == Kind::list && !arguments[0].items().empty();
+  const Value& leading = is_list ? arguments[0].items()[0] : arguments[0];
+  if (leading.kind() != Kind::tensor) return false;
   // The tracer pauses within an operator that it records. For `convolution` it does not: it records
   // what PyTorch's kernel calls, and of ours it would see only the allocations.
   if (is_traced()) {
     memo().count(*hook.served, "torch.jit.trace must see PyTorch's kernel");
     return false;
   }
-  const TensorFacts first = facts_of(arguments[0].object);
+  const TensorFacts first = facts_of(leading.object);
   const Settings settings = settings_for(mode, first);
 
   thread_local Signature reused;  // A call of ours within this one overwrites it.
@@ -100,9 +102,9 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
   return outcome->reason.empty();
 }
 
-bool may_serve_copy(Object* to, Object* from) {
-  return current_mode >= Mode::faster && copy_hook->served->sieve(layout_of(to), layout_of(from)) &&
-         !is_lazy(to) && !is_lazy(from);
+bool may_serve(const Hook& hook, Mode mode, std::span<const Value> arguments) {
+  return mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster) &&
+         (hook.served->sieve == nullptr || hook.served->sieve(arguments));
 }
 
 void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
@@ -110,21 +112,20 @@ void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
       *std::ranges::find_if(hooks, [&](auto& each) { return each.entry == op.entry; });
   const Mode mode = current_mode;
   const std::span arguments = std::span(*stack).last(hook.argument_count);
-  const bool is_on = &hook == copy_hook
-                         ? may_serve_copy(arguments[0].object, arguments[1].object)
-                         : mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster);
-  if (is_on && serve(hook, mode, *stack)) return;
+  if (may_serve(hook, mode, arguments) && serve(hook, mode, *stack)) return;
   hook.stock.function(hook.stock.functor, op, keys, stack);
 }
 
 // C++ calls copy_ through this, and so boxes no arguments for the copies that are not for us.
 Object*& unboxed_copy(Object*, std::uint64_t keys, Object*& to, Object* const& from,
                       bool non_blocking) {
-  if (may_serve_copy(to, from)) {
+  const Mode mode = current_mode;
+  const Value borrowed[] = {{{.object = to}, 0}, {{.object = from}, 0}};
+  if (may_serve(*copy_hook, mode, borrowed)) {
     Stack stack = {Value::of(to), Value::of(from), Value::of(non_blocking)};
     const auto drop_all = [](Stack* all) { drop(*all, all->size()); };
     const std::unique_ptr<Stack, decltype(drop_all)> references(&stack);
-    if (serve(*copy_hook, current_mode, stack)) return to;
+    if (serve(*copy_hook, mode, stack)) return to;
   }
   const Kernel& stock = copy_hook->stock;
   return reinterpret_cast<decltype(&unboxed_copy)>(stock.unboxed)(stock.functor, keys, to, from,
@@ -163,7 +164,7 @@ void install(const std::string& name, const std::string& key, std::size_t argume
   hook.argument_count = argument_count;
   hook.is_our_operator = name.starts_with("warpwright::");
   hook.entry = op.entry;
-  if (hook.served->sieve != nullptr) copy_hook = &hook;
+  if (name == "aten::copy_") copy_hook = &hook;
   const bool is_unboxed = &hook == copy_hook && stock.unboxed != nullptr;
   void* const unboxed = is_unboxed ? reinterpret_cast<void*>(unboxed_copy) : nullptr;
   hook.registration = register_kernel(name, key, {.function = kernel, .unboxed = unboxed});

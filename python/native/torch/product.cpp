@@ -25,12 +25,6 @@ ww_scale_mode mode_of(const Tensor& scale) {
   return !scale ? WW_SCALE_NONE : scale.size() == 1 ? WW_SCALE_PER_TENSOR : WW_SCALE_PER_ROW;
 }
 
-// Whether a 16-bit kernel with this much to do takes an H100 less than about 12 us. There NVIDIA's
-// kernels start and end sooner than ours.
-bool is_short(double multiply_adds, double elements) {
-  return multiply_adds < 5e9 && elements < 2e7;
-}
-
 enum Form : std::uint8_t { functional, into_out, in_place };
 
 // Reads the two factors from `place` on, and finds the result.
@@ -130,13 +124,6 @@ void multiply(Call& call, const Product& p) {
   const Tensor d = p.d.widened(3);
   const std::int64_t batch = d.shape[0], m = d.shape[1], n = d.shape[2], k = a.batch.shape[2];
 
-  const bool is_aligned =
-      a.stored.has_aligned_rows() && b.stored.has_aligned_rows() && d.has_aligned_rows();
-  const bool saves_a_launch = p.c || p.activation != WW_ACTIVATION_NONE;
-  if (p.a.is_16_bit() && is_aligned && !saves_a_launch &&
-      is_short(1.0 * batch * m * n * k, 1.0 * batch * (m * k + k * n + m * n))) {
-    call.slower("a short, aligned 16-bit product");
-  }
   call.slower_with("gemm_portable");
 
   const bool uses_tf32 = p.a.type == WW_TYPE_F32 && call.settings().tf32_in_products;

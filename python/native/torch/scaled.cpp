@@ -51,7 +51,6 @@ void multiply_scaled(Call& call, const Scaled& s, const Tensor& out) {
   const Recipe recipe = s.recipe();
   const Tensor d = out ? out : call.empty({m, n}, s.type);
   require_valid(d.shape == Axes{m, n} && d.type == s.type && d.is_contiguous());
-  if (recipe == per_tensor && m < 1024) call.slower("an 8-bit product with few rows");
   if (recipe == per_128_by_128) {
     call.run("linear", {{"m", m}, {"n", n}, {"k", k}, {"type", d.type}, {"weights", 1}},
              {{"x", a},

@@ -42,7 +42,8 @@ def watching() -> Iterator[Collection[Calls]]:
 
 def run(calls: Collection[Calls], path: Path) -> None:
     for each in calls:
-        device = each.arguments[0].device
+        first = each.arguments[0]
+        device = (first[0] if isinstance(first, tuple) else first).device
         with torch.no_grad(), torch.autocast(device.partition(":")[0], enabled=False):
             _race(_remake(each, torch.Generator(device)), device, path)
 

@@ -18,12 +18,12 @@ struct Place {
 template <class T>
 struct Rows {
   __device__ T* at(const Place& place) const {
-    return data + place.outer * outer_stride + place.inner * inner_stride + place.row * row_stride +
-           place.column;
+    return data + (uint64_t{place.outer} * outer_stride + uint64_t{place.inner} * inner_stride +
+                   uint64_t{place.row} * row_stride + place.column);
   }
 
   T* data;
-  int64_t outer_stride, inner_stride, row_stride;
+  uint32_t outer_stride, inner_stride, row_stride;  // Wider ones would triple the multiplications.
 };
 
 struct Arguments {
@@ -36,10 +36,12 @@ struct Arguments {
 };
 
 __device__ Rows<const From> source_of(const Arguments& a, uint32_t slice) {
-  if (slice == 1 && a.x1.data != nullptr) return a.x1;
-  if (slice == 2 && a.x2.data != nullptr) return a.x2;
-  if (slice == 3 && a.x3.data != nullptr) return a.x3;
-  return a.x;
+  Rows<const From> source = a.x;
+  if (slice == 1 && a.x1.data != nullptr) source = a.x1;
+  if (slice == 2 && a.x2.data != nullptr) source = a.x2;
+  if (slice == 3 && a.x3.data != nullptr) source = a.x3;
+  __builtin_assume(__isGlobal(source.data));  // The choice hides that from the compiler.
+  return source;
 }
 
 // A copy has integer types, and so keeps every bit of a NaN.
@@ -57,20 +59,21 @@ __device__ void copy(const Arguments& a) {
   const auto [run, group] = a.groups.divide(blockIdx.x);
   const uint32_t slice = group * a.repeats, repeats = min(a.repeats, a.slices - slice);
   const Rows<const From> x = source_of(a, slice);
+  Rows<To> y = a.y;
+  y.data += slice * a.slice_stride;
   const uint32_t first = run * (TURNS * THREADS) + threadIdx.x;
-  const auto is_inside = [&](int turn) { return first + turn * THREADS < a.accesses; };
 
   const kit::NextKernel next = kit::wait_for_previous_kernel();
   kit::Packet<From, width> loaded[TURNS];
   To* targets[TURNS];
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    uint32_t index = first + turn * THREADS;
+    uint32_t index = min(first + turn * THREADS, a.accesses - 1);
     const uint32_t column = a.in_row.take_from(index) * width, row = a.rows.take_from(index);
     const auto [outer, inner] = a.inner.divide(index);
     const Place place{outer, inner, row, column};
-    loaded[turn] = kit::load<width>(x.at(place), is_inside(turn));
-    targets[turn] = a.y.at(place) + slice * a.slice_stride;
+    loaded[turn] = kit::load<width>(x.at(place));
+    targets[turn] = y.at(place);
   }
   next.start_if_brief(1);
 
@@ -78,7 +81,7 @@ __device__ void copy(const Arguments& a) {
   for (uint32_t repeat = 0; repeat < repeats; ++repeat) {
 #pragma unroll
     for (int turn = 0; turn < TURNS; ++turn) {
-      if (is_inside(turn)) kit::store(targets[turn], converted(loaded[turn]));
+      if (first + turn * THREADS < a.accesses) kit::store(targets[turn], converted(loaded[turn]));
       targets[turn] += a.slice_stride;
     }
   }

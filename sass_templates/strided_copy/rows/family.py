@@ -6,6 +6,7 @@ from typing import Literal
 from generator.expand import (
     ELEMENT_TYPES,
     Arguments,
+    Expr,
     Family,
     Kernel,
     Step,
@@ -15,6 +16,7 @@ from generator.expand import (
     device,
     i32,
     i64,
+    maximum,
     minimum,
     ptr,
     select,
@@ -33,8 +35,13 @@ THREADS, TURNS = 256, 4
 MOST_REPEATS = 4
 
 
+def _strides(tensor: Tensor) -> list[Expr]:
+    """Of the outer axis, the inner one and the rows."""
+    return [select(tensor.extents[axis] > 1, tensor.strides[axis], 0) for axis in (-4, -3, -2)]
+
+
 def _rows(tensor: Tensor) -> Arguments:
-    outer, inner, row = map(i64, tensor.strides[-4:-1])
+    outer, inner, row = map(u32, _strides(tensor))
     return {"data": ptr(tensor), "outer_stride": outer, "inner_stride": inner, "row_stride": row}
 
 
@@ -58,6 +65,7 @@ class Rows(Family):
         context |= {"THREADS": THREADS, "TURNS": TURNS}
 
         source_bytes, others = packet * source.bits // 8, (op.x1, op.x2, op.x3)
+        tensors = op.x, *others, op.y
         has_packets = (op.columns % packet == 0) & op.y.is_aligned(packet * target.bits // 8)
         has_packets &= op.x.is_aligned(source_bytes)
         for each in others:
@@ -77,7 +85,7 @@ class Rows(Family):
             block=[THREADS],
             dependent=1,
             arguments={
-                **{each.name: _rows(each) for each in (op.x, *others, op.y)},
+                **{each.name: _rows(each) for each in tensors},
                 "slice_stride": i64(op.y.strides[0]),
                 "groups": divisor(groups),
                 "in_row": divisor(in_row),
@@ -90,12 +98,14 @@ class Rows(Family):
             },
         )
         traffic = op.x.elements * groups * size_of(op.type) + op.y.elements * size_of(op.y_type)
+        longest = maximum(*(stride for each in tensors for stride in _strides(each)))
         return Variant(
             name=name,
             tile={"rows": 32, "columns": 32 * packet},
             requires=[
                 (has_types, reason),
                 (accesses <= 2**31, "a slice must take at most 2^31 accesses"),
+                (longest < 2**32, "the strides within a slice must be under 2^32"),
                 (blocks < 2**31, "there must be under 2^31 blocks"),
             ],
             cost={"launch": 2000, "memory": traffic // device.bandwidth(90)},

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,8 @@ from ..contest import CheckFailed
 from . import profiles
 from .jobs import Settings
 from .steps import Results, Step, is_experts
+
+_Item = TypeVar("_Item")
 
 _SAMPLE_SECONDS = 0.03
 # Against float32, our error may be this many times stock's, plus one rounding to bfloat16.
@@ -54,7 +56,7 @@ class Race:
     def measure(self, mode: str) -> Record:
         sides = [self._start(name, mode) for name in self._names]
         _check(*(side.figures for side in sides))
-        for side in sides * self._settings.repeats:  # In turn, so that each meets the same clocks.
+        for side in in_fair_order(sides, 2 * self._settings.repeats):
             with self._chosen(side.name):
                 side.run()
                 side.samples.append(self._seconds(side.run, side.steps))
@@ -129,6 +131,16 @@ class Race:
             run()
         wait()
         return (time.perf_counter() - start) / steps
+
+
+def in_fair_order(sides: list[_Item], rounds: int) -> Iterator[_Item]:
+    """AB BA BA AB and so on, as in the Thue-Morse sequence.
+
+    Each side then leads equally often. The order has no period either, with which the swings of
+    the power limiter could fall in step.
+    """
+    for index in range(rounds):
+        yield from reversed(sides) if index.bit_count() % 2 else sides
 
 
 def _captured(run: Callable[[], Results], stream: Any) -> Callable[[], Results]:

@@ -1,5 +1,6 @@
 """A process that runs functions for this one, which so outlives their crashes and hangs."""
 
+import contextlib
 import multiprocessing
 import signal
 import traceback
@@ -61,16 +62,18 @@ def _start() -> tuple[BaseProcess, Connection]:
 
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops us.
-    while True:
-        try:
-            function, arguments = connection.recv()
-        except EOFError:
-            return
-        try:
-            answer = function(*arguments), "", True
-        except CheckFailed as failure:
-            answer = None, str(failure), True
-        except Exception as error:
-            traceback.print_exc()
-            answer = None, f"{type(error).__name__}: {error}", False
-        connection.send(answer)
+    # The parent hangs up when it is done, or when it will wait no longer for an answer.
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(_answer(*connection.recv()))
+
+
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, str, bool]:
+    """The result, any failure, and whether this process is still sound."""
+    try:
+        return function(*arguments), "", True
+    except CheckFailed as failure:
+        return None, str(failure), True
+    except Exception as error:
+        traceback.print_exc()
+        return None, f"{type(error).__name__}: {error}", False
