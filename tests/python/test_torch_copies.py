@@ -127,6 +127,13 @@ def test_halves_of_one_tensor_do_not_overlap():
     assert compare(doubled) == ""
 
 
+def test_cat_sees_the_values_of_a_negated_part():
+    rows = torch.randn(512, 1024)[:, :512]
+    with wt.enable():
+        whole = torch.cat([rows, torch._neg_view(rows)])
+    assert whole.equal(torch.cat([rows, -rows])) and wt.report().served == 1
+
+
 def test_other_copies_are_pytorchs():
     x = torch.randn(512, 512)
     rows = torch.randn(512, 1024)[:, :512]
@@ -152,7 +159,9 @@ def test_other_copies_are_pytorchs():
     five_axes = x.view(4, 4, 32, 32, 16)
     for order in [(4, 3, 2, 1, 0), (3, 2, 1, 0, 4)]:
         assert compare(five_axes.permute(order).contiguous) == "it permutes more than four axes"
-    assert compare(lambda: torch.cat([rows, x.half()])) == "its parts' types differ"
+    with wt.enable():
+        assert torch.cat([x.half(), rows]).equal(torch.cat([x.half().float(), rows.contiguous()]))
+    assert "aten::cat left: its parts' types differ" in str(wt.report())
 
 
 def test_slower_copies_are_served_only_on_request():
@@ -191,8 +200,10 @@ def test_boxed_calls_are_served_and_nothing_leaks():
         assert torch.ops.aten.copy_.default(y.zero_(), x).equal(x)
         assert y.zero_().copy_(x, non_blocking=True).equal(x)
         assert torch.cat([x, y])._use_count() == 1
+        with torch.inference_mode():
+            assert torch.ops.aten.cat.default([x, y])._use_count() == 1
     assert (x._use_count(), y._use_count()) == before
-    assert (wt.report().served, wt.report().left) == (3, 0)
+    assert (wt.report().served, wt.report().left) == (4, 0)
 
 
 def test_a_concatenation_that_loses_its_race_is_left(tmp_path, monkeypatch):

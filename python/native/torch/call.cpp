@@ -23,10 +23,10 @@ Object* object_of(const Tensor& tensor) {
 Served::Served(const char* name, void (*serve)(Call&), Sieve sieve) noexcept
     : name(name), serve(serve), sieve(sieve), previous(std::exchange(last, this)) {}
 
-Call::Call(Stack& stack, std::size_t argument_count, std::int32_t device, const Settings& settings,
-           std::vector<Step>& steps)
-    : stack_(stack),
-      argument_count_(argument_count),
+Call::Call(std::span<const Value> arguments, Stack& results, std::int32_t device,
+           const Settings& settings, std::vector<Step>& steps)
+    : arguments_(arguments),
+      results_(results),
       device_(device),
       settings_(settings),
       steps_(steps) {}
@@ -34,9 +34,9 @@ Call::Call(Stack& stack, std::size_t argument_count, std::int32_t device, const 
 Call::~Call() { std::ranges::for_each(std::span(owned_).first(owned_count_), release); }
 
 const Value& Call::at(std::ptrdiff_t place) const {
-  const std::size_t index = place < 0 ? argument_count_ + place : place;
-  require_valid(index < argument_count_);
-  return stack_[stack_.size() - argument_count_ + index];
+  const std::size_t index = place < 0 ? arguments_.size() + place : place;
+  require_valid(index < arguments_.size());
+  return arguments_[index];
 }
 
 const Value& Call::item(std::ptrdiff_t place, Kind kind) const {

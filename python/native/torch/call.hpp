@@ -38,8 +38,8 @@ struct Settings {
 class Call {
  public:
   // `steps` are those of an earlier call with this signature, or else they are added.
-  Call(Stack& stack, std::size_t argument_count, std::int32_t device, const Settings& settings,
-       std::vector<Step>& steps);
+  Call(std::span<const Value> arguments, Stack& results, std::int32_t device,
+       const Settings& settings, std::vector<Step>& steps);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call();
@@ -85,9 +85,7 @@ class Call {
   // Ends the call with tensors and integers. None becomes an undefined tensor.
   template <typename... Results>
   void give(const Results&... results) {
-    const std::initializer_list<Value> values = {value_of(results)...};
-    drop(stack_, argument_count_);
-    stack_.insert(stack_.end(), values);
+    results_ = {value_of(results)...};
   }
 
  private:
@@ -99,8 +97,8 @@ class Call {
   static Value value_of(const Tensor& tensor);
   static Value value_of(std::int64_t integer) { return Value::of(integer); }
 
-  Stack& stack_;
-  std::size_t argument_count_;
+  std::span<const Value> arguments_;
+  Stack& results_;
   std::int32_t device_;
   const Settings& settings_;
   std::vector<Step>& steps_;

@@ -26,7 +26,7 @@ struct Hook {
 
 // Neither is ever destroyed, since PyTorch may call or outlive us while the program ends.
 std::span<Hook> hooks;
-const Hook* copy_hook = nullptr;
+const Hook *copy_hook = nullptr, *cat_hook = nullptr;
 Memo& memo() {
   static Memo& all = *new Memo;
   return all;
@@ -43,8 +43,7 @@ Settings settings_for(Mode mode, const TensorFacts& first) {
           max_error_growth};
 }
 
-bool serve(const Hook& hook, Mode mode, Stack& stack) {
-  const std::span arguments = std::span(stack).last(hook.argument_count);
+bool serve(const Hook& hook, Mode mode, std::span<const Value> arguments, Stack& results) {
   const bool is_list = arguments[0].kind() == Kind::list && !arguments[0].items().empty();
   const Value& leading = is_list ? arguments[0].items()[0] : arguments[0];
   if (leading.kind() != Kind::tensor) return false;
@@ -85,7 +84,7 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
   };
   try {
     if (outcome->reason.empty()) {
-      Call call(stack, hook.argument_count, first.device, settings, outcome->steps);
+      Call call(arguments, results, first.device, settings, outcome->steps);
       hook.served->serve(call);
     }
   } catch (const Left& left) {
@@ -102,34 +101,48 @@ bool serve(const Hook& hook, Mode mode, Stack& stack) {
   return outcome->reason.empty();
 }
 
-bool may_serve(const Hook& hook, Mode mode, std::span<const Value> arguments) {
+bool try_to_serve(const Hook& hook, std::span<const Value> arguments, Stack& results) {
+  const Mode mode = current_mode;
   return mode >= (hook.is_our_operator ? Mode::own_operators : Mode::faster) &&
-         (hook.served->sieve == nullptr || hook.served->sieve(arguments));
+         (hook.served->sieve == nullptr || hook.served->sieve(arguments)) &&
+         serve(hook, mode, arguments, results);
 }
 
 void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
   const Hook& hook =
       *std::ranges::find_if(hooks, [&](auto& each) { return each.entry == op.entry; });
-  const Mode mode = current_mode;
-  const std::span arguments = std::span(*stack).last(hook.argument_count);
-  if (may_serve(hook, mode, arguments) && serve(hook, mode, *stack)) return;
-  hook.stock.function(hook.stock.functor, op, keys, stack);
+  Stack results;
+  if (!try_to_serve(hook, std::span(*stack).last(hook.argument_count), results)) {
+    return hook.stock.function(hook.stock.functor, op, keys, stack);
+  }
+  drop(*stack, hook.argument_count);
+  stack->insert(stack->end(), results.begin(), results.end());
 }
 
-// C++ calls copy_ through this, and so boxes no arguments for the copies that are not for us.
+// C++ calls copy_ and cat through these two, and so boxes no arguments for the many calls that are
+// not for us.
 Object*& unboxed_copy(Object*, std::uint64_t keys, Object*& to, Object* const& from,
                       bool non_blocking) {
-  const Mode mode = current_mode;
-  const Value borrowed[] = {{{.object = to}, 0}, {{.object = from}, 0}};
-  if (may_serve(*copy_hook, mode, borrowed)) {
-    Stack stack = {Value::of(to), Value::of(from), Value::of(non_blocking)};
-    const auto drop_all = [](Stack* all) { drop(*all, all->size()); };
-    const std::unique_ptr<Stack, decltype(drop_all)> references(&stack);
-    if (serve(*copy_hook, mode, stack)) return to;
+  const Value arguments[] = {Value::borrowing(to), Value::borrowing(from), Value::of(non_blocking)};
+  if (Stack results; try_to_serve(*copy_hook, arguments, results)) {
+    drop(results, results.size());
+    return to;
   }
   const Kernel& stock = copy_hook->stock;
   return reinterpret_cast<decltype(&unboxed_copy)>(stock.unboxed)(stock.functor, keys, to, from,
                                                                   non_blocking);
+}
+
+InMemory<Object*> unboxed_cat(Object*, std::uint64_t keys, const TensorList& tensors,
+                              std::int64_t axis) {
+  if (tensors.form == TensorList::Form::array) {
+    BorrowedList parts(tensors);
+    const Value arguments[] = {parts.value(), Value::of(axis)};
+    if (Stack results; try_to_serve(*cat_hook, arguments, results)) return {results[0].object};
+  }
+  const Kernel& stock = cat_hook->stock;
+  return reinterpret_cast<decltype(&unboxed_cat)>(stock.unboxed)(stock.functor, keys, tensors,
+                                                                 axis);
 }
 
 // Calls `probe`, which calls the operator of that name as learn_kinds() expects.
@@ -164,9 +177,15 @@ void install(const std::string& name, const std::string& key, std::size_t argume
   hook.argument_count = argument_count;
   hook.is_our_operator = name.starts_with("warpwright::");
   hook.entry = op.entry;
-  if (name == "aten::copy_") copy_hook = &hook;
-  const bool is_unboxed = &hook == copy_hook && stock.unboxed != nullptr;
-  void* const unboxed = is_unboxed ? reinterpret_cast<void*>(unboxed_copy) : nullptr;
+  void* unboxed = nullptr;
+  if (name == "aten::copy_") {
+    copy_hook = &hook;
+    unboxed = reinterpret_cast<void*>(unboxed_copy);
+  } else if (name == "aten::cat") {
+    cat_hook = &hook;
+    unboxed = reinterpret_cast<void*>(unboxed_cat);
+  }
+  if (stock.unboxed == nullptr) unboxed = nullptr;
   hook.registration = register_kernel(name, key, {.function = kernel, .unboxed = unboxed});
 }
 

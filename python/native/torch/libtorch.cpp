@@ -28,13 +28,6 @@ struct Holder : Object {
   Contents contents;
 };
 
-// C++ returns a class with a destructor in memory. These have PyTorch's sizes, and such a one.
-template <typename Contents>
-struct InMemory {
-  Contents contents;
-  ~InMemory() {}
-};
-
 struct Integers {
   const int64_t* data;
   std::size_t size;
@@ -219,6 +212,17 @@ Value Value::of(bool boolean) { return {{.integer = boolean}, tag_of(Kind::boole
 
 Value Value::of(Object* tensor) {
   return {{.object = tensor != nullptr ? retain(tensor) : undefined}, tag_of(Kind::tensor)};
+}
+
+Value Value::borrowing(Object* tensor) { return {{.object = tensor}, tag_of(Kind::tensor)}; }
+
+BorrowedList::BorrowedList(const TensorList& tensors) : items_(tensors.size) {
+  std::ranges::transform(std::span(tensors.data, tensors.size), items_.begin(), Value::borrowing);
+}
+
+Value BorrowedList::value() {
+  static_assert(sizeof(BorrowedList) == sizeof(Holder<Stack>));
+  return {{.object = reinterpret_cast<Object*>(this)}, tag_of(Kind::list)};
 }
 
 Kind Value::kind() const {

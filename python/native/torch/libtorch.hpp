@@ -33,7 +33,8 @@ struct Value {
 
   static Value of(std::int64_t integer);
   static Value of(bool boolean);
-  static Value of(Object* tensor);  // Retains it. Null stands for an undefined tensor.
+  static Value of(Object* tensor);         // Retains it. Null stands for an undefined tensor.
+  static Value borrowing(Object* tensor);  // Not to be dropped.
 
   Kind kind() const;  // An undefined tensor is none.
   std::span<const Value> items() const;
@@ -44,6 +45,31 @@ struct Value {
 using Stack = std::vector<Value>;
 
 void drop(Stack& stack, std::size_t count);
+
+// C++ returns a class with a destructor in memory. These have PyTorch's sizes, and such a one.
+template <typename Contents>
+struct InMemory {
+  Contents contents;
+  ~InMemory() {}
+};
+
+// An at::ITensorListRef, which is how C++ passes a list of tensors.
+struct TensorList {
+  Object* const* data;
+  std::size_t size;
+  enum class Form : int { array } form;  // The others give the first two members other meanings.
+};
+
+// Lets an array of tensors be read as a Value. It takes no references, and is not for PyTorch.
+class BorrowedList {
+ public:
+  explicit BorrowedList(const TensorList& tensors);
+  Value value();
+
+ private:
+  [[maybe_unused]] std::uint64_t object_[2] = {};  // Where a list has its table and its counts.
+  Stack items_;
+};
 
 // A c10::OperatorHandle.
 struct Operator {
