@@ -182,8 +182,7 @@ def host_microseconds(name, call):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", COPIES)
 def test_a_copy_costs_the_host_no_more_than_stocks(name):
-    with torch._C.DisableTorchFunction():
-        call = COPIES[name](torch.randn(4, 8, 128, 128).bfloat16())
+    call = COPIES[name](torch.randn(4, 8, 128, 128).bfloat16())
     ours, theirs = host_microseconds(name, call)
     is_served = not name.startswith("small")
     assert (wt.report().served > 0) == is_served
