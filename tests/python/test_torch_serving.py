@@ -72,6 +72,18 @@ assert table() == before
     assert run_python("-W", "error::UserWarning", "-c", program) == ""
 
 
+def test_pythons_dispatcher_forgets_our_kernels():
+    """torch.compile calls it with real tensors, for constants. copy_ has no kernel at our key."""
+    from torch._dispatch.python import enable_python_dispatcher
+
+    x = torch.ones(2)
+    torch.ops.aten.copy_.default._dispatch_cache.clear()
+    with wt.enable(), enable_python_dispatcher():
+        x.clone()
+    with enable_python_dispatcher():
+        assert x.clone().tolist() == [1, 1]
+
+
 def test_the_report_says_what_was_left_and_why():
     a = torch.ones(2, 3)
     with wt.enable():

@@ -97,8 +97,11 @@ def _follow_state() -> None:
         install("aten")
     elif _is_installed and not is_needed:
         for name in _native.served_operators():
-            if name.startswith("aten::"):
+            if name.startswith("aten::") and (operator := find_operator(name)):
                 _native.remove_kernel(name)
+                # Python's dispatcher, which torch.compile uses, remembers that the key had a
+                # kernel. Where ours was the only one, it would then call a null pointer.
+                operator._dispatch_cache.clear()
     _is_installed = is_needed
 
 
