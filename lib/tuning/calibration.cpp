@@ -73,7 +73,7 @@ std::vector<TimedProblem> gather(const VariantSet& variants, const DeviceInfo& d
     const auto fastest = std::ranges::min_element(samples, {}, &Sample::nanoseconds);
     // The model only has to be right about candidates that might win.
     for (Sample& sample : samples) {
-      sample.importance = fastest->nanoseconds / sample.nanoseconds;
+      sample.importance = std::pow(fastest->nanoseconds / sample.nanoseconds, 3);
     }
     const auto index = static_cast<std::size_t>(fastest - samples.begin());
     problems.push_back({name, problem, std::move(samples), index});
@@ -150,20 +150,32 @@ TermWeights fit(const std::vector<const Sample*>& samples, const TermWeights& pr
 
 using Problems = std::vector<const TimedProblem*>;
 
-CostModel fit_weights(const Problems& problems) {
+// The variants for bf16 and f16 are equally fast, so they are fitted together.
+std::string twin_name(const Variant& variant) {
+  std::string name(variant.name);
+  const std::size_t type = name.find("_bf16");
+  return type == std::string::npos ? name : name.erase(type + 1, 1);
+}
+
+CostModel fit_weights(const VariantSet& library, const Problems& problems) {
   std::map<std::string, std::vector<const Sample*>> families, variants;
   for (const TimedProblem* problem : problems) {
     for (const Sample& sample : problem->samples) {
       families[std::string(sample.variant->family)].push_back(&sample);
-      variants[std::string(sample.variant->name)].push_back(&sample);
+      variants[twin_name(*sample.variant)].push_back(&sample);
     }
   }
   CostModel model;
   for (const auto& [name, samples] : families)
     model.families[name] = fit(samples, {}, family_prior_strength);
+  std::map<std::string, TermWeights> of_twins;
   for (const auto& [name, samples] : variants) {
     const TermWeights& family = model.families[std::string(samples[0]->variant->family)];
-    model.variants[name] = fit(samples, family, variant_prior_strength);
+    of_twins[name] = fit(samples, family, variant_prior_strength);
+  }
+  for (const Variant& variant : library.variants()) {
+    const auto fitted = of_twins.find(twin_name(variant));
+    if (fitted != of_twins.end()) model.variants.emplace(variant.name, fitted->second);
   }
   return model;
 }
@@ -189,8 +201,9 @@ std::vector<Candidate> predict(const TimedProblem& timed, const CostModel* model
   return candidates;
 }
 
-CostModel fit_model(const Problems& problems, const CostModel* kept_weights) {
-  CostModel model = kept_weights != nullptr ? *kept_weights : fit_weights(problems);
+CostModel fit_model(const VariantSet& variants, const Problems& problems,
+                    const CostModel* kept_weights) {
+  CostModel model = kept_weights != nullptr ? *kept_weights : fit_weights(variants, problems);
   model.corrections.clear();
   std::deque<std::vector<Candidate>> candidates;
   std::map<std::string, std::vector<TimedFinalists>> tasks;
@@ -249,7 +262,7 @@ DeviceInfo tuned_device(const GpuKey& gpu, const GpuTuning& tuning) {
 
 CostModel calibrate(const VariantSet& variants, const DeviceInfo& device,
                     const TimingsByProblem& timings, const CostModel* kept_weights) {
-  return fit_model(all_but_fold(gather(variants, device, timings)), kept_weights);
+  return fit_model(variants, all_but_fold(gather(variants, device, timings)), kept_weights);
 }
 
 std::vector<Regret> measure_regret(const VariantSet& variants, const DeviceInfo& device,
@@ -277,7 +290,7 @@ std::vector<Regret> cross_validate(const VariantSet& variants, const DeviceInfo&
   const std::vector<TimedProblem> problems = gather(variants, device, timings);
   std::vector<Regret> regrets(problems.size());
   for (std::size_t fold = 0; fold < folds; ++fold) {
-    const CostModel model = fit_model(all_but_fold(problems, fold), kept_weights);
+    const CostModel model = fit_model(variants, all_but_fold(problems, fold), kept_weights);
     for (std::size_t index = fold; index < problems.size(); index += folds) {
       regrets[index] = regret_of(problems[index], &model);
     }

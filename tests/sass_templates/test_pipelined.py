@@ -12,10 +12,11 @@ RESIDUAL = "beta=2,bias_axis=per_column,activation=gelu,c_after_activation=1"
 def verify(run_command):
     """Runs the variant with every legal setting of the knobs that are not given."""
 
-    def run(variant, problem, knobs="", sms=132):
+    def run(variant, problem, knobs="", sms=132, catalog=None):
         dtype = next(name for name in ("bf16", "f16", "e4m3") if name in variant)
         arguments = ["--device", "emulator", "--json", "--all", "--set", f"dtype={dtype},{problem}"]
         arguments += ["--variant", f"gemm_wgmma_{variant}", *(["--knobs", knobs] if knobs else [])]
+        arguments += ["--catalog", catalog] if catalog else []
         result = run_command("verify", "gemm", *arguments, WARPWRIGHT_EMULATOR_SMS=sms)
         (score,) = json.loads(result.stdout)["variants"]
         assert score["runs"] > 0
@@ -94,9 +95,14 @@ def test_pingpong_pairs_share_either_operand(verify, op):
     verify("pingpong_bf16_128x192x64", f"op={op},m=264,n=200,k=72,beta=2", "band_rows=2048", sms=2)
 
 
-@pytest.mark.parametrize("op", ["nt", "tn"])
-def test_four_tiles_share_their_loads(verify, op):
-    verify("f16_128x256x64_fours", f"op={op},m=520,n=264,k=72", "band_rows=2048", sms=4)
+def test_four_tiles_share_their_loads(verify, run_command, tmp_path):
+    spec, library = tmp_path / "fours.toml", tmp_path / "library"
+    variant = 'family = "gemm_wgmma"\ntype = "f16"\ntile = [128, 256]\nfours = true'
+    spec.write_text(f'version = 1\nname = "fours"\n[[variants]]\n{variant}\n')
+    run_command("generate", spec, "--arch", "sm_90a", "-o", library)
+    for op in ("nt", "tn"):
+        problem = f"op={op},m=520,n=264,k=72"
+        verify("f16_128x256x64_fours", problem, "band_rows=2048", sms=4, catalog=library)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from generator.expand import Expr, Knob, Variant, define, reject_unless, select
-from generator.expand.expression import expression
 
 from ...products.wgmma.product import PersistentProduct
 
@@ -28,8 +27,4 @@ class GemmWgmma(PersistentProduct):
 
     def variant(self) -> Variant:
         variant = super().variant()
-        if not self.fours:
-            return variant
-        # The GPCs' sizes are not multiples of four.
-        cost = {**variant.cost, "idle_sms": expression(variant.cost["main_loop"]) // 16}
-        return replace(variant, name=f"{variant.name}_fours", cost=cost, only_if_tuned=True)
+        return replace(variant, name=f"{variant.name}_fours") if self.fours else variant

@@ -34,6 +34,7 @@ from ...products.hopper.launch import type_requirements
 from ...products.hopper.sources import A, B, Source
 from ...products.hopper.tiling import MAX_SHARED_BYTES
 from ..pipelined.pipeline import MOST_STAGES, Factor, Pipeline
+from .cost import cost_of
 
 HEADER_BYTES, LOADERS, MOST_CLUSTER, MOST_GRID = 2048, 4, 8, 65535
 HALF_SHARED_BYTES = 113 * 1024  # An SM has 228 KiB, and the driver keeps 1 KiB for each block.
@@ -76,6 +77,12 @@ class GemmWgmmaLean(Customisable):
     def staging_bytes(self) -> int:
         """For each consumer warp: its sums in padded rows, swapped or not."""
         return max(64 * (self.width + 8), 80 * self.width if self.width <= 32 else 0)
+
+    @property
+    def blocks_per_sm(self) -> int:
+        """As far as registers decide."""
+        sum_registers = self.width if self.is_scaled else self.width // 2
+        return 2 if sum_registers <= 32 else 1
 
     @cached_property
     def is_swapped(self) -> Value:
@@ -124,12 +131,14 @@ class GemmWgmmaLean(Customisable):
         inbox_bytes = define("inbox_bytes", ceil_div(warps, parts) * (parts - 1) * 64 * self.width)
         stages = self._stages(steps, waves, HEADER_BYTES + inbox_bytes)
         ring_bytes = maximum(stages * pipeline.stage_bytes, warps * self.staging_bytes)
+        shared_bytes = HEADER_BYTES + ring_bytes + inbox_bytes
+        resident = select(shared_bytes <= HALF_SHARED_BYTES, self.blocks_per_sm, 1)
         step = Step(
             kernel=self._kernel(),
             grid=grid,
             block=[32 * (LOADERS + warps)],
             cluster=cluster,
-            shared_bytes=HEADER_BYTES + ring_bytes + inbox_bytes,
+            shared_bytes=shared_bytes,
             dependent=1,
             arguments={
                 "pipeline": pipeline.arguments(stages),
@@ -160,13 +169,10 @@ class GemmWgmmaLean(Customisable):
                 (parts <= pipeline.steps, "each part of k must have a step"),
                 ((parts == 1) | (blocks <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
-            cost={
-                **pipeline.cost(waves * steps),
-                "exchange": select(parts > 1, waves * (300 + inbox_bytes // 50), 0),
-                "epilogue": waves * (500 + self.rows * self.width // 30),
-            },
+            cost=cost_of(
+                pipeline, blocks=blocks, parts=parts, resident=resident, steps=steps, stages=stages
+            ),
             steps=[step],
-            only_if_tuned=True,
         )
         return self.renamed(variant, variant.steps)
 
@@ -181,13 +187,12 @@ class GemmWgmmaLean(Customisable):
         return define("stages", maximum(minimum(room, steps, MOST_STAGES), LOADERS))
 
     def _kernel(self) -> Kernel:
-        sum_registers = self.width if self.is_scaled else self.width // 2
         context = {
             "ELEMENT": ELEMENT_TYPES[self.type].cuda,
             "STORED": ELEMENT_TYPES[self.stored].cuda,
             "IS_SCALED": int(self.is_scaled),
             "WIDTH": self.width,
-            "BLOCKS": 2 if sum_registers <= 32 else 1,
+            "BLOCKS": self.blocks_per_sm,
             "HEADER_BYTES": HEADER_BYTES,
             "STAGING_BYTES": self.staging_bytes,
             **epilogue_context(self),

@@ -25,7 +25,7 @@ from generator.expand import (
 )
 
 from ...common.divisor import divisor
-from ..hopper.cost import common_terms, step_ns
+from ..hopper.cost import DRAM_BYTES_PER_NS, grid_of, repack_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
@@ -34,7 +34,8 @@ from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
 HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
-FUSED_PIECE_NS = 200  # An estimate.
+# Fitted on an H100. The last is what a tile costs besides its steps and its stores.
+FUSED_PIECE_NS, REFILL_NS, TURNOVER_NS = 500, 400, 450
 DRAWING_NS = 450  # A piece's random numbers, none of which an H100 hides.
 
 
@@ -114,7 +115,6 @@ class PersistentProduct(Tiling):
         band = minimum(band_rows // (self.tile_m * cluster_m), launch.patches_m)
 
         waves = define("waves", ceil_div(launch.patches, maximum(gemm.sm_count // cluster, 1)))
-        main_loop = waves * steps * step_ns(launch)
         kernel = self.kernel("gemm_wgmma")
         output = self._output_map()
         if self.gathered:
@@ -160,28 +160,49 @@ class PersistentProduct(Tiling):
                 ((band_rows <= 2048) | (launch.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
-            cost={
-                **common_terms(launch, main_loop, launch.patches * cluster * steps),
-                "first_stages": minimum(self.stages, steps) * launch.stage_bytes // 400,
-                "epilogue": self._epilogue_ns(waves, steps),
-                "narrow_output": select(gemm.n % 8 == 0, 0, waves * 12 * self.tile_n),
-            },
+            cost=self._cost(launch, steps, band_rows),
             steps=[repack_step(launch.a, launch.b), main],
         )
         return self.customised(variant)
+
+    def _cost(self, launch: Launch, steps: Expr, band_rows: Expr) -> dict[str, Value]:
+        cluster = launch.cluster_m * launch.cluster_n
+        grid = grid_of(
+            launch,
+            blocks=launch.patches * cluster,
+            cluster=cluster,
+            resident=1,
+            steps=steps,
+            stages=self.stages,
+        )
+        waves = grid.waves
+        # A tall band scatters a wave's stores over more of DRAM's pages.
+        storing_ns = 2 * gemm.m * gemm.n * launch.outputs // DRAM_BYTES_PER_NS
+        return {
+            **grid.terms(REFILL_NS, (waves - 1) * (TURNOVER_NS + self.tile_n)),
+            "repack": repack_ns(launch),
+            "steps": waves * steps * 25,
+            "outside": waves * steps * grid.outside_rows // 2,
+            "stores": waves * self.tile_n,
+            "last_tile": 7 * self.tile_n,
+            "epilogue": self._epilogue_ns(waves, steps),
+            "narrow_output": select(gemm.n % 8 == 0, 0, waves * 3 * self.tile_n),
+            "tall_band": storing_ns * minimum(band_rows, launch.m) // 40960,
+        }
 
     def _hidden_pieces(self, steps: Expr) -> Expr:
         """Whole chunks, with at most one piece between two steps."""
         return minimum(maximum(steps - 1, 0) // 4 * 4, self.pieces)
 
     def _epilogue_ns(self, waves: Expr, steps: Expr) -> Expr:
-        """What is not hidden behind a main loop."""
+        """What it takes beyond plain 16-bit stores, and is not hidden behind a main loop."""
         if self.fused:
             hidden = (waves - 1) * self._hidden_pieces(steps)
             drawing = waves * self.pieces * DRAWING_NS if self.rounding == "stochastic" else 0
             return (waves * self.pieces - hidden) * FUSED_PIECE_NS + drawing
-        is_general = (size_of(gemm.type_d) != 2) | gemm.c_after_activation | self.is_custom
-        return waves * (select(is_general, 10, 1) + select(HAS_GATE, 9, 0)) * self.tile_n
+        is_general = gemm.c_after_activation | self.is_custom
+        column_ns = select(is_general, 30, select(size_of(gemm.type_d) == 2, 0, 15))
+        return waves * (column_ns + select(HAS_GATE, 10, 0)) * self.tile_n
 
     def _fused_requirements(self) -> list[tuple[Value, str]]:
         types = (gemm.type_c, gemm.type_d, gemm.type_bias)

@@ -20,13 +20,14 @@ from generator.expand import (
 )
 
 from ...common.divisor import divisor
+from ..hopper.cost import grid_of
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
 from ..hopper.sources import A
 from ..hopper.tiling import MAX_SHARED_BYTES, Tiling
 from .reduction import Reduction
-from .schedule import Schedule
+from .schedule import cost_of
 
 MAX_STAGES = 32
 MAX_CLUSTER = 8
@@ -105,14 +106,18 @@ class SplitProduct(Tiling):
         is_direct = 0 if self.is_custom else stores_directly
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
-        schedule = Schedule(launch, grid, cluster, occupancy, steps, stages)
+        shared_bytes = self.barrier_bytes + ring_bytes
+        resident = select(shared_bytes <= HALF_SHARED_BYTES, self.blocks_per_sm, 1)
+        schedule = grid_of(
+            launch, blocks=grid, cluster=cluster, resident=resident, steps=steps, stages=stages
+        )
         kernel = self.kernel("gemm_wgmma_split")
         main = Step(
             kernel=kernel,
             grid=[grid],
             block=[self.threads],
             cluster=[cluster],
-            shared_bytes=self.barrier_bytes + ring_bytes,
+            shared_bytes=shared_bytes,
             dependent=1,
             arguments={
                 **launch.load_arguments(stages),
@@ -150,7 +155,7 @@ class SplitProduct(Tiling):
                 ((parts == 1) | (grid <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost={
-                **schedule.cost(split, is_direct),
+                **cost_of(launch, schedule, split, is_direct),
                 "reduce": reduction.cost_ns(),
             },
             steps=[repack_step(launch.a, launch.b), main, reduction.step()],

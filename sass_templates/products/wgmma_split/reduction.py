@@ -19,7 +19,7 @@ from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 
 THREADS = 128
-LAUNCH_NS = 2000
+LAUNCH_NS = 1400
 
 
 class Reduction:
@@ -33,7 +33,7 @@ class Reduction:
         self.partials = Workspace("partials", self.bytes)
 
     def cost_ns(self) -> Expr:
-        return select(self.is_needed, LAUNCH_NS + 2 * self.bytes // DRAM_BYTES_PER_NS, 0)
+        return select(self.is_needed, LAUNCH_NS + self.bytes // DRAM_BYTES_PER_NS, 0)
 
     def step(self) -> Step:
         tiling = self.launch.tiling
