@@ -2,7 +2,7 @@
 
 from generator.expand import Expr, Value, ceil_div, gemm, minimum, select
 
-from ...products.hopper.cost import Grid, Stream, multiplying_ns, promotion_ns
+from ...products.hopper.cost import HAS_GATE, Grid, Stream, multiplying_ns, promotion_ns
 from ...products.hopper.tiling import STAGE_DEPTH_BYTES
 from ..pipelined.pipeline import Factor, Pipeline
 
@@ -25,7 +25,14 @@ def _stream(factor: Factor, other: Factor) -> Stream:
 
 
 def cost_of(
-    pipeline: Pipeline, *, blocks: Expr, parts: Expr, resident: Value, steps: Expr, stages: Expr
+    pipeline: Pipeline,
+    *,
+    blocks: Expr,
+    parts: Expr,
+    resident: Expr,
+    steps: Expr,
+    stages: Expr,
+    is_plain: Expr,
 ) -> dict[str, Value]:
     first, second = pipeline.first, pipeline.second
     step_ns = multiplying_ns(first.rows, second.rows, pipeline.stage_bytes)
@@ -45,10 +52,12 @@ def cost_of(
     outputs = minimum(first.source.extent, first.rows) * second.rows
     sm_outputs = grid.waves * outputs
     between_tiles = (grid.rounds - 1) * TURNOVER_NS + (sm_outputs - outputs) // 7
+    finishing = select(is_plain & ~gemm.c_after_activation, 0, select(HAS_GATE, 5, 3))
     return {
         **grid.terms(REFILL_NS, between_tiles),
         "second_round": select(grid.rounds > 1, 2000, 0),
         "exchange": grid.rounds * select(parts > 1, 70 + 70 * parts, 0),
         "partial_sums": select(parts > 1, sm_outputs // 32, 0),
         "epilogue": first.rows * second.rows // 14,
+        "general_epilogue": sm_outputs * finishing // 16,
     }

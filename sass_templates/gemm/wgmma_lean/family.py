@@ -170,7 +170,13 @@ class GemmWgmmaLean(Customisable):
                 ((parts == 1) | (blocks <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
             cost=cost_of(
-                pipeline, blocks=blocks, parts=parts, resident=resident, steps=steps, stages=stages
+                pipeline,
+                blocks=blocks,
+                parts=parts,
+                resident=resident,
+                steps=steps,
+                stages=stages,
+                is_plain=self._may_be_plain,
             ),
             steps=[step],
         )
@@ -200,16 +206,21 @@ class GemmWgmmaLean(Customisable):
         name = f"gemm_wgmma_lean_{self.type}_{self.width}{self.suffix}"
         return Kernel(name, "gemm/wgmma_lean/gemm.cu", "sm_90a", context)
 
-    def _output(self) -> Arguments:
-        may_be_plain = all_of(
+    @property
+    def _may_be_plain(self) -> Expr:
+        if self.is_custom:
+            return Expr("0")
+        return all_of(
             gemm.type_d == self.stored,
             gemm.type_bias == self.stored,
             one_of(gemm.activation, "none", "relu"),
             *(x != "per_row" for x in (gemm.bias_axis, gemm.scale_mode_a, gemm.scale_mode_b)),
         )
+
+    def _output(self) -> Arguments:
         return {
             "layout": output_layout(),
             "is_swapped": u32(self.is_swapped),
-            "may_be_plain": u32(0 if self.is_custom else may_be_plain),
+            "may_be_plain": u32(self._may_be_plain),
             "epilogue": epilogue_arguments(self),
         }

@@ -23,21 +23,24 @@ from generator.expand import (
 from .launch import Launch
 from .tiling import STAGE_DEPTH_BYTES
 
+Number = Expr | int
+
 DRAM_BYTES_PER_NS = device.bandwidth(97)
 L2_BYTES_PER_NS_PER_SM = device.per_ns(55.6)
 SHARED_BYTES_PER_NS_PER_SM = device.per_ns(124)
 # Multiply-adds, times the bytes of an element, that an SM sustains under the GPU's power limit.
 TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = device.per_ns(3384)
-_REPACK_LAUNCH_NS = 1000
+HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 
 # An SM's rates while nothing else holds it back. The traffic of the whole grid slows it further.
 _PEAK_BYTE_PRODUCTS_PER_NS = device.per_ns(4096)
 _PEAK_SHARED_BYTES_PER_NS = device.per_ns(195)
 _PEAK_LOADED_BYTES_PER_NS = device.per_ns(126)
 _L2_BYTES_PER_LOST_NS = 22000
+_REPACK_LAUNCH_NS = 1000
 
 
-def usable_sms(cluster: Value, resident: Value = 1) -> Expr:
+def usable_sms(cluster: Number, resident: Number = 1) -> Expr:
     """How many blocks run at once in clusters of that size, if an SM holds `resident` of them.
 
     A cluster lies within a GPC. An H100's 132 SMs took 39 clusters of 3, 30 of 4, 17 of 6 and 15
@@ -55,13 +58,13 @@ class Stream:
 
     bytes: Expr
     # Of those that a block needs in a step, and how many blocks share their loading.
-    rows: Value
-    sharers: Value
+    rows: Number
+    sharers: Number
     # How many clusters read each of its bytes.
     readers: Expr
     # Whether its rows start inside a cache line, and whether a box takes only a part of each line.
-    straddles: Value
-    cuts_lines: Value = 0
+    straddles: Number
+    cuts_lines: Number = 0
 
     @property
     def requested_bytes(self) -> Expr:
@@ -83,13 +86,13 @@ class Grid:
     first: Stream
     second: Stream
     blocks: Expr  # A persistent block counts once for each of its tiles.
-    cluster: Value
-    resident: Value  # How many blocks fit on an SM.
+    cluster: Number
+    resident: Number  # How many blocks fit on an SM.
     steps: Expr
-    stages: Value
-    stage_bytes: Value
-    multiplying_ns: Value  # Of one step.
-    outside_rows: Value = 0  # Boxes that reach outside their matrix load slowly.
+    stages: Number
+    stage_bytes: Number
+    multiplying_ns: Number  # Of one step.
+    outside_rows: Number = 0  # Boxes that reach outside their matrix load slowly.
 
     @property
     def waves(self) -> Expr:
@@ -134,7 +137,7 @@ def _stored_bytes() -> Expr:
     return outputs * size * select(gemm.ldd * size % 32 == 0, 1, 2)
 
 
-def multiplying_ns(rows: int, columns: int, stage_bytes: Value, products: int = 1) -> Expr:
+def multiplying_ns(rows: int, columns: int, stage_bytes: Number, products: int = 1) -> Expr:
     """One step on one SM: the slower of the tensor cores and shared memory."""
     tensor = products * rows * columns * STAGE_DEPTH_BYTES // _PEAK_BYTE_PRODUCTS_PER_NS
     # TMA writes the stage, and each warpgroup reads its 64 rows of A and all of B.
@@ -148,7 +151,7 @@ def promotion_ns(rows: int, step_ns: Expr) -> Expr:
 
 
 def grid_of(
-    launch: Launch, *, blocks: Expr, cluster: Expr, resident: Value, steps: Expr, stages: Value
+    launch: Launch, *, blocks: Expr, cluster: Expr, resident: Number, steps: Expr, stages: Number
 ) -> Grid:
     """For the kernels that share `Launch`."""
     tiling, element = launch.tiling, launch.element

@@ -25,14 +25,13 @@ from generator.expand import (
 )
 
 from ...common.divisor import divisor
-from ..hopper.cost import DRAM_BYTES_PER_NS, grid_of, repack_ns
+from ..hopper.cost import DRAM_BYTES_PER_NS, HAS_GATE, grid_of, repack_ns
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
 from ..hopper.sources import A, B, Source
 from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
-HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
 # Fitted on an H100. The last is what a tile costs besides its steps and its stores.
 FUSED_PIECE_NS, REFILL_NS, TURNOVER_NS = 500, 400, 450

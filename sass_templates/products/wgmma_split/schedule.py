@@ -2,7 +2,7 @@
 
 from generator.expand import Expr, Value, gemm, minimum, select
 
-from ..hopper.cost import Grid, repack_ns
+from ..hopper.cost import HAS_GATE, Grid, repack_ns
 from ..hopper.launch import Launch
 
 REFILL_NS = 800
@@ -15,6 +15,7 @@ def cost_of(launch: Launch, grid: Grid, split: Expr, stores_directly: Value) -> 
     outputs = minimum(gemm.m, tiling.tile_m) * tiling.tile_n
     sm_outputs = waves * outputs
     between_tiles = (rounds - 1) * TURNOVER_NS + (sm_outputs - outputs) // 16
+    finishing = select(gemm.c_after_activation, 3, 0) + select(HAS_GATE, 2, 0)
     return {
         **grid.terms(REFILL_NS, between_tiles),
         "repack": repack_ns(launch),
@@ -22,5 +23,6 @@ def cost_of(launch: Launch, grid: Grid, split: Expr, stores_directly: Value) -> 
         "second_round": select(rounds > 1, 1000, 0),
         "exchange": rounds * select(split > 1, 100 + 100 * split, 0),
         "general_epilogue": select(stores_directly, 0, sm_outputs // 8),
+        "activation": sm_outputs * finishing // (16 * split),
         "epilogue": tiling.tile_m * tiling.tile_n // 13 + sm_outputs // 128,
     }
