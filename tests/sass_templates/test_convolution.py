@@ -5,6 +5,7 @@ import json
 import pytest
 
 LAYER = "-n 3 --image 10x12 --filter 3x3 --pad 1"
+POINTWISE = "-n 3 --image 10x12 --set planted=nan"
 GROUPED = "-n 1 -c 64 -k 128 --image 3x4x5 --filter 2x2x2 --pad 1"
 FIRST_LAYER = "-n 32 -c 3 -k 64 --image 224x224 --filter 7x7 --pad 3 --stride 2"
 
@@ -53,6 +54,11 @@ def expect_right(run_command):
         ("narrow_f16_forward_128x64x64", "neighbours=4", f"{LAYER} -c 16 -k 16 --set has_bias=1"),
         ("narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{LAYER} -c 24 -k 32"),
         ("narrow_split_f16_filter_gradient_128x192x64", "neighbours=4", f"{LAYER} -c 16 -k 8"),
+        ("narrow_f16_forward_128x192x64", "neighbours=4", f"{POINTWISE} -c 24 -k 144"),
+        ("narrow_f16_input_gradient_128x64x64", "neighbours=2", f"{POINTWISE} -c 24 -k 72"),
+        ("wgmma_f16_forward_128x64x64", "overhang=1", f"{LAYER} -c 72 -k 8"),
+        ("wgmma_f16_input_gradient_128x64x64", "overhang=1", f"{LAYER} -c 8 -k 40 --stride 2"),
+        ("wgmma_split_f16_filter_gradient_64x64x64", "overhang=1", f"{POINTWISE} -c 72 -k 8"),
         ("first_layer_f16_forward_128x64x64", "outputs=4", f"{LAYER} -c 3 -k 8 --set has_bias=1"),
     ],
 )  # fmt: skip
@@ -81,17 +87,34 @@ def test_phases_that_start_in_the_padding(expect_right, window):
 @pytest.mark.parametrize(
     ("problem", "family"),
     [
-        (f"{FIRST_LAYER} --layout channels_first", "conv_first_layer"),
+        (f"{FIRST_LAYER} --layout channels_first --pass forward", "conv_channels_first"),
+        (f"{FIRST_LAYER} --layout channels_first --pass input_gradient", "conv_first_layer"),
         (f"{FIRST_LAYER} --pass forward --workspace 0", "conv_few_channels"),
         # Beyond TMA's strides, and its offsets.
         ("-n 32 -c 64 -k 64 --image 90x90 --filter 3x3 --stride 9 --pass forward", "conv_portable"),
         ("-n 32 -c 64 -k 64 --image 900 --filter 2 --set dilation_w=256", "conv_portable"),
         # A change of layout needs a workspace.
-        (f"{LAYER} -c 64 -k 64 --layout channels_first --workspace 0", "conv_portable"),
+        (f"{LAYER} -c 64 -k 64 --layout batch_last --workspace 0", "conv_portable"),
+        (f"{LAYER} -c 64 -k 64 --layout channels_first --workspace 0", "conv_channels_first"),
     ],
 )
 def test_the_family_that_is_chosen(explain, problem, family):
     assert {x["chosen"]["family"] for x in explain(problem)} == {family}
+
+
+@pytest.mark.parametrize("computes", ["forward", "input_gradient"])
+def test_channels_in_multiples_of_eight_are_not_packed(explain, computes):
+    layer = "-n 8 -c 200 -k 200 --image 28x28 --filter 3x3 --pad 1"
+    [problem] = explain(f"{layer} --pass {computes}")
+    assert problem["chosen"]["family"] in ("conv_wgmma", "conv_strip", "conv_scatter")
+    assert problem["chosen"]["workspace_bytes"] == 0
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "channels_first", "batch_last"])
+@pytest.mark.parametrize("scalars", ["alpha=-2", "alpha=2,beta=1,device_scalars=1"])
+def test_a_plain_result_is_scattered(expect_right, layout, scalars):
+    options = f"{LAYER} -c 76 -k 16 --stride 2 --pass input_gradient --layout {layout}"
+    expect_right("scatter_f16_input_gradient_128x64x64", f"{options} --set {scalars}", sm_count=2)
 
 
 def test_a_large_result_with_the_batch_last_is_not_scattered(explain):

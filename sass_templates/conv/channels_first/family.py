@@ -48,5 +48,4 @@ class ConvChannelsFirst(Family):
             ],
             cost={**cost_of(launch), **work.cost},
             steps=work.steps,
-            only_if_tuned=True,
         )

@@ -37,7 +37,7 @@ from .window import ADDRESS_BITS, divisor
 _THREADS, _MOST_STAGES = 384, 8
 
 # A filter gradient is split into enough parts to fill the GPU this many times.
-FILLS = Knob("fills", [1, 2, 4, 0])
+FILLS = Knob("fills", [1, 2, 0])
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from generator.expand import (
 from ..hopper import transposed
 from ..hopper.base import OnTensorCores
 from ..hopper.folding import SIZE, Folding, cells
-from ..hopper.gather import Images
+from ..hopper.gather import OVERHANG, Images
 from ..hopper.kernels import SplitPixels
 from ..hopper.operands import prepared_filter
-from ..hopper.passes import output_gradient
+from ..hopper.passes import channel_multiple, output_gradient
 from ..hopper.products import Filter, Sums, Windows, sum_over_windows
 from ..shared.axes import (
     BATCH_LAST,
@@ -72,7 +72,8 @@ class ConvFirstLayer(OnTensorCores):
         """Patches of many pixels make up for the few channels."""
         strides: list[Number] = [Knob("patch_w", [1, 2, 4, 8]), Knob("patch_h", [1, 2, 4, 8]), 1]
         sides = [transposed.Side(x, count) for x, count in zip(WINDOWS, strides, strict=True)]
-        dy, windows = output_gradient(tiling.element), tuple(side.window for side in sides)
+        dy = output_gradient(tiling.element, channel_multiple(tiling.element, OVERHANG))
+        windows = tuple(side.window for side in sides)
         weights, preparing = prepared_filter(
             transposed.spread_filter(sides, conv.c, dy.channels), SIZE
         )

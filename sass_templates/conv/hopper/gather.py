@@ -26,14 +26,17 @@ from ...products.hopper.tiling import STAGE_DEPTH_BYTES
 from ..shared.axes import Number, Window, divisor, product
 
 LEAST_SPAN_BYTES = 32  # One wgmma's depth.
+PIXEL_MULTIPLE_BYTES = 16  # Of any pixel that TMA can address.
 MAX_STRIDE = 8
+
+OVERHANG = Knob("overhang", [0, 1])
 
 
 @dataclass(frozen=True, eq=False)
 class Images:
     pointer: Expr
     groups: Number
-    # Of one group: a multiple of the least span.
+    # Of one group: a multiple of the least span, unless the boxes overhang.
     channels: Expr
     windows: tuple[Window, ...]
 
@@ -62,7 +65,7 @@ class Gather:
         self._is_sensible: Value = 1
         overhang: Value = 1
         if may_overhang is not None:
-            overhang = Knob("overhang", [0, 1])
+            overhang = OVERHANG
             self._is_sensible = (overhang == 0) | ((dividing < STAGE_DEPTH_BYTES) & may_overhang)
         self.span_bytes = define("span_bytes", select(overhang, STAGE_DEPTH_BYTES, dividing))
         self.span = self.span_bytes // element.size

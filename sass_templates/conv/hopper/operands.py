@@ -34,7 +34,7 @@ def activations(
     tensor: Tensor,
     alignment: Expr,
     channels: Expr,
-    multiple: int,
+    multiple: Number,
     size: int,
     groups: Expr = conv.groups,
     planes: int = 1,

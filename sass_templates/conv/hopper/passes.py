@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from generator.expand import Expr, conv, define, round_up, select
+from generator.expand import Expr, Value, conv, define, round_up, select
 
 from ...products.hopper.elements import Element
 from ...products.hopper.tiling import Tiling
@@ -11,6 +11,7 @@ from ..shared.axes import (
     CHANNELS_LAST,
     WINDOWS,
     Digit,
+    Number,
     batch_first,
     in_order,
     like_filter,
@@ -23,26 +24,30 @@ from ..shared.axes import (
 from ..shared.layout_change import LayoutChange
 from ..shared.work import Work
 from . import transposed
-from .gather import LEAST_SPAN_BYTES, Images
+from .gather import LEAST_SPAN_BYTES, OVERHANG, PIXEL_MULTIPLE_BYTES, Images
 from .groups import UNMERGED, Groups, mergeable
 from .kernels import SplitPixels
 from .operands import Operand, activations, prepared_filter
 from .products import Filter, Sums, Windows, sum_over_pixels, sum_over_windows
 
 
-def input_images(element: Element, groups: Groups = UNMERGED) -> Operand:
+def channel_multiple(element: Element, is_loose: Value) -> Expr:
+    """Boxes must divide the channels, unless `is_loose`: TMA then fills up the last with zeros.
+    It cannot where the channels of another group or plane follow."""
+    is_last = (conv.groups == 1) & is_loose if element.planes == 1 else 0
+    return select(is_last, PIXEL_MULTIPLE_BYTES // element.size, LEAST_SPAN_BYTES // element.size)
+
+
+def input_images(element: Element, multiple: Number, groups: Groups = UNMERGED) -> Operand:
     tensor, size = like_input(conv.input), element.size
-    multiple = LEAST_SPAN_BYTES // size
     return activations(
         "input", tensor, conv.align_input, groups.c, multiple, size, groups.count, element.planes
     )
 
 
-def output_gradient(
-    element: Element, groups: Groups = UNMERGED, multiple_bytes: int = LEAST_SPAN_BYTES
-) -> Operand:
+def output_gradient(element: Element, multiple: Number, groups: Groups = UNMERGED) -> Operand:
     tensor, alignment = like_output(conv.output_gradient), conv.align_output_gradient
-    size, multiple = element.size, multiple_bytes // element.size
+    size = element.size
     return activations(
         "gradient", tensor, alignment, groups.k, multiple, size, groups.count, element.planes
     )
@@ -90,7 +95,7 @@ def _channels(groups: Groups, count: Expr, group_stride: Expr) -> list[Digit]:
 
 def forward(tiling: Windows) -> Work:
     element, groups = tiling.element, mergeable()
-    x = input_images(element, groups)
+    x = input_images(element, channel_multiple(element, OVERHANG), groups)
     weights, preparing = forward_filter(x.channels, element, groups)
     sums = Sums(conv.n * conv.output_pixels, groups.k, groups.count, _can_finish(groups))
     images = Images(x.pointer, groups.count, x.channels, WINDOWS)
@@ -108,7 +113,8 @@ def forward(tiling: Windows) -> Work:
 
 def input_gradient(tiling: Windows) -> Work:
     element, groups = tiling.element, mergeable()
-    dy, sides = output_gradient(element, groups), [transposed.Side(x) for x in WINDOWS]
+    dy = output_gradient(element, channel_multiple(element, OVERHANG), groups)
+    sides = [transposed.Side(x) for x in WINDOWS]
     is_plain = ~transposed.IS_STRIDED & (dy.channels == conv.group_k)
     in_place = define("filter_in_place", can_transpose_filter(tiling) & is_plain)
     # Each pixel of a patch starts on a quad of the sums.
@@ -145,7 +151,8 @@ def input_gradient(tiling: Windows) -> Work:
 
 def filter_gradient(tiling: SplitPixels) -> Work:
     element, groups = tiling.element, mergeable()
-    x, dy = input_images(element, groups), output_gradient(element, groups, 16)
+    x = input_images(element, channel_multiple(element, OVERHANG), groups)
+    dy = output_gradient(element, PIXEL_MULTIPLE_BYTES // element.size, groups)
     is_direct = CHANNELS_LAST & (x.channels == conv.group_c)
     sums = Sums(groups.k, conv.taps * x.channels, groups.count, is_direct, are_groups_stacked=True)
     images = Images(x.pointer, groups.count, x.channels, WINDOWS)

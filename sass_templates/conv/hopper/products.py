@@ -1,6 +1,5 @@
 """The two products that convolutions come down to, as GEMM variants with other operands."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from generator.expand import (
@@ -8,6 +7,7 @@ from generator.expand import (
     Argument,
     Expr,
     Knob,
+    Step,
     Value,
     Workspace,
     ceil_div,
@@ -25,24 +25,28 @@ from generator.expand import (
 from generator.expand.expression import expression
 
 from ...common.nested_gemm import nested
-from ...products.hopper.cost import DRAM_BYTES_PER_NS
 from ...products.hopper.launch import MAX_EXTENT
 from ...products.hopper.tiling import STAGE_DEPTH_BYTES, Tiling
 from ...products.wgmma_split.product import HALF_SHARED_BYTES, MAX_CLUSTER
 from ..shared.axes import Number, divisor, product
 from ..shared.work import Work
+from .cost import FILTER_PERCENT, Grid, Loads
 from .gather import Gather, Images
 from .kernels import SLICES, PersistentWindows, SpanLayout, SplitPixels, SplitWindows
 from .redo import Dense, redo_arguments
 
-# Estimates of what one SM's loads take, when all SMs are loading.
-L2_BYTES_PER_NS_PER_SM = device.per_ns(31.4)
-# Of equal times, the variant that moves less through L2 should win.
-L2_TIE_BYTES_PER_NS = 10 * device.sm_count * L2_BYTES_PER_NS_PER_SM
-GATHERED_PIXELS_PER_US = device.per_ns(454.6)
-BOX_ISSUE_NS = 130
-# For each part that the second kernel of a split adds.
-PART_NS = 60
+# Fitted like those of cost.py. The picoseconds to store a sum: by the persistent kernel in 16 bits
+# and in 32, and by the other one directly or through its general epilogue.
+_DEFERRED_PS, _EXPOSED_PS, _DIRECT_PS, _GENERAL_PS = 26, 62, 110, 200
+# To start a block, and for each further one of a cluster's split.
+_BLOCK_NS, _EXCHANGE_NS = 1000, 89
+# Of the kernel that adds up slices, and for each of those.
+_ADDING_NS, _PART_NS = 110, 100
+# What the filter gradient's loads cost L2: those of the images, and all under a cluster's split.
+_WINDOW_PERCENT, _SPLIT_PERCENT = 68, 128
+
+# With more slices than this in one wave, further waves gain nothing.
+_FEW_SLICES = 4
 
 Windows = PersistentWindows | SplitWindows
 
@@ -104,6 +108,18 @@ class Filter:
     # Whether zeros stand where a pixel of the images is no term of a column.
     has_zeros: Value = 0
 
+    def unloaded_rows(self, tiling: Tiling, columns: Expr, sharers: Number) -> Expr:
+        """TMA is slow to fill rows with zeros, so a box ends soon after the filter's last column.
+        The sums beyond hold anything, which f32_split would take for a reason to redo them."""
+        is_short = ~expression(self.is_transposed) & (sharers == 1) & (tiling.element.planes == 1)
+        return select(is_short, maximum(tiling.tile[1] - round_up(columns, 8), 0), 0)
+
+    def padded_rows(self, tiling: Tiling, columns: Expr, unloaded_rows: Expr) -> Expr:
+        """Those that TMA still fills with zeros in the last tile. Other groups take their place."""
+        outside = round_up(columns, tiling.tile[1]) - columns
+        own = select(conv.groups == 1, outside - unloaded_rows, 0)
+        return select(self.is_transposed, outside // 64 * 64, own)
+
     def map(
         self,
         tiling: Tiling,
@@ -113,6 +129,7 @@ class Filter:
         sharers: Number = 1,
         is_flat: Value = 0,
         box_taps: Value = 1,
+        unloaded_rows: Number = 0,
     ) -> Argument:
         """The filter's tensor map. With `is_flat`, all taps' channels count as one tap's."""
         size, transposed = tiling.element.size, self.is_transposed
@@ -129,7 +146,7 @@ class Filter:
             strides=[taps * inner * size, inner * size],
             box=[
                 select(transposed, tiling.b_span // size, tiling.tile_k),
-                select(transposed, gather.span, tiling.tile[1]) // sharers,
+                select(transposed, gather.span, tiling.tile[1] - unloaded_rows) // sharers,
                 box_taps,
             ],
             swizzle=select(transposed, tiling.b_span, STAGE_DEPTH_BYTES),
@@ -144,13 +161,17 @@ def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums
     step_boxes = STAGE_DEPTH_BYTES // span_bytes
     blocks = define("blocks", ceil_div(taps * gather.tap_boxes, step_boxes))
     is_flat = define("is_flat", (step_boxes > 1) & ~expression(transposed))
-    filter_map = filter.map(tiling, gather, taps, sums.columns, CLUSTER_M, is_flat)
+    unloaded = define("unloaded_rows", filter.unloaded_rows(tiling, sums.columns, CLUSTER_M))
+    filter_map = filter.map(
+        tiling, gather, taps, sums.columns, CLUSTER_M, is_flat, unloaded_rows=unloaded
+    )
     box_bytes = tiling.tile_m * span_bytes
     starts = [32 * i // span_bytes * box_bytes + 32 * i % span_bytes for i in range(SLICES)]
     elements = images.groups * sums.columns * taps * channels
     arguments = {
         **redo_arguments(gather, Dense(filter.pointer, elements, filter.has_zeros)),
         "map_b": filter_map,
+        "unloaded_bytes": u32(unloaded * STAGE_DEPTH_BYTES),
         "form": u32(select(transposed, 2, 0)),
         "step_boxes": u32(step_boxes),
         "group_columns": u32(sums.columns),
@@ -162,7 +183,8 @@ def sum_over_windows(tiling: Windows, images: Images, filter: Filter, sums: Sums
     if isinstance(tiling, SplitWindows):
         schedule.split_in_clusters([1, 2, 3, 4, 6, 8])
     filter_boxes = select(transposed, step_boxes * (2 * tiling.tile_n // tiling.b_span), 1)
-    loads = _Loads(gather, "map_a", tiling.tile_m // CLUSTER_N, step_boxes, filter_boxes)
+    padded = filter.padded_rows(tiling, sums.columns, unloaded)
+    loads = _Loads(gather, "map_a", tiling.tile_m // CLUSTER_N, step_boxes, filter_boxes, padded)
     return schedule.work(loads, arguments, tiling.element.planes * elements * size)
 
 
@@ -203,7 +225,10 @@ def sum_over_pixels(
     schedule = _Schedule(tiling, sums, define("blocks", ceil_div(gather.pixels, tiling.tile_k)))
     schedule.split_in_clusters([1, 2, 4, 8])
     schedule.split_among_clusters()
-    loads = _Loads(gather, "map_b", tiling.tile_k // CLUSTER_M, step_boxes, tiling.tile_m // 64)
+    outside = round_up(sums.rows, tiling.tile_m) - sums.rows
+    padded = select(images.groups == 1, outside // 64 * tiling.tile_k, 0)
+    pixels = tiling.tile_k // CLUSTER_M
+    loads = _Loads(gather, "map_b", pixels, step_boxes, tiling.tile_m // 64, padded)
     return schedule.work(loads, arguments, 2 * pitch * gather.pixels)
 
 
@@ -216,6 +241,7 @@ class _Loads:
     box_pixels: Expr
     gathered_boxes: Expr
     other_boxes: Number
+    padded_rows: Expr
 
 
 class _Schedule:
@@ -254,6 +280,10 @@ class _Schedule:
         is_new = (fills == 0) | ((wanted > 1) & (wanted <= self.blocks // self.split))
         self.requires += [
             (is_new, "the sum must make that many slices, and more than one"),
+            (
+                (fills < 2) | (_FEW_SLICES * self.tiles * self.split > usable),
+                "one wave of slices already leaves few SMs idle",
+            ),
             ((fills == 0) | (self.sums.groups < 65536), "slices take under 65536 groups"),
         ]
 
@@ -295,29 +325,63 @@ class _Schedule:
             (counts < MAX_EXTENT, "there must be under 2^28 tiles and steps"),
         ]
         moved = gather.bytes + other_bytes + sums.elements * size_of(sums.type)
-        cost = self._cost(gemm.cost, loads, moved)
+        cost = self._cost(main, loads, moved)
         if isinstance(self.slices, Expr):
             return Work([*steps, *reduction], requires, cost)
         return Work(steps, requires, cost)
 
-    def _cost(self, of_gemm: Mapping[str, Value], loads: _Loads, moved: Expr) -> dict[str, Value]:
+    def _cost(self, main: Step, loads: _Loads, moved: Expr) -> dict[str, Value]:
         tiling, parts = self.tiling, self.split * self.slices
-        step_bytes = STAGE_DEPTH_BYTES * (tiling.tile_m // CLUSTER_N + tiling.tile_n // CLUSTER_M)
-        step_ns = maximum(
-            step_bytes // L2_BYTES_PER_NS_PER_SM,
-            loads.gathered_boxes * loads.box_pixels * 1000 // GATHERED_PIXELS_PER_US,
-            (loads.gathered_boxes + loads.other_boxes) * BOX_ISSUE_NS // tiling.loaders,
+        resident: Number = 1
+        if not isinstance(tiling, PersistentWindows):
+            fitting = device.shared_bytes_per_sm // (expression(main.shared_bytes) + 1024)
+            resident = minimum(fitting, tiling.blocks_per_sm)
+        stages = main.arguments["stages"]
+        assert isinstance(stages, Argument) and isinstance(stages.value, Value)
+        grid = Grid(
+            tiling=tiling,
+            loads=self._asked_of_tma(loads),
+            blocks=define("grid_blocks", self.tiles * parts),
+            cluster=define("cluster_blocks", self.split * CLUSTER_M * CLUSTER_N),
+            is_persistent=tiling.is_persistent,
+            is_paired=PAIRING != 0,
+            resident=resident,
+            stages=stages.value,
         )
-        blocks = ceil_div(self.tiles * parts, conv.sm_count) * ceil_div(self.blocks, parts)
-        steps = blocks * tiling.element.planes
-        main_loop = define("main_loop_ns", of_gemm["main_loop"])
-        busy = define("busy_ns", maximum(steps * step_ns, main_loop))
-        memory = define("memory_ns", moved // DRAM_BYTES_PER_NS)
+        steps = grid.waves * ceil_div(self.blocks, parts) * tiling.element.planes
+        partials = 4 * self.slices * self.sums.elements
+        adding = _ADDING_NS + self.slices * _PART_NS + partials // device.bandwidth(140)
         return {
-            **{name: of_gemm[name] for name in ("launch", "l2_traffic", "epilogue")},
-            "main_loop": main_loop,
-            "loads": busy - main_loop,
-            "memory": maximum(memory - busy, 0),
-            "contention": minimum(memory, busy) // 6,
-            "reduce": (self.slices - 1) * PART_NS + expression(of_gemm.get("reduce", 0)),
+            **grid.cost(steps, self._ending_ns(), moved),
+            "reduce": select(self.slices > 1, adding, 0),
         }
+
+    def _asked_of_tma(self, loads: _Loads) -> Loads:
+        (rows, columns), gather = self.tiling.tile, loads.gather
+        if isinstance(self.tiling, SplitPixels):
+            # A slice's tiles read the same pixels together, the more so the more there are. The
+            # blocks of a split have no line in common, and they are each other's neighbours.
+            unsplit = select(PAIRING == 0, 85 + 47 // (self.tiles_m * self.tiles_n), 104)
+            l2_rows = rows // CLUSTER_N + columns * _WINDOW_PERCENT // (100 * CLUSTER_M)
+            l2_rows = l2_rows * select(self.split > 1, _SPLIT_PERCENT, unsplit) // 100
+        else:
+            l2_rows = rows // CLUSTER_N + columns * FILTER_PERCENT // (100 * CLUSTER_M)
+        pixels = loads.gathered_boxes * loads.box_pixels
+        return Loads(
+            l2_rows=l2_rows,
+            # A narrow pixel takes almost as long as a full one.
+            gathered_pixels=pixels * (200 + gather.span_bytes) // (200 + STAGE_DEPTH_BYTES),
+            padded_rows=loads.padded_rows,
+            padded_every=self.tiles_m if isinstance(self.tiling, SplitPixels) else self.tiles_n,
+            boxes=loads.gathered_boxes + loads.other_boxes,
+            warps=self.tiling.loaders,
+        )
+
+    def _ending_ns(self) -> Expr:
+        """What a tile takes besides its steps. The persistent kernel hides most of that."""
+        area, is_halves = self.tiling.tile_m * self.tiling.tile_n, size_of(self.sums.type) == 2
+        if isinstance(self.tiling, PersistentWindows):
+            return area * select(is_halves, _DEFERRED_PS, _EXPOSED_PS) // 1000
+        is_direct = (self.split * self.slices == 1) & is_halves & (self.sums.columns % 8 == 0)
+        storing = area * select(is_direct, _DIRECT_PS, _GENERAL_PS) // 1000
+        return _BLOCK_NS + storing + (self.split - 1) * _EXCHANGE_NS

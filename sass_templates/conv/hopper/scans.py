@@ -23,7 +23,13 @@ from ..shared.work import Work
 from . import transposed
 from .gather import Images
 from .operands import prepared_filter
-from .passes import can_transpose_filter, forward_filter, input_images, output_gradient
+from .passes import (
+    can_transpose_filter,
+    channel_multiple,
+    forward_filter,
+    input_images,
+    output_gradient,
+)
 from .products import Filter
 
 
@@ -47,7 +53,7 @@ class Scan:
 
 
 def forward(tiling: Tiling) -> Scan:
-    x = input_images(tiling.element)
+    x = input_images(tiling.element, channel_multiple(tiling.element, is_loose=1))
     weights, preparing = forward_filter(x.channels, tiling.element)
     return Scan(
         work=preparing + x.packing,
@@ -61,7 +67,8 @@ def forward(tiling: Tiling) -> Scan:
 
 
 def input_gradient(tiling: Tiling) -> Scan:
-    dy, sides = output_gradient(tiling.element), [transposed.Side(x) for x in WINDOWS]
+    dy = output_gradient(tiling.element, channel_multiple(tiling.element, is_loose=1))
+    sides = [transposed.Side(x) for x in WINDOWS]
     in_place = define("filter_in_place", can_transpose_filter(tiling))
     tensor = like_filter(conv.filter)
     transposing = LayoutChange(

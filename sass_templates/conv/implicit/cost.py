@@ -96,7 +96,7 @@ def _memory_ns(multiplier: Multiplier, product: Product, part: Partition) -> Exp
         line = minimum(product.rows.count, rows) + minimum(product.columns.count, columns)
         streamed = part.shared_tiles * part.steps * line * (depth * multiplier.size)
         misses = (part.split == STREAM_K) & (2 * operands > device.l2_bytes)
-        moved = maximum(moved, misses * streamed // 6)
+        moved = maximum(moved, misses * streamed * 2 // 5)
     return define("memory_ns", moved // device.bytes_per_ns)
 
 

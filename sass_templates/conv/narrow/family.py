@@ -6,7 +6,17 @@ products with zeros, but load their common taps once.
 
 from dataclasses import dataclass
 
-from generator.expand import Expr, Knob, ceil_div, conv, define, reject_unless, select
+from generator.expand import (
+    Expr,
+    Knob,
+    Value,
+    all_of,
+    ceil_div,
+    conv,
+    define,
+    reject_unless,
+    select,
+)
 
 from ...products.hopper.elements import Element
 from ..hopper import transposed
@@ -15,12 +25,18 @@ from ..hopper.folding import SIZE, Folding, repeated_bias
 from ..hopper.gather import Images, in_cells
 from ..hopper.kernels import SplitPixels
 from ..hopper.operands import prepared_filter
-from ..hopper.passes import input_images, output_gradient
+from ..hopper.passes import channel_multiple, input_images, output_gradient
 from ..hopper.products import Filter, Sums, Windows, sum_over_windows
 from ..shared.axes import CHANNELS_LAST, WINDOWS, Window, product
 from ..shared.work import Work
 
 NEIGHBOURS = Knob("neighbours", [2, 4])
+
+# The neighbours then have no tap in common, and are read as one pixel that has all their channels.
+_IS_POINTWISE = all_of(
+    conv.s == 1, conv.stride_w == 1, conv.pad_w == 0, conv.q == conv.w, conv.w % NEIGHBOURS == 0
+)
+_MOST_SHORT_CHANNELS = 96  # Of all neighbours.
 
 
 @dataclass(frozen=True)
@@ -33,11 +49,13 @@ class ConvNarrow(OnTensorCores):
 
     @staticmethod
     def forward(tiling: Windows) -> Work:
-        return _limits(conv.k, tiling.tile_n) + _folding(tiling.element).forward(tiling)
+        return _limits(conv.k, tiling.tile_n, _is_short(conv.c)) + _folding(tiling.element).forward(
+            tiling
+        )
 
     @staticmethod
     def input_gradient(tiling: Windows) -> Work:
-        dy = output_gradient(tiling.element)
+        dy = output_gradient(tiling.element, channel_multiple(tiling.element, _IS_POINTWISE))
         cell = _cell_width(transposed.Side(WINDOWS[0], NEIGHBOURS).window, dy.channels)
         sides = [transposed.Side(WINDOWS[0], NEIGHBOURS, cell), *map(transposed.Side, WINDOWS[1:])]
         spread = transposed.spread_filter(sides, conv.c, dy.channels)
@@ -50,7 +68,9 @@ class ConvNarrow(OnTensorCores):
         multiplying = sum_over_windows(tiling, images, Filter(weights, has_zeros=1), sums)
         is_matrix = CHANNELS_LAST & ~transposed.IS_STRIDED & (conv.w % NEIGHBOURS == 0)
         reason = "the channels must be last, the strides 1, and w a multiple of neighbours"
-        limits = _limits(conv.c, tiling.tile_n) + Work(requires=[(is_matrix, reason)])
+        limits = _limits(conv.c, tiling.tile_n, _is_short(conv.k)) + Work(
+            requires=[(is_matrix, reason)]
+        )
         return limits + transposed.limits(sides) + preparing + repeating + dy.packing + multiplying
 
     @staticmethod
@@ -58,10 +78,18 @@ class ConvNarrow(OnTensorCores):
         return _limits(conv.k, tiling.tile_m) + _folding(tiling.element).filter_gradient(tiling)
 
 
-def _limits(channels: Expr, room: int) -> Work:
+def _is_short(channels: Expr) -> Expr:
+    """Whether a sum leaves most of its only step empty, which neighbours would fill."""
+    return _IS_POINTWISE & (conv.taps == 1) & (NEIGHBOURS * channels <= _MOST_SHORT_CHANNELS)
+
+
+def _limits(channels: Expr, room: int, is_short: Value = 0) -> Work:
     return Work(
         requires=[
-            (NEIGHBOURS * channels <= room, "the channels of a row's pixels must fit the tile"),
+            (
+                (NEIGHBOURS * channels <= room) | is_short,
+                "the channels of a row's pixels must fit the tile, unless the sum is short",
+            ),
             ((conv.groups == 1) & (conv.dilation_w == 1), "it takes no groups or dilation along w"),
         ]
     )
@@ -73,11 +101,12 @@ def _cell_width(x: Window, channels: Expr) -> Expr:
     for count in (2, 4):
         fits = (count * channels <= 64) & (x.size % count == 0) & (x.stride % count == 0)
         width = select(fits & (x.pad >= 0), count, width)
-    return define("cell_width", width)
+    return define("cell_width", select(_IS_POINTWISE, NEIGHBOURS, width))
 
 
 def _folding(element: Element) -> Folding:
-    x, stride = input_images(element), NEIGHBOURS * conv.stride_w
+    x = input_images(element, channel_multiple(element, _IS_POINTWISE))
+    stride = NEIGHBOURS * conv.stride_w
     reach = conv.s + stride - conv.stride_w
     pixels = Window("w", conv.w, reach, ceil_div(conv.q, NEIGHBOURS), conv.pad_w, stride)
     cell = _cell_width(pixels, x.channels)

@@ -14,6 +14,7 @@ from generator.expand import (
     ceil_div,
     conv,
     define,
+    device,
     i32,
     maximum,
     minimum,
@@ -25,7 +26,6 @@ from generator.expand import (
 )
 
 from ...common.portable import CODES
-from ...products.hopper.cost import DRAM_BYTES_PER_NS, TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
 from ...products.hopper.launch import MAX_EXTENT
 from ...products.hopper.tiling import (
     K_MAJOR,
@@ -37,14 +37,16 @@ from ...products.hopper.tiling import (
 from ...products.wgmma_split.product import HALF_SHARED_BYTES
 from ..hopper import scans
 from ..hopper.base import as_variant
+from ..hopper.cost import FILTER_PERCENT, Grid, Loads
 from ..hopper.gather import Gather
-from ..hopper.products import L2_BYTES_PER_NS_PER_SM, L2_TIE_BYTES_PER_NS
 from ..shared.axes import BATCH_LAST, CHANNELS_LAST, SPATIAL, WINDOWS, Axis, Digit, product
 from ..shared.epilogue import epilogue_arguments
 from ..shared.work import Work
 
-# Estimates: from a block's start to its first full stage, and a step of a block that is alone.
-_START_NS, _LEAST_STEP_NS = 1800, 300
+# From a block's start to its first full stage. The picoseconds to store a sum.
+_START_NS, _GENERAL_PS = 1200, 180
+# Estimates of the same for a plain result, with its channels last and otherwise.
+_QUAD_PS, _SINGLE_PS = 100, 130
 
 # Two tiles, one above the other, can share the filter.
 CLUSTER = Knob("pairing", [1, 0]) + 1
@@ -102,8 +104,11 @@ class ConvScatter(Tiling):
         stages = (budget - fixed_bytes) // stage_bytes
         ring_bytes = max(stages * stage_bytes, self.tile_m * self.partial_pitch)
         rows = Axis("row", [*scan.rows, Digit(conv.n, n=1)])
+        unloaded = define("unloaded_rows", scan.filter.unloaded_rows(self, scan.columns, CLUSTER))
         arguments = {
-            "map_b": scan.filter.map(self, gather, conv.taps, scan.columns, CLUSTER),
+            "map_b": scan.filter.map(
+                self, gather, conv.taps, scan.columns, CLUSTER, unloaded_rows=unloaded
+            ),
             "direction": i32(scan.direction),
             **gather.pixel_arguments(),
             **scan.result.arguments(scan.origin),
@@ -118,6 +123,7 @@ class ConvScatter(Tiling):
                 ring_bytes=ring_bytes, a_bytes=self.tile_m * STAGE_DEPTH_BYTES,
                 cluster_m=CLUSTER, cluster_n=1, a_sharers=1, b_sharers=2 * CLUSTER - 1,
                 tiles_n=tiles_n, groups=conv.groups, group_columns=scan.columns,
+                is_plain=_is_plain(scan), unloaded_bytes=unloaded * STAGE_DEPTH_BYTES,
                 phases=phases, tail_clusters=tail, tail_start=grid // CLUSTER - tail * phases,
             ),
         }  # fmt: skip
@@ -146,22 +152,36 @@ class ConvScatter(Tiling):
             ),
         ]
         steps = gather.with_map(step, "map_a", self.tile_m)
-        return Work(steps, requires, self._cost(scan, gather, tiles, grid))
+        return Work(steps, requires, self._cost(scan, gather, tiles, grid, stages))
 
-    def _cost(self, scan: scans.Scan, gather: Gather, tiles: Expr, grid: Expr) -> dict[str, Value]:
-        area = self.tile_m * self.tile_n
-        loaded = STAGE_DEPTH_BYTES * (self.tile_m + self.tile_n // CLUSTER)
-        tensor = area * STAGE_DEPTH_BYTES // TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM * 11 // 10
-        step = maximum(loaded // L2_BYTES_PER_NS_PER_SM, tensor)
+    def _cost(
+        self, scan: scans.Scan, gather: Gather, tiles: Expr, blocks: Expr, stages: int
+    ) -> dict[str, Value]:
+        unloaded = scan.filter.unloaded_rows(self, scan.columns, CLUSTER)
+        grid = Grid(
+            tiling=self,
+            loads=Loads(
+                l2_rows=self.tile_m + self.tile_n * FILTER_PERCENT // (100 * CLUSTER),
+                gathered_pixels=self.tile_m,
+                padded_rows=scan.filter.padded_rows(self, scan.columns, unloaded),
+                padded_every=ceil_div(scan.columns, self.tile_n),
+                boxes=1 + select(scan.filter.is_transposed, self.tile_n // 64, 1),
+                warps=1,
+            ),
+            is_paired=CLUSTER > 1,
+            blocks=blocks,
+            cluster=CLUSTER,
+            resident=self.blocks_per_sm,
+            stages=stages,
+        )
         taps = product(ceil_div(x.taps, by) for x, by in zip(WINDOWS, scan.phases, strict=True))
-        longest = taps * gather.tap_boxes * maximum(step, _LEAST_STEP_NS)
+        longest = taps * gather.tap_boxes
         # Phases differ in length, so the last to start ends about half of one after the average.
-        average = tiles * conv.taps * gather.tap_boxes * step // conv.sm_count
-        in_waves = ceil_div(grid, conv.sm_count) * longest
-        uneven = select(grid > tiles, maximum(average + longest // 2, longest), in_waves)
-        main_loop = define("main_loop_ns", uneven)
-        ends = _START_NS + area // select(CHANNELS_LAST, 10, 5)
-        epilogue = ceil_div(grid, conv.sm_count * self.blocks_per_sm) * ends // self.blocks_per_sm
+        average = tiles * conv.taps * gather.tap_boxes // conv.sm_count
+        uneven = maximum(average + longest // 2, longest)
+        steps = select(blocks > tiles, uneven, grid.waves * longest)
+        per_sum = select(_is_plain(scan), select(CHANNELS_LAST, _QUAD_PS, _SINGLE_PS), _GENERAL_PS)
+        ending = _START_NS + self.tile_m * self.tile_n * per_sum // 1000
         results = conv.n * conv.groups * scan.columns * product(scan.result.extents)
         written = results * size_of(conv.type_result)
         # With the batch last, each result lands in a sector of its own. Beyond L2, DRAM reads that
@@ -169,16 +189,22 @@ class ConvScatter(Tiling):
         bytes_each = select(
             BATCH_LAST & (conv.n > 1), select(2 * written > conv.l2_bytes, 64, 16), 0
         )
-        memory = (gather.bytes + written) // DRAM_BYTES_PER_NS
+        # With channels first, the phases along w each write a part of every sector.
+        again = select(conv.layout == "channels_first", written * (scan.phases[0] - 1), 0)
+        terms = grid.cost(steps, ending, gather.bytes + written)
         return {
-            "launch": 2000,
-            "main_loop": main_loop,
-            "l2_traffic": tiles * conv.taps * gather.tap_boxes * loaded // L2_TIE_BYTES_PER_NS,
-            "epilogue": epilogue,
-            "memory": maximum(memory - main_loop, 0),
-            "lone_sectors": results * bytes_each // DRAM_BYTES_PER_NS,
-            "contention": minimum(memory, main_loop) // 6,
+            **terms,
+            # One warp that loads a short ring hides less of DRAM's latency.
+            "short_ring": terms["contention"],
+            "lone_sectors": (results * bytes_each + again) // device.bandwidth(80),
         }
+
+
+def _is_plain(scan: scans.Scan) -> Expr:
+    """Whether the kernel can store its sums without the general epilogue, if beta is 0."""
+    has_quads = (scan.columns % 4 == 0) & (conv.align_result >= 4 * size_of(conv.type))
+    is_bare = ~conv.has_bias & (conv.activation == "none") & (conv.type_result == conv.type)
+    return has_quads & is_bare
 
 
 def _without_padding(scan: scans.Scan) -> scans.Scan:

@@ -31,9 +31,9 @@ from .work import Work
 
 THREADS = 256
 TURNS = 4
-# Estimates.
+# Fitted on an H100. The shares of a copy's rate are without and with `runs_along_rows`.
 LAUNCH_NS = 2000
-BYTES_PER_NS = device.bandwidth(73)
+_PACKING_PERCENTS, _FINISHING_PERCENTS = (64, 85), (57, 67)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,7 +77,9 @@ class LayoutChange:
         kernel = name, "conv/shared/pack.ptx.j2"
         work = self._work(packed, kernel, 16 // size, context, arguments, when)
         moved = 2 * packed.size if plane is None else packed.size * 10 // 6
-        return Work(work.steps, work.requires, {"layout": _cost_ns(when, moved)})
+        return Work(
+            work.steps, work.requires, {"layout": self._cost_ns(when, moved, _PACKING_PERCENTS)}
+        )
 
     def finish(self, sums: Workspace, when: Value, are_neighbours: Value = 0) -> Work:
         """Each four columns must be adjacent in `sums`; `are_neighbours` says so of the result."""
@@ -92,7 +94,11 @@ class LayoutChange:
         work = self._work(sums, kernel, 4, {"has_parts": "parts" in own}, arguments, when)
         elements = Axis("", self.rows + self.columns).count
         written = elements * size_of(conv.type_result)
-        return Work(work.steps, work.requires, {"layout": _cost_ns(when, sums.size + written)})
+        return Work(
+            work.steps,
+            work.requires,
+            {"layout": self._cost_ns(when, sums.size + written, _FINISHING_PERCENTS)},
+        )
 
     def _work(
         self,
@@ -136,6 +142,7 @@ class LayoutChange:
         fits = select(when, maximum(rows.count, columns.count, blocks) < 2**31, 1)
         return Work([step], [(fits, "a change of layout takes under 2^31 rows and columns")])
 
-
-def _cost_ns(when: Value, moved: Expr) -> Expr:
-    return select(when, LAUNCH_NS + moved // BYTES_PER_NS, 0)
+    def _cost_ns(self, when: Value, moved: Expr, percents: tuple[int, int]) -> Expr:
+        along_columns, along_rows = map(device.bandwidth, percents)
+        rate = select(self.runs_along_rows, along_rows, along_columns)
+        return select(when, LAUNCH_NS + moved // rate, 0)

@@ -21,19 +21,21 @@ from generator.expand import (
     u32,
 )
 
-from ...products.hopper.cost import DRAM_BYTES_PER_NS, TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
 from ...products.hopper.launch import MAX_EXTENT
 from ...products.hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling, WgmmaForm
 from ..hopper import scans
 from ..hopper.base import as_variant
+from ..hopper.cost import PADDING_CYCLES, memory_terms, ns, tensor_cycles
 from ..hopper.gather import Gather
-from ..hopper.products import L2_BYTES_PER_NS_PER_SM, L2_TIE_BYTES_PER_NS
 from ..shared.axes import CHANNELS_LAST, divisor, product
 from ..shared.epilogue import epilogue_arguments
 from ..shared.work import Work
 
 FILTERS = 64  # Of a tile.
 HALO = 16  # The pixels that a strip has beyond its tile.
+
+# Fitted on an H100. The last is the time to store a pixel of a tile.
+_LAUNCH_NS, _LOADED_BYTES_PER_CYCLE, _PIXEL_PS = 3400, 76, 6800
 
 
 @dataclass(frozen=True)
@@ -144,23 +146,25 @@ class ConvStrip(Tiling):
             ),
         ]
         written = 2 * conv.n * product(scan.result.extents) * scan.columns
-        cost = self._cost(tiles, steps, stage_bytes, stages, gather.bytes + written)
+        outside = select(scan.filter.is_transposed, 0, tiles_n * FILTERS - scan.columns)
+        loading = (
+            stage_bytes // _LOADED_BYTES_PER_CYCLE + conv.s * outside * PADDING_CYCLES // tiles_n
+        )
+        cost = self._cost(tiles, steps, ns(loading), stages, gather.bytes + written)
         return Work(gather.with_map(step, "map_a", self.box_pixels), requires, cost)
 
     def _cost(
-        self, tiles: Expr, steps: Expr, stage_bytes: Expr, stages: Expr, moved: Expr
+        self, tiles: Expr, steps: Expr, loading: Expr, stages: Expr, moved: Expr
     ) -> dict[str, Value]:
-        tap = self.tile[0] * FILTERS * STAGE_DEPTH_BYTES // TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
-        loading = stage_bytes // L2_BYTES_PER_NS_PER_SM
+        multiplying = ns(conv.s * (tensor_cycles(self.tile[0], FILTERS) * 108 // 100))
         # With two stages, one must be filled while the other is used.
-        step = maximum(conv.s * (tap * 11 // 10), loading + select(stages == 2, 800, 0))
+        step = maximum(multiplying, loading + select(stages == 2, 800, 0))
         waves = ceil_div(tiles, conv.sm_count)
         main_loop = define("main_loop_ns", waves * steps * step)
+        epilogue = waves * (self.tile[0] * _PIXEL_PS // 1000)
         return {
-            "launch": 1500 + loading,
+            "launch": _LAUNCH_NS + loading,
             "main_loop": main_loop,
-            "l2_traffic": tiles * steps * stage_bytes // L2_TIE_BYTES_PER_NS,
-            "epilogue": waves * (2 * self.tile[0]),
-            "memory": maximum(moved // DRAM_BYTES_PER_NS - main_loop, 0),
-            "contention": minimum(moved // DRAM_BYTES_PER_NS, main_loop) // 6,
+            "epilogue": epilogue,
+            **memory_terms(moved, main_loop + epilogue),
         }
