@@ -34,7 +34,7 @@ def test_every_format_where_nothing_is_a_multiple_of_its_tile(verify, family, we
     verify("linear", variant, f"{fields},m=3,n=21,k=200")
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "mma_{}_8", "mma_{}_64", "hopper_{}_256"])
+@pytest.mark.parametrize("family", [*FAMILIES, "mma_{}_8", "mma_{}_64", "hopper_{}_256_cut"])
 @pytest.mark.parametrize(
     "options",
     [

@@ -24,6 +24,7 @@ from generator.expand import (
 )
 
 from ...common.custom import Customisable
+from ...common.divisor import divisor
 from ...common.epilogue import epilogue_arguments, epilogue_context, output_layout
 from ...products.hopper.elements import ELEMENTS
 from ...products.hopper.launch import type_requirements
@@ -162,7 +163,11 @@ class Launch:
                     "part_steps": i32(self.steps // self.parts),
                     "longer_parts": i32(self.steps % self.parts),
                 },
-                "cluster": {"pair": i32(self.pair), "parts": i32(self.parts)},
+                "cluster": {
+                    "pair": i32(self.pair),
+                    "parts": i32(self.parts),
+                    "blocks": divisor(self.pair * self.parts),
+                },
                 "output": {
                     "layout": output_layout(),
                     "epilogue": epilogue_arguments(self.family),

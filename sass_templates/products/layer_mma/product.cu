@@ -129,7 +129,7 @@ __device__ void store(const Sums& sums, const Arguments& a, const Tile& tile) {
 __global__ __launch_bounds__(Tiling::threads, 1) void KERNEL(KERNEL_PARAMETERS) {
   const Arguments a = KERNEL_ARGUMENTS;
   Tile tile{};
-  a.order.for_each({.pair = 1, .parts = 1}, [&](const Tile& only) { tile = only; });
+  a.order.for_each(persistent::Cluster::of_one_block(), [&](const Tile& only) { tile = only; });
   if (!tile.exists()) return;
   Sums sums{};
   if constexpr (is_scaled) {

@@ -77,9 +77,7 @@ class PortableProduct(Family):
             # Each group, and the rows beyond the groups, may end in a tile that is not full.
             row_tiles = minimum(row_tiles + groups, rows)
         jobs = define("jobs", row_tiles * column_jobs)
-        order = (
-            {"rows": i32(rows)} if sums_rows else {"terms": i32(terms), "part_terms": i32(terms)}
-        )
+        order = {"rows": i32(rows)} if sums_rows else {"terms": i32(terms)}
         tests = (x.is_aligned(16) & (x.extents[-1] % 8 == 0) for x in (first, second))
         is_aligned = define("are_aligned", all_of(*tests))
 

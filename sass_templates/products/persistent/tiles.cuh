@@ -31,6 +31,8 @@ struct alignas(8) Tile {
 // The blocks of a cluster either take a pair of neighbouring column tiles, and share the loads of
 // their rows, or take the parts of one tile's sum. So one of the two counts is 1.
 struct Cluster {
+  __device__ static Cluster of_one_block() { return {1, 1, {.value = 1, .inverse = INT32_MAX}}; }
+
   __device__ int size() const { return blocks.value; }
   __device__ int place_in_pair() const { return pair > 1 ? kit::cluster_rank() : 0; }
   __device__ int part() const { return parts > 1 ? kit::cluster_rank() : 0; }
