@@ -6,6 +6,7 @@
 #include <warpwright/warpwright.hpp>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <random>
@@ -67,8 +68,15 @@ void measure_selection(const ww_catalog* catalog, ww_type type, const DeviceInfo
   std::optional<ww::Handle> handle;
   report("CPU time to create a handle", cpu_microseconds([&] { handle.emplace(catalog); }), "us");
   const auto selector = handle->get()->selector();
+  const CostModel* model = selector->model_for(device);
+  std::printf("The cost model has decision trees for %zu tasks\n",
+              model != nullptr ? model->corrections.size() : 0);
   std::mt19937 random(1);
-  const auto extent = [&] { return 8 * (1 + static_cast<std::int64_t>(random() % 1024)); };
+  // Log-uniform, since small shapes have the most candidates.
+  const auto extent = [&] {
+    const double octaves = std::uniform_real_distribution(0.0, 11.0)(random);
+    return 8 * static_cast<std::int64_t>(std::exp2(octaves));
+  };
   const auto product = [&](ww_activation activation) -> Problem {
     ww_gemm_desc desc = weights_product(type, extent(), extent(), extent());
     desc.activation = activation;

@@ -48,6 +48,11 @@ struct Tests {
       std::vector<NodeId>& others = uses_shape[test.passes] ? of_shape : of_kind;
       (test.uses_knobs ? of_knobs : others).push_back(test.passes);
     }
+    // Then settings that agree in some knobs share the start of their conjunction.
+    const std::vector<std::uint64_t> knobs_of = rules.graph.dependencies(first_knob_input);
+    std::ranges::stable_sort(of_knobs, {}, [&](NodeId test) {
+      return std::pair(std::popcount(knobs_of[test]), knobs_of[test]);
+    });
   }
 
   std::vector<NodeId> of_kind, of_shape, of_knobs;
@@ -89,8 +94,9 @@ class ShortlistCompiler {
       const NodeId fits = conjunction(tests.of_shape, copies, graph_);
       if (is_first)
         any_fits_ = any_fits_ ? graph_.apply(Operation::logical_or, *any_fits_, fits) : fits;
-      const NodeId legal =
-          graph_.apply(Operation::logical_and, fits, conjunction(tests.of_knobs, copies, graph_));
+      NodeId legal = fits;
+      for (const NodeId test : tests.of_knobs)
+        legal = graph_.apply(Operation::logical_and, legal, copies[test]);
       if (graph_.constant_value(legal) == 0) continue;
       members_.back().settings.push_back(setting);
       rows_.insert(rows_.end(),

@@ -17,6 +17,14 @@ bool any_runs_on(const std::vector<format::Text>& targets, int compute_capabilit
       targets, [&](format::Text target) { return target_runs_on(target, compute_capability); });
 }
 
+// Maps these bytes of a file, so that no selection has to wait for that. Linux maps 64 KiB at each
+// fault.
+void touch(std::string_view bytes) {
+  constexpr std::size_t mapped_at_once = 64 << 10;
+  const volatile char* start = bytes.data();
+  for (std::size_t at = 0; at < bytes.size(); at += mapped_at_once) (void)start[at];
+}
+
 }  // namespace
 
 VariantSet::VariantSet(std::span<const ww_catalog* const> catalogs)
@@ -43,6 +51,7 @@ VariantSet::VariantSet(std::span<const ww_catalog* const> catalogs)
       screen.catalog = &catalog;
       screen.schema = &present;
     }
+    for (const format::Compiled& compiled : catalog.root.compiled) touch(compiled.bytes);
     for (const format::Variant& record : catalog.root.variants) {
       const auto growth = catalog.growth.find(record.operation);
       if (growth == catalog.growth.end() || by_name_.contains(record.name)) continue;
@@ -103,11 +112,10 @@ std::vector<format::Shortlist> VariantSet::shortlists(const Problem& problem,
   for (const Screen& screen : screens_) {
     if (screen.schema != problem.schema) continue;
     const auto& [bytes, record] = screen.opened.get([&] { return open(screen); });
-    const Program program(record.program);
-    std::vector<std::int64_t> values(program.slot_count());
-    program.run(make_inputs(problem, device), values.data());
+    const Program::Slots* values = Program(record.program).run(make_inputs(problem, device));
+    require_sound(values != nullptr);
     for (const auto& [passes, targets, shortlist] : record.entries) {
-      if (values[passes & (values.size() - 1)] == 0 ||
+      if ((*values)[static_cast<Words::Word>(passes)] == 0 ||
           !any_runs_on(format::Reader::load(bytes, targets), device.compute_capability)) {
         continue;
       }

@@ -1,6 +1,6 @@
 #include "lib/expression/program.hpp"
 
-#include <array>
+#include <memory>
 #include <tuple>
 
 namespace warpwright::runtime {
@@ -29,6 +29,24 @@ std::vector<NodeId> operands_of(const Node& node) {
   std::vector<NodeId> operands = {node.a, node.b, node.c};
   operands.resize(operand_count(node.operation));
   return operands;
+}
+
+// Selection spends most of its time here, so it takes four nodes in a turn.
+template <std::size_t Count, typename Compute>
+[[gnu::always_inline]] inline void apply(Words nodes, Program::Slots& values, Compute compute) {
+  constexpr std::size_t words = 1 + Count, second = std::min<std::size_t>(2, Count);
+  const auto one = [&](std::size_t at) {
+    values[nodes[at]] =
+        compute(values[nodes[at + 1]], values[nodes[at + second]], values[nodes[at + Count]]);
+  };
+  std::size_t at = 0;
+  for (; at + 4 * words <= nodes.size(); at += 4 * words) {
+    one(at);
+    one(at + words);
+    one(at + 2 * words);
+    one(at + 3 * words);
+  }
+  for (; at < nodes.size(); at += words) one(at);
 }
 
 }  // namespace
@@ -89,44 +107,38 @@ std::string Program::compile(const Graph& graph, std::span<NodeId> results,
 
 Program::Program(std::string_view code) : slots_(code) {
   const Words counts = slots_.take(4);
-  slot_count_ = std::bit_ceil(counts[0]);
-  require_sound(counts[1] + counts[2] <= slot_count_);
+  require_sound(counts[1] + counts[2] <= counts[0]);
   constants_ = slots_.take(counts[1] * words_in_constant);
   inputs_ = slots_.take(counts[2]);
   runs_ = slots_.take(counts[3] * 2);
 }
 
-bool Program::run(std::span<const std::int64_t> inputs, std::int64_t* values) const {
-  std::memcpy(values, constants_.bytes().data(), constants_.bytes().size());
+[[gnu::flatten]] const Program::Slots* Program::run(std::span<const std::int64_t> inputs) const {
+  // Only the pages that programs use get memory.
+  thread_local const auto of_thread = std::make_unique_for_overwrite<Slots>();
+  Slots& values = *of_thread;
+  std::memcpy(values.data(), constants_.bytes().data(), constants_.bytes().size());
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     require_sound(inputs_[index] < inputs.size());
     values[constants_.size() / words_in_constant + index] = inputs[inputs_[index]];
   }
-  const auto slot = [values, mask = slot_count_ - 1](std::size_t index) -> std::int64_t& {
-    return values[index & mask];
-  };
   Words rest = slots_;
   for (std::size_t run = 0; run < runs_.size(); run += 2) {
     switch (runs_[run]) {
-#define WW_CASE(name, count, value)                                                   \
-  case static_cast<std::size_t>(Operation::name): {                                   \
-    const Words slots = rest.take(runs_[run + 1] * (1 + (count)));                    \
-    for (std::size_t at = 0; at < slots.size(); at += 1 + (count)) {                  \
-      [[maybe_unused]] const std::int64_t a = slot(slots[at + 1]),                    \
-                                          b = slot(slots[at + std::min(2, (count))]), \
-                                          c = slot(slots[at + (count)]);              \
-      slot(slots[at]) = value;                                                        \
-    }                                                                                 \
-    break;                                                                            \
-  }
+#define WW_CASE(name, count, value)                                                             \
+  case static_cast<std::size_t>(Operation::name):                                               \
+    apply<count>(rest.take(runs_[run + 1] * (1 + (count))), values,                             \
+                 [](const std::int64_t& a, [[maybe_unused]] const std::int64_t& b,              \
+                    [[maybe_unused]] const std::int64_t& c) -> std::int64_t { return value; }); \
+    break;
       WW_OPERATIONS(WW_CASE)
 #undef WW_CASE
       default:
         require_sound(runs_[run] == test);
-        if (slot(runs_[run + 1]) == 0) return false;
+        if (values[runs_[run + 1]] == 0) return nullptr;
     }
   }
-  return true;
+  return &values;
 }
 
 }  // namespace warpwright::runtime

@@ -3,6 +3,7 @@
 // last reader, so that they stay in the cache.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -48,6 +49,8 @@ class Words {
 class Program {
  public:
   static constexpr std::size_t max_nodes = 65535;
+  // One for every word, so that not even a damaged catalog's slots need checking.
+  using Slots = std::array<std::int64_t, max_nodes + 1>;
 
   // Replaces each of `results` by its slot. Throws StatusError if they need over max_nodes.
   static std::string compile(const Graph& graph, std::span<NodeId> results,
@@ -55,15 +58,11 @@ class Program {
 
   // `code` must outlive it. These two throw StatusError if they find it damaged.
   explicit Program(std::string_view code);
-  // `values` has room for slot_count(). Returns false, with no results, as soon as the condition
+  // The slots last until this thread runs a program again. Returns null as soon as the condition
   // has come out as 0.
-  bool run(std::span<const std::int64_t> inputs, std::int64_t* values) const;
-
-  // A power of two, so that a mask keeps even a damaged catalog's slots within bounds.
-  std::size_t slot_count() const { return slot_count_; }
+  const Slots* run(std::span<const std::int64_t> inputs) const;
 
  private:
-  std::size_t slot_count_ = 0;
   Words constants_;  // The first slots' values, in four words each.
   Words inputs_;     // Which inputs the next slots get.
   Words runs_;       // An operation and a count for each; or `test` and the condition's slot.

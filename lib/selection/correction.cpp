@@ -25,6 +25,27 @@ std::int64_t lowest_bit_of(std::int64_t value) { return value > 0 ? value & -val
 
 constexpr std::array<std::string_view, 3> tile_axes = {"0", "1", "2"};
 
+// Passes all finalists through the tree, four at a time.
+void add_leaves(const Correction::Tree& tree, std::span<const Finalists::Row> features,
+                Finalists::Row& sums) {
+  using Floats [[gnu::vector_size(16)]] = float;
+  using Integers [[gnu::vector_size(16)]] = std::int32_t;
+  constexpr std::size_t parts = Finalists::most / 4;
+  Integers leaves[parts] = {};
+  for (const auto [feature, threshold] : tree.questions) {
+    require_sound(feature < features.size());
+#pragma GCC unroll 8
+    for (std::size_t part = 0; part < parts; ++part) {
+      Floats values;
+      std::memcpy(&values, &features[feature][4 * part], sizeof values);
+      leaves[part] += leaves[part] - (values > threshold);  // True is -1.
+    }
+  }
+#pragma GCC unroll 32
+  for (std::size_t index = 0; index < Finalists::most; ++index)
+    sums[index] += tree.leaves[leaves[index / 4][index % 4]];
+}
+
 }  // namespace
 
 std::string task_of(const Problem& problem) {
@@ -65,8 +86,30 @@ Finalists::Finalists(std::span<Candidate> candidates, const Problem& problem,
     return std::pair(std::get<1>(each), std::get<2>(each));
   });
   members_.reserve(best.size());
-  for (const auto& [cost, order, setting, candidate] : best)
-    members_.push_back({candidate, terms_of(*candidate)});
+  for (const auto& [cost, order, setting, candidate] : best) members_.push_back(candidate);
+  predicted_.fill(1);
+  for (std::size_t index = 0; index < size(); ++index)
+    predicted_[index] = static_cast<float>(members_[index]->predicted_ns);
+  gather_terms(terms_of);
+}
+
+void Finalists::gather_terms(const TermsOf& terms_of) {
+  terms_.reserve(most);
+  std::vector<std::size_t> places;  // In terms_, of the last finalist's terms.
+  for (std::size_t index = 0; index < size(); ++index) {
+    const CostTerms terms = terms_of((*this)[index]);
+    places.resize(terms.size(), SIZE_MAX);
+    for (std::size_t term = 0; term < terms.size(); ++term) {
+      const std::string_view name = terms[term].name;
+      std::size_t& place = places[term];
+      // A catalog has one copy of a name, so its address mostly spares comparing the letters.
+      const bool is_known = place < terms_.size() && terms_[place].name.data() == name.data() &&
+                            terms_[place].name.size() == name.size();
+      if (!is_known) place = std::ranges::find(terms_, name, &Term::name) - terms_.begin();
+      if (place == terms_.size()) terms_.push_back({name, {}});
+      terms_[place].nanoseconds[index] = static_cast<float>(terms[term].nanoseconds);
+    }
+  }
 }
 
 std::vector<Feature> Finalists::features() const {
@@ -83,13 +126,13 @@ std::vector<Feature> Finalists::features() const {
     add(field, given.name);
     if (given.role == WW_FIELD_EXTENT) add(lowest_bit, given.name);
   }
-  for (const auto& [candidate, terms] : members_) {
+  for (const Candidate* candidate : members_) {
     add(family, candidate->variant->family);
     for (const format::Knob& each : candidate->variant->knobs()) add(knob, each.name);
-    for (const CostTerm& each : terms) {
-      add(term, each.name);
-      add(share, each.name);
-    }
+  }
+  for (const Term& each : terms_) {
+    add(term, each.name);
+    add(share, each.name);
   }
   return features;
 }
@@ -102,16 +145,20 @@ Finalists::Row Finalists::each(Value value_of) const {
   return row;
 }
 
-Finalists::Row Finalists::terms_named(std::string_view name) const {
+template <typename Value>
+Finalists::Row Finalists::each_variant(Value value_of) const {
   Row row{};
-  std::size_t place = 0;
   for (std::size_t index = 0; index < size(); ++index) {
-    const CostTerms& terms = members_[index].terms;
-    if (index == 0 || (*this)[index].variant != (*this)[index - 1].variant)
-      place = std::ranges::find(terms, name, &CostTerm::name) - terms.begin();
-    if (place < terms.size()) row[index] = static_cast<float>(terms[place].nanoseconds);
+    const Variant* variant = members_[index]->variant;
+    const bool repeats = index > 0 && variant == members_[index - 1]->variant;
+    row[index] = repeats ? row[index - 1] : static_cast<float>(value_of(*variant));
   }
   return row;
+}
+
+Finalists::Row Finalists::terms_named(std::string_view name) const {
+  const auto found = std::ranges::find(terms_, name, &Term::name);
+  return found != terms_.end() ? found->nanoseconds : Row{};
 }
 
 Finalists::Row Finalists::values_of(const Feature& feature) const {
@@ -119,30 +166,31 @@ Finalists::Row Finalists::values_of(const Feature& feature) const {
   const std::string_view name = feature.name;
   switch (feature.kind) {
     case predicted:
-      return each([](const Candidate& candidate) { return candidate.predicted_ns; });
+      return predicted_;
     case term:
       return terms_named(name);
     case share: {
       Row row = terms_named(name);
-      for (std::size_t index = 0; index < size(); ++index)
-        row[index] /= static_cast<float>((*this)[index].predicted_ns);
+      for (std::size_t index = 0; index < most; ++index) row[index] /= predicted_[index];
       return row;
     }
     case family:
-      return each([&](const Candidate& candidate) { return candidate.variant->family == name; });
+      return each_variant([&](const Variant& variant) { return variant.family == name; });
     case knob:
       return each([&](const Candidate& candidate) { return knob_value(candidate, name); });
     case tile: {
       const auto axis = std::ranges::find(tile_axes, name) - tile_axes.begin();
       if (axis == std::ssize(tile_axes)) break;
-      return each([&](const Candidate& candidate) { return candidate.variant->tile[axis]; });
+      return each_variant([&](const Variant& variant) { return variant.tile[axis]; });
     }
     case field:
     case lowest_bit: {
       const std::optional<std::size_t> index = problem_.schema->find_field(name);
       const std::int64_t value = index ? problem_.values[*index] : 0;
       const std::int64_t asked = feature.kind == field ? value : lowest_bit_of(value);
-      return each([&](const Candidate&) { return asked; });
+      Row row;
+      row.fill(static_cast<float>(asked));
+      return row;
     }
   }
   return {};
@@ -159,16 +207,7 @@ void Finalists::correct(const Correction& correction) {
   }
 
   Row sums{};
-  for (const Correction::Tree& tree : correction.trees) {
-    std::array<std::int32_t, most> leaves{};
-    for (const auto [feature, threshold] : tree.questions) {
-      require_sound(feature < rows.size());
-      const Row& row = rows[feature];
-      for (std::size_t index = 0; index < most; ++index)
-        leaves[index] = 2 * leaves[index] + (row[index] > threshold);
-    }
-    for (std::size_t index = 0; index < most; ++index) sums[index] += tree.leaves[leaves[index]];
-  }
+  for (const Correction::Tree& tree : correction.trees) add_leaves(tree, rows, sums);
 
   float total = 0, count = 0;
   for (std::size_t index = 0; index < size(); ++index) {
@@ -178,7 +217,7 @@ void Finalists::correct(const Correction& correction) {
   for (std::size_t index = 0; index < size(); ++index) {
     if (is_known[index] == 0) continue;
     const double percent = sums[index] - total / count;
-    members_[index].candidate->predicted_ns *= std::exp(percent / 100);
+    members_[index]->predicted_ns *= std::exp(percent / 100);
   }
 }
 

@@ -22,7 +22,7 @@ class Finalists {
   Finalists(std::span<Candidate> candidates, const Problem& problem, const TermsOf& terms_of);
 
   std::size_t size() const { return members_.size(); }
-  const Candidate& operator[](std::size_t index) const { return *members_[index].candidate; }
+  const Candidate& operator[](std::size_t index) const { return *members_[index]; }
 
   // All that a tree could ask about them.
   std::vector<Feature> features() const;
@@ -33,17 +33,22 @@ class Finalists {
   void correct(const Correction& correction);
 
  private:
-  struct Member {
-    Candidate* candidate;
-    CostTerms terms;
+  struct Term {
+    std::string_view name;
+    Row nanoseconds;  // 0 for a variant without it.
   };
 
+  void gather_terms(const TermsOf& terms_of);
   template <typename Value>
   Row each(Value value_of) const;
+  template <typename Value>
+  Row each_variant(Value value_of) const;
   Row terms_named(std::string_view name) const;
 
   const Problem& problem_;
-  std::vector<Member> members_;  // Those of one variant lie together.
+  std::vector<Candidate*> members_;  // Those of one variant lie together.
+  Row predicted_;                    // Before any correction.
+  std::vector<Term> terms_;
 };
 
 // Applies the model's correction for the problem's task, if it has one. `model` may be null.

@@ -54,9 +54,21 @@ Place place_of(const Problem& problem) {
 }
 
 Atlas::Atlas(const Winners& winners) {
-  entries_.reserve(winners.size());
-  for (const auto& tuned : winners)
-    entries_.push_back({tuned.second.place.task, tuned.second.place.coordinates, &tuned});
+  for (const auto& tuned : winners) {
+    const auto& [task, coordinates] = tuned.second.place;
+    Sheet& sheet = sheets_[{task, coordinates.size()}];
+    sheet.coordinates += coordinates;
+    sheet.tuned.push_back(&tuned);
+  }
+}
+
+const Atlas::Sheet* Atlas::sheet_of(const Place& place) const {
+  const auto found = sheets_.find({place.task, place.coordinates.size()});
+  return found != sheets_.end() ? &found->second : nullptr;
+}
+
+bool Atlas::knows_task_of(const Problem& problem) const {
+  return sheet_of(place_of(problem)) != nullptr;
 }
 
 std::vector<Neighbour> Atlas::near(const Problem& problem, double limit) const {
@@ -66,8 +78,10 @@ std::vector<Neighbour> Atlas::near(const Problem& problem, double limit) const {
   const std::size_t first_mode = own.size() - problem.schema->kind_fields().size();
   const auto most_squares = static_cast<int>(std::min<double>(limit * unit, INT32_MAX));
   std::vector<Neighbour> neighbours;
-  for (const auto& [task, other, tuned] : entries_) {
-    if (task != place.task || other.size() != own.size()) continue;
+  const Sheet* sheet = sheet_of(place);
+  for (std::size_t index = 0; sheet != nullptr && index < sheet->tuned.size(); ++index) {
+    const char* other = sheet->coordinates.data() + index * own.size();
+    const Winners::value_type* tuned = sheet->tuned[index];
     int squares = 0, modes = 0;
     for (std::size_t axis = 0; axis < first_mode && squares < most_squares; ++axis) {
       const int gap = static_cast<std::uint8_t>(own[axis]) - static_cast<std::uint8_t>(other[axis]);

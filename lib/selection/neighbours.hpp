@@ -25,17 +25,21 @@ class Atlas {
   // The winners must outlive it.
   explicit Atlas(const Winners& winners);
 
+  // Whether any problem of that one's task was tuned.
+  bool knows_task_of(const Problem& problem) const;
   // Those of the same task that are nearer than `limit`, nearest first.
   std::vector<Neighbour> near(const Problem& problem, double limit) const;
 
  private:
-  struct Entry {
-    std::uint64_t task;
-    std::string_view coordinates;
-    const Winners::value_type* tuned;
+  // The problems of one task. Their coordinates lie together, since a search reads them all.
+  struct Sheet {
+    std::string coordinates;
+    std::vector<const Winners::value_type*> tuned;
   };
 
-  std::vector<Entry> entries_;
+  const Sheet* sheet_of(const Place& place) const;
+
+  std::map<std::pair<std::uint64_t, std::size_t>, Sheet> sheets_;  // By task and count of axes.
 };
 
 struct Vote {

@@ -79,15 +79,15 @@ void borrow_missing_weights(TuningFile& tuning) {
   }
 }
 
-// The most similar GPU with this compute capability whose tuning has that part.
-template <typename Part>
+// The most similar GPU with this compute capability whose tuning is of use.
+template <typename IsOfUse>
 const TuningFile::value_type* most_similar(const TuningFile& file, const DeviceInfo& device,
-                                           Part GpuTuning::*part) {
+                                           IsOfUse is_of_use) {
   const TuningFile::value_type* nearest = nullptr;
   std::pair<bool, std::int64_t> least_distance;
   for (const auto& entry : file) {
     const auto& [gpu, tuning] = entry;
-    if ((tuning.*part).empty() || tuning.compute_capability != device.compute_capability) continue;
+    if (tuning.compute_capability != device.compute_capability || !is_of_use(tuning)) continue;
     const std::pair distance(gpu.name != device.name, std::abs(gpu.sm_count - device.sm_count));
     if (nearest == nullptr || distance < least_distance) {
       nearest = &entry;
@@ -95,6 +95,15 @@ const TuningFile::value_type* most_similar(const TuningFile& file, const DeviceI
     }
   }
   return nearest;
+}
+
+// Of those that have winners of the problem's task.
+const TuningFile::value_type* most_similar_tuned(
+    const TuningFile& file, const std::map<const Winners*, std::unique_ptr<const Atlas>>& atlases,
+    const DeviceInfo& device, const Problem& problem) {
+  return most_similar(file, device, [&](const GpuTuning& tuning) {
+    return atlases.at(&tuning.winners)->knows_task_of(problem);
+  });
 }
 
 // Tuned entries against one problem's legal candidates. Stale entries were dropped on loading, but
@@ -174,7 +183,8 @@ Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning
 Selector::~Selector() = default;
 
 const CostModel* Selector::model_for(const DeviceInfo& device) const {
-  const auto* similar = most_similar(tuning_, device, &GpuTuning::model);
+  const auto* similar =
+      most_similar(tuning_, device, [](const GpuTuning& tuning) { return !tuning.model.empty(); });
   return similar != nullptr ? &similar->second.model : nullptr;
 }
 
@@ -240,7 +250,7 @@ Selector::Query Selector::ask(const Problem& problem, const DeviceInfo& device,
 }
 
 std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
-  const auto* similar = most_similar(tuning_, query.device, &GpuTuning::winners);
+  const auto* similar = most_similar_tuned(tuning_, atlases_, query.device, query.problem);
   if (similar == nullptr) return std::nullopt;
   const std::string left_out = query.constraints.ignore_own_entry ? to_text(query.problem) : "";
   for (const Neighbour& neighbour :
@@ -270,12 +280,12 @@ std::optional<Choice> Selector::settle(const Query& query) const {
 
 std::vector<Vote> Selector::votes(const Problem& problem, const DeviceInfo& device,
                                   const Constraints& constraints) const {
-  // Which tile and split fill a GPU depends on its SMs.
-  const auto* similar = most_similar(tuning_, device, &GpuTuning::winners);
-  if (constraints.ignore_tuning || similar == nullptr || similar->first.sm_count != device.sm_count)
-    return {};
+  if (constraints.ignore_tuning) return {};
   std::vector<Neighbour> neighbours;
   const auto add_those_of = [&](const Problem& each) {
+    // Which tile and split fill a GPU depends on its SMs.
+    const auto* similar = most_similar_tuned(tuning_, atlases_, device, each);
+    if (similar == nullptr || similar->first.sm_count != device.sm_count) return;
     const std::string left_out = constraints.ignore_own_entry ? to_text(each) : "";
     std::ranges::copy_if(atlases_.at(&similar->second.winners)->near(each, Atlas::reach),
                          std::back_inserter(neighbours),

@@ -12,23 +12,6 @@ namespace warpwright::runtime {
 
 class Shortlist {
  public:
-  using Values = std::unique_ptr<std::int64_t[]>;  // Its program's, for one problem.
-
-  // Unless `summation` is empty, it keeps only the variants that have it. `model` may be null.
-  Shortlist(format::Shortlist record, const VariantSet& variants, const CostModel* model,
-            std::string_view summation);
-
-  // How many candidates it may have.
-  std::size_t size() const;
-  // Null if no variant fits the shape.
-  Values evaluate(const Inputs& inputs) const;
-  // Appends what add_candidates() would for each of its variants.
-  void add_legal(const Values& values, std::int64_t workspace_limit,
-                 std::vector<Candidate>& legal) const;
-  // What cost_terms() would give. Empty if the candidate is another shortlist's.
-  std::optional<CostTerms> terms_of(const Values& values, const Candidate& candidate) const;
-
- private:
   struct Member {
     const Variant* variant;
     std::span<const std::string_view> terms;
@@ -36,10 +19,16 @@ class Shortlist {
     Words settings, slots;
   };
 
-  std::vector<Member> weigh_members() const;
+  // Unless `summation` is empty, it keeps only the variants that have it. `model` may be null.
+  Shortlist(format::Shortlist record, const VariantSet& variants, const CostModel* model,
+            std::string_view summation);
+
+  // Null if no variant fits the shape.
+  const Program::Slots* evaluate(const Inputs& inputs) const { return program_.run(inputs); }
   const std::vector<Member>& members() const;
-  std::int64_t cell(const Values& values, const Member& member, std::size_t row,
-                    std::size_t column) const;
+
+ private:
+  std::vector<Member> weigh_members() const;
 
   format::Shortlist record_;
   Program program_;
@@ -55,12 +44,25 @@ class Contenders {
   Contenders(const std::list<Shortlist>& shortlists, const Inputs& inputs,
              std::int64_t workspace_limit);
 
+  // What cost_terms() would give, rounded to floats as the decision trees want it.
   CostTerms terms_of(const Candidate& candidate) const;
 
+  // What add_candidates() would append for each variant.
   std::vector<Candidate> legal;
 
  private:
-  std::vector<std::pair<const Shortlist*, Shortlist::Values>> evaluated_;
+  // A member with legal settings, and where they start in settings_ and terms_.
+  struct Entry {
+    const Shortlist::Member* member;
+    std::size_t first_setting, setting_count, first_term;
+  };
+
+  void add_legal(const Shortlist::Member& member, const Program::Slots& values,
+                 std::int64_t workspace_limit);
+
+  std::vector<Entry> entries_;
+  std::vector<Words::Word> settings_;
+  std::vector<float> terms_;
 };
 
 }  // namespace warpwright::runtime

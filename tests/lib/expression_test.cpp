@@ -20,10 +20,7 @@ std::int64_t value_of(std::string_view text, std::array<std::int64_t, 3> inputs 
   graph.evaluate(inputs, values);
   const std::int64_t value = values[result];
   const std::string code = Program::compile(graph, {&result, 1});
-  const Program program(code);
-  values.resize(program.slot_count());
-  program.run(inputs, values.data());
-  EXPECT_EQ(values[result], value) << text;
+  EXPECT_EQ((*Program(code).run(inputs))[result], value) << text;
   return value;
 }
 
@@ -32,10 +29,10 @@ TEST(Expression, AProgramStopsIfItsConditionFails) {
   NodeId result = parse("(m + n) * (m - k)", graph);
   const std::string code = Program::compile(graph, {&result, 1}, parse("m + n > k", graph));
   const Program program(code);
-  std::vector<std::int64_t> values(program.slot_count());
-  EXPECT_FALSE(program.run(std::array<std::int64_t, 3>{1, 2, 3}, values.data()));
-  EXPECT_TRUE(program.run(std::array<std::int64_t, 3>{5, 2, 3}, values.data()));
-  EXPECT_EQ(values[result], 14);
+  EXPECT_EQ(program.run(std::array<std::int64_t, 3>{1, 2, 3}), nullptr);
+  const Program::Slots* values = program.run(std::array<std::int64_t, 3>{5, 2, 3});
+  ASSERT_NE(values, nullptr);
+  EXPECT_EQ((*values)[result], 14);
 }
 
 TEST(Expression, FollowsC) {

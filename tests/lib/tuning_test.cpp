@@ -85,6 +85,26 @@ TEST_F(Tuning, AVoteGoesToTheWinnersCounterpartIfThatIsIllegal) {
   EXPECT_EQ(chosen(handle, f32_product(3, 64, 16)), untuned_);
 }
 
+TEST_F(Tuning, AGpuBorrowsTheVotesOfEachTaskThatItHasNoWinnerFor) {
+  add_winner(f32_product(64, 64, 16), "plain", "split=1,warps=2");
+  DeviceInfo twin = device_;
+  twin.name[0] = 'X';
+  const auto voters_after_tuning = [&](const ww_gemm_desc& desc, const std::string& variant) {
+    GpuTuning tuning{.compute_capability = 90};
+    tuning.winners[to_text(make_problem(desc))] = {variant, variant + "-1", "", 3.25, 0.125};
+    update_tuning_file(path_, {{{twin.name, twin.sm_count}, tuning}});
+    const ww::Handle handle = create();
+    handle.load_tuning(path_);
+    const auto selector = handle.get()->selector();
+    std::vector<std::string> voters;
+    for (const Vote& vote : selector->votes(make_problem(f32_product(72, 64, 16)), twin, {}))
+      voters.push_back(vote.winner->variant);
+    return voters;
+  };
+  EXPECT_THAT(voters_after_tuning(mapped_product(), "mapped"), ElementsAre("plain"));
+  EXPECT_THAT(voters_after_tuning(f32_product(80, 64, 16), "aligned"), ElementsAre("aligned"));
+}
+
 TEST_F(Tuning, NoVoteCountsThatIsStaleOrForAnotherGpuOrAnUnverifiedVariant) {
   add_winner(f32_product(64, 64, 16), "plain", "split=1,warps=2");
   const ww_gemm_desc near = f32_product(72, 64, 16);
