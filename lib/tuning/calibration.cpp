@@ -12,7 +12,7 @@ namespace {
 
 // How strongly a fit is drawn to its prior, counted in samples.
 constexpr double family_prior_strength = 0.2;
-constexpr double variant_prior_strength = 10;
+constexpr double variant_prior_strength = 4;
 constexpr std::size_t folds = 5;
 // Trees that were fitted to fewer shapes chose no better than the weights alone.
 constexpr std::size_t least_problems_to_correct = 64;
