@@ -44,19 +44,6 @@ struct Pipeline {
     }
   }
 
-  // Asks L2 for a step. Of the tiles that need the same rows, only the first asks for them.
-  __device__ void prefetch(Corner corner, int step) const {
-    const auto from = [](const kit::TensorMap* map) {
-      return [=](uint32_t, int3 at) {
-        asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map),
-                     "r"(at.x), "r"(at.y), "r"(at.z));
-      };
-    };
-    if (corner.second == 0) first.for_each_box(corner.first, step, corner.matrix, from(first_map));
-    if (corner.first == 0)
-      second.for_each_box(corner.second, step, corner.matrix, from(second_map));
-  }
-
   // Calls use(sharing) with a constant, so that a loop of loads need not branch on it.
   template <class Use>
   __device__ void with_sharing(Use use) const {
