@@ -12,10 +12,6 @@
 namespace warpwright::runtime {
 namespace {
 
-// The products' variants are the more finely tuned, so a convolution's own takes their place only
-// if it is predicted to need less than this share of their time.
-constexpr double share_that_beats_a_product = 0.7;
-
 // Of equal costs, the earlier variant and setting go first.
 auto standing(const Candidate& candidate, double cost) {
   return std::tuple(cost, candidate.variant->order(), candidate.setting);
@@ -298,16 +294,12 @@ std::vector<Vote> Selector::votes(const Problem& problem, const DeviceInfo& devi
 
 Choice Selector::choose_among(std::vector<Candidate> candidates, const Problem& problem,
                               const DeviceInfo& device, const Constraints& constraints) const {
-  const auto cost_of = [&](const Candidate& candidate) {
-    const bool is_own = &candidate.variant->schema() == problem.schema;
-    return candidate.predicted_ns * (is_own ? 1 : share_that_beats_a_product);
-  };
   const Candidate predicted = *std::ranges::min_element(
-      candidates, {}, [&](const Candidate& each) { return standing(each, cost_of(each)); });
+      candidates, {}, [&](const Candidate& each) { return standing(each, each.predicted_ns); });
   const std::vector<double> shares =
       discounts(candidates, votes(problem, device, constraints), *variants_);
   const Candidate& chosen = *std::ranges::min_element(candidates, {}, [&](const Candidate& each) {
-    return standing(each, cost_of(each) * (1 - shares[&each - candidates.data()]));
+    return standing(each, each.predicted_ns * (1 - shares[&each - candidates.data()]));
   });
   const bool agrees = chosen.variant == predicted.variant && chosen.setting == predicted.setting;
   return {chosen, agrees ? WW_CHOSEN_BY_MODEL : WW_CHOSEN_BY_NEIGHBOUR};
