@@ -190,7 +190,13 @@ __device__ void add_up_steps(const Arguments& a, const RowTile& tile, Sums& sums
   const int teams = blockDim.z, end = min((blockIdx.z + 1) * a.part_steps, a.steps);
   const int team = __shfl_sync(~0U, threadIdx.z, 0);  // This shows the compiler that lanes agree.
   int step = blockIdx.z * a.part_steps + team;
-  if (step >= end) return;
+  // A team with a step fewer than the first one meets as often all the same, while it would be
+  // idle. Otherwise compute-sanitizer's racecheck loses count, and overlooks the block's next
+  // barrier.
+  const auto keep_count = [&] {
+    if (step - team < end) meet(a, team), meet(a, team);
+  };
+  if (step >= end) return keep_count();
   uint32_t stage = __cvta_generic_to_shared(memory) + team * a.team_bytes;
   const uint32_t both_stages = kept(2 * stage + a.stage_bytes);
 
@@ -229,6 +235,7 @@ __device__ void add_up_steps(const Arguments& a, const RowTile& tile, Sums& sums
     meet(a, team);
     load(stage, step + 2 * teams);
   }
+  keep_count();
 }
 
 #if __CUDA_ARCH__ >= 900
