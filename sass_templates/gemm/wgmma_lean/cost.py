@@ -2,7 +2,14 @@
 
 from generator.expand import Expr, Value, ceil_div, gemm, minimum, select
 
-from ...products.hopper.cost import HAS_GATE, Grid, Stream, multiplying_ns, promotion_ns
+from ...products.hopper.cost import (
+    HAS_GATE,
+    Grid,
+    Stream,
+    crowding_of,
+    multiplying_ns,
+    promotion_ns,
+)
 from ...products.hopper.tiling import STAGE_DEPTH_BYTES
 from ..pipelined.pipeline import Factor, Pipeline
 
@@ -21,6 +28,7 @@ def _stream(factor: Factor, other: Factor) -> Stream:
         readers=ceil_div(other.tiles, factor.sharers),
         straddles=source.leading * factor.size % 128 != 0,
         cuts_lines=source.is_mn_major & (factor.tiles > 1) if has_narrow_boxes else 0,
+        crowding=crowding_of(source.is_mn_major, source.extent),
     )
 
 

@@ -65,6 +65,8 @@ class Stream:
     # Whether its rows start inside a cache line, and whether a box takes only a part of each line.
     straddles: Number
     cuts_lines: Number = 0
+    # Of an mn-major operand with short rows: how many more of them share a cache line than one.
+    crowding: Number = 0
 
     @property
     def requested_bytes(self) -> Expr:
@@ -118,6 +120,8 @@ class Grid:
         moved = self.first.fetched_bytes + self.second.fetched_bytes + _stored_bytes()
         memory = define("memory_ns", moved // DRAM_BYTES_PER_NS)
         shorter, longer = minimum(busy, memory), maximum(busy, memory)
+        # Each short row is a request of its own, and L2 answers those for one line in turn.
+        crowding = sum(x.crowding * x.readers for x in (self.first, self.second))
         shares = self.first.sharers * self.second.sharers > 1
         return {
             "launch": 2000,
@@ -127,7 +131,13 @@ class Grid:
             "multiplying": working // 8,
             "l2_traffic": traffic // 4,
             "sharing": select(shares, 50 + 4 * sm_steps, 0),
+            "crowded_lines": 2 * self.steps * crowding // 3,
         }
+
+
+def crowding_of(is_mn_major: Value, extent: Expr) -> Expr:
+    """For a 16-bit operand of that many rows or columns."""
+    return select(is_mn_major, maximum(64 // maximum(extent, 8) - 1, 0), 0)
 
 
 def _stored_bytes() -> Expr:
@@ -175,6 +185,7 @@ def grid_of(
             sharers=launch.cluster_n,
             readers=launch.patches_n,
             straddles=a_straddles,
+            crowding=crowding_of(launch.a.is_mn_major, launch.m),
         ),
         second=Stream(
             bytes=b_bytes,
@@ -182,6 +193,7 @@ def grid_of(
             sharers=launch.cluster_m,
             readers=launch.patches_m,
             straddles=b_straddles,
+            crowding=crowding_of(launch.b.is_mn_major, launch.n),
             cuts_lines=launch.b.is_mn_major & (launch.n > tiling.tile_n) if has_narrow_boxes else 0,
         ),
         blocks=blocks,
