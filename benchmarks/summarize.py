@@ -30,7 +30,10 @@ MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->
 MODELS_MARKER = "<!-- benchmarks/summarize.py --models docs/models.md writes this table. -->\n\n"
 # The README's rows: the work, its peer, its file, and the cells that select rows from the file.
 HEADLINES = [
-    ("f32 GEMM", "cuBLASLt", "gemm_f32", ""),
+    ("whole models, eager", "stock PyTorch", "models", "mode=eager"),
+    ("whole models, in a CUDA graph", "the same", "models", "mode=graph"),
+    ("whole models, compiled", "the same", "models", "mode=compile"),
+    ("f32 GEMM, on an H200", "cuBLASLt", "gemm_f32", ""),
     ("f32 GEMM with `f32_split`, large", "cuBLASLt in f32", "gemm_f32_split", ""),
     ("tf32 GEMM, large", "cuBLASLt", "gemm_tf32", ""),
     ("f16 GEMM, large", "cuBLASLt", "gemm_f16", "suite=large"),
@@ -38,22 +41,22 @@ HEADLINES = [
     ("bf16 GEMM, language models", "cuBLASLt", "gemm_bf16", "suite=llm"),
     ("fp8 GEMM, language models", "cuBLASLt", "gemm_e4m3", ""),
     ("f16 convolution", "cuDNN", "conv_f16", ""),
+    ("bf16 convolution, channels last", "cuDNN", "conv_bf16", "layout=channels_last"),
+    ("bf16 convolution, channels first", "cuDNN", "conv_bf16", "layout=channels_first"),
+    ("tf32 convolution", "cuDNN", "conv_tf32", ""),
     ("f32 convolution", "cuDNN", "conv_f32", ""),
     (
-        "attention, forward",
+        "attention, forward, on an H200",
         "cuDNN or FlashAttention-2",
         "attention_bf16",
         "suite=attention,pass=forward",
     ),
-    ("attention, backward", "the same", "attention_bf16", "pass=backward"),
-    ("attention, decoding", "the same", "attention_bf16", "suite=decode"),
-    ("4-bit weights, 1 row, on an H100", "cuBLASLt in bf16", "gemm_w4a16", "m=1"),
-    ("block-scaled fp8, on an H100", "cuBLASLt", "gemm_e4m3_block", ""),
-    ("experts, forward, on an H100", "`torch._grouped_mm`", "experts_bf16", "pass=forward"),
-    ("fused expressions, on an H100", "`torch.compile`", "fusion_f16", ""),
-    ("whole models, eager, on an {gpu}", "stock PyTorch", "models", "mode=eager"),
-    ("whole models, in a CUDA graph, on an {gpu}", "the same", "models", "mode=graph"),
-    ("whole models, compiled, on an {gpu}", "the same", "models", "mode=compile"),
+    ("attention, backward, on an H200", "the same", "attention_bf16", "pass=backward"),
+    ("attention, decoding, on an H200", "the same", "attention_bf16", "suite=decode"),
+    ("4-bit weights, 1 row", "cuBLASLt in bf16", "gemm_w4a16", "m=1"),
+    ("block-scaled fp8", "cuBLASLt", "gemm_e4m3_block", ""),
+    ("experts, forward", "`torch._grouped_mm`", "experts_bf16", "pass=forward"),
+    ("fused expressions", "`torch.compile`", "fusion_f16", ""),
 ]
 
 
@@ -63,6 +66,7 @@ class Suite:
     name: str
     dtype: str
     rows: list[dict[str, str]]
+    has_shipped_tuning: bool
 
     def ratios(self, peer: str = "peer_us", ours: str = "ours_us") -> list[float]:
         return [float(row[peer]) / float(row[ours]) for row in self.rows if row.get(peer)]
@@ -94,7 +98,7 @@ def read_suites(title: str) -> list[Suite]:
             for row in csv.DictReader(file):
                 for name in suites_of(row) if row["peer_us"] else []:
                     rows[name].append({"op": "nt"} | row)  # A layer's rows have no op.
-        suites += [Suite(operation, name, dtype, rows[name]) for name in sorted(rows)]
+        suites += [Suite(operation, name, dtype, rows[name], title != "sm_86") for name in sorted(rows)]
     return suites
 
 
@@ -104,16 +108,19 @@ def figures(ratios: list[float]) -> list[str]:
 
 
 def table(suites: list[Suite]) -> str:
+    """Where no tuning is shipped, the untuned choice gets columns too."""
+    is_shipped = suites[0].has_shipped_tuning
+    heads = ["Ratio", "Worst"] if is_shipped else ["Tuned", "Worst", "Untuned", "Worst"]
     lines = [
-        "| Type | Suite | Shapes | Tuned | Worst | Untuned | Worst | Back to back "
-        "| The worst tuned shape |",
-        "|---|---|--:|--:|--:|--:|--:|--:|---|",
+        f"| Type | Suite | Shapes | {' | '.join(heads)} | Back to back | The worst shape |",
+        f"|---|---|{'--:|' * (len(heads) + 2)}---|",
     ]
     for suite in suites:
         tuned, untuned = suite.ratios(), suite.ratios("peer_default_us", "untuned_us")
         worst = SHAPES[suite.operation].format_map(suite.rows[tuned.index(min(tuned))])
         chained = suite.ratios("peer_chained_us", "ours_chained_us")
-        cells = [suite.dtype, suite.name, str(len(tuned)), *figures(tuned), *figures(untuned)]
+        cells = [suite.dtype, suite.name, str(len(tuned)), *figures(tuned)]
+        cells += [] if is_shipped else figures(untuned)
         cells += [figures(chained)[0], worst]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
@@ -158,7 +165,6 @@ def headline_table() -> str:
         rows = [row for row in raced_rows(stem) if wanted.items() <= row.items()]
         if not rows:
             continue
-        work = work.format_map(rows[0])
         ratios = [float(row["peer_us"]) / float(row["ours_us"]) for row in rows]
         losses = sum(ratio < 1 for ratio in ratios)
         lines.append(
