@@ -20,7 +20,7 @@
 namespace warpwright::runtime::format {
 
 inline constexpr std::array<char, 8> magic = {'W', 'W', 'C', 'A', 'T', 'L', 'O', 'G'};
-inline constexpr std::uint32_t version = 3;  // Earlier ones are still read.
+inline constexpr std::uint32_t version = 4;  // Earlier ones are still read.
 inline constexpr std::size_t image_alignment = 16;
 
 struct Header {
@@ -108,16 +108,21 @@ struct Kernel {
   Text image;
 };
 
-// Variants that are for the same kinds of problem and the same devices, with every setting of their
-// knobs in one Program (lib/expression/program.hpp) of the problem and the device.
+// Variants that are for the same kinds of problem and the same devices. One Program
+// (lib/expression/program.hpp) of the problem and the device computes what few knobs bear on, and
+// then each variant's own the rest, for a setting at a time (lib/catalog/division.hpp).
 struct Shortlist {
-  // The first slots of a setting. Those of its cost terms follow.
+  // The first results of a variant's program. Its cost terms follow.
   enum Column : std::uint8_t { legal, only_if_tuned, workspace_bytes, first_term };
   struct Member {
     Text variant;
     std::vector<Text> terms;
     Text settings;  // Words: those that may be legal.
-    Text slots;     // Words: a row for each of them.
+    // Words: slots of the shortlist's program. For each setting, whether it passes the tests there;
+    // for each setting, its first inputs; and the other inputs.
+    Text gates, varying, common;
+    Text program;
+    Text results;  // Words: slots of that.
   };
 
   Text program;
@@ -175,7 +180,8 @@ inline auto fields(Variant& r) {
 inline auto fields(Kernel& r) { return std::tie(r.name, r.image); }
 inline auto fields(Root& r) { return std::tie(r.name, r.kernels, r.variants, r.tuning); }
 inline auto fields(Shortlist::Member& r) {
-  return std::tie(r.variant, r.terms, r.settings, r.slots);
+  return std::tie(r.variant, r.terms, r.settings, r.gates, r.varying, r.common, r.program,
+                  r.results);
 }
 inline auto fields(Shortlist& r) { return std::tie(r.program, r.members); }
 inline auto fields(Screen::Entry& r) { return std::tie(r.passes, r.targets, r.shortlist); }

@@ -1,7 +1,9 @@
 #include "lib/catalog/screen.hpp"
 
 #include <deque>
+#include <utility>
 
+#include "lib/catalog/division.hpp"
 #include "lib/catalog/reader.hpp"
 #include "lib/catalog/writer.hpp"
 #include "lib/expression/program.hpp"
@@ -82,26 +84,31 @@ class ShortlistCompiler {
   void add(const Variant& variant) {
     const Rules& rules = variant.rules();
     const Tests tests(variant);
-    std::vector<NodeId> copies(rules.graph.size());
+    const Division& division = divisions_.emplace_back(rules, tests.of_knobs);
+    std::vector<NodeId> copies(rules.graph.size()), outdated;
     Inputs knobs{};
     for (std::uint32_t setting = 0; setting < rules.setting_count; ++setting) {
       if (graph_.size() > most_nodes) close();
       const bool is_first = members_.empty() || members_.back().variant != &variant;
-      if (is_first) members_.push_back({&variant, {}});
       rules.set_knobs(setting, knobs);
-      copy_nodes(rules, is_first ? rules.needed : rules.outdated(setting - 1, setting), knobs,
-                 copies, graph_);
-      const NodeId fits = conjunction(tests.of_shape, copies, graph_);
-      if (is_first)
-        any_fits_ = any_fits_ ? graph_.apply(Operation::logical_or, *any_fits_, fits) : fits;
-      NodeId legal = fits;
-      for (const NodeId test : tests.of_knobs)
-        legal = graph_.apply(Operation::logical_and, legal, copies[test]);
-      if (graph_.constant_value(legal) == 0) continue;
-      members_.back().settings.push_back(setting);
-      rows_.insert(rows_.end(),
-                   {legal, copies[rules.only_if_tuned], copies[rules.workspace_bytes]});
-      for (const Rules::Term& term : rules.cost) rows_.push_back(copies[term.nanoseconds]);
+      outdated.clear();
+      for (const NodeId id : is_first ? rules.needed : rules.outdated(setting - 1, setting)) {
+        if (division.is_hoisted[id]) outdated.push_back(id);
+      }
+      copy_nodes(rules, outdated, knobs, copies, graph_);
+      NodeId gate = conjunction(tests.of_shape, copies, graph_);
+      if (is_first) {
+        members_.push_back({&variant, &division});
+        any_fits_ = any_fits_ ? graph_.apply(Operation::logical_or, *any_fits_, gate) : gate;
+        for (const NodeId id : division.common) members_.back().common.push_back(copies[id]);
+      }
+      for (const NodeId test : division.hoisted_tests)
+        gate = graph_.apply(Operation::logical_and, gate, copies[test]);
+      if (graph_.constant_value(gate) == 0) continue;
+      Member& member = members_.back();
+      member.settings.push_back(setting);
+      member.gates.push_back(gate);
+      for (const NodeId id : division.varying) member.varying.push_back(copies[id]);
     }
   }
 
@@ -113,35 +120,45 @@ class ShortlistCompiler {
  private:
   struct Member {
     const Variant* variant;
+    const Division* division;
     std::vector<std::uint32_t> settings;
+    std::vector<NodeId> gates, varying, common;
   };
 
   void close() {
+    std::vector<NodeId> results;
+    for (const Member& member : members_) {
+      for (const auto* nodes : {&member.gates, &member.varying, &member.common})
+        results.insert(results.end(), nodes->begin(), nodes->end());
+    }
     format::Shortlist& shortlist = shortlists_.emplace_back();
-    shortlist.program = strings_.emplace_back(Program::compile(graph_, rows_, any_fits_));
-    std::span<const NodeId> rows = rows_;
-    for (const auto& [variant, settings] : members_) {
-      format::Shortlist::Member& member = shortlist.members.emplace_back();
-      member.variant = variant->name;
-      for (const Rules::Term& term : variant->rules().cost) member.terms.push_back(term.name);
-      const std::size_t count =
-          settings.size() * (format::Shortlist::first_term + member.terms.size());
-      member.settings = strings_.emplace_back(Words::encode(settings));
-      member.slots = strings_.emplace_back(Words::encode(rows.first(count)));
-      rows = rows.subspan(count);
+    shortlist.program = strings_.emplace_back(Program::compile(graph_, results, any_fits_));
+
+    const auto text_of = [&](std::span<const std::uint32_t> words) -> format::Text {
+      return strings_.emplace_back(Words::encode(words));
+    };
+    std::span<const NodeId> slots = results;
+    const auto slots_of = [&](const std::vector<NodeId>& nodes) {
+      return text_of(std::exchange(slots, slots.subspan(nodes.size())).first(nodes.size()));
+    };
+    for (const auto& [variant, division, settings, gates, varying, common] : members_) {
+      std::vector<format::Text> terms;
+      for (const Rules::Term& term : variant->rules().cost) terms.push_back(term.name);
+      shortlist.members.push_back(
+          {variant->name, std::move(terms), text_of(settings), slots_of(gates), slots_of(varying),
+           slots_of(common), strings_.emplace_back(division->program), text_of(division->results)});
     }
     graph_ = {};
     any_fits_.reset();
     members_.clear();
-    rows_.clear();
   }
 
   std::deque<std::string>& strings_;
   std::vector<format::Shortlist> shortlists_;
+  std::deque<Division> divisions_;
   Graph graph_;
   std::optional<NodeId> any_fits_;  // For other shapes, the program stops early.
   std::vector<Member> members_;
-  std::vector<NodeId> rows_;
 };
 
 }  // namespace
@@ -164,7 +181,10 @@ CompiledScreen compile_screen(std::span<const Variant* const> variants) {
     for (const Variant* variant : members) compiler.add(*variant);
     for (format::Shortlist& shortlist : compiler.finish()) {
       writer.add_text(shortlist.program);
-      for (const auto& member : shortlist.members) writer.add_text(member.slots);
+      for (const auto& member : shortlist.members) {
+        for (const format::Text text : {member.gates, member.varying, member.program})
+          writer.add_text(text);
+      }
       passes.push_back(std::get<0>(key));
       shortlists.emplace_back(members[0], std::move(shortlist));
     }

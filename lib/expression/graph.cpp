@@ -5,19 +5,6 @@
 namespace warpwright::runtime {
 namespace {
 
-[[gnu::always_inline]] inline std::int64_t compute(Operation operation, std::int64_t a,
-                                                   std::int64_t b, std::int64_t c) {
-  switch (operation) {
-#define WW_CASE(name, count, value) \
-  case Operation::name:             \
-    return value;
-    WW_OPERATIONS(WW_CASE)
-#undef WW_CASE
-    default:
-      return 0;
-  }
-}
-
 [[gnu::always_inline]] inline std::int64_t value_of(const Node& node,
                                                     std::span<const std::int64_t> inputs,
                                                     std::span<const std::int64_t> values) {
@@ -95,14 +82,6 @@ std::optional<NodeId> Graph::simplify(Operation operation, NodeId a, NodeId b, N
   if (*right == 0 && operation == multiply) return b;
   if (*right == 1 && operation == remainder) return this->constant(0);
   if (*right == 1 && (operation == multiply || divides)) return a;
-  const auto divisor = static_cast<std::uint64_t>(*right);
-  if (operation == ceil_div && *right > 0 && std::has_single_bit(divisor)) {
-    return apply(ceil_shift, a, this->constant(std::countr_zero(divisor)));
-  }
-  if (operation == divide && *right > 1 && *right <= largest_inverted) {
-    const auto inverse = static_cast<std::int64_t>(~std::uint64_t{0} / divisor + 1);
-    return apply(divide_by_inverse, a, b, this->constant(inverse));
-  }
   return std::nullopt;
 }
 

@@ -23,7 +23,6 @@ namespace warpwright::runtime {
   OPERATION(divide, 2, quotient(a, b))                                                    \
   OPERATION(remainder, 2, b == 0 || b == -1 ? 0 : a % b)                                  \
   OPERATION(ceil_div, 2, ceil_div(a, b))                                                  \
-  OPERATION(ceil_shift, 2, ceil_shift(a, b & 63))                                         \
   OPERATION(shift_left, 2, saturating_shift(a, b))                                        \
   OPERATION(shift_right, 2, a >> std::clamp<std::int64_t>(b, 0, 63))                      \
   OPERATION(bit_and, 2, (a & b))                                                          \
@@ -41,7 +40,6 @@ namespace warpwright::runtime {
   OPERATION(bits_of, 1, element_bits(a))                                                  \
   OPERATION(size_of, 1, element_bytes(a))                                                 \
   OPERATION(select, 3, a != 0 ? b : c)                                                    \
-  OPERATION(divide_by_inverse, 3, quotient_by_inverse(a, b, c))                           \
   OPERATION(gcd, 2, a > 0 && b > 0 ? std::gcd(a, b) : 0)
 
 enum class Operation : std::uint8_t {
@@ -86,16 +84,6 @@ inline std::int64_t quotient(std::int64_t a, std::int64_t b) {
   return b == -1 ? saturating_subtract(0, a) : a / b;
 }
 
-// Dividing by a constant up to this is multiplying by its `inverse`, 2^64 / b + 1. That is exact
-// while the dividend times the divisor stays under 2^64.
-inline constexpr std::int64_t largest_inverted = 1 << 24;
-
-inline std::int64_t quotient_by_inverse(std::int64_t a, std::int64_t b, std::int64_t inverse) {
-  if (a >> 40 != 0) return quotient(a, b);
-  return static_cast<std::int64_t>(
-      static_cast<__uint128_t>(a) * static_cast<std::uint64_t>(inverse) >> 64);
-}
-
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
   if (b == 0) return 0;
   if (fit_32_bits(a, b)) {
@@ -104,8 +92,17 @@ inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
   return b == -1 ? quotient(a, b) : a / b + (a % b != 0 && (a < 0) == (b < 0));
 }
 
-inline std::int64_t ceil_shift(std::int64_t a, std::int64_t b) {
-  return (a >> b) + ((a >> b << b) != a);
+[[gnu::always_inline]] inline std::int64_t compute(Operation operation, std::int64_t a,
+                                                   std::int64_t b, std::int64_t c) {
+  switch (operation) {
+#define WW_CASE(name, count, value) \
+  case Operation::name:             \
+    return value;
+    WW_OPERATIONS(WW_CASE)
+#undef WW_CASE
+    default:
+      return 0;
+  }
 }
 
 int operand_count(Operation operation);

@@ -1,29 +1,12 @@
 #include "lib/expression/program.hpp"
 
+#include <map>
 #include <memory>
-#include <tuple>
 
 namespace warpwright::runtime {
 namespace {
 
-constexpr std::size_t words_in_constant = 4;
 constexpr auto test = static_cast<std::uint32_t>(Operation::constant);  // No run has that.
-
-// Constants and inputs, then the other nodes `first`, and then the rest; each by depth and
-// operation.
-std::vector<NodeId> in_runs(const Graph& graph, std::vector<NodeId> nodes,
-                            std::span<const NodeId> first) {
-  std::vector<std::pair<bool, std::uint32_t>> turns(graph.size());
-  for (const NodeId id : nodes) {
-    const Node& node = graph[id];
-    if (operand_count(node.operation) == 0) continue;
-    turns[id] = {!std::ranges::binary_search(first, id),
-                 1 + std::max({turns[node.a].second, turns[node.b].second, turns[node.c].second})};
-  }
-  std::ranges::sort(nodes, {},
-                    [&](NodeId id) { return std::tuple(turns[id], graph[id].operation, id); });
-  return nodes;
-}
 
 std::vector<NodeId> operands_of(const Node& node) {
   std::vector<NodeId> operands = {node.a, node.b, node.c};
@@ -31,22 +14,56 @@ std::vector<NodeId> operands_of(const Node& node) {
   return operands;
 }
 
-// Selection spends most of its time here, so it takes four nodes in a turn.
+// Appends those of `nodes` that `order` lacks. To make runs long, it always takes the operation
+// that has the most nodes ready.
+void append_in_runs(const Graph& graph, std::span<const NodeId> nodes, std::vector<NodeId>& order) {
+  std::vector<bool> is_placed(graph.size());
+  for (const NodeId id : order) is_placed[id] = true;
+  std::vector<std::vector<NodeId>> readers(graph.size());
+  std::vector<int> awaited(graph.size());
+  std::map<Operation, std::vector<NodeId>> ready;
+  for (const NodeId id : nodes) {
+    if (is_placed[id]) continue;
+    for (const NodeId operand : operands_of(graph[id])) {
+      if (is_placed[operand]) continue;
+      readers[operand].push_back(id);
+      ++awaited[id];
+    }
+    if (awaited[id] == 0) ready[graph[id].operation].push_back(id);
+  }
+  while (!ready.empty()) {
+    const auto run =
+        std::ranges::max_element(ready, {}, [](const auto& entry) { return entry.second.size(); });
+    for (std::size_t index = 0; index < run->second.size(); ++index) {
+      order.push_back(run->second[index]);
+      for (const NodeId reader : readers[order.back()]) {
+        if (--awaited[reader] == 0) ready[graph[reader].operation].push_back(reader);
+      }
+    }
+    ready.erase(run);
+  }
+}
+
+// Constants, inputs, what the condition needs, and then the rest.
+std::vector<NodeId> in_runs(const Graph& graph, std::span<const NodeId> nodes,
+                            std::optional<NodeId> condition) {
+  std::vector<NodeId> order;
+  for (const Operation leaf : {Operation::constant, Operation::input}) {
+    std::ranges::copy_if(nodes, std::back_inserter(order),
+                         [&](NodeId id) { return graph[id].operation == leaf; });
+  }
+  if (condition) append_in_runs(graph, graph.needed_by({&*condition, 1}), order);
+  append_in_runs(graph, nodes, order);
+  return order;
+}
+
 template <std::size_t Count, typename Compute>
 [[gnu::always_inline]] inline void apply(Words nodes, Program::Slots& values, Compute compute) {
   constexpr std::size_t words = 1 + Count, second = std::min<std::size_t>(2, Count);
-  const auto one = [&](std::size_t at) {
+  for (std::size_t at = 0; at < nodes.size(); at += words) {
     values[nodes[at]] =
         compute(values[nodes[at + 1]], values[nodes[at + second]], values[nodes[at + Count]]);
-  };
-  std::size_t at = 0;
-  for (; at + 4 * words <= nodes.size(); at += 4 * words) {
-    one(at);
-    one(at + words);
-    one(at + 2 * words);
-    one(at + 3 * words);
   }
-  for (; at < nodes.size(); at += words) one(at);
 }
 
 }  // namespace
@@ -58,9 +75,9 @@ std::string Words::encode(std::span<const std::uint32_t> numbers) {
 
 std::string Program::compile(const Graph& graph, std::span<NodeId> results,
                              std::optional<NodeId> condition) {
-  std::vector<NodeId> kept(results.begin(), results.end()), first;
-  if (condition) first = graph.needed_by({&kept.emplace_back(*condition), 1});
-  const std::vector<NodeId> order = in_runs(graph, graph.needed_by(kept), first);
+  std::vector<NodeId> kept(results.begin(), results.end());
+  if (condition) kept.push_back(*condition);
+  const std::vector<NodeId> order = in_runs(graph, graph.needed_by(kept), condition);
   if (order.size() > max_nodes) {
     fail(WW_ERROR_BAD_FILE, "a variant's requirements and costs have ", order.size(),
          " operations, but may have ", max_nodes, "; simplify them");
@@ -108,15 +125,20 @@ std::string Program::compile(const Graph& graph, std::span<NodeId> results,
 Program::Program(std::string_view code) : slots_(code) {
   const Words counts = slots_.take(4);
   require_sound(counts[1] + counts[2] <= counts[0]);
+  slot_count_ = counts[0];
   constants_ = slots_.take(counts[1] * words_in_constant);
   inputs_ = slots_.take(counts[2]);
   runs_ = slots_.take(counts[3] * 2);
 }
 
-[[gnu::flatten]] const Program::Slots* Program::run(std::span<const std::int64_t> inputs) const {
+const Program::Slots* Program::run(std::span<const std::int64_t> inputs) const {
   // Only the pages that programs use get memory.
   thread_local const auto of_thread = std::make_unique_for_overwrite<Slots>();
-  Slots& values = *of_thread;
+  return run(inputs, *of_thread);
+}
+
+[[gnu::flatten]] const Program::Slots* Program::run(std::span<const std::int64_t> inputs,
+                                                    Slots& values) const {
   std::memcpy(values.data(), constants_.bytes().data(), constants_.bytes().size());
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     require_sound(inputs_[index] < inputs.size());

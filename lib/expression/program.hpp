@@ -56,13 +56,18 @@ class Program {
   static std::string compile(const Graph& graph, std::span<NodeId> results,
                              std::optional<NodeId> condition = std::nullopt);
 
-  // `code` must outlive it. These two throw StatusError if they find it damaged.
+  // `code` must outlive it. These throw StatusError if they find it damaged.
   explicit Program(std::string_view code);
   // The slots last until this thread runs a program again. Returns null as soon as the condition
   // has come out as 0.
   const Slots* run(std::span<const std::int64_t> inputs) const;
+  const Slots* run(std::span<const std::int64_t> inputs, Slots& values) const;
 
  private:
+  friend class Lanes;
+  static constexpr std::size_t words_in_constant = 4;
+
+  std::size_t slot_count_ = 0;
   Words constants_;  // The first slots' values, in four words each.
   Words inputs_;     // Which inputs the next slots get.
   Words runs_;       // An operation and a count for each; or `test` and the condition's slot.

@@ -8,18 +8,31 @@
 namespace warpwright::runtime {
 namespace {
 
-// Of the candidate's knob with that name, or -1.
-std::int64_t knob_value(const Candidate& candidate, std::string_view name) {
-  const std::vector<format::Knob>& knobs = candidate.variant->knobs();
-  auto setting = static_cast<std::int64_t>(candidate.setting);
-  for (auto knob = knobs.rbegin(); knob != knobs.rend(); ++knob) {
-    require_sound(!knob->values.empty());
-    const std::int64_t rest = quotient(setting, std::ssize(knob->values));
-    if (knob->name == name) return knob->values[setting - rest * std::ssize(knob->values)];
-    setting = rest;
+// One of a variant's knobs, as a function of the setting. It is -1 if there is none of that name.
+class KnobValue {
+ public:
+  KnobValue(const Variant& variant, std::string_view name) {
+    const std::vector<format::Knob>& knobs = variant.knobs();
+    for (auto knob = knobs.rbegin(); knob != knobs.rend() && values_.empty(); ++knob) {
+      require_sound(!knob->values.empty());
+      if (knob->name == name) {
+        values_ = knob->values;
+      } else {
+        period_ = saturating_multiply(period_, std::ssize(knob->values));
+      }
+    }
   }
-  return -1;
-}
+
+  std::int64_t operator()(std::size_t setting) const {
+    if (values_.empty()) return -1;
+    const std::int64_t turn = quotient(static_cast<std::int64_t>(setting), period_);
+    return values_[turn - quotient(turn, std::ssize(values_)) * std::ssize(values_)];
+  }
+
+ private:
+  std::span<const std::int64_t> values_;
+  std::int64_t period_ = 1;
+};
 
 std::int64_t lowest_bit_of(std::int64_t value) { return value > 0 ? value & -value : 0; }
 
@@ -46,6 +59,29 @@ void add_leaves(const Correction::Tree& tree, std::span<const Finalists::Row> fe
     sums[index] += tree.leaves[leaves[index / 4][index % 4]];
 }
 
+// In no order.
+std::vector<Candidate*> cheapest_few(std::span<Candidate> candidates, const Problem& problem) {
+  const auto is_better = [](const Candidate* one, const Candidate* other) {
+    if (one->predicted_ns != other->predicted_ns) return one->predicted_ns < other->predicted_ns;
+    return std::pair(one->variant->order(), one->setting) <
+           std::pair(other->variant->order(), other->setting);
+  };
+  std::vector<Candidate*> best;
+  best.reserve(candidates.size());
+  for (Candidate& candidate : candidates) {
+    const Variant& variant = *candidate.variant;
+    if (!candidate.is_only_if_tuned && variant.has_cost && candidate.predicted_ns > 0 &&
+        &variant.schema() == problem.schema) {
+      best.push_back(&candidate);
+    }
+  }
+  if (best.size() > Finalists::most) {
+    std::ranges::nth_element(best, best.begin() + Finalists::most, is_better);
+    best.resize(Finalists::most);
+  }
+  return best;
+}
+
 }  // namespace
 
 std::string task_of(const Problem& problem) {
@@ -67,26 +103,16 @@ std::string task_of(const Problem& problem) {
 
 Finalists::Finalists(std::span<Candidate> candidates, const Problem& problem,
                      const TermsOf& terms_of)
-    : problem_(problem) {
-  using Standing = std::tuple<double, std::size_t, std::size_t, Candidate*>;
-  std::vector<Standing> best;
-  best.reserve(candidates.size());
-  for (Candidate& candidate : candidates) {
-    const Variant& variant = *candidate.variant;
-    if (!candidate.is_only_if_tuned && variant.has_cost && candidate.predicted_ns > 0 &&
-        &variant.schema() == problem.schema) {
-      best.emplace_back(candidate.predicted_ns, variant.order(), candidate.setting, &candidate);
-    }
-  }
-  if (best.size() > most) {
-    std::ranges::nth_element(best, best.begin() + most);
-    best.resize(most);
-  }
-  std::ranges::sort(best, {}, [](const Standing& each) {
-    return std::pair(std::get<1>(each), std::get<2>(each));
+    : problem_(problem), members_(cheapest_few(candidates, problem)) {
+  std::ranges::sort(members_, {}, [](const Candidate* each) {
+    return std::pair(each->variant->order(), each->setting);
   });
-  members_.reserve(best.size());
-  for (const auto& [cost, order, setting, candidate] : best) members_.push_back(candidate);
+  variants_.reserve(size());
+  for (std::size_t index = 0; index < size(); ++index) {
+    const Variant* variant = members_[index]->variant;
+    if (index + 1 == size() || members_[index + 1]->variant != variant)
+      variants_.emplace_back(variant, index + 1);
+  }
   predicted_.fill(1);
   for (std::size_t index = 0; index < size(); ++index)
     predicted_[index] = static_cast<float>(members_[index]->predicted_ns);
@@ -138,20 +164,18 @@ std::vector<Feature> Finalists::features() const {
 }
 
 template <typename Value>
-Finalists::Row Finalists::each(Value value_of) const {
-  Row row{};
-  for (std::size_t index = 0; index < size(); ++index)
-    row[index] = static_cast<float>(value_of((*this)[index]));
-  return row;
-}
-
-template <typename Value>
 Finalists::Row Finalists::each_variant(Value value_of) const {
   Row row{};
-  for (std::size_t index = 0; index < size(); ++index) {
-    const Variant* variant = members_[index]->variant;
-    const bool repeats = index > 0 && variant == members_[index - 1]->variant;
-    row[index] = repeats ? row[index - 1] : static_cast<float>(value_of(*variant));
+  std::size_t index = 0;
+  for (const auto& [variant, end] : variants_) {
+    const auto value = value_of(*variant);
+    for (; index < end; ++index) {
+      if constexpr (std::is_arithmetic_v<decltype(value)>) {
+        row[index] = static_cast<float>(value);
+      } else {
+        row[index] = static_cast<float>(value(members_[index]->setting));
+      }
+    }
   }
   return row;
 }
@@ -177,7 +201,7 @@ Finalists::Row Finalists::values_of(const Feature& feature) const {
     case family:
       return each_variant([&](const Variant& variant) { return variant.family == name; });
     case knob:
-      return each([&](const Candidate& candidate) { return knob_value(candidate, name); });
+      return each_variant([&](const Variant& variant) { return KnobValue(variant, name); });
     case tile: {
       const auto axis = std::ranges::find(tile_axes, name) - tile_axes.begin();
       if (axis == std::ssize(tile_axes)) break;

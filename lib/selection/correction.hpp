@@ -39,15 +39,15 @@ class Finalists {
   };
 
   void gather_terms(const TermsOf& terms_of);
-  template <typename Value>
-  Row each(Value value_of) const;
+  // value_of(variant) is a number, or a function of the setting.
   template <typename Value>
   Row each_variant(Value value_of) const;
   Row terms_named(std::string_view name) const;
 
   const Problem& problem_;
   std::vector<Candidate*> members_;  // Those of one variant lie together.
-  Row predicted_;                    // Before any correction.
+  std::vector<std::pair<const Variant*, std::size_t>> variants_;  // And where their members end.
+  Row predicted_;                                                 // Before any correction.
   std::vector<Term> terms_;
 };
 

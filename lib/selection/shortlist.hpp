@@ -1,11 +1,11 @@
-// A catalog's shortlist, with the weights of one cost model. Judging all its candidates is one run
-// of its program, and compiles nothing.
+// A catalog's shortlist, with the weights of one cost model. Judging its candidates runs its
+// programs, and compiles nothing.
 #pragma once
 
 #include <list>
 
 #include "lib/catalog/variant_set.hpp"
-#include "lib/expression/program.hpp"
+#include "lib/expression/lanes.hpp"
 #include "lib/selection/ranking.hpp"
 
 namespace warpwright::runtime {
@@ -16,7 +16,9 @@ class Shortlist {
     const Variant* variant;
     std::span<const std::string_view> terms;
     std::vector<double> weights;
-    Words settings, slots;
+    Words settings, gates, varying, common;
+    Program program;
+    Words results;
   };
 
   // Unless `summation` is empty, it keeps only the variants that have it. `model` may be null.
@@ -51,18 +53,23 @@ class Contenders {
   std::vector<Candidate> legal;
 
  private:
-  // A member with legal settings, and where they start in settings_ and terms_.
-  struct Entry {
+  // Candidates of a member that were judged together.
+  struct Batch {
     const Shortlist::Member* member;
-    std::size_t first_setting, setting_count, first_term;
+    std::size_t first_setting, setting_count, first_term;  // In settings_ and terms_.
   };
+  using Rows = std::span<const Words::Word>;
 
-  void add_legal(const Shortlist::Member& member, const Program::Slots& values,
-                 std::int64_t workspace_limit);
+  void add_member(const Shortlist::Member& member, const Program::Slots& values);
+  void add_rows(const Shortlist::Member& member, const InputTable& table, Rows rows);
+  // result(column) points to that result's value for each of the rows.
+  template <typename Result>
+  void add_legal(const Shortlist::Member& member, Rows rows, Result result);
 
-  std::vector<Entry> entries_;
+  std::int64_t workspace_limit_;
+  std::vector<Batch> batches_;
   std::vector<Words::Word> settings_;
-  std::vector<float> terms_;
+  std::vector<float> terms_;  // Of a batch, term by term.
 };
 
 }  // namespace warpwright::runtime
