@@ -51,8 +51,8 @@ TEST_F(Packing, AForeignShortOrNewerCatalogIsRefused) {
   };
   EXPECT_THAT(failure(3), HasSubstr("not a Warpwright catalog"));
   EXPECT_THAT(failure(1000), HasSubstr("has 1000 bytes, but should have"));
-  bytes[8] = 4;
-  EXPECT_THAT(failure(bytes.size()), HasSubstr("format version 4"));
+  bytes[8] = 5;
+  EXPECT_THAT(failure(bytes.size()), HasSubstr("format version 5"));
 }
 
 TEST_F(Packing, ADamagedCatalogGivesAStatusOrAnAnswer) {

@@ -1,7 +1,7 @@
 #include <random>
 
+#include "lib/expression/lanes.hpp"
 #include "lib/expression/parser.hpp"
-#include "lib/expression/program.hpp"
 #include "tests/lib/fixture.hpp"
 
 namespace warpwright::runtime {
@@ -109,15 +109,60 @@ TEST(Expression, SimplifyingKeepsTheValue) {
   }
 }
 
-TEST(Expression, DividesByAConstantExactly) {
-  constexpr std::int64_t limit = std::int64_t{1} << 40;
-  for (const std::int64_t divisor : {2, 3, 7, 60000, (1 << 24) - 1, 1 << 24, (1 << 24) + 1}) {
-    const std::int64_t multiple = (limit - 1) / divisor * divisor;
-    for (const std::int64_t m : {divisor - 1, divisor, -divisor - 1, multiple - 1, multiple,
-                                 limit - 1, limit, limit << 22}) {
-      EXPECT_EQ(value_of("m / " + std::to_string(divisor), {m, 0, 0}), m / divisor) << m;
+using Triple = std::array<std::int64_t, 3>;
+
+// The value for each m, n and k, unless the lanes decline.
+std::optional<std::vector<std::int64_t>> in_lanes(std::string_view text,
+                                                  const std::vector<Triple>& inputs) {
+  Graph graph;
+  NodeId result = parse(text, graph);
+  const std::string code = Program::compile(graph, {&result, 1});
+  const auto values = std::make_unique_for_overwrite<Program::Slots>();
+  std::vector<std::uint32_t> slots(3 * inputs.size());
+  std::iota(slots.begin(), slots.end(), 0);
+  for (const std::uint32_t slot : slots) (*values)[slot] = inputs[slot / 3][slot % 3];
+  std::vector<Words::Word> rows(inputs.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  Lanes lanes;
+  if (!lanes.run(Program(code), {*values, 3, Words(Words::encode(slots)), {}}, rows))
+    return std::nullopt;
+  return std::vector<std::int64_t>(lanes[result], lanes[result] + rows.size());
+}
+
+TEST(Expression, LanesAreExactOrDecline) {
+  if (!in_lanes("m", {{1, 2, 3}})) GTEST_SKIP() << "this CPU has no vectors";
+  std::mt19937 random(1);
+  int answered = 0, declined = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const std::string text = random_expression(random, 3);
+    std::vector<Triple> inputs(1 + trial % Lanes::most);
+    std::vector<std::int64_t> expected;
+    for (Triple& each : inputs) {
+      const auto m = static_cast<std::int64_t>(random() % 300 << trial % 50);
+      each = {m + std::int64_t(random() % 3), 4 - std::int64_t(random() % 12),
+              std::int64_t(random() % 3)};
+      expected.push_back(value_of(text, each));
+    }
+    const auto values = in_lanes(text, inputs);
+    ++(values ? answered : declined);
+    ASSERT_EQ(values.value_or(expected), expected) << text;
+  }
+  EXPECT_GT(answered, 2000);
+  EXPECT_GT(declined, 100);
+}
+
+TEST(Expression, LanesDivideExactlyUpToTheirLimit) {
+  if (!in_lanes("m", {{1, 2, 3}})) GTEST_SKIP() << "this CPU has no vectors";
+  constexpr std::int64_t limit = std::int64_t{1} << 52;
+  for (const std::int64_t n : {2, 3, -7, 60000, (1 << 24) - 1, INT32_MAX}) {
+    const std::int64_t multiple = (limit - 2) / n * n;
+    for (const std::int64_t m : {multiple - 1, multiple, multiple + 1, 1 - multiple, limit - 1}) {
+      for (const char* text : {"m / n", "m % n", "ceil_div(m, n)"})
+        EXPECT_EQ(in_lanes(text, {{m, n, 0}}), std::vector{value_of(text, {m, n, 0})}) << text << m;
     }
   }
+  EXPECT_FALSE(in_lanes("m / n", {{limit, 3, 0}}));
+  EXPECT_FALSE(in_lanes("(m * m + 1) % n", {{1 << 27, 2, 0}}));
 }
 
 TEST(Expression, ErrorsGiveTheCauseAndTheColumn) {

@@ -49,10 +49,12 @@ TEST_F(Selection, TheShortlistAgreesWithTheListing) {
 TEST_F(Selection, AVariantMayHaveMoreSettingsThanAProgramHolds) {
   std::string values = "2";
   for (int warps = 3; warps <= 7000; ++warps) values += concat(",", warps);
-  const ww::Handle handle = create(toy_catalog(
-      {{"[1, 2]", "[" + values + "]"},
-       {"waves * ",
-        "max(m - warps, warps - m) * 9999 + (split != 4) * (n + warps) * k + waves * "}}));
+  const ww::Handle handle =
+      create(toy_catalog({{"[1, 2]", "[" + values + "]"},
+                          {"waves * ",
+                           "max(m - warps, warps - m) * 9999 + (split != 4) * (n + warps) * k + "
+                           "(n < warps * warps * split) + (k < warps * warps * warps * split) + "
+                           "(k < warps * 9999 + split) + waves * "}}));
   const ww_device_info device = ww::known_device("h100");
   const auto selector = handle.get()->selector();
   const auto choice = selector->choose(make_problem(f32_product(6990, 8, 9)), device, {});
@@ -61,6 +63,22 @@ TEST_F(Selection, AVariantMayHaveMoreSettingsThanAProgramHolds) {
   ASSERT_TRUE(choice);
   EXPECT_EQ(listed.variant->rules().setting_text(listed.setting), "split=4,warps=6990");
   EXPECT_EQ(choice.value_or(Choice{}).candidate.setting, listed.setting);
+}
+
+// The difference between these settings' costs is one that doubles would round away.
+TEST_F(Selection, HugeValuesStayExact) {
+  std::string values = "2";
+  for (int warps = 3; warps <= 40; ++warps) values += concat(",", warps);
+  const auto selector =
+      create(toy_catalog({{"[1, 2]", "[" + values + "]"},
+                          {"waves * ", "((m << 57) + warps) % 37 * 99999 + waves * "}}))
+          .get()
+          ->selector();
+  const auto choice =
+      selector->choose(make_problem(f32_product(37, 8, 9)), ww::known_device("h100"), {});
+  ASSERT_TRUE(choice);
+  const Candidate chosen = choice.value_or(Choice{}).candidate;
+  EXPECT_EQ(chosen.variant->rules().setting_text(chosen.setting), "split=1,warps=37");
 }
 
 // Only compiling a variant would find the damage.
