@@ -115,21 +115,28 @@ std::vector<Vote> votes_of(std::vector<Neighbour> neighbours) {
 std::vector<double> discounts(std::span<const Candidate> candidates, std::span<const Vote> votes,
                               const VariantSet& variants) {
   std::vector<double> shares(candidates.size());
+  if (votes.empty()) return shares;
+  // A variant's candidates mostly lie together, so each vote looks only at such runs.
+  struct Run {
+    const Variant* variant;
+    std::size_t first, end;
+  };
+  std::vector<Run> runs;
+  for (std::size_t first = 0, end = 0; first < candidates.size(); first = end) {
+    while (end < candidates.size() && candidates[end].variant == candidates[first].variant) ++end;
+    runs.push_back({candidates[first].variant, first, end});
+  }
   for (const Vote& vote : votes) {
     const Variant* winner = variants.find(vote.winner->variant);
     const auto knobs = winner ? KnobFilter::if_valid(*winner, vote.winner->knobs) : std::nullopt;
     if (!knobs) continue;
-    const bool is_running = std::ranges::count(candidates, winner, &Candidate::variant) > 0;
-    const Variant* variant = nullptr;
-    bool gets_it = false;
-    for (std::size_t index = 0; index < candidates.size(); ++index) {
-      if (candidates[index].variant != variant) {
-        variant = candidates[index].variant;
-        gets_it = is_running ? variant == winner : is_counterpart(*variant, *winner);
+    const bool is_running = std::ranges::count(runs, winner, &Run::variant) > 0;
+    for (const auto& [variant, first, end] : runs) {
+      if (is_running ? variant != winner : !is_counterpart(*variant, *winner)) continue;
+      for (std::size_t index = first; index < end; ++index) {
+        const bool is_same = knobs->admits(candidates[index].setting);
+        shares[index] += vote.weight * (is_same ? largest_discount : discount_for_the_variant);
       }
-      if (!gets_it) continue;
-      const bool is_same = knobs->admits(candidates[index].setting);
-      shares[index] += vote.weight * (is_same ? largest_discount : discount_for_the_variant);
     }
   }
   return shares;

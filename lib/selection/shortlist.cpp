@@ -109,11 +109,13 @@ void Contenders::add_legal(const Shortlist::Member& member, Rows rows, Result re
     }
   }
   const auto* needs_tuning = result(Column::only_if_tuned);
+  settings_.resize(settings_.size() + count);
+  legal.resize(legal.size() + count);
   for (std::size_t index = 0; index < count; ++index) {
-    const std::size_t lane = lanes[index];
-    settings_.push_back(static_cast<Words::Word>(member.settings[rows[lane]]));
-    legal.push_back({member.variant, settings_.back(), static_cast<std::int64_t>(workspaces[lane]),
-                     predicted[index], nullptr, needs_tuning[lane] != 0});
+    const std::size_t lane = lanes[index], place = batch.first_setting + index;
+    settings_[place] = static_cast<Words::Word>(member.settings[rows[lane]]);
+    legal[place] = {member.variant,   settings_[place], static_cast<std::int64_t>(workspaces[lane]),
+                    predicted[index], nullptr,          needs_tuning[lane] != 0};
   }
 }
 
