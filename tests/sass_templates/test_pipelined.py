@@ -95,6 +95,31 @@ def test_pingpong_pairs_share_either_operand(verify, op):
     verify("pingpong_bf16_128x192x64", f"op={op},m=264,n=200,k=72,beta=2", "band_rows=2048", sms=2)
 
 
+# Each matrix of the batch is one tile.
+@pytest.mark.parametrize("tile", [(128, 128), (128, 256)])
+@pytest.mark.parametrize(
+    ("tiles", "sms", "steps"),
+    [
+        (5, 2, 3),  # Two parts.
+        (1, 5, 33),  # Three parts, and idle SMs.
+        (5, 3, 14),  # One helper takes two tails.
+        (5, 7, 20),  # Two rounds of tails, and one that is cut.
+        (2, 5, 25),  # Two parts and a tail.
+    ],
+)
+def test_pingpong_shares_the_last_waves_steps(verify, tile, tiles, sms, steps):
+    m, n = tile
+    problem = f"op=nt,m={m},n={n},k={64 * steps - 8},batch={tiles},c=in_place,{RESIDUAL}"
+    verify(f"pingpong_bf16_{m}x{n}x64_stream_k", problem, "pairing=0", sms=sms)
+
+
+@pytest.mark.parametrize("op", ["nn", "tn"])
+@pytest.mark.parametrize("width", [128, 256])
+def test_pingpong_pairs_share_the_last_waves_steps(verify, op, width):
+    problem = f"op={op},m=136,n={width + 8},k=904,beta=2"
+    verify(f"pingpong_f16_128x{width}x64_stream_k", problem, "band_rows=2048", sms=6)
+
+
 def test_four_tiles_share_their_loads(verify, run_command, tmp_path):
     spec, library = tmp_path / "fours.toml", tmp_path / "library"
     variant = 'family = "gemm_wgmma"\ntype = "f16"\ntile = [128, 256]\nfours = true'

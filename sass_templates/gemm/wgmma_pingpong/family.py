@@ -34,6 +34,7 @@ from ...products.hopper.operands import is_addressable
 from ...products.hopper.sources import A, B
 from ...products.hopper.tiling import MAX_SHARED_BYTES
 from ..pipelined.pipeline import Factor, Pipeline
+from .stream_k import StreamK
 
 ROWS, THREADS, BARRIER_BYTES = 128, 384, 1024
 PIECE = (16, 64)  # The rows and columns of C or D that a warp moves at once.
@@ -54,10 +55,16 @@ def _straddling_bytes(pipeline: Pipeline) -> Expr:
 class GemmWgmmaPingpong(Customisable):
     type: Literal["f16", "bf16"]
     tile: tuple[int, int]
+    stream_k: bool = False
 
     def __post_init__(self) -> None:
         reject_unless(
             self.tile in [(ROWS, 128), (ROWS, 192), (ROWS, 256)], "a tile is 128 by 128, 192 or 256"
+        )
+        reject_unless(not self.stream_k or self.tile[1] != 192, "stream-K takes 128 or 256 columns")
+        reject_unless(
+            not self.stream_k or self.rounding == "nearest",
+            "stream-K leaves too few registers for stochastic rounding",
         )
 
     @property
@@ -86,11 +93,19 @@ class GemmWgmmaPingpong(Customisable):
         patches = define("patches", patches_m * patches_n * gemm.batch)
         waves = define("waves", ceil_div(patches, maximum(gemm.sm_count // pipeline.sharers, 1)))
 
+        stream_k = (
+            StreamK(patches, pipeline.steps, pipeline.sharers, self.tile) if self.stream_k else None
+        )
+        clusters = stream_k.clusters if stream_k else minimum(patches, gemm.resident_clusters)
+        longest = stream_k.longest if stream_k else waves * pipeline.steps
+        whole_patches = {"patches": u32(patches), "steps": i32(pipeline.steps)}
+
         slots = 4 if self.takes_turns else 2  # More would leave under four stages.
         other_bytes = 8 * slots * 2 * PIECE[0] * PIECE[1] + BARRIER_BYTES
         stages = (MAX_SHARED_BYTES - other_bytes) // pipeline.stage_bytes
         shared_bytes = other_bytes + stages * pipeline.stage_bytes
         name = f"gemm_wgmma_pingpong_{self.type}_{ROWS}x{width}x{pipeline.first.depth}"
+        name += "_stream_k" if stream_k else ""
         context = {
             "ELEMENT": ELEMENT_TYPES[self.type].cuda,
             "WIDTH": width,
@@ -99,9 +114,10 @@ class GemmWgmmaPingpong(Customisable):
             "SHARED_BYTES": shared_bytes,
             **epilogue_context(self),
         }
+        template = "gemm/wgmma_pingpong/" + ("stream_k.cu" if stream_k else "gemm.cu")
         step = Step(
-            kernel=Kernel(name + self.suffix, "gemm/wgmma_pingpong/gemm.cu", "sm_90a", context),
-            grid=[minimum(patches, gemm.resident_clusters) * pipeline.sharers],
+            kernel=Kernel(name + self.suffix, template, "sm_90a", context),
+            grid=[clusters * pipeline.sharers],
             block=[THREADS],
             cluster=[pipeline.sharers],
             shared_bytes=shared_bytes,
@@ -109,8 +125,7 @@ class GemmWgmmaPingpong(Customisable):
             arguments={
                 "pipeline": pipeline.arguments(stages),
                 "order": tile_order(patches_m, patches_n, band_rows // (ROWS * cluster_m)),
-                "patches": u32(patches),
-                "steps": i32(pipeline.steps),
+                **(stream_k.arguments() if stream_k else whole_patches),
                 "output": {
                     "c_map": self._map(gemm.c, gemm.ldc, gemm.stride_c),
                     "d_map": self._map(gemm.d, gemm.ldd, gemm.stride_d),
@@ -120,7 +135,7 @@ class GemmWgmmaPingpong(Customisable):
                 },
             },
         )
-        terms = pipeline.cost(waves * pipeline.steps)
+        terms = pipeline.cost(longest)
         main_loop = define("main_loop_ns", terms["main_loop"])
         variant = Variant(
             name=name,
@@ -129,6 +144,7 @@ class GemmWgmmaPingpong(Customisable):
                 *pipeline.requires(),
                 *type_requirements(ELEMENTS[self.type]),
                 *self._output_requirements(),
+                *(stream_k.requires() if stream_k else []),
                 (patches < 2**30, "there must be under 2^30 tiles"),
                 ((band_rows <= 2048) | (gemm.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
@@ -136,10 +152,12 @@ class GemmWgmmaPingpong(Customisable):
             cost={
                 **terms,
                 "power": main_loop * POWER_PERCENT[width] // 100,
-                "straddling": waves * pipeline.steps * _straddling_bytes(pipeline) // 240,
+                "straddling": longest * _straddling_bytes(pipeline) // 240,
                 "epilogue": self._epilogue_ns(waves, main_loop),
+                **({"stream_k": stream_k.cost(main_loop // longest)} if stream_k else {}),
             },
-            steps=[step],
+            steps=[stream_k.clearing_step(), step] if stream_k else [step],
+            only_if_tuned=self.stream_k,
         )
         return self.renamed(variant, variant.steps)
 
