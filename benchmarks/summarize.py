@@ -30,9 +30,9 @@ MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->
 MODELS_MARKER = "<!-- benchmarks/summarize.py --models docs/models.md writes this table. -->\n\n"
 # The README's rows: the work, its peer, its file, and the cells that select rows from the file.
 HEADLINES = [
-    ("whole models, eager", "stock PyTorch", "models", "mode=eager"),
-    ("whole models, in a CUDA graph", "the same", "models", "mode=graph"),
-    ("whole models, compiled", "the same", "models", "mode=compile"),
+    ("[whole models](docs/models.md), in a graph, `--slower`", "PyTorch", "models", "mode=graph"),
+    ("whole models, eager", "PyTorch", "models", "mode=eager"),
+    ("whole models, compiled", "PyTorch", "models", "mode=compile"),
     ("f32 GEMM, on an H200", "cuBLASLt", "gemm_f32", ""),
     ("f32 GEMM with `f32_split`, large", "cuBLASLt in f32", "gemm_f32_split", ""),
     ("tf32 GEMM, large", "cuBLASLt", "gemm_tf32", ""),
@@ -44,7 +44,7 @@ HEADLINES = [
     ("bf16 convolution, channels last", "cuDNN", "conv_bf16", "layout=channels_last"),
     ("bf16 convolution, channels first", "cuDNN", "conv_bf16", "layout=channels_first"),
     ("tf32 convolution", "cuDNN", "conv_tf32", ""),
-    ("f32 convolution", "cuDNN", "conv_f32", ""),
+    ("f32 convolution, on an H200", "cuDNN", "conv_f32", ""),
     (
         "attention, forward, on an H200",
         "cuDNN or FlashAttention-2",
@@ -98,7 +98,9 @@ def read_suites(title: str) -> list[Suite]:
             for row in csv.DictReader(file):
                 for name in suites_of(row) if row["peer_us"] else []:
                     rows[name].append({"op": "nt"} | row)  # A layer's rows have no op.
-        suites += [Suite(operation, name, dtype, rows[name], title != "sm_86") for name in sorted(rows)]
+        suites += [
+            Suite(operation, name, dtype, rows[name], title != "sm_86") for name in sorted(rows)
+        ]
     return suites
 
 

@@ -7,6 +7,7 @@ import pytest
 
 SHAPE = ["gemm", "-m", 96, "-n", 3000, "-k", 3000, "--dtype", "f32"]
 PROBLEM = "gemm m=96 n=3000 k=3000 type_a=f32"
+TIMINGS = Path(__file__).parents[1] / "lib/timings"
 
 
 @pytest.fixture(scope="module")
@@ -129,67 +130,52 @@ def test_calibrate_teaches_the_model_what_was_measured(explain, run_command, tmp
     assert "no timings" in run_command("calibrate", tmp_path / "model.json", status=2).stderr
 
 
-def test_the_cost_model_chooses_well_on_timings_from_an_h100(run_command):
-    """A guard for the families' cost formulas and the fit; docs/tuning.md has the figures."""
-    timings = Path(__file__).parents[1] / "lib/timings/h100_f16.json"
-    for arguments in ([], ["--judge"]):
-        (report,) = json.loads(run_command("calibrate", timings, "--json", *arguments).stdout)[
-            "gpus"
-        ]
-        assert report["problems"] >= 70
-        assert report["mean_loss"] < 0.08
-        assert report["worst_loss"] < 0.5
-
-
-@pytest.mark.parametrize("dtype", ["f16", "f32"])
-def test_the_shipped_weights_choose_well_on_shapes_they_were_not_fitted_to(run_command, dtype):
-    timings = Path(__file__).parents[1] / f"lib/timings/h100_{dtype}_unseen.json"
-    (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
+def judgement(run_command, *arguments):
+    (report,) = json.loads(run_command("calibrate", *arguments, "--json").stdout)["gpus"]
     assert report["problems"] == 100
-    assert report["mean_loss"] < 0.05
-    assert report["worst_loss"] < 0.4
+    return report
 
 
-def test_and_on_shapes_that_had_no_part_in_the_formulas(run_command):
-    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
-    (report,) = json.loads(run_command("calibrate", timings, "--json", "--judge").stdout)["gpus"]
-    assert report["problems"] == 100
-    assert report["mean_loss_in_use"] < 0.075  # A guard on today's 7%. The aim is 4%.
-    assert report["mean_loss"] == report["mean_loss_with_neighbours"] < 0.075
+@pytest.mark.parametrize(
+    ("name", "mean", "worst"),
+    [("f16_fresh", 0.055, 0.65), ("f32_unseen", 0.05, 0.4), ("conv_bf16_fresh", 0.075, 0.75)],
+)
+def test_the_shipped_model_on_shapes_that_it_was_not_fitted_to(run_command, name, mean, worst):
+    """A guard on the figures of docs/tuning.md. The aim is 4%."""
+    report = judgement(run_command, TIMINGS / f"h100_{name}.json", "--judge")
+    assert report["mean_loss"] == report["mean_loss_with_neighbours"] < mean
+    assert report["worst_loss"] < worst
+
+
+def test_a_fit_from_nothing_beats_the_bare_formulas(run_command):
+    report = judgement(run_command, TIMINGS / "h100_f16_fresh.json")
+    assert report["mean_loss"] < 0.08 < report["uncalibrated_mean_loss"]
 
 
 def test_trees_correct_the_weights_on_shapes_that_they_have_not_seen(run_command):
-    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
-    output = run_command("calibrate", timings, "--json", "--keep-weights").stdout
-    (report,) = json.loads(output)["gpus"]
-    assert report["mean_loss"] < 0.8 * report["mean_loss_in_use"]
+    report = judgement(run_command, TIMINGS / "h100_f32_fresh.json", "--keep-weights")
+    assert report["mean_loss"] < 0.8 * report["uncalibrated_mean_loss"]
 
 
 def test_a_partial_calibration_still_borrows_for_the_other_variants(run_command, tmp_path):
     for dtype in ("f16", "f32"):
-        text = (Path(__file__).parents[1] / f"lib/timings/h100_{dtype}_unseen.json").read_text()
+        text = (TIMINGS / f"h100_{dtype}_fresh.json").read_text()
         (tmp_path / dtype).write_text(text.replace("NVIDIA H100 80GB HBM3", "NVIDIA H200"))
     report = run_command("calibrate", tmp_path / "f32", "-o", tmp_path / "own.json").stdout
     assert "by the model in use" in report
 
     def loss(*arguments):
-        result = run_command("calibrate", tmp_path / "f16", "--judge", "--json", *arguments)
-        return json.loads(result.stdout)["gpus"][0]["mean_loss_in_use"]
+        return judgement(run_command, tmp_path / "f16", "--judge", *arguments)["mean_loss_in_use"]
 
-    assert loss("--tuning", tmp_path / "own.json") == loss() < 0.05
+    assert loss("--tuning", tmp_path / "own.json") == loss() < 0.06
 
 
 @pytest.mark.parametrize(("operation", "suite"), [("gemm", "ragged"), ("conv", "modern-conv")])
-def test_the_packed_programs_choose_what_the_expressions_rank_first(
-    run_command, tmp_path, operation, suite
-):
-    """No winner is for 131 SMs. A plain product's variants are favoured, so they are left out."""
-    timings = Path(__file__).parents[1] / "lib/timings/h100_f16_random.json"
-    run_command("calibrate", timings, "--keep-weights", "-o", tmp_path / "trees.json")
+def test_the_packed_programs_choose_what_the_expressions_rank_first(run_command, operation, suite):
+    """No winner is for 131 SMs. Convolutions that are plain products are left out."""
     shapes = Path(__file__).parents[2] / f"benchmarks/shapes/{suite}.csv"
     options = ("--shapes", shapes, "--dtype", "bf16,f32", "--gpu", "h100", "--sm-count", 131)
-    tuning = ("--tuning", tmp_path / "trees.json")
-    output = run_command("explain", operation, *options, *tuning).stdout
+    output = run_command("explain", operation, *options).stdout
     blocks = [
         each for each in output.split("\n\n")[1:] if operation == "gemm" or "gemm_" not in each
     ]
@@ -199,7 +185,7 @@ def test_the_packed_programs_choose_what_the_expressions_rank_first(
 
 
 def test_explain_lists_what_needs_tuning_last(run_command):
-    shape = ("gemm", "-m", 64, "-n", 4096, "-k", 4096, "--op", "nt", "--dtype", "bf16")
+    shape = ("gemm", "-m", 3072, "-n", 1024, "-k", 8192, "--op", "nt", "--dtype", "bf16")
     (problem,) = json.loads(run_command("explain", *shape, "--gpu", "h100", "--json").stdout)[
         "problems"
     ]

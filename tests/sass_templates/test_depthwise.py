@@ -195,7 +195,8 @@ def test_todays_layers_are_tiled(chosen, tmp_path, layout, dtype):
     rows = [row for row in rows if row.split(",")[c] == row.split(",")[groups]]
     shapes = tmp_path / "depthwise.csv"
     shapes.write_text("\n".join([header, *rows]))
-    variants = chosen("--shapes", shapes, "--layout", layout, "--dtype", dtype)
+    untuned = ("--sm-count", 131)  # No winner is for that many.
+    variants = chosen("--shapes", shapes, "--layout", layout, "--dtype", dtype, *untuned)
     assert len(variants) == 3 * len(rows) > 0
     assert all(name.startswith("conv_depthwise_tiled") for name in variants)
 

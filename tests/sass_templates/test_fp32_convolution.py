@@ -84,7 +84,8 @@ def test_every_patch_of_a_first_layers_input_gradient(verify, patch, window):
     ],
 )
 def test_the_untuned_choice(run_command, problem, expected):
-    report = run_command("explain", "conv", "--gpu", "h100", "--json", *problem.split())
+    gpu = ("--gpu", "h100", "--sm-count", 131)  # No winner is for that many, and none votes.
+    report = run_command("explain", "conv", *gpu, "--json", *problem.split())
     chosen = [each["chosen"]["variant"] for each in json.loads(report.stdout)["problems"]]
     assert chosen
     assert all(variant.startswith(expected) for variant in chosen), chosen

@@ -31,7 +31,7 @@ def verify(run_command):
 @pytest.mark.parametrize(("m", "n"), [(24, 136), (136, 24)])
 def test_lean_takes_either_operand_first_in_every_layout(verify, op, tile, m, n):
     problem = f"op={op},m={m},n={n},k=72,bias_axis=per_column,activation=relu,alpha=0.5"
-    verify(f"lean_f16_{tile}x64", problem, "parts=1,early=1")
+    verify(f"lean_f16_{tile}x64", problem, "parts=1")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_lean_takes_either_operand_first_in_every_layout(verify, op, tile, m, n)
     ],
 )
 def test_lean_adds_uneven_parts_and_finishes_them_once(verify, variant, problem):
-    verify(f"lean_{variant}", problem, "early=0")
+    verify(f"lean_{variant}", problem)
 
 
 # Each part outlasts the ring, and the last cluster hangs over the matrix's edge.
@@ -62,7 +62,7 @@ def test_lean_adds_uneven_parts_and_finishes_them_once(verify, variant, problem)
     ],
 )
 def test_lean_blocks_take_turns_to_multicast(verify, tile, problem, knobs):
-    verify(f"lean_f16_{tile}x64", problem, f"{knobs},early=1")
+    verify(f"lean_f16_{tile}x64", problem, knobs)
 
 
 @pytest.mark.parametrize("variant", ["lean_f16_64x16x64", "pingpong_f16_128x128x64"])
