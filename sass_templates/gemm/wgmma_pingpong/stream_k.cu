@@ -1,38 +1,15 @@
 // gemm.cu's product with stream-K: a cluster takes the spans of stream_k.cuh in place of whole
-// patches. The warps' roles and the shared memory are the same. After a span of a shared patch, a
+// patches. After a span of a shared patch, a
 // warp passes its sums to partial_sums.cuh, and runs the epilogue only if it is the last to do so.
 
-#include "common/cluster.cuh"
-#include "common/dependent.cuh"
-#include "common/tile_order.cuh"
-#include "gemm/wgmma_pingpong/finisher.cuh"
+#include "gemm/wgmma_pingpong/block.cuh"
 #include "gemm/wgmma_pingpong/partial_sums.cuh"
 #include "gemm/wgmma_pingpong/stream_k.cuh"
 
-using Cursor = pipelined::Cursor<ELEMENT, WIDTH>;
-using WarpSlots = Slots<ELEMENT, SLOTS>;
-constexpr int tile_rows = 128, threads = 3 * kit::warpgroup_size;
-constexpr bool takes_turns = WIDTH < 256;
-constexpr int halves = takes_turns ? 2 : 1;  // Of a tile, for one warpgroup.
 using Partials = PartialSums<WIDTH, halves>;
 
-struct Shared {
-  alignas(1024) unsigned char ring[STAGES * (tile_rows + WIDTH) * pipelined::step_bytes];
-  WarpSlots::Slot slots[8][SLOTS];
-  pipelined::Barriers barriers;
-  kit::Barrier slot_is_full[8][SLOTS];
-};
-static_assert(sizeof(Shared) <= SHARED_BYTES);
-
 struct Product {
-  // A cluster's tiles make a patch.
-  __device__ pipelined::Corner corner_of(uint32_t patch) const {
-    auto [matrix, row, column] = order[patch];
-    if (pipeline.sharing == pipelined::shares_second) row = 2 * row + kit::cluster_rank();
-    if (pipeline.sharing == pipelined::shares_first) column = 2 * column + kit::cluster_rank();
-    return {static_cast<int>(row * tile_rows), static_cast<int>(column * WIDTH),
-            static_cast<int>(matrix)};
-  }
+  __device__ uint32_t first_patch() const { return span_at(0).patch; }
 
   __device__ Span span_at(uint32_t index) const {
     return stream_k.span(blockIdx.x >> (pipeline.sharers - 1), index);
@@ -59,7 +36,7 @@ struct Product {
           cursor.load(corner, span.first_step + step, sharing);
       });
       span = span_at(index);
-      corner = corner_of(span.patch);
+      corner = corner_of(*this, span.patch);
     }
     if (pipeline.sharers == 1) return;
 #pragma unroll 1
@@ -75,7 +52,7 @@ struct Product {
         output, {shared.slots[warp], shared.slot_is_full[warp]});
     const int first_row = takes_turns ? 0 : 64 * group;
     const auto warps_corner = [&](uint32_t patch) {
-      pipelined::Corner corner = corner_of(patch);
+      pipelined::Corner corner = corner_of(*this, patch);
       corner.first += first_row + warp % 4 * piece_rows;
       return corner;
     };
@@ -110,29 +87,6 @@ struct Product {
     finisher.end();
   }
 
-  __device__ __forceinline__ void run() {
-    Shared& shared = kit::shared_memory<Shared>();
-    const int warp = kit::warp_index();
-    pipeline.initialize(shared.barriers, warp, takes_turns ? 4 : 8);
-    if (warp >= 4 && kit::elect_one()) {
-      if (warp == 4) output.d_map->prefetch();
-      for (kit::Barrier& full : shared.slot_is_full[warp - 4]) full.initialize(1);
-    }
-    const pipelined::Corner first_corner = corner_of(span_at(0).patch);
-    kit::publish_barriers();
-    if (pipeline.sharers > 1) {
-      kit::cluster_publish_barriers();
-      kit::cluster_wait();
-    }
-    if (warp >= 4) {
-      kit::grow_to_registers<232>();
-      consume(shared, warp - 4);
-    } else {
-      kit::shrink_to_registers<40>();
-      if (warp == 0 && kit::elect_one()) load(shared, first_corner);
-    }
-  }
-
   pipelined::Pipeline<ELEMENT, WIDTH> pipeline;  // With at most two sharers.
   kit::TileOrder order;
   StreamK stream_k;
@@ -143,5 +97,5 @@ struct Product {
 
 __global__ __launch_bounds__(threads, 1) void KERNEL(KERNEL_PARAMETERS) {
   Product product = KERNEL_ARGUMENTS;
-  product.run();
+  run(product);
 }
