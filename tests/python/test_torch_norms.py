@@ -88,7 +88,8 @@ def test_other_sums_are_left():
 @pytest.mark.parametrize(
     ("function", "shape", "is_left"),
     [
-        (lambda x: x.softmax(1), (4, 197), True),
+        (lambda x: x[1:].softmax(1), (4, 197), True),  # It starts inside 16 bytes.
+        (lambda x: x.softmax(1), (4, 197), False),
         (lambda x: x.softmax(1), (4, 200), False),
         (lambda x: nn.functional.batch_norm(x, None, None, training=True), (2, 8, 4, 4), True),
         (lambda x: nn.functional.batch_norm(x, None, None, training=True), (32, 8), False),
