@@ -25,6 +25,7 @@ from generator.expand import (
 )
 from generator.expand.members import Tensor
 
+from ...common.copied_types import copied_types
 from ...common.divisor import divisor
 from ..operation import StridedCopy as op
 
@@ -52,16 +53,10 @@ class Rows(Family):
 
     def variant(self) -> Variant:
         source, target = ELEMENT_TYPES[self.type], ELEMENT_TYPES[self.y_type]
-        if self.type == self.y_type:
-            name, types = f"strided_copy_b{source.bits}", [f"uint{source.bits}_t"] * 2
-            has_types = (op.y_type == op.type) & (size_of(op.type) == source.bits // 8)
-            reason = f"x and y must have one type of {source.bits} bits"
-        else:
-            name, types = f"strided_copy_{self.type}_to_{self.y_type}", [source.cuda, target.cuda]
-            has_types = (op.type == self.type) & (op.y_type == self.y_type)
-            reason = f"x must be {self.type}, and y {self.y_type}"
+        types = copied_types(self.type, self.y_type, op.type, op.y_type)
+        name = f"strided_copy_{types.suffix}"
         packet = 128 // max(source.bits, target.bits)
-        context = {"FROM": types[0], "TO": types[1], "PACKET": packet}
+        context = {**types.context, "PACKET": packet}
         context |= {"THREADS": THREADS, "TURNS": TURNS}
 
         source_bytes, others = packet * source.bits // 8, (op.x1, op.x2, op.x3)
@@ -103,7 +98,7 @@ class Rows(Family):
             name=name,
             tile={"rows": 32, "columns": 32 * packet},
             requires=[
-                (has_types, reason),
+                types.requirement,
                 (accesses <= 2**31, "a slice must take at most 2^31 accesses"),
                 (longest < 2**32, "the strides within a slice must be under 2^32"),
                 (blocks < 2**31, "there must be under 2^31 blocks"),

@@ -28,6 +28,7 @@ from generator.expand import (
 )
 from generator.expand.members import Tensor
 
+from ...common.copied_types import copied_types
 from ...common.divisor import divisor
 from ..operation import Transpose as op
 
@@ -86,16 +87,11 @@ class Tiles(Family):
 
     def variant(self) -> Variant:
         source, target = ELEMENT_TYPES[self.type], ELEMENT_TYPES[self.y_type]
-        if self.type == self.y_type:
-            name, types = f"transpose_b{source.bits}", [f"uint{source.bits}_t"] * 2
-            has_types = (op.y_type == op.type) & (size_of(op.type) == source.bits // 8)
-            reason = f"x and y must have one type of {source.bits} bits"
-        else:
-            reject_unless("f32" in (self.type, self.y_type), "a cast is to or from f32")
-            name, types = f"transpose_{self.type}_to_{self.y_type}", [source.cuda, target.cuda]
-            has_types = (op.type == self.type) & (op.y_type == self.y_type)
-            reason = f"x must be {self.type}, and y {self.y_type}"
-        context = {"FROM": types[0], "TO": types[1], "PACKET": PACKET}
+        is_known = self.type == self.y_type or "f32" in (self.type, self.y_type)
+        reject_unless(is_known, "a cast is to or from f32")
+        types = copied_types(self.type, self.y_type, op.type, op.y_type)
+        name = f"transpose_{types.suffix}"
+        context = {**types.context, "PACKET": PACKET}
         context |= {"THREADS": THREADS, "TILE_ELEMENTS": TILE_ELEMENTS}
 
         rows, columns = _tile_shape()
@@ -125,7 +121,7 @@ class Tiles(Family):
             name=name,
             tile={"rows": 64, "columns": 64},
             requires=[
-                (has_types, reason),
+                types.requirement,
                 (tiles < 2**31, "there must be under 2^31 tiles"),
                 (
                     maximum(*map(_line_bytes, (op.x, op.y))) < 2**32,
