@@ -167,11 +167,15 @@ class WindowSpace : public Space {
         if (is_convolution_ || !settings.contains("groups")) all.push_back(settings);
       }
     }
-    // The other windows that depthwise layers have, and kernels are specialised for.
-    for (const Geometry& geometry : {square(5, 2, 2), square(7, 3)}) {
-      Settings settings = parse_settings("n=32,m=2,p=16,q=16,groups=64,c=1,k=1");
-      settings.merge(geometry.settings());
-      if (is_convolution_) all.push_back(settings);
+    // The windows that depthwise kernels are specialised for, also with an odd number of channels.
+    for (const int groups : {64, 37}) {
+      for (const Geometry& geometry :
+           {square(5, 2, 2), square(7, 3), square(3, 1), square(3, 1, 2), square(5, 2)}) {
+        Settings settings =
+            parse_settings(fmt::format("n=32,m=2,p=16,q=16,groups={},c=1,k=1", groups));
+        settings.merge(geometry.settings());
+        if (is_convolution_) all.push_back(settings);
+      }
     }
     return all;
   }

@@ -14,9 +14,9 @@ SQUARES = [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)]
 
 @pytest.fixture
 def verify(run_command, tmp_path):
-    def run(variant, layers, *options):
+    def run(variant, layers, *options, passes=PASSES):
         """Every layer runs, in every pass, on each of those variants that takes it."""
-        rows = [{**x, "pass": computes} for x in layers for computes in PASSES]
+        rows = [{**x, "pass": computes} for x in layers for computes in passes]
         for row in rows:
             row |= {
                 "groups": row["c"] // row.pop("group", 1),
@@ -85,6 +85,26 @@ def test_squares_with_any_type_padding_and_epilogue(verify, layout, size, stride
     verify("conv_depthwise_tiled_*", layers)
 
 
+@pytest.mark.parametrize(("size", "stride"), [*SQUARES, (7, 2)])
+def test_any_number_of_channels(verify, size, stride):
+    """Blocks start within a slice of the channels, and the last slice is narrower."""
+    dice = random.Random(f"{size}{stride}")
+    paddings = [(size // 2, size // 2), (size // 2 - 1, size // 2 + 1), (size + 1, 0)]
+    mixed = [x for x in mixtures(dice) if x["dtype"] != "f32"]
+    layers = [
+        square(size, stride, c=c, pad_h=pad_h, pad_w=pad_w, planted=planted, **mixture)
+        | {"n": dice.randint(1, 2), "h": dice.randint(7, 12), "w": dice.randint(7, 18)}
+        for (c, planted), (pad_h, pad_w), mixture in zip(
+            [(101, "none"), (1, "nan"), (30, "inf")],
+            paddings,
+            [{"dtype": "bf16"}, *mixed],
+            strict=True,
+        )
+    ]
+    passes = {(5, 2): PASSES[::2], (7, 2): PASSES[2:]}.get((size, stride), PASSES)
+    verify("conv_depthwise_tiled_*_unaligned", layers, passes=passes)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_groups_of_four_keep_their_values_apart(verify, layout):
     dice = random.Random(layout)
@@ -123,7 +143,7 @@ def test_more_or_less_padding_after_the_image(verify, layout):
     verify("conv_depthwise_tiled_*", layers, "--knob-settings", "2")
 
 
-def test_a_spec_can_add_7x7_at_stride_2(verify, run_command, tmp_path):
+def test_a_spec_can_add_the_other_windows_at_stride_2(verify, run_command, tmp_path):
     spec = tmp_path / "strided.toml"
     spec.write_text(
         f"""version = 1
@@ -132,11 +152,20 @@ def test_a_spec_can_add_7x7_at_stride_2(verify, run_command, tmp_path):
         computes = {list(PASSES)}
         layout = {list(LAYOUTS)}
         filter = 7
-        stride = 2"""
+        stride = 2
+        [[variants]]
+        family = "conv_depthwise_tiled"
+        computes = ["forward", "input_gradient"]
+        layout = "channels_last"
+        filter = [5, 7]
+        stride = 2
+        unaligned = true"""
     )
     run_command("generate", spec, "--arch", "sm_90a", "-j", 1, "-o", tmp_path / "library")
     layers = [square(7, 2, n=1, c=8, h=17, w=18, layout=x, dtype="bf16") for x in LAYOUTS]
     verify("conv_depthwise_tiled_*", layers, "--catalog", tmp_path / "library")
+    layers = [square(x, 2, n=1, c=5, h=17, w=18, dtype="f16") for x in (5, 7)]
+    verify("*_unaligned", layers, "--catalog", tmp_path / "library", passes=PASSES[:2])
 
 
 @pytest.mark.parametrize(
@@ -199,6 +228,14 @@ def test_todays_layers_are_tiled(chosen, tmp_path, layout, dtype):
     variants = chosen("--shapes", shapes, "--layout", layout, "--dtype", dtype, *untuned)
     assert len(variants) == 3 * len(rows) > 0
     assert all(name.startswith("conv_depthwise_tiled") for name in variants)
+
+
+@pytest.mark.parametrize("channels", [59, 62, 68])
+def test_a_large_layer_is_tiled_whatever_its_channels(chosen, channels):
+    layer = f"-n 32 -c {channels} -k {channels} --image 56x56 --filter 3x3 --dtype bf16"
+    assert chosen(*layer.split(), "--set", f"groups={channels}") == [
+        f"conv_depthwise_tiled_{x}_channels_last_3x3_s1_unaligned" for x in PASSES
+    ]
 
 
 def test_other_layers_fall_to_the_general_kernels(chosen):

@@ -28,6 +28,13 @@ from .window import ELEMENT_BYTES, RUN, THREADS, WARPS, Window
 _BAND, _STEP, _VALUE = 300, 50, 3
 
 
+def has_whole_packets(window: Window) -> Expr:
+    alignment = minimum(conv.align_input, conv.align_output_gradient)
+    if window.computes != "filter_gradient":
+        alignment = minimum(alignment, conv.align_result, conv.align_addend)
+    return (conv.c * ELEMENT_BYTES % 16 == 0) & (alignment >= 16)
+
+
 class ChannelsLast:
     def __init__(self, window: Window) -> None:
         self.window, self.code = window, Code(window, "last")
@@ -43,14 +50,10 @@ class ChannelsLast:
 
     def work(self) -> Work:
         is_correlation = self.window.computes == "filter_gradient"
-        alignment = minimum(conv.align_input, conv.align_output_gradient)
-        if not is_correlation:
-            alignment = minimum(alignment, conv.align_result, conv.align_addend)
-        is_packed = (conv.c * ELEMENT_BYTES % 16 == 0) & (alignment >= 16)
         row = (maximum(conv.w, conv.q) + 64) * conv.c
         fits = (row < 2**28) & (self.items * self.channel_blocks < 2**30)
         requires = [
-            (is_packed, "each pixel must be aligned to 16 bytes"),
+            (has_whole_packets(self.window), "each pixel must be aligned to 16 bytes"),
             (fits, "a row must have under 2^28 elements, and the grid under 2^30 warps"),
         ]
         return Work(requires=requires) + (self._correlate() if is_correlation else self._slide())

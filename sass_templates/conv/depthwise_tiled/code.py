@@ -15,19 +15,36 @@ _CLASSES = {
     "large": ([(7, 1, 1, 1), (3, 1, 1, 4)], 3),
     "huge": ([(7, 2, 1, 1), (7, 1, 2, 1)], 2),
 }
+# These also hold the next rows in registers, of which the filter gradient has more.
+_UNALIGNED_CLASSES = {
+    "slide": {
+        "small": ([(3, 1, 1, 1)], 5),
+        "medium": ([(3, 2, 1, 1), (3, 1, 2, 1), (5, 1, 1, 1)], 4),
+        "large": ([(5, 2, 1, 1), (7, 1, 1, 1)], 3),
+        "huge": ([(7, 2, 1, 1)], 2),
+        "wide": ([(5, 1, 2, 1), (7, 1, 2, 1)], 2),
+    },
+    "correlate": {
+        "small": ([(3, 1, 1, 1), (3, 2, 1, 1)], 4),
+        "large": ([(5, 1, 1, 1), (5, 2, 1, 1), (7, 1, 1, 1)], 3),
+        "huge": ([(7, 2, 1, 1)], 2),
+    },
+}
 _SQUARES = {
+    "unaligned": "Square<{}, {}, {}, {}, true>",
     "last": "Square<{}, {}, {}, {}, true>",
     "first": "OnPlanes<Square<{}, {}, {}, {}, false>>",
 }
 
 
 class Code:
-    def __init__(self, window: Window, layout: Literal["last", "first"]) -> None:
+    def __init__(self, window: Window, layout: Literal["last", "first", "unaligned"]) -> None:
         self.window = window
         job = "correlate" if window.computes == "filter_gradient" else "slide"
         form = (window.size, window.down, window.up, window.group)
-        [name] = (name for name, (forms, _) in _CLASSES.items() if form in forms)
-        forms, self.blocks_per_sm = _CLASSES[name]
+        classes = _UNALIGNED_CLASSES[job] if layout == "unaligned" else _CLASSES
+        [name] = (name for name, (forms, _) in classes.items() if form in forms)
+        forms, self.blocks_per_sm = classes[name]
         forms = [x for x in forms if (x[0] or layout == "first") and (x[2] == 1 or job == "slide")]
         self.index = forms.index(form)
         windows = ", ".join(_SQUARES[layout].format(*x) if x[0] else "Line" for x in forms)
