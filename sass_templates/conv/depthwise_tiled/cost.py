@@ -26,7 +26,7 @@ _TRIP_NS = 700  # From a block's start to its first data.
 _ISSUE_CYCLES, _ALONE_CYCLES = 115, 330
 
 
-def resident_blocks(code: Code, shared_bytes: Expr) -> Expr:
+def resident_blocks(code: Code, shared_bytes: Number) -> Expr:
     fitting = device.shared_bytes_per_sm // (shared_bytes + 1024)
     return define("resident", maximum(minimum(fitting, code.blocks_per_sm), 1))
 
