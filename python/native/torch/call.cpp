@@ -107,15 +107,16 @@ Axes Call::integers(std::ptrdiff_t place, std::size_t count) const {
   return values;
 }
 
-Tensor Call::own(Object* object) {
+Object* Call::own(Object* object) {
   if (object == nullptr) throw Left{"memory ran out", true};
   owned_.at(owned_count_) = object;
   ++owned_count_;
-  return tensor_of(object, facts_of(object));
+  return object;
 }
 
 Tensor Call::empty(const Axes& shape, ww_type type, const Axes& strides) {
-  return own(empty_strided(shape, strides, dtype_of(type), device_));
+  Object* const object = own(empty_strided(shape, strides, dtype_of(type), device_));
+  return {object, data_of(object), type, shape, strides};
 }
 
 Tensor Call::empty(const Axes& shape, ww_type type) {
@@ -142,7 +143,7 @@ void Call::copy(const Tensor& to, const Tensor& from) const {
 }
 
 Tensor Call::sum(const Tensor& tensor, const Axes& axes) {
-  return own(sum_over(object_of(tensor), axes));
+  return read(own(sum_over(object_of(tensor), axes)));
 }
 
 void Call::judge(const Step& step) const {

@@ -92,7 +92,7 @@ class Call {
   const Value& at(std::ptrdiff_t place) const;
   const Value& item(std::ptrdiff_t place, Kind kind) const;
   Tensor read(Object* object) const;
-  Tensor own(Object* object);
+  Object* own(Object* object);
   void judge(const Step& step) const;
   static Value value_of(const Tensor& tensor);
   static Value value_of(std::int64_t integer) { return Value::of(integer); }

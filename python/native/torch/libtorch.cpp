@@ -33,6 +33,10 @@ struct Integers {
   std::size_t size;
 };
 
+struct Device {
+  std::int8_t type, index;
+};
+
 struct WarningHandler {
   virtual ~WarningHandler() = default;
   virtual void process(const void*) {}
@@ -73,8 +77,6 @@ struct {
   int32_t (*new_tensor_handle)(Handle, Handle*);
   int32_t (*new_uninitialized_tensor)(Handle*);
   int32_t (*delete_tensor_object)(Handle);
-  int32_t (*empty_strided)(int64_t, const int64_t*, const int64_t*, int32_t, int32_t, int32_t,
-                           Handle*);
   int32_t (*copy_)(Handle, Handle, int32_t);
   int32_t (*library_init_impl)(const char*, const char*, const char*, std::uint32_t, void**);
   int32_t (*delete_library_object)(void*);
@@ -94,6 +96,9 @@ struct {
   WarningHandler* (*get_warning_handler)();
   void (*set_warning_handler)(WarningHandler*);
   InMemory<Object*> (*sum)(Handle, std::optional<Integers>, bool, std::optional<std::int8_t>);
+  // What PyTorch's own kernels call. The stable function would go through the dispatcher again.
+  InMemory<Object*> (*empty_on_cpu)(Integers shape, Integers strides, std::int8_t, bool is_pinned);
+  InMemory<Object*> (*empty_on_gpu)(Integers, Integers, std::int8_t, std::optional<Device>);
   bool (*has_names)(Object*);
   bool (*is_negated)(Handle), (*is_zeros)(Handle);
   void* const& (*tracing_state)();
@@ -120,8 +125,7 @@ void find_c_functions(const Library& torch) {
   WW_FIND(get_data_ptr), WW_FIND(get_dim), WW_FIND(get_sizes), WW_FIND(get_strides);
   WW_FIND(get_dtype), WW_FIND(get_device_type), WW_FIND(get_device_index);
   WW_FIND(new_tensor_handle), WW_FIND(new_uninitialized_tensor), WW_FIND(delete_tensor_object);
-  WW_FIND(empty_strided), WW_FIND(copy_);
-  WW_FIND(library_init_impl), WW_FIND(delete_library_object);
+  WW_FIND(copy_), WW_FIND(library_init_impl), WW_FIND(delete_library_object);
 #undef WW_FIND
 }
 
@@ -146,6 +150,8 @@ void find_cpp_functions(const Library& torch) {
       cpp.sum,
       "_ZN2at4_ops15sum_dim_IntList4callERKNS_6TensorEN3c1016OptionalArrayRefIlEEbSt8optional"
       "INS5_10ScalarTypeEE");
+  torch.find(cpp.empty_on_cpu,
+             "_ZN2at6detail17empty_strided_cpuEN3c108ArrayRefIlEES3_NS1_10ScalarTypeEb");
   // A release without these two keeps its own copies.
   torch.try_to_find(cpp.is_negated, "_ZN2at6native6is_negERKNS_6TensorE");
   torch.try_to_find(cpp.is_zeros, "_ZN2at6native14_is_zerotensorERKNS_6TensorE");
@@ -186,8 +192,11 @@ void open_libtorch(int release, bool with_cuda) {
   find_c_functions(torch);
   find_cpp_functions(torch);
   if (with_cuda) {
-    Library("libtorch_cuda.so")
-        .find(c.get_current_cuda_stream, "aoti_torch_get_current_cuda_stream");
+    const Library cuda("libtorch_cuda.so");
+    cuda.find(c.get_current_cuda_stream, "aoti_torch_get_current_cuda_stream");
+    cuda.find(cpp.empty_on_gpu,
+              "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_10ScalarTypeESt8optional"
+              "INS1_6DeviceEE");
   }
   Handle handle = nullptr;
   c.new_uninitialized_tensor(&handle);
@@ -321,10 +330,21 @@ TensorFacts facts_of(Object* tensor) {
 
 Object* empty_strided(std::span<const int64_t> shape, std::span<const int64_t> strides,
                       int32_t dtype, int32_t device) {
-  Handle handle = nullptr;
-  c.empty_strided(std::ssize(shape), shape.data(), strides.data(), dtype,
-                  device == cpu ? cpu_type : cuda_type, device, &handle);
-  return handle != nullptr ? adopt(handle) : nullptr;
+  const Integers sizes{shape.data(), shape.size()}, steps{strides.data(), strides.size()};
+  const auto type = static_cast<std::int8_t>(dtype);
+  const Device gpu{cuda_type, static_cast<std::int8_t>(device)};
+  try {
+    return device == cpu ? cpp.empty_on_cpu(sizes, steps, type, false).contents
+                         : cpp.empty_on_gpu(sizes, steps, type, gpu).contents;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+void* data_of(Object* tensor) {
+  void* data = nullptr;
+  c.get_data_ptr(&tensor, &data);
+  return data;
 }
 
 Object* sum_over(Object* tensor, std::span<const int64_t> axes) {

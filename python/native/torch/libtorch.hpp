@@ -124,6 +124,7 @@ struct TensorFacts {
 inline constexpr std::int32_t cpu = -1, foreign_device = -2;  // In place of a GPU's ordinal.
 
 TensorFacts facts_of(Object* tensor);
+void* data_of(Object* tensor);
 
 // The caller owns these results. The first is null if memory has run out.
 Object* empty_strided(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
