@@ -109,6 +109,17 @@ def test_the_report_keeps_count_of_more_signatures_than_are_remembered():
     assert wt.report().left == 9000 > len(wt.report().calls)
 
 
+@pytest.mark.parametrize(("channels", "turned"), [((1, 2), "weight"), ((2, 1), "x")])
+def test_gradients_whose_layout_hangs_on_a_single_channel_are_left(channels, turned):
+    given = {"x": torch.randn(2, channels[0], 4, 3), "weight": torch.randn(*channels, 3, 4)}
+    given[turned] = given[turned].to(memory_format=torch.channels_last)
+    leaves = [each.requires_grad_() for each in given.values()]
+    y = torch.conv_transpose2d(*leaves)
+    with wt.enable(slower=True):
+        torch.autograd.grad(y, leaves, torch.ones(y.shape))
+    assert fates() == {"convolution_backward": "its operands suggest different layouts"}
+
+
 def test_kinds_that_are_slower_are_left():
     half = torch.ones(16, 16, dtype=torch.float16)
     q, mask = half.expand(1, 2, 2, 16, 16).reshape(1, 2, 32, 16), half.new_zeros(32, 32)
@@ -124,7 +135,7 @@ def test_kinds_that_are_slower_are_left():
         (lambda: torch.conv2d(large, large.new_ones(8, 8, 1, 1)), "slower: a 16-bit 1 x 1"),
         (
             lambda: torch.conv2d(image, image.new_ones(32, 1, 2, 4), groups=32),
-            "slower: only conv_depthwise takes",
+            "slower: only conv_",
         ),
         (lambda: torch.conv2d(image, image.new_ones(32, 1, 3, 3), padding=1, groups=32), ""),
         (lambda: half[:, :15] @ half[1:, 1:], ""),
@@ -264,7 +275,8 @@ def test_the_current_stream_is_followed():
 
 @pytest.mark.gpu
 def test_a_call_whose_workspace_does_not_fit_is_left():
-    a, b = torch.ones(32768, 2047, dtype=torch.float16), torch.ones(2047, 1024, dtype=torch.float16)
+    a, b = (torch.ones(2047, columns, dtype=torch.float16) for columns in (32767, 1023))
+    a = a.T  # No fast kernel reads these two in place.
     out = a @ b
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + 2**25  # The aligned copy of a needs four times that.

@@ -35,6 +35,13 @@ class Convolution {
     return call_.arranged(tensor, image_strides(tensor.shape, channels_last_));
   }
 
+  // cuDNN lays out a gradient as its operands suggest. One that is dense in both layouts, as with
+  // a single channel, may not suggest the layer's.
+  void require_layout(const Axes& shape, bool is_suggested) const {
+    const Tensor gradient{.shape = shape, .strides = image_strides(shape, channels_last_)};
+    require(is_suggested || gradient.is_contiguous(), "its operands suggest different layouts");
+  }
+
   // Of `input`, `filter` and `output`, a pass reads the two that its result is not shaped like.
   Tensor run(ww_pass pass, const Axes& shape, const Tensor& input, const Tensor& filter,
              const Tensor& output, const Tensor& bias = {}) const {
@@ -130,11 +137,14 @@ void convolution_backward(Call& call) {
   Tensor dx, dweight, dbias;
   if (is_wanted[0] != 0) {
     const Tensor filter = layer.arranged(weight);
+    const bool dy_suggests = !layer.is_transposed || dy.suggests_channels_last();
+    layer.require_layout(x.shape, dy_suggests || filter.suggests_channels_last());
     dx = layer.is_transposed ? layer.run(WW_PASS_FORWARD, x.shape, dy, filter, {})
                              : layer.run(WW_PASS_INPUT_GRADIENT, x.shape, {}, filter, dy);
   }
   if (is_wanted[1] != 0) {
     const Tensor input = layer.arranged(x);
+    layer.require_layout(weight.shape, input.suggests_channels_last());
     dweight = layer.is_transposed ? layer.run(WW_PASS_FILTER_GRADIENT, weight.shape, dy, {}, input)
                                   : layer.run(WW_PASS_FILTER_GRADIENT, weight.shape, input, {}, dy);
   }

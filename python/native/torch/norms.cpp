@@ -214,8 +214,11 @@ void batch_norm_backward(Call& call) {
   const bool is_training = call.flag(7);
   const Tensor mean = call.tensor(is_training ? 5 : 3), scale = call.tensor(is_training ? 6 : 4);
   Norm p = over_batch(call, x, is_training, {gain, is_training ? Tensor{} : mean});
+  const Axes mask = call.integers(-1, 3);
+  require(is_training || !p.channels_last || mask[0] == 0,
+          "PyTorch gives a frozen batch norm's gradient with the channels first");
   const auto [dx, dgain, dbias] =
-      differentiate(p, call.tensor(0), x, gain, mean, scale, call.integers(-1, 3), call.real(8));
+      differentiate(p, call.tensor(0), x, gain, mean, scale, mask, call.real(8));
   call.give(dx, dgain, dbias);
 }
 
