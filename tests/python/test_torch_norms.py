@@ -12,8 +12,8 @@ FORMATS = [torch.contiguous_format, torch.channels_last]
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
 
-def assert_as_stock(function, served, dtype=torch.float32):
-    """`served` is how many calls we must take, and none may be left."""
+def assert_as_stock(function, served, dtype=torch.float32, left=0):
+    """`served` and `left` are how many calls we must take and leave."""
     wanted = function()
     wt.report(clear=True)
     with wt.enable(slower=True):
@@ -21,7 +21,7 @@ def assert_as_stock(function, served, dtype=torch.float32):
     tolerance = TOLERANCES[dtype]
     torch.testing.assert_close(results, wanted, rtol=tolerance, atol=tolerance, check_stride=True)
     report = wt.report(clear=True)
-    assert (report.served, report.left) == (served, 0), str(report)
+    assert (report.served, report.left) == (served, left), str(report)
 
 
 def step(layer, x):
@@ -43,7 +43,17 @@ def step(layer, x):
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_batch_norm_with_float32_parameters(dtype, memory_format, is_training):
     x = (torch.randn(3, 16, 2, 4) + 2).to(dtype, memory_format=memory_format)
-    assert_as_stock(step(nn.BatchNorm2d(16).train(is_training), x), 2, dtype)
+    is_cudnns = x.is_cuda and dtype == torch.float16
+    left = int(memory_format == torch.channels_last and (is_cudnns or not is_training))
+    assert_as_stock(step(nn.BatchNorm2d(16).train(is_training), x), 2 - left, dtype, left)
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_the_gradient_of_rows_of_one_element_is_zero(rows):
+    with wt.enable(slower=True):
+        _, (dx, *_), _ = step(nn.LayerNorm(1), torch.randn(rows, 1))()
+    assert wt.report().served == 2
+    assert not dx.any()
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)

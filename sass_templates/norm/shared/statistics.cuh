@@ -102,13 +102,15 @@ __device__ void with_softmax_gradient(float sum, bool is_log, Use use) {
 struct NormGradient {
   __device__ NormGradient(Pair sums, float count, float rstd, bool is_centered)
       : rstd(rstd),
-        offset(is_centered ? -sums.first * inverse(count) * rstd : 0),
+        mean(is_centered ? sums.first * inverse(count) : 0),
+        offset(-mean * rstd),
         slope(-sums.second * inverse(count) * rstd) {}
+  // g is rounded as it was for the sum, so that a row of one element gets exactly 0.
   __device__ float operator()(float g, float z) const {
-    return fmaf(g, rstd, fmaf(z, slope, offset));
+    return fmaf(__fsub_rn(g, mean), rstd, z * slope);
   }
 
-  float rstd, offset, slope;
+  float rstd, mean, offset, slope;
 };
 
 // Where the forward pass leaves its statistics. Each may be absent.
