@@ -34,12 +34,19 @@ class TensorCores : public Gemm {
     EXPECT_FALSE(used.empty()) << rig().library.refusal(problem, variant);
   }
 
+  static Contender plan_in_one_part(const Problem& problem) {
+    std::vector<Candidate> candidates = rig().library.candidates(problem, split_variant);
+    std::erase_if(candidates, [](const Candidate& candidate) {
+      return std::ranges::count(split(candidate.knobs, ','), "parts=1") == 0;
+    });
+    return rig().library.plan(problem, candidates.at(0));
+  }
+
   // The sum of `k` products a * b.
   static float split_product(float a, float b, size_t k = 1) {
-    const Problem problem = with(fmt::format("dtype=f32_split,m=1,n=1,k={},batch_invariant=1", k));
+    const Problem problem = with(fmt::format("dtype=f32_split,m=1,n=1,k={}", k));
     const Trial trial(rig().device, *rig().oracle, problem);
-    const Contender contender =
-        rig().library.plan(problem, rig().library.candidates(problem, split_variant).at(0));
+    const Contender contender = plan_in_one_part(problem);
     const Workspace workspace(rig().device, contender.workspace_bytes);
     Arguments args = trial.arguments();
     workspace.attach_to(args);
@@ -136,10 +143,9 @@ TEST_F(TensorCores, SplitF32TreatsInfinitiesAndNaNAsF32Does) {
 
 // cuBLAS's most accurate kernel has 9.7e-8 on such data, on an H100.
 TEST_F(TensorCores, SplitF32sErrorDoesNotGrowWithK) {
-  const Problem problem = with("dtype=f32_split,m=16,n=16,k=6144,data=positive,batch_invariant=1");
+  const Problem problem = with("dtype=f32_split,m=16,n=16,k=6144,data=positive");
   const Trial trial(rig().device, *rig().oracle, problem);
-  const Candidate candidate = rig().library.candidates(problem, split_variant).at(0);
-  EXPECT_LT(trial.check(rig().library.plan(problem, candidate)).relative_error(), 9e-8);
+  EXPECT_LT(trial.check(plan_in_one_part(problem)).relative_error(), 9e-8);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.python.onnx_nodes import OPERATORS, InexpressibleError, max_pool_with_indices
 
-onnx = pytest.importorskip("onnx")
+onnx = pytest.importorskip("onnx", minversion="1.24")
 pytestmark = pytest.mark.emulator
 
 INEXPRESSIBLE = {"test_maxpool_2d_uint8", "test_reduce_max_empty_set", "test_reduce_min_empty_set"}

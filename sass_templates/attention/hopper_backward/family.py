@@ -176,7 +176,7 @@ class HopperBackward(Family):
     def _narrow(
         self, jobs: Jobs, shared: Arguments, strips: Expr
     ) -> tuple[list[Step], dict[str, Value]]:
-        bundle = Knob("bundle", [8, 16, 32, 64])
+        bundle = Knob("bundle", [1, 2, 4, 8, 16, 32, 64])
         sums = Workspace("sums", (jobs.key_tiles > 1) * strips * STRIP * self.depth * 4)
         arguments: Arguments = {
             "keys": self._key_arguments(jobs, shared, bundle),
