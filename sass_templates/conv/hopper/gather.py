@@ -12,6 +12,7 @@ from generator.expand import (
     ceil_div,
     conv,
     define,
+    device,
     i32,
     im2col_map,
     maximum,
@@ -84,6 +85,17 @@ class Gather:
         """The bytes that are read: the whole images, or less if the windows skip pixels."""
         pixels = conv.n * product(x.size for x in self.windows)
         return minimum(pixels, self.pixels * self.taps) * self.pixel_pitch * self.element.size
+
+    def reread_bytes(self, pixels_at_once: Expr) -> Expr:
+        """Those that later taps fetch from DRAM again, because L2 has lost them.
+
+        A tap goes through all channels, and a stride of taps goes by before a pixel comes again.
+        """
+        pixel_bytes = self.pixel_pitch * self.element.size
+        between = pixels_at_once * self.windows[0].stride * pixel_bytes
+        # Each half of an H100's L2 keeps a copy of what its own SMs read.
+        lost_percent = minimum(maximum(100 * between // device.l2_bytes - 60, 0), 100)
+        return (self.pixels * self.taps * pixel_bytes - self.bytes) // 100 * lost_percent
 
     def requires(self) -> list[tuple[Value, str]]:
         limit = define("corner_limit", select(self.is_volume, 16, 128))

@@ -38,6 +38,8 @@ from .redo import Dense, redo_arguments
 # Fitted like those of cost.py. The picoseconds to store a sum: by the persistent kernel in 16 bits
 # and in 32, and by the other one directly or through its general epilogue.
 _DEFERRED_PS, _EXPOSED_PS, _DIRECT_PS, _GENERAL_PS = 26, 62, 110, 200
+# What the persistent kernel takes besides for a sum, if the rows are not whole packets.
+_RAGGED_PS = 60
 # To start a block, and for each further one of a cluster's split.
 _BLOCK_NS, _EXCHANGE_NS = 1000, 89
 # Of the kernel that adds up slices, and for each of those.
@@ -348,6 +350,9 @@ class _Schedule:
             resident=resident,
             stages=stages.value,
         )
+        if not isinstance(tiling, SplitPixels):
+            running = minimum(self.tiles_m, device.sm_count * resident // (self.tiles_n * parts))
+            moved += loads.gather.reread_bytes(running * tiling.tile_m)
         steps = grid.waves * ceil_div(self.blocks, parts) * tiling.element.planes
         partials = 4 * self.slices * self.sums.elements
         adding = _ADDING_NS + self.slices * _PART_NS + partials // device.bandwidth(140)
@@ -381,7 +386,10 @@ class _Schedule:
         """What a tile takes besides its steps. The persistent kernel hides most of that."""
         area, is_halves = self.tiling.tile_m * self.tiling.tile_n, size_of(self.sums.type) == 2
         if isinstance(self.tiling, PersistentWindows):
-            return area * select(is_halves, _DEFERRED_PS, _EXPOSED_PS) // 1000
+            is_ragged = self.sums.pitch * size_of(self.sums.type) % 16 != 0
+            stored = self.tiling.tile_m * self.sums.columns // self.tiles_n
+            storing = area * select(is_halves, _DEFERRED_PS, _EXPOSED_PS)
+            return (storing + is_ragged * stored * _RAGGED_PS) // 1000
         is_direct = (self.split * self.slices == 1) & is_halves & (self.sums.columns % 8 == 0)
         storing = area * select(is_direct, _DIRECT_PS, _GENERAL_PS) // 1000
         return _BLOCK_NS + storing + (self.split - 1) * _EXCHANGE_NS

@@ -23,6 +23,8 @@ from .product import Product
 _LAUNCH_NS, _ADDING_NS, _PIECE_NS = 3500, 3500, 78
 # Of a block's first loads and last stores, and of the loads of one step.
 _TILE_LATENCY_NS, _STEP_LATENCY_NS = 900, 400
+# A step by single elements, whose addresses a lone block works out with nothing to hide them.
+_GATHER_LATENCY_NS = 2000
 # Of an SM. For a step: by the pass, for every four warps; and for 4 KB of operands.
 _STEP_CYCLES = {"forward": 40, "input_gradient": 40, "filter_gradient": 10}
 _COPY_CYCLES = 23
@@ -48,9 +50,8 @@ def cost_of(multiplier: Multiplier, product: Product, part: Partition) -> dict[s
     )
     tiles = blocks * select(product.is_packed, packets, scattered) + takers * packets
     cycles = steps * _step_cycles(multiplier, product) + tiles
-    latency = (blocks + takers) * _TILE_LATENCY_NS + steps * _STEP_LATENCY_NS // (
-        multiplier.stages - 1
-    )
+    step_latency = _STEP_LATENCY_NS if multiplier.by_packets else _GATHER_LATENCY_NS
+    latency = (blocks + takers) * _TILE_LATENCY_NS + steps * step_latency // (multiplier.stages - 1)
     together = minimum(blocks + takers, multiplier.resident_blocks)
     main_loop = define(
         "main_loop_ns", _overlapped(cycles * 1000 // device.clock_mhz, latency // together)

@@ -24,6 +24,7 @@ from generator.expand import (
     size_of,
     u32,
 )
+from generator.expand.expression import expression
 
 from ...common.portable import CODES
 from ...products.hopper.launch import MAX_EXTENT
@@ -191,9 +192,13 @@ class ConvScatter(Tiling):
         )
         # With channels first, the phases along w each write a part of every sector.
         again = select(conv.layout == "channels_first", written * (scan.phases[0] - 1), 0)
-        terms = grid.cost(steps, ending, gather.bytes + written)
+        moved = gather.bytes + written
+        terms = {name: expression(x) for name, x in grid.cost(steps, ending, moved).items()}
+        # A block's start and stores half hide behind its neighbour's loads, unless those are few.
+        loading = maximum(terms["main_loop"] + terms["loads"], moved // device.bytes_per_ns)
         return {
             **terms,
+            "short_blocks": maximum((terms["epilogue"] - ending) // 2 - loading, 0),
             # One warp that loads a short ring hides less of DRAM's latency.
             "short_ring": terms["contention"],
             "lone_sectors": (results * bytes_each + again) // device.bandwidth(80),

@@ -94,11 +94,11 @@ class LayoutChange:
         work = self._work(sums, kernel, 4, {"has_parts": "parts" in own}, arguments, when)
         elements = Axis("", self.rows + self.columns).count
         written = elements * size_of(conv.type_result)
-        return Work(
-            work.steps,
-            work.requires,
-            {"layout": self._cost_ns(when, sums.size + written, _FINISHING_PERCENTS)},
-        )
+        # With the channels last, a pixel that has no sums, as between the windows of a stride,
+        # takes almost as long as any other.
+        moved = maximum(sums.size, select(self.runs_along_rows, 0, 3 * elements)) + written
+        cost = self._cost_ns(when, moved, _FINISHING_PERCENTS)
+        return Work(work.steps, work.requires, {"layout": cost})
 
     def _work(
         self,
