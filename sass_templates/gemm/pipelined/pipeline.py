@@ -18,7 +18,7 @@ from generator.expand import (
     u32,
 )
 
-from ...products.hopper import cost
+from ...products.hopper.cost import Grid, Number, Stream, multiplying_ns, promotion_ns
 from ...products.hopper.launch import MAX_EXTENT
 from ...products.hopper.operands import is_addressable
 from ...products.hopper.sources import A, B, Source
@@ -100,6 +100,22 @@ class Factor:
             "is_batched": u32(self.source.stride != 0),
         }
 
+    def stream(self, name: str, cluster_tiles: Expr) -> Stream:
+        source = self.source
+        return Stream(
+            name=name,
+            extent=source.extent,
+            matrix_bytes=source.extent * gemm.k * self.size,
+            matrices=select(source.stride == 0, 1, gemm.batch),
+            pitch=source.leading * self.size,
+            is_mn_major=source.is_mn_major,
+            tile_rows=self.rows,
+            loaded_rows=self._boxes * self._box_rows,
+            sharers=self.sharers,
+            cluster_tiles=cluster_tiles,
+            has_narrow_boxes=self._span_rows < 64,
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
@@ -154,20 +170,33 @@ class Pipeline:
             ),
         ]
 
-    def cost(self, steps: Expr) -> dict[str, Value]:
-        """The terms for an SM that takes so many steps, with the other wgmma families' rates."""
-        first, second = self.first, self.second
-        tensor = first.rows * second.bytes // cost.TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM
-        read = first.bytes + first.rows // 64 * second.bytes
-        shared = (self.stage_bytes + read) // cost.SHARED_BYTES_PER_NS_PER_SM
-        loaded = first.loaded_bytes // first.sharers + second.loaded_bytes // second.sharers
-        loading = loaded // cost.L2_BYTES_PER_NS_PER_SM
-        main_loop = steps * maximum(tensor, shared, loading)
-        traffic = (gemm.m + gemm.n) * gemm.k * first.size + 2 * gemm.m * gemm.n
-        memory = gemm.batch * traffic // cost.DRAM_BYTES_PER_NS
-        return {
-            "launch": 1200,
-            "main_loop": main_loop,
-            "memory": maximum(memory - main_loop, 0),
-            "contention": minimum(memory, main_loop) // 6,
-        }
+    @property
+    def step_ns(self) -> Expr:
+        """How long an SM multiplies one stage."""
+        step_ns = multiplying_ns(self.first.rows, self.second.rows, self.stage_bytes)
+        return step_ns + promotion_ns(self.first.rows, step_ns) if self.first.size == 1 else step_ns
+
+    def grid(
+        self,
+        *,
+        blocks: Expr,
+        steps: Expr,
+        stages: Number,
+        parts: Number = 1,
+        resident: Number = 1,
+        band: Expr | None = None,
+    ) -> Grid:
+        """What the cost model needs to know of a launch."""
+        return Grid(
+            first=self.first.stream("first", self.second.sharers),
+            second=self.second.stream("second", self.first.sharers),
+            blocks=blocks,
+            cluster=self.sharers * parts,
+            resident=resident,
+            steps=steps,
+            depth=self.first.depth,
+            stages=stages,
+            stage_bytes=self.stage_bytes,
+            multiplying_ns=self.step_ns,
+            band=band,
+        )

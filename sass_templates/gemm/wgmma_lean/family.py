@@ -29,6 +29,7 @@ from generator.expand import (
 from ...common.custom import Customisable
 from ...common.divisor import divisor
 from ...common.epilogue import epilogue_arguments, epilogue_context, is_packed, output_layout
+from ...products.hopper.cost import resident_blocks
 from ...products.hopper.elements import ELEMENTS
 from ...products.hopper.launch import type_requirements
 from ...products.hopper.sources import A, B, Source
@@ -132,7 +133,10 @@ class GemmWgmmaLean(Customisable):
         stages = self._stages(steps, waves, HEADER_BYTES + inbox_bytes)
         ring_bytes = maximum(stages * pipeline.stage_bytes, warps * self.staging_bytes)
         shared_bytes = HEADER_BYTES + ring_bytes + inbox_bytes
-        resident = select(shared_bytes <= HALF_SHARED_BYTES, self.blocks_per_sm, 1)
+        resident = resident_blocks(self.tile, self.blocks_per_sm, shared_bytes)
+        schedule = pipeline.grid(
+            blocks=blocks, steps=steps, stages=stages, parts=parts, resident=resident
+        )
         step = Step(
             kernel=self._kernel(),
             grid=grid,
@@ -169,15 +173,7 @@ class GemmWgmmaLean(Customisable):
                 (parts <= pipeline.steps, "each part of k must have a step"),
                 ((parts == 1) | (blocks <= 2 * gemm.sm_count), "the GPU is full without a split"),
             ],
-            cost=cost_of(
-                pipeline,
-                blocks=blocks,
-                parts=parts,
-                resident=resident,
-                steps=steps,
-                stages=stages,
-                is_plain=self._may_be_plain,
-            ),
+            cost=cost_of(schedule, parts, self._may_be_plain),
             steps=[step],
         )
         return self.renamed(variant, variant.steps)

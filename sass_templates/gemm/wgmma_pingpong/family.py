@@ -38,17 +38,7 @@ from .stream_k import StreamK
 
 ROWS, THREADS, BARRIER_BYTES = 128, 384, 1024
 PIECE = (16, 64)  # The rows and columns of C or D that a warp moves at once.
-# By tile width: how much a long main loop outlasts Pipeline.cost() at an H100's power limit.
-POWER_PERCENT = {128: 9, 192: 13, 256: 8}
-
-
-def _straddling_bytes(pipeline: Pipeline) -> Expr:
-    """What a block loads in a step from rows that start inside a cache line, and so touch two."""
-    first, second = (
-        select(x.source.leading % 64 != 0, x.loaded_bytes // x.sharers, 0)
-        for x in (pipeline.first, pipeline.second)
-    )
-    return first + second
+REFILL_NS = 300
 
 
 @dataclass(frozen=True)
@@ -97,7 +87,7 @@ class GemmWgmmaPingpong(Customisable):
             StreamK(patches, pipeline.steps, pipeline.sharers, self.tile) if self.stream_k else None
         )
         clusters = stream_k.clusters if stream_k else minimum(patches, gemm.resident_clusters)
-        longest = stream_k.longest if stream_k else waves * pipeline.steps
+        band = band_rows // (ROWS * cluster_m)
         whole_patches = {"patches": u32(patches), "steps": i32(pipeline.steps)}
 
         slots = 4 if self.takes_turns else 2  # More would leave under four stages.
@@ -124,7 +114,7 @@ class GemmWgmmaPingpong(Customisable):
             dependent=1,
             arguments={
                 "pipeline": pipeline.arguments(stages),
-                "order": tile_order(patches_m, patches_n, band_rows // (ROWS * cluster_m)),
+                "order": tile_order(patches_m, patches_n, band),
                 **(stream_k.arguments() if stream_k else whole_patches),
                 "output": {
                     "c_map": self._map(gemm.c, gemm.ldc, gemm.stride_c),
@@ -135,8 +125,13 @@ class GemmWgmmaPingpong(Customisable):
                 },
             },
         )
-        terms = pipeline.cost(longest)
-        main_loop = define("main_loop_ns", terms["main_loop"])
+        grid = pipeline.grid(
+            blocks=(clusters if stream_k else patches) * pipeline.sharers,
+            steps=stream_k.longest if stream_k else pipeline.steps,
+            stages=stages,
+            band=minimum(band, patches_m),
+        )
+        main_loop = grid.waves * grid.steps * pipeline.step_ns
         variant = Variant(
             name=name,
             tile=(*self.tile, pipeline.first.depth),
@@ -150,11 +145,9 @@ class GemmWgmmaPingpong(Customisable):
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
             cost={
-                **terms,
-                "power": main_loop * POWER_PERCENT[width] // 100,
-                "straddling": longest * _straddling_bytes(pipeline) // 240,
+                **grid.terms(REFILL_NS, 0),
                 "epilogue": self._epilogue_ns(waves, main_loop),
-                **({"stream_k": stream_k.cost(main_loop // longest)} if stream_k else {}),
+                **({"stream_k": stream_k.cost(pipeline.step_ns)} if stream_k else {}),
             },
             steps=[stream_k.clearing_step(), step] if stream_k else [step],
             only_if_tuned=self.stream_k,

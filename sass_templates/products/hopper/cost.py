@@ -1,8 +1,8 @@
 """How long a product takes on the wgmma families, in nanoseconds.
 
-An SM's work and the traffic to DRAM overlap, so the longer of them counts, and a little of the
-other. The constants were fitted to the times of all candidates on an H100, with a foreign kernel
-before each call.
+The tensor cores, TMA, L2 and DRAM work at the same time, so the slowest of them counts, and a
+little of those that are nearly as slow. The constants were fitted to the times of all candidates on
+an H100, with a foreign kernel before each call.
 """
 
 from dataclasses import dataclass
@@ -21,22 +21,21 @@ from generator.expand import (
 )
 
 from .launch import Launch
+from .operands import Operand
 from .tiling import STAGE_DEPTH_BYTES
 
 Number = Expr | int
 
 DRAM_BYTES_PER_NS = device.bandwidth(97)
-L2_BYTES_PER_NS_PER_SM = device.per_ns(55.6)
-SHARED_BYTES_PER_NS_PER_SM = device.per_ns(124)
-# Multiply-adds, times the bytes of an element, that an SM sustains under the GPU's power limit.
-TENSOR_BYTE_PRODUCTS_PER_NS_PER_SM = device.per_ns(3384)
 HAS_GATE = gemm.activation >= "gelu"  # Every activation from that one on has an exponential.
 
-# An SM's rates while nothing else holds it back. The traffic of the whole grid slows it further.
-_PEAK_BYTE_PRODUCTS_PER_NS = device.per_ns(4096)
-_PEAK_SHARED_BYTES_PER_NS = device.per_ns(195)
-_PEAK_LOADED_BYTES_PER_NS = device.per_ns(126)
-_L2_BYTES_PER_LOST_NS = 22000
+_BYTE_PRODUCTS_PER_NS = device.per_ns(4096)  # An SM's multiply-adds, times an element's bytes.
+_SHARED_BYTES_PER_NS = device.per_ns(320)
+_L2_BYTES_PER_NS = device.sm_count * device.per_ns(34)
+# TMA's cycles for a step, besides those for its lines.
+_STEP_CYCLES = 116
+# After so many steps, a block that loads slowly no longer finds its neighbours' operands in L2.
+_STEPS_IN_COMPANY = 72
 _REPACK_LAUNCH_NS = 1000
 
 
@@ -48,42 +47,102 @@ def usable_sms(cluster: Number, resident: Number = 1) -> Expr:
     """
     alone = select(cluster == 3, 89, select(cluster == 6, 78, 91))
     together = select(cluster == 4, 188, select(cluster == 6, 178, 182))
-    percent = select(cluster <= 2, 100 * resident, select(resident == 1, alone, together))
+    percent = select(
+        cluster <= 2, 100 * resident, select(resident == 1, alone, together * resident // 2)
+    )
     return maximum(device.sm_count * percent // 100, 1)
+
+
+def resident_blocks(tile: tuple[int, int], most: int, shared_bytes: Expr) -> Expr:
+    """On one SM. The launch bounds promise `most`, but the smallest tiles need fewer registers."""
+    fitting = device.shared_bytes_per_sm // (shared_bytes + 1024)
+    limit = 3 if most == 2 and max(tile) <= 64 else most
+    return define("sm_room", maximum(minimum(fitting, limit), 1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stream:
     """An operand on its way from DRAM to the blocks."""
 
-    bytes: Expr
-    # Of those that a block needs in a step, and how many blocks share their loading.
-    rows: Number
+    name: str
+    extent: Expr  # m or n.
+    matrix_bytes: Expr
+    matrices: Number
+    pitch: Expr  # In bytes.
+    is_mn_major: Value
+    tile_rows: int
+    loaded_rows: Number  # Of those.
+    # How many blocks share the loading of a tile's rows, and how many tiles of it a cluster has.
     sharers: Number
-    # How many clusters read each of its bytes.
-    readers: Expr
-    # Whether its rows start inside a cache line, and whether a box takes only a part of each line.
-    straddles: Number
-    cuts_lines: Number = 0
-    # Of an mn-major operand with short rows: how many more of them share a cache line than one.
-    crowding: Number = 0
+    cluster_tiles: Number
+    has_narrow_boxes: bool = False  # If it is mn-major, a box takes only a part of each line.
 
     @property
-    def requested_bytes(self) -> Expr:
-        """By one block in a step, counting the cache lines that it gets only in part."""
-        lines = 5 + select(self.straddles, 2, 0) + select(self.cuts_lines, 2, 0)
-        return self.rows * (STAGE_DEPTH_BYTES * lines // 5) // self.sharers
+    def patches(self) -> Expr:
+        """The clusters along its extent."""
+        tiles = ceil_div(self.extent, self.tile_rows)
+        return define(f"{self.name}_clusters", ceil_div(tiles, self.cluster_tiles))
 
     @property
-    def fetched_bytes(self) -> Expr:
-        """From DRAM. Readers that drift apart, or sit in the other half of L2, fetch some again."""
-        whole = self.bytes + self.bytes // 10 * (self.straddles + self.cuts_lines)
-        return whole + (self.bytes - self.bytes // self.readers) // 5
+    def lines(self) -> Number:
+        """Of 128 bytes, which one block asks for in a step."""
+        return self.loaded_rows // self.sharers
+
+    @property
+    def outside_lines(self) -> Expr:
+        """Those that the last tile fills with zeros. Among many tiles, that one matters less."""
+        end = (self.patches * self.cluster_tiles - 1) * self.tile_rows + self.loaded_rows
+        return minimum(maximum(end - self.extent, 0), self.lines) // select(self.patches > 2, 2, 1)
+
+    @property
+    def loading_cycles(self) -> Expr:
+        """Of one step."""
+        is_narrow = self.is_mn_major if self.has_narrow_boxes else 0
+        return self.lines * (4 + 3 * self._misalignment + select(is_narrow, 5, 0)) // 8
+
+    @property
+    def crowding(self) -> Expr:
+        """If it is mn-major and its rows are short: how many of them share 64 cache lines."""
+        rows = 64 * 128 // maximum(self.pitch, 16)
+        return select(self.is_mn_major, maximum(rows - 64, 0), 0)
+
+    def requested_bytes(self, readers: Expr, abreast: Expr, apart: Expr) -> Expr:
+        """From L2, by `readers` clusters. `abreast` run at once, and make `apart` requests.
+
+        Of many requests for one whole line, some are merged on their way.
+        """
+        is_cut = self.is_mn_major & (self.extent > self.tile_rows) if self.has_narrow_boxes else 0
+        percent = 100 + 22 * self._misalignment + select(is_cut, 60, 0)
+        merging = select(self.has_whole_lines, 54 + apart, 55)
+        times = readers * apart * (55 * percent) // (abreast * merging)
+        return self.matrix_bytes * gemm.batch * times // 100
+
+    def fetched_bytes(self, apart: Expr, passes_percent: Expr, between_bytes: Expr) -> Expr:
+        """From DRAM. A later pass finds the less in L2, the more was read since the last one.
+
+        Readers that drift apart, or sit in the other half of L2, also fetch some again.
+        """
+        missed = minimum(between_bytes * 100 // device.l2_bytes, 100)
+        percent = 113 - 13 // apart + (passes_percent - 100) * missed // 100
+        return self.matrix_bytes * self.matrices * percent // 100
+
+    @property
+    def has_whole_lines(self) -> Expr:
+        return self.pitch % 128 == 0
+
+    @property
+    def _misalignment(self) -> Expr:
+        """Rows that start on 32 bytes touch more halves of lines, and those on 16 more sectors."""
+        degree = select(self.pitch % 64 == 0, 0, select(self.pitch % 32 == 0, 2, 3))
+        return define(f"{self.name}_misalignment", degree)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Grid:
-    """A product's tiles, on blocks that each take `steps` steps through a ring of `stages`."""
+    """A product's tiles, on blocks that each take `steps` steps through a ring of `stages`.
+
+    The blocks take them column by column, within bands of `band` clusters of the first operand.
+    """
 
     first: Stream
     second: Stream
@@ -91,68 +150,115 @@ class Grid:
     cluster: Number
     resident: Number  # How many blocks fit on an SM.
     steps: Expr
+    depth: int  # Of a step, along k.
     stages: Number
     stage_bytes: Number
     multiplying_ns: Number  # Of one step.
-    outside_rows: Number = 0  # Boxes that reach outside their matrix load slowly.
+    band: Expr | None = None  # Without one, a column has all rows.
 
     @property
     def waves(self) -> Expr:
         """The blocks of the busiest SM."""
-        return ceil_div(self.blocks, usable_sms(self.cluster))
+        return define("sm_blocks", ceil_div(self.blocks, usable_sms(self.cluster)))
 
     @property
     def rounds(self) -> Expr:
         """How many of those run one after another."""
-        return ceil_div(self.blocks, usable_sms(self.cluster, self.resident))
+        return define("sm_rounds", ceil_div(self.blocks, self._running))
 
-    def terms(self, refill_ns: int, between_tiles_ns: Expr) -> dict[str, Value]:
+    @property
+    def _running(self) -> Expr:
+        return define("running_blocks", usable_sms(self.cluster, self.resident))
+
+    def terms(self, refill_ns: int, between_tiles_ns: Number) -> dict[str, Value]:
         """A released stage is full again after `refill_ns` and the time for its bytes."""
-        first, second = self.first.requested_bytes, self.second.requested_bytes
-        loading = (first + second) // _PEAK_LOADED_BYTES_PER_NS + self.outside_rows + 30
-        sm_steps = self.waves * self.steps
-        working = define("working_ns", sm_steps * maximum(self.multiplying_ns, loading))
-        waiting = self.rounds * self.steps * (refill_ns + self.stage_bytes // 50) // self.stages
-        # Without clusters, neighbouring SMs ask for the same second operand, and L2 answers once.
-        requested = first + select(self.cluster == 1, 2 * second // 3, second)
-        traffic = define("l2_ns", self.blocks * self.steps * requested // _L2_BYTES_PER_LOST_NS)
-        busy = define("busy_ns", maximum(working, waiting) + traffic + between_tiles_ns)
-        moved = self.first.fetched_bytes + self.second.fetched_bytes + _stored_bytes()
-        memory = define("memory_ns", moved // DRAM_BYTES_PER_NS)
-        shorter, longer = minimum(busy, memory), maximum(busy, memory)
+        first, second = self.first, self.second
+        requested, fetched = self._traffic()
+        memory = define("memory_ns", (fetched + _stored_bytes()) // DRAM_BYTES_PER_NS)
+        refill = refill_ns + self.stage_bytes // 62
+        overlapping = {
+            "multiplying": self.waves * self.steps * self.multiplying_ns,
+            # The more SMs multiply, the lower their clock.
+            "power": self.blocks * self.steps * self.multiplying_ns // device.sm_count,
+            "loading": self._loading_cycles() * 1000 // device.clock_mhz,
+            "waiting": self.rounds * self.steps * refill // self.stages,
+            "l2_traffic": requested // _L2_BYTES_PER_NS,
+            "memory": memory,
+        }
+        times = {name: define(f"{name}_alone", time) for name, time in overlapping.items()}
+        longest = define("longest_ns", maximum(1, *times.values()))
         # Each short row is a request of its own, and L2 answers those for one line in turn.
-        crowding = sum(x.crowding * x.readers for x in (self.first, self.second))
-        shares = self.first.sharers * self.second.sharers > 1
+        crowding = first.crowding * second.patches + second.crowding * first.patches
         return {
             "launch": 2000,
-            "main_loop": busy,
-            "memory": longer - busy,
-            "contention": shorter * shorter // (4 * longer),
-            "multiplying": working // 8,
-            "l2_traffic": traffic // 4,
-            "sharing": select(shares, 50 + 4 * sm_steps, 0),
-            "crowded_lines": 2 * self.steps * crowding // 3,
+            **_overlapped(times, longest),
+            # While DRAM is the limit, it works on through these pauses.
+            "between_tiles": between_tiles_ns * (100 - 80 * memory // longest) // 100,
+            "last_stores": _stored_bytes() // (self.waves * 10000),
+            "sharing": select(first.sharers * second.sharers > 1, 100, 0),
+            "crowded_lines": self.steps * crowding // 128,
         }
 
+    def _loading_cycles(self) -> Expr:
+        """Of the busiest SM's TMA, which fills in zeros more slowly than it loads."""
+        first, second = self.first, self.second
+        steps = self.waves * self.steps
+        outside = define("outside_lines", first.outside_lines + second.outside_lines)
+        step = _STEP_CYCLES + first.loading_cycles + second.loading_cycles + outside // 2
+        beyond_k = (first.lines + second.lines) * (self.depth - 1 - (gemm.k - 1) % self.depth)
+        lagging = maximum(steps - _STEPS_IN_COMPANY, 0) * outside * 5 // 2
+        return steps * step + self.waves * beyond_k * 9 // (2 * self.depth) + lagging
 
-def crowding_of(is_mn_major: Value, extent: Expr) -> Expr:
-    """For a 16-bit operand of that many rows or columns."""
-    return select(is_mn_major, maximum(64 // maximum(extent, 8) - 1, 0), 0)
+    def _traffic(self) -> tuple[Expr, Expr]:
+        """The operands' bytes that leave L2, and those that leave DRAM."""
+        first, second = self.first, self.second
+        rows, columns = first.patches, second.patches
+        band = rows if self.band is None else self.band
+        # The clusters that run at once cover a rectangle of D.
+        running = maximum(self._running // self.cluster, 1)
+        height = define("wave_height", minimum(maximum(band, running // columns), rows, running))
+        width = define("wave_width", minimum(ceil_div(running, height), columns))
+        # Without clusters, neighbouring SMs ask for the same lines of the second, and get them once.
+        apart = select((self.cluster == 1) & second.has_whole_lines, ceil_div(height, 2), height)
+        requested = first.requested_bytes(columns, width, width)
+        requested += second.requested_bytes(rows, height, apart)
+
+        passes = define(
+            "first_passes", maximum(100 * columns * minimum(band, running) // running, 100)
+        )
+        between = first.matrix_bytes // rows * band + second.matrix_bytes * 100 // passes
+        fetched = first.fetched_bytes(width, passes, between)
+        passes = Expr("100") if self.band is None else 100 * rows // height
+        between = second.matrix_bytes + first.matrix_bytes // rows * height
+        return requested, fetched + second.fetched_bytes(apart, passes, between)
+
+
+def _overlapped(times: dict[str, Expr], longest: Expr) -> dict[str, Value]:
+    """Each one's share of about the cube root of the sum of their cubes.
+
+    So a weight on a share does what that factor on the time itself would.
+    """
+    cubes = {}  # Divided by the square of the longest.
+    for name, time in times.items():
+        ratio = time * 256 // longest
+        cubes[name] = define(f"{name}_cubed", time * ratio * ratio // 256**2)
+    scale = define("overlap", 5 * 1024 * longest // (2 * longest + 3 * sum(cubes.values())))
+    return {name: cube * scale // 1024 for name, cube in cubes.items()}
 
 
 def _stored_bytes() -> Expr:
-    """Rows that start inside a sector cost about twice as much to write."""
+    """Rows that start inside a sector cost more to write."""
     size = size_of(gemm.type_d)
     outputs = gemm.m * gemm.n * select(gemm.sum_batch, 1, gemm.batch)
-    return outputs * size * select(gemm.ldd * size % 32 == 0, 1, 2)
+    return outputs * size * select(gemm.ldd * size % 32 == 0, 5, 8) // 5
 
 
 def multiplying_ns(rows: int, columns: int, stage_bytes: Number, products: int = 1) -> Expr:
     """One step on one SM: the slower of the tensor cores and shared memory."""
-    tensor = products * rows * columns * STAGE_DEPTH_BYTES // _PEAK_BYTE_PRODUCTS_PER_NS
+    tensor = products * rows * columns * STAGE_DEPTH_BYTES // _BYTE_PRODUCTS_PER_NS
     # TMA writes the stage, and each warpgroup reads its 64 rows of A and all of B.
     read = products * rows // 64 * (64 + columns) * STAGE_DEPTH_BYTES
-    return maximum(tensor, (stage_bytes + read) // _PEAK_SHARED_BYTES_PER_NS)
+    return maximum(tensor, (stage_bytes + read) // _SHARED_BYTES_PER_NS)
 
 
 def promotion_ns(rows: int, step_ns: Expr) -> Expr:
@@ -161,49 +267,51 @@ def promotion_ns(rows: int, step_ns: Expr) -> Expr:
 
 
 def grid_of(
-    launch: Launch, *, blocks: Expr, cluster: Expr, resident: Number, steps: Expr, stages: Number
+    launch: Launch,
+    *,
+    blocks: Expr,
+    cluster: Expr,
+    resident: Number,
+    steps: Expr,
+    stages: Number,
+    band: Expr | None = None,
 ) -> Grid:
     """For the kernels that share `Launch`."""
     tiling, element = launch.tiling, launch.element
-    a_bytes, b_bytes = (
-        x.source.extent * x.matrices * gemm.k * (element.size * element.planes)
-        for x in (launch.a, launch.b)
-    )
-    a_straddles, b_straddles = (
-        ~x.is_repacked & (x.source.leading * element.size % 128 != 0) for x in (launch.a, launch.b)
-    )
-    has_narrow_boxes = element.transposes and tiling.b_span < 128
     step_ns = multiplying_ns(
         *tiling.tile, launch.stage_bytes, len(element.products) // element.planes
     )
     if tiling.type == "f8":
         step_ns += promotion_ns(tiling.tile_m, step_ns)
+
+    def stream(operand: Operand) -> Stream:
+        is_a, source = operand is launch.a, operand.source
+        return Stream(
+            name=source.name,
+            extent=source.extent,
+            matrix_bytes=source.extent * gemm.k * (element.size * element.planes),
+            matrices=operand.matrices,
+            pitch=select(operand.is_repacked, operand.packed_pitch, source.leading * element.size),
+            is_mn_major=operand.is_mn_major,
+            tile_rows=tiling.tile_m if is_a else tiling.tile_n,
+            loaded_rows=launch.a_rows if is_a else tiling.tile_n,
+            sharers=launch.cluster_n if is_a else launch.cluster_m,
+            cluster_tiles=launch.cluster_m if is_a else launch.cluster_n,
+            has_narrow_boxes=not is_a and element.transposes and tiling.b_span < 128,
+        )
+
     return Grid(
-        first=Stream(
-            bytes=a_bytes,
-            rows=launch.a_rows,
-            sharers=launch.cluster_n,
-            readers=launch.patches_n,
-            straddles=a_straddles,
-            crowding=crowding_of(launch.a.is_mn_major, launch.m),
-        ),
-        second=Stream(
-            bytes=b_bytes,
-            rows=tiling.tile_n,
-            sharers=launch.cluster_m,
-            readers=launch.patches_m,
-            straddles=b_straddles,
-            crowding=crowding_of(launch.b.is_mn_major, launch.n),
-            cuts_lines=launch.b.is_mn_major & (launch.n > tiling.tile_n) if has_narrow_boxes else 0,
-        ),
+        first=stream(launch.a),
+        second=stream(launch.b),
         blocks=blocks,
         cluster=cluster,
         resident=resident,
         steps=steps,
+        depth=tiling.tile_k,
         stages=stages,
         stage_bytes=launch.stage_bytes,
         multiplying_ns=step_ns,
-        outside_rows=maximum(tiling.tile_n - launch.n, 0) + maximum(launch.a_rows - launch.m, 0),
+        band=band,
     )
 
 

@@ -34,7 +34,7 @@ from ..hopper.tiling import MAX_SHARED_BYTES, STAGE_DEPTH_BYTES, Tiling
 
 GATHERED = {"a": "A must be transposed", "b": "B must not be transposed"}
 # Fitted on an H100. The last is what a tile costs besides its steps and its stores.
-FUSED_PIECE_NS, REFILL_NS, TURNOVER_NS = 500, 400, 450
+FUSED_PIECE_NS, REFILL_NS, TURNOVER_NS = 500, 300, 450
 DRAWING_NS = 450  # A piece's random numbers, none of which an H100 hides.
 
 
@@ -159,12 +159,12 @@ class PersistentProduct(Tiling):
                 ((band_rows <= 2048) | (launch.m > 2048), "a band must not be taller than D"),
                 ((band_rows == 2048) | (waves > 1), "the order of a single wave is immaterial"),
             ],
-            cost=self._cost(launch, steps, band_rows),
+            cost=self._cost(launch, steps, band_rows, band),
             steps=[repack_step(launch.a, launch.b), main],
         )
         return self.customised(variant)
 
-    def _cost(self, launch: Launch, steps: Expr, band_rows: Expr) -> dict[str, Value]:
+    def _cost(self, launch: Launch, steps: Expr, band_rows: Expr, band: Expr) -> dict[str, Value]:
         cluster = launch.cluster_m * launch.cluster_n
         grid = grid_of(
             launch,
@@ -173,6 +173,7 @@ class PersistentProduct(Tiling):
             resident=1,
             steps=steps,
             stages=self.stages,
+            band=band,
         )
         waves = grid.waves
         # A tall band scatters a wave's stores over more of DRAM's pages.
@@ -180,10 +181,7 @@ class PersistentProduct(Tiling):
         return {
             **grid.terms(REFILL_NS, (waves - 1) * (TURNOVER_NS + self.tile_n)),
             "repack": repack_ns(launch),
-            "steps": waves * steps * 25,
-            "outside": waves * steps * grid.outside_rows // 2,
-            "stores": waves * self.tile_n,
-            "last_tile": 7 * self.tile_n,
+            "last_tile": 4 * self.tile_n,
             "epilogue": self._epilogue_ns(waves, steps),
             "narrow_output": select(gemm.n % 8 == 0, 0, waves * 3 * self.tile_n),
             "tall_band": storing_ns * minimum(band_rows, launch.m) // 40960,

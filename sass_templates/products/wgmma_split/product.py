@@ -20,7 +20,7 @@ from generator.expand import (
 )
 
 from ...common.divisor import divisor
-from ..hopper.cost import grid_of
+from ..hopper.cost import grid_of, resident_blocks
 from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 from ..hopper.operands import is_addressable, repack_step
@@ -67,16 +67,22 @@ class SplitProduct(Tiling):
     def parts_at_once(self) -> int:
         return 8 // self.quads
 
+    def cluster_shape(self) -> tuple[Expr, Expr]:
+        """How many tiles along m and along n share their loads."""
+        # Two or four of them: 1 and 3 along m, 2 and 4 along n.
+        pairing = Knob("pairing", [0, 1, 2, 3, 4])
+        return (
+            define("cluster_m", select(pairing == 1, 2, select(pairing == 3, 4, 1))),
+            define("cluster_n", select(pairing == 2, 2, select(pairing == 4, 4, 1))),
+        )
+
     def variant(self) -> Variant:
         # 0 is as many as fill the GPU, each a lone block that leaves its sums in the workspace.
         asked = Knob("parts", [1, 2, 3, 4, 6, 8, 16, 32, 128, 0])
         split = define("split", select(asked == 0, 1, select(asked > MAX_CLUSTER, 4, asked)))
-        # Two or four tiles share their loads: 1 and 3 along m, 2 and 4 along n.
-        pairing = Knob("pairing", [0, 1, 2, 3, 4])
+        cluster_m, cluster_n = self.cluster_shape()
         # Half of the shared memory leaves room for the next kernel; all of it hides more latency.
         occupancy = Knob("occupancy", [2, 1][2 - self.blocks_per_sm :])
-        cluster_m = define("cluster_m", select(pairing == 1, 2, select(pairing == 3, 4, 1)))
-        cluster_n = define("cluster_n", select(pairing == 2, 2, select(pairing == 4, 4, 1)))
         cluster = define("cluster", cluster_m * cluster_n * split)
         rows_that_exist = minimum(round_up(gemm.m, 8 * cluster_n), self.tile_m)
         is_m_major = A.is_mn_major if self.element.transposes else 0
@@ -107,7 +113,7 @@ class SplitProduct(Tiling):
         grid = define("grid", launch.patches * slices * cluster)
         reduction = Reduction(launch, slices)
         shared_bytes = self.barrier_bytes + ring_bytes
-        resident = select(shared_bytes <= HALF_SHARED_BYTES, self.blocks_per_sm, 1)
+        resident = resident_blocks(self.tile, self.blocks_per_sm, shared_bytes)
         schedule = grid_of(
             launch, blocks=grid, cluster=cluster, resident=resident, steps=steps, stages=stages
         )

@@ -19,7 +19,7 @@ from ..hopper.epilogue import epilogue_arguments
 from ..hopper.launch import Launch
 
 THREADS = 128
-LAUNCH_NS = 1400
+LAUNCH_NS, SLICE_NS = 700, 70  # A thread adds up the slices one after another.
 
 
 class Reduction:
@@ -33,7 +33,8 @@ class Reduction:
         self.partials = Workspace("partials", self.bytes)
 
     def cost_ns(self) -> Expr:
-        return select(self.is_needed, LAUNCH_NS + self.bytes // DRAM_BYTES_PER_NS, 0)
+        adding = self.slices * SLICE_NS + self.bytes // DRAM_BYTES_PER_NS
+        return select(self.is_needed, LAUNCH_NS + adding, 0)
 
     def step(self) -> Step:
         tiling = self.launch.tiling

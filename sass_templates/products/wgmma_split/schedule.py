@@ -5,9 +5,9 @@ from generator.expand import Expr, Value, gemm, minimum, select
 from ..hopper.cost import HAS_GATE, Grid, repack_ns
 from ..hopper.launch import Launch
 
-REFILL_NS = 800
+REFILL_NS = 610
 # From the end of one block's main loop to the start of its successor's.
-TURNOVER_NS = 1150
+TURNOVER_NS = 2000
 
 
 def cost_of(launch: Launch, grid: Grid, split: Expr, stores_directly: Value) -> dict[str, Value]:
