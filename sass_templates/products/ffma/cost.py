@@ -46,12 +46,16 @@ def cost(
     starts = blocks + select(partition.streams, tail_blocks, 0)
     together = minimum(blocks, tile.resident)
     least_bytes = gemm.batch * (operand_elements + gemm.m * gemm.n) * WORD
-    memory = define("memory", least_bytes // MEMORY_BYTES_PER_NANOSECOND)
+    moved_bytes = least_bytes + _scattered_bytes(tile, partition, operand_elements)
+    memory = define("memory", moved_bytes // MEMORY_BYTES_PER_NANOSECOND)
     waiting = iterations * (MEMORY_LATENCY // (tile.stages - 1)) // together
     output = starts * (tile_bytes // 128)
     parts = partition.tail_blocks + select(partition.streams, partition.tail, 0)
     has_room = (partition.spread == 0) & (blocks < tile.resident)
     is_alone = together * tile.threads <= 128
+
+    iteration_ns = iteration_cycles * 1000 // CYCLES_PER_MICROSECOND
+    starts_mixed = (whole_blocks > 0) & (whole_blocks < tile.resident) & (tail_blocks > 0)
 
     def copying(operands: list[Operand]) -> Expr:
         stage_bytes = sum(operand.extent * tile.k * WORD for operand in operands)
@@ -71,10 +75,11 @@ def cost(
         "few_warps": issue * 16 // (together * tile.threads),
         "fetching": select(is_alone, issue // 2, 0) if instructions > LONGEST_CACHED_LOOP else 0,
         "crowding": select(has_room, issue // (3 * blocks), 0),
-        # Short blocks end early, and leave the long ones alone on their SMs.
+        # Where long and short blocks start together, some SM may get a long one too many.
         "unevenness": select(
-            (whole_blocks > 0) & (tail_blocks > 0), partition.iterations * iteration_cycles // 12, 0
+            starts_mixed, (partition.iterations - partition.share) * iteration_ns // 5, 0
         ),
+        "clumping": _clumped_iterations(tile, partition, whole_blocks, tail_blocks) * iteration_ns,
         "short_lines": copying([x for x in tile.operands if x.k_major]) // 4,
         "narrow_copies": copying([x for x in tile.operands if not x.k_major and x.width == 1]) // 4,
         "rereading": rereading if tile.a.k_major and tile.a.width > 1 else 0,
@@ -89,3 +94,41 @@ def cost(
         "reduction_depth": parts * 30 // partition.tail,
         "partials": parts * tile_bytes // CACHE_BYTES_PER_NANOSECOND,
     }
+
+
+def _clumped_iterations(
+    tile: Tile, partition: Partition, whole_blocks: Expr, tail_blocks: Expr
+) -> Value:
+    """What the busiest SM gets beyond its share, where each should end with a lone block.
+
+    An SM's blocks end together, so it takes two new ones while another SM gets none. An H100 nearly
+    always did that with two resident blocks, and about half of the time with four.
+    """
+    if tile.resident % 2 != 0:
+        return 0
+    last_whole = whole_blocks % tile.resident
+    lone = select(
+        last_whole == 1,
+        maximum(partition.iterations - tail_blocks * partition.share, 0),
+        select((last_whole == 0) & (tail_blocks == 1), partition.share, 0),
+    )
+    return select(whole_blocks + tail_blocks > tile.resident, lone * 8 // (5 * tile.resident), 0)
+
+
+def _scattered_bytes(tile: Tile, partition: Partition, operand_elements: Value) -> Expr:
+    """What stream-K reads from DRAM again.
+
+    Its blocks are at different places along k, so tiles share an operand only as far as L2 holds
+    the part of it that the tail covers.
+    """
+    tiles_m = ceil_div(gemm.m, tile.m)
+
+    def again(covered_rows: Expr, extent: Expr, tile_rows: int, readers: Expr) -> Expr:
+        covered = minimum(minimum(covered_rows, extent) * gemm.k, operand_elements) * WORD
+        missed_percent = minimum(100 * covered // device.l2_bytes, 100)
+        loaded = partition.tail * minimum(extent, tile_rows) * gemm.k * WORD
+        return (loaded - loaded // readers) * missed_percent // 100
+
+    a = again(partition.tail * tile.m // partition.tiles_n, gemm.m, tile.m, partition.tiles_n)
+    b = again(partition.tail * tile.n, gemm.n, tile.n, tiles_m)
+    return select(partition.streams, a + b, 0)
