@@ -120,14 +120,17 @@ def test_pingpong_pairs_share_the_last_waves_steps(verify, op, width):
     verify(f"pingpong_f16_128x{width}x64_stream_k", problem, "band_rows=2048", sms=6)
 
 
-def test_four_tiles_share_their_loads(verify, run_command, tmp_path):
-    spec, library = tmp_path / "fours.toml", tmp_path / "library"
-    variant = 'family = "gemm_wgmma"\ntype = "f16"\ntile = [128, 256]\nfours = true'
-    spec.write_text(f'version = 1\nname = "fours"\n[[variants]]\n{variant}\n')
-    run_command("generate", spec, "--arch", "sm_90a", "-o", library)
-    for op in ("nt", "tn"):
-        problem = f"op={op},m=520,n=264,k=72"
-        verify("f16_128x256x64_fours", problem, "band_rows=2048", sms=4, catalog=library)
+@pytest.mark.parametrize("op", ["nt", "tn"])
+def test_four_tiles_share_their_loads(verify, op):
+    verify("f16_128x192x64_fours", f"op={op},m=520,n=200,k=72", "band_rows=2048", sms=4)
+
+
+# Each part outlasts the ring, and one row of tiles lies outside the matrix.
+@pytest.mark.parametrize("op", LAYOUTS)
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_square_of_tiles_shares_both_operands(verify, op, parts):
+    problem = f"op={op},m=136,n=168,k={328 * parts}"
+    verify("split_f16_64x160x64_squares", problem, f"pairing=5,parts={parts},occupancy=2")
 
 
 @pytest.mark.parametrize(

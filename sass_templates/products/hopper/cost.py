@@ -218,7 +218,7 @@ class Grid:
         running = maximum(self._running // self.cluster, 1)
         height = define("wave_height", minimum(maximum(band, running // columns), rows, running))
         width = define("wave_width", minimum(ceil_div(running, height), columns))
-        # Without clusters, neighbouring SMs ask for the same lines of the second, and get them once.
+        # Without clusters, two neighbouring SMs ask for the same lines, and L2 answers once.
         apart = select((self.cluster == 1) & second.has_whole_lines, ceil_div(height, 2), height)
         requested = first.requested_bytes(columns, width, width)
         requested += second.requested_bytes(rows, height, apart)
