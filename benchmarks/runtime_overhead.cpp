@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdio>
 #include <ctime>
+#include <functional>
 #include <random>
 
 #include "lib/api/handle.hpp"
@@ -64,46 +65,73 @@ double cpu_microseconds(Work work) {
   return now() - start;
 }
 
-void measure_selection(const ww_catalog* catalog, ww_type type, const DeviceInfo& device) {
-  std::optional<ww::Handle> handle;
-  report("CPU time to create a handle", cpu_microseconds([&] { handle.emplace(catalog); }), "us");
-  const auto selector = handle->get()->selector();
-  const CostModel* model = selector->model_for(device);
-  std::printf("The cost model has decision trees for %zu tasks\n",
-              model != nullptr ? model->corrections.size() : 0);
+// Problems of one kind, with log-uniform extents, since small shapes have the most candidates.
+struct Series {
+  std::string name;
+  std::function<std::string(std::int64_t, std::int64_t, std::int64_t)> problem;
+};
+
+std::vector<Series> series_of(ww_type type) {
+  std::vector<Series> all;
+  for (const char* activation : {"none", "relu"}) {
+    all.push_back({concat("product, activation ", activation), [=](auto m, auto n, auto k) {
+                     return concat("gemm m=", m, " n=", n, " k=", k,
+                                   " transpose_b=1 type_a=", type_names[type],
+                                   " activation=", activation);
+                   }});
+  }
+  for (const int side : {3, 1}) {
+    for (const char* pass : {"forward", "input_gradient", "filter_gradient"}) {
+      all.push_back({concat("conv ", side, "x", side, " ", pass), [=](auto c, auto k, auto) {
+                       return concat("conv n=32 h=28 w=28 r=", side, " s=", side, " c=", c,
+                                     " k=", k, " pass=", pass, " type=", type_names[type]);
+                     }});
+    }
+  }
+  return all;
+}
+
+// The time of each shape's selection. Every call draws the same shapes.
+std::vector<double> time_series(const Series& series, const Selector& selector,
+                                const DeviceInfo& device) {
   std::mt19937 random(1);
-  // Log-uniform, since small shapes have the most candidates.
   const auto extent = [&] {
     const double octaves = std::uniform_real_distribution(0.0, 11.0)(random);
     return 8 * static_cast<std::int64_t>(std::exp2(octaves));
   };
-  const auto product = [&](ww_activation activation) -> Problem {
-    ww_gemm_desc desc = weights_product(type, extent(), extent(), extent());
-    desc.activation = activation;
-    return make_problem(desc);
-  };
-  const auto time_of = [&](const Problem& given) {
-    const Problem problem = resolve(given);
-    return cpu_microseconds([&] { selector->choose(problem, device, {}); });
-  };
-  const auto report_later = [&](const std::string& what, auto draw) {
-    std::vector<double> times(500);
-    for (double& time : times) time = time_of(draw());
-    std::ranges::sort(times);
-    report(what + ", later shapes (median)", median(times), "us");
-    report(what + ", later shapes (99th percentile)", times[times.size() * 99 / 100], "us");
-  };
-  report("selection, the handle's first", time_of(product(WW_ACTIVATION_NONE)), "us");
-  report("selection, the first of another kind", time_of(product(WW_ACTIVATION_RELU)), "us");
-  report_later("selection", [&] { return product(WW_ACTIVATION_NONE); });
-  for (const char* pass : {"forward", "input_gradient", "filter_gradient"}) {
-    const auto layer = [&] {
-      return parse_problem(concat("conv n=32 h=28 w=28 r=3 s=3 c=", extent(), " k=", extent(),
-                                  " pass=", pass, " type=", type_names[type]),
-                           selector->variants().schemas());
-    };
-    report(concat("conv ", pass, ", the first"), time_of(layer()), "us");
-    report_later(concat("conv ", pass), layer);
+  std::vector<double> times(500);
+  for (double& time : times) {
+    const std::array extents = {extent(), extent(), extent()};
+    const Problem problem =
+        parse_problem(std::apply(series.problem, extents), selector.variants().schemas());
+    time = cpu_microseconds([&] { selector.choose(problem, device, {}); });
+  }
+  return times;
+}
+
+// An interrupt counts as the thread's time, so a later shape's is the least with three handles.
+// Only the first of those has the code's first run, so the first shape's time is that handle's.
+void measure_selection(const ww_catalog* catalog, ww_type type, const DeviceInfo& device) {
+  const std::vector<Series> all = series_of(type);
+  std::vector<std::vector<double>> least;
+  for (int round = 0; round < 3; ++round) {
+    std::optional<ww::Handle> handle;
+    const double creating = cpu_microseconds([&] { handle.emplace(catalog); });
+    if (round == 0) report("CPU time to create a handle", creating, "us");
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      const std::vector<double> times = time_series(all[index], *handle->get()->selector(), device);
+      if (round == 0) least.push_back(times);
+      for (std::size_t shape = 1; shape < times.size(); ++shape)
+        least[index][shape] = std::min(least[index][shape], times[shape]);
+    }
+  }
+  std::printf("%-28s %8s %14s %16s %8s\n", "selection of a new shape, us", "first", "later: median",
+              "99th percentile", "maximum");
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    std::vector<double> later(least[index].begin() + 1, least[index].end());
+    std::ranges::sort(later);
+    std::printf("%-28s %8.0f %14.0f %16.0f %8.0f\n", all[index].name.c_str(), least[index][0],
+                median(later), later[later.size() * 99 / 100], later.back());
   }
 }
 

@@ -34,6 +34,16 @@ std::string encode(const Library& library) {
   }
   for (VariantSource& source : sources) {
     source.recipe.steps = writer.store(source.steps);
+    for (const auto* list :
+         {&source.recipe.definitions, &source.recipe.workspace, &source.recipe.cost}) {
+      for (const auto& [name, value] : *list) {
+        writer.add_text(name);
+        writer.add_text(value);
+      }
+    }
+  }
+  // A handle maps the recipes for their knobs, so they lie together, apart from their expressions.
+  for (VariantSource& source : sources) {
     source.variant.recipe = writer.store(source.recipe);
     root.variants.push_back(source.variant);
   }

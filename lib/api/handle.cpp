@@ -27,12 +27,19 @@ Handle::Handle(const ww_options& options, const Driver* driver)
   const auto variants =
       std::make_shared<VariantSet>(std::span(options.catalogs, options.catalog_count));
   variants_ = variants;
-  selector_ = std::make_shared<Selector>(variants_, TuningFile{});
+  TuningFile tuning;
   for (std::size_t index = options.catalog_count; index-- > 0;) {
     const Catalog& catalog = variants->catalogs()[index];
-    add_tuning(variants->take_tuning(index), concat("the tuning of ", catalog.root.name),
-               catalog.is_current ? Knobs::trust : Knobs::check);
+    TuningFile own =
+        usable_part(variants->take_tuning(index), concat("the tuning of ", catalog.root.name),
+                    catalog.is_current ? Knobs::trust : Knobs::check);
+    if (tuning.empty()) {
+      tuning = std::move(own);
+    } else {
+      merge_tuning(tuning, own);
+    }
   }
+  selector_ = std::make_shared<Selector>(variants_, std::move(tuning));
   if (options.ignore_environment == 0) read_environment();
 }
 
@@ -75,8 +82,12 @@ std::shared_ptr<const Selector> Handle::selector() const {
 
 void Handle::load_tuning(const std::string& path) {
   const TuningFile tuning = read_tuning_file(path);
-  add_tuning(tuning, path, Knobs::check);
+  const TuningFile usable = usable_part(tuning, path, Knobs::check);
   const std::lock_guard lock(mutex_);
+  TuningFile merged = selector_->tuning();
+  merge_tuning(merged, usable);
+  selector_ = std::make_shared<Selector>(variants_, std::move(merged));
+  plans_.clear();
   for (const auto& [gpu, tuned] : tuning) loaded_gpus_.insert(gpu);
 }
 
@@ -92,22 +103,14 @@ void Handle::notice_foreign_tuning(const DeviceInfo& device) {
                 " SMs, only for others such as ", other.name, " with ", other.sm_count));
 }
 
-void Handle::add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs) {
+TuningFile Handle::usable_part(TuningFile tuning, std::string_view origin, Knobs knobs) const {
   for (auto& [gpu, tuned] : tuning) {
     tuned.timings.clear();
     if (ignore_tuning_) tuned.winners.clear();
   }
   const std::string notice = drop_stale_winners(tuning, *variants_, origin, knobs);
   if (!notice.empty()) notify(notice);
-
-  const std::lock_guard lock(mutex_);
-  if (!selector_->tuning().empty()) {
-    TuningFile merged = selector_->tuning();
-    merge_tuning(merged, tuning);
-    tuning = std::move(merged);
-  }
-  selector_ = std::make_shared<Selector>(variants_, std::move(tuning));
-  plans_.clear();
+  return tuning;
 }
 
 void Handle::record(const Problem& problem) {

@@ -53,7 +53,7 @@ class Handle {
   };
 
   void notify(const std::string& message) const;
-  void add_tuning(TuningFile tuning, std::string_view origin, Knobs knobs);
+  TuningFile usable_part(TuningFile tuning, std::string_view origin, Knobs knobs) const;
   std::shared_ptr<const Plan> plan_anew(const Selector& chooser, const Problem& problem,
                                         const Constraints& constraints, const Context& context);
   void read_environment();

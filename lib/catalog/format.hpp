@@ -196,6 +196,7 @@ inline auto fields(Feature& r) { return std::tie(r.kind, r.name); }
 inline auto fields(Correction::Question& r) { return std::tie(r.feature, r.threshold); }
 inline auto fields(Correction::Tree& r) { return std::tie(r.questions, r.leaves); }
 inline auto fields(Correction& r) { return std::tie(r.features, r.trees); }
+inline auto fields(TermWeights::value_type& r) { return std::tie(r.first, r.second); }
 inline auto fields(CostModel& r) { return std::tie(r.families, r.variants); }
 inline auto fields(GpuTuning& r) { return std::tie(r.compute_capability, r.winners, r.model); }
 inline auto fields(NamedNumber& r) { return std::tie(r.name, r.number); }

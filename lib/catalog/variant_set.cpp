@@ -2,7 +2,6 @@
 
 #include "lib/catalog/reader.hpp"
 #include "lib/catalog/release_0_1.hpp"
-#include "lib/expression/program.hpp"
 
 namespace warpwright::runtime {
 
@@ -10,11 +9,6 @@ namespace {
 
 const std::vector<Declaration>& known_operations(const Catalog& catalog) {
   return catalog.is_of_release_0_1 ? operations_of_release_0_1() : catalog.root.operations;
-}
-
-bool any_runs_on(const std::vector<format::Text>& targets, int compute_capability) {
-  return std::ranges::any_of(
-      targets, [&](format::Text target) { return target_runs_on(target, compute_capability); });
 }
 
 // Maps these bytes of a file, so that no selection has to wait for that. Linux maps 64 KiB at each
@@ -47,14 +41,22 @@ VariantSet::VariantSet(std::span<const ww_catalog* const> catalogs)
       const Schema& present = schema(known.name);
       const Growth& growth = catalog.growth.try_emplace(known.name, known, present).first->second;
       catalog.is_current &= growth.guards.empty() && known.fields == present.fields;
-      Screen& screen = screens_.emplace_back();
-      screen.catalog = &catalog;
-      screen.schema = &present;
     }
-    for (const format::Compiled& compiled : catalog.root.compiled) touch(compiled.bytes);
+    for (const Declaration& known : known_operations(catalog)) {
+      Section& section = sections_.emplace_back();
+      section.catalog = &catalog;
+      section.schema = &schema(known.name);
+      for (const format::Compiled& compiled : catalog.root.compiled) {
+        if (catalog.is_current && compiled.operation == known.name) section.packed = &compiled;
+      }
+      if (section.packed != nullptr) touch(section.packed->bytes);
+    }
     for (const format::Variant& record : catalog.root.variants) {
       const auto growth = catalog.growth.find(record.operation);
       if (growth == catalog.growth.end() || by_name_.contains(record.name)) continue;
+      // Selection reads the knobs, with which a recipe starts.
+      touch(catalog.bytes.substr(std::min<std::size_t>(record.recipe.offset, catalog.bytes.size()),
+                                 1));
       std::deque<Variant>& list = record.is_reference ? references_ : variants_;
       by_name_.emplace(record.name, &list.emplace_back(catalog, schema(record.operation),
                                                        growth->second, record, list.size()));
@@ -89,53 +91,52 @@ bool VariantSet::runs_on(const Variant& variant, int compute_capability) const {
   return any_runs_on(targets(variant), compute_capability);
 }
 
-std::pair<std::string_view, format::Screen> VariantSet::open(const Screen& screen) const {
-  const Catalog& catalog = *screen.catalog;
-  for (const auto& [operation, bytes, stored] : catalog.root.compiled) {
-    if (catalog.is_current && operation == screen.schema->name)
-      return {bytes, format::Reader::load(bytes, stored)};
+CompiledScreen VariantSet::compile(const Section& section) const {
+  std::vector<const Variant*> members;
+  for (const Variant& variant : variants_) {
+    if (section.has(variant)) members.push_back(&variant);
   }
-  const auto& [bytes, stored] = screen.compiled_anew.get([&] {
-    std::vector<const Variant*> members;
-    for (const Variant& variant : variants_) {
-      if (&variant.catalog() == &catalog && &variant.schema() == screen.schema)
-        members.push_back(&variant);
-    }
-    return compile_screen(members);
-  });
-  return {bytes, format::Reader::load(bytes, stored)};
+  return compile_screen(members);
 }
 
-std::vector<format::Shortlist> VariantSet::shortlists(const Problem& problem,
-                                                      const DeviceInfo& device) const {
-  std::vector<format::Shortlist> passed;
-  for (const Screen& screen : screens_) {
-    if (screen.schema != problem.schema) continue;
-    const auto& [bytes, record] = screen.opened.get([&] { return open(screen); });
-    const Program::Slots* values = Program(record.program).run(make_inputs(problem, device));
-    require_sound(values != nullptr);
-    for (const auto& [passes, targets, shortlist] : record.entries) {
-      if ((*values)[static_cast<Words::Word>(passes)] == 0 ||
-          !any_runs_on(format::Reader::load(bytes, targets), device.compute_capability)) {
-        continue;
-      }
-      // An earlier catalog may have a variant of the same name.
-      std::erase_if(passed.emplace_back(format::Reader::load(bytes, shortlist)).members,
-                    [&](const format::Shortlist::Member& member) {
-                      const Variant* variant = find(member.variant);
-                      return variant == nullptr || &variant->catalog() != screen.catalog ||
-                             &variant->schema() != screen.schema;
-                    });
-    }
+const Screen& VariantSet::screen_of(const Section& section) const {
+  // An earlier catalog may have a variant of the same name.
+  const auto find_own = [&](std::string_view name) {
+    const Variant* variant = find(name);
+    return variant != nullptr && section.has(*variant) ? variant : nullptr;
+  };
+  return section.screen.get([&] {
+    if (section.packed != nullptr)
+      return Screen(section.packed->bytes, section.packed->screen, find_own);
+    const auto& [bytes, stored] = section.compiled_anew.get([&] { return compile(section); });
+    return Screen(bytes, stored, find_own);
+  });
+}
+
+std::vector<const Screen*> VariantSet::screens(const Schema& operation) const {
+  std::vector<const Screen*> screens;
+  for (const Section& section : sections_) {
+    if (section.schema == &operation) screens.push_back(&screen_of(section));
   }
-  return passed;
+  return screens;
+}
+
+std::vector<const Screen*> VariantSet::packed_screens() const {
+  std::vector<const Screen*> screens;
+  for (const Section& section : sections_) {
+    if (section.packed != nullptr) screens.push_back(&screen_of(section));
+  }
+  return screens;
 }
 
 std::vector<const Variant*> VariantSet::screen(const Problem& problem,
                                                const DeviceInfo& device) const {
+  thread_local const auto slots = std::make_unique_for_overwrite<Program::Slots>();
   std::vector<const Variant*> survivors;
-  for (const format::Shortlist& shortlist : shortlists(problem, device)) {
-    for (const auto& member : shortlist.members) survivors.push_back(find(member.variant));
+  for (const Screen* screen : screens(*problem.schema)) {
+    for (const Shortlist* shortlist : screen->pass(problem, device, *slots)) {
+      for (const auto& member : shortlist->members) survivors.push_back(member.variant);
+    }
   }
   std::ranges::sort(survivors, {}, &Variant::order);
   survivors.erase(std::ranges::unique(survivors).begin(), survivors.end());

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "lib/catalog/screen.hpp"
+#include "lib/catalog/shortlist.hpp"
 
 namespace warpwright::runtime {
 
@@ -34,25 +35,33 @@ class VariantSet {
 
   // The variants that might run problems of this kind on this device, whatever their shape.
   std::vector<const Variant*> screen(const Problem& problem, const DeviceInfo& device) const;
-  // Their shortlists. find() has each member.
-  std::vector<format::Shortlist> shortlists(const Problem& problem, const DeviceInfo& device) const;
+  // One for each catalog that has the operation. find() has their members.
+  std::vector<const Screen*> screens(const Schema& operation) const;
+  // Of all operations, those that need no compiling.
+  std::vector<const Screen*> packed_screens() const;
 
  private:
-  // Of one operation in one catalog.
-  struct Screen {
+  // One operation in one catalog.
+  struct Section {
     const Catalog* catalog = nullptr;
     const Schema* schema = nullptr;
+    const format::Compiled* packed = nullptr;
     Lazy<CompiledScreen> compiled_anew;
-    Lazy<std::pair<std::string_view, format::Screen>> opened;  // With what its offsets count from.
+    Lazy<Screen> screen;
+
+    bool has(const Variant& variant) const {
+      return &variant.catalog() == catalog && &variant.schema() == schema;
+    }
   };
-  std::pair<std::string_view, format::Screen> open(const Screen& screen) const;
+  const Screen& screen_of(const Section& section) const;
+  CompiledScreen compile(const Section& section) const;
   void add_schema(const Declaration& declared, const Catalog& catalog);
 
   std::deque<Catalog> catalogs_;
   std::vector<const Schema*> schemas_;
   std::deque<Variant> variants_, references_;
   std::unordered_map<std::string_view, const Variant*> by_name_;
-  std::deque<Screen> screens_;
+  std::deque<Section> sections_;
 };
 
 }  // namespace warpwright::runtime

@@ -1,31 +1,27 @@
 #include "lib/expression/lanes.hpp"
 
 #include <cmath>
-#include <memory>
 
-#ifdef __x86_64__
-#define WW_VECTORS gnu::target("avx2")
-#else
-#define WW_VECTORS
-#endif
+#include "lib/vectors.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
+constexpr std::size_t in_vector = Lanes::in_vector;
+using Doubles [[gnu::vector_size(in_vector * sizeof(double)), gnu::may_alias]] = double;
+using Floats [[gnu::vector_size(in_vector * sizeof(float))]] = float;
+
 #ifdef __x86_64__
-using Doubles [[gnu::vector_size(32), gnu::may_alias]] = double;
-bool has_vectors() { return __builtin_cpu_supports("avx2"); }
 [[WW_VECTORS]] Doubles truncated(Doubles value) {
   constexpr int quietly_toward_zero = 11;
   return __builtin_ia32_roundpd256(value, quietly_toward_zero);
 }
 #else
-using Doubles [[gnu::vector_size(16), gnu::may_alias]] = double;
-bool has_vectors() { return true; }
-Doubles truncated(Doubles value) { return Doubles{std::trunc(value[0]), std::trunc(value[1])}; }
+Doubles truncated(Doubles value) {
+  for (std::size_t lane = 0; lane < in_vector; ++lane) value[lane] = std::trunc(value[lane]);
+  return value;
+}
 #endif
-
-constexpr std::size_t lanes_in_vector = sizeof(Doubles) / sizeof(double);
 
 // Below this, sums and products are exact, and in no rounding mode does a fraction become whole.
 constexpr double exact_below = 0x1p52;
@@ -43,24 +39,50 @@ class Lanes::Evaluator {
  public:
   [[WW_VECTORS, gnu::flatten]] static bool run(const Program& program, const InputTable& table,
                                                std::span<const Words::Word> rows, Lanes& lanes) {
-    struct alignas(64) Storage {
-      Doubles values[most_slots * most / lanes_in_vector];
-    };
-    // Only the pages that programs use get memory.
-    thread_local const auto of_thread = std::make_unique_for_overwrite<Storage>();
-    Evaluator evaluator(of_thread->values, (rows.size() + lanes_in_vector - 1) / lanes_in_vector);
-    lanes.values_ = reinterpret_cast<const double*>(evaluator.values_);
-    lanes.stride_ = evaluator.vectors_ * lanes_in_vector;
+    Evaluator evaluator(reinterpret_cast<Doubles*>(lanes.values_.data()), lanes.vectors_);
+    if (evaluator.first_offset_ == 0) return true;
     evaluator.load(program, table, rows);
     evaluator.compute(program);
     return evaluator.was_exact();
   }
 
- private:
-  [[WW_VECTORS]] Evaluator(Doubles* values, std::size_t vectors)
-      : values_(values), vectors_(vectors) {}
+  [[WW_VECTORS]] static void add_up(const Lanes& lanes, Words slots, const double* weights,
+                                    double* sums, float* copies) {
+    const auto* values = reinterpret_cast<const Doubles*>(lanes.values_.data());
+    const std::size_t vectors = lanes.vectors_;
+    for (std::size_t vector = 0; vector < vectors; ++vector) {
+      Doubles sum{};
+      for (std::size_t index = 0; index < slots.size(); ++index, copies += in_vector) {
+        const Doubles value = values[slots[index] % most_slots * vectors + vector];
+        sum += weights != nullptr ? weights[index] * value : value;
+        const Floats copy = __builtin_convertvector(value, Floats);
+        std::memcpy(copies, &copy, sizeof copy);
+      }
+      std::memcpy(sums + vector * in_vector, &sum, sizeof sum);
+    }
+  }
 
-  Doubles* slot(std::size_t index) const { return values_ + index % most_slots * vectors_; }
+ private:
+  static constexpr std::ptrdiff_t step = sizeof(Doubles);
+
+  [[WW_VECTORS]] Evaluator(Doubles* values, std::size_t vectors)
+      : first_end_(reinterpret_cast<char*>(values + vectors)),
+        first_offset_(-static_cast<std::ptrdiff_t>(vectors) * step) {}
+
+  // Its vectors have negative offsets, in bytes, so that a loop over them needs no comparison.
+  struct Slot {
+    char* end;
+
+    Doubles& operator[](std::ptrdiff_t offset) const {
+      return *reinterpret_cast<Doubles*>(end + offset);
+    }
+  };
+
+  Slot slot(std::size_t index) const {
+    char* end = first_end_ - static_cast<std::ptrdiff_t>(index % most_slots) * first_offset_;
+    asm("" : "+r"(end));  // Or GCC derives one slot's address from another's, for each vector.
+    return {end};
+  }
 
   [[WW_VECTORS]] Doubles watched(Doubles value) {
     using Bits [[gnu::vector_size(sizeof(Doubles))]] = std::int64_t;
@@ -70,15 +92,15 @@ class Lanes::Evaluator {
   }
 
   [[WW_VECTORS]] bool was_exact() const {
-    for (std::size_t lane = 0; lane < lanes_in_vector; ++lane) {
+    for (std::size_t lane = 0; lane < in_vector; ++lane) {
       if (!(largest_[lane] < exact_below)) return false;
     }
     return true;
   }
 
-  [[WW_VECTORS]] void fill(Doubles* out, std::int64_t value) {
+  [[WW_VECTORS]] void fill(Slot out, std::int64_t value) {
     const Doubles all = watched(in_every_lane(static_cast<double>(value)));
-    for (std::size_t index = 0; index < vectors_; ++index) out[index] = all;
+    for (std::ptrdiff_t offset = first_offset_; offset != 0; offset += step) out[offset] = all;
   }
 
   [[WW_VECTORS]] void load(const Program& program, const InputTable table,
@@ -91,7 +113,7 @@ class Lanes::Evaluator {
     }
     // Spare lanes repeat the last row.
     std::array<std::size_t, most> starts;
-    for (std::size_t lane = 0; lane < vectors_ * lanes_in_vector; ++lane)
+    for (std::size_t lane = 0; lane < vectors_for(rows.size()) * in_vector; ++lane)
       starts[lane] = rows[std::min(lane, rows.size() - 1)] * table.width;
     const Words inputs = program.inputs_;
     for (std::size_t index = 0; index < inputs.size(); ++index, ++next) {
@@ -101,14 +123,15 @@ class Lanes::Evaluator {
         fill(slot(next), table.at(0, input));
         continue;
       }
-      for (std::size_t vector = 0; vector < vectors_; ++vector) {
-        Doubles gathered{};
-#pragma GCC unroll 4
-        for (std::size_t lane = 0; lane < lanes_in_vector; ++lane) {
-          const std::size_t start = starts[vector * lanes_in_vector + lane];
-          gathered[lane] = static_cast<double>(table.values[table.varying[start + input]]);
-        }
-        slot(next)[vector] = watched(gathered);
+      Words column = table.varying;
+      column.take(input);
+      const Slot out = slot(next);
+      const std::size_t* start = starts.data();
+      for (std::ptrdiff_t offset = first_offset_; offset != 0; offset += step, start += in_vector) {
+        const auto value = [&](std::size_t lane) {
+          return static_cast<double>(table.values[column[start[lane]]]);
+        };
+        out[offset] = watched(Doubles{value(0), value(1), value(2), value(3)});
       }
     }
   }
@@ -159,7 +182,7 @@ class Lanes::Evaluator {
   [[WW_VECTORS]] Doubles lane_by_lane(Doubles a, Doubles b) {
     Doubles value{};
     if (!was_exact()) return value;  // The operands may not even fit integers.
-    for (std::size_t lane = 0; lane < lanes_in_vector; ++lane) {
+    for (std::size_t lane = 0; lane < in_vector; ++lane) {
       value[lane] = static_cast<double>(runtime::compute(Which, static_cast<std::int64_t>(a[lane]),
                                                          static_cast<std::int64_t>(b[lane]), 0));
     }
@@ -169,12 +192,10 @@ class Lanes::Evaluator {
   template <Operation Which, std::size_t Count>
   [[WW_VECTORS]] void apply(Words nodes) {
     for (std::size_t at = 0; at < nodes.size(); at += 1 + Count) {
-      Doubles* out = slot(nodes[at]);
-      const Doubles* a = slot(nodes[at + 1]);
-      const Doubles* b = slot(nodes[at + std::min<std::size_t>(2, Count)]);
-      const Doubles* c = slot(nodes[at + Count]);
-      for (std::size_t index = 0; index < vectors_; ++index)
-        out[index] = value_of<Which>(a[index], b[index], c[index]);
+      const Slot out = slot(nodes[at]), a = slot(nodes[at + 1]);
+      const Slot b = slot(nodes[at + std::min<std::size_t>(2, Count)]), c = slot(nodes[at + Count]);
+      for (std::ptrdiff_t offset = first_offset_; offset != 0; offset += step)
+        out[offset] = value_of<Which>(a[offset], b[offset], c[offset]);
     }
   }
 
@@ -196,16 +217,24 @@ class Lanes::Evaluator {
   }
 
   Doubles largest_{};  // In size, of the values so far.
-  Doubles* values_;
-  std::size_t vectors_;  // In a slot.
+  char* first_end_;
+  std::ptrdiff_t first_offset_;
 };
+
+Lanes::Lanes() {
+  constexpr std::size_t usual_slots = 56;
+  std::fill_n(values_.begin(), usual_slots * most, 0);
+}
 
 bool Lanes::run(const Program& program, const InputTable& table,
                 std::span<const Words::Word> rows) {
+  vectors_ = vectors_for(rows.size());
   return has_vectors() && program.slot_count_ <= most_slots && rows.size() <= most &&
          Evaluator::run(program, table, rows, *this);
 }
 
-}  // namespace warpwright::runtime
+void Lanes::add_up(Words slots, const double* weights, double* sums, float* copies) const {
+  Evaluator::add_up(*this, slots, weights, sums, copies);
+}
 
-#undef WW_VECTORS
+}  // namespace warpwright::runtime

@@ -22,22 +22,31 @@ struct InputTable {
 
 class Lanes {
  public:
-  static constexpr std::size_t most = 32;
+  static constexpr std::size_t most = 64, in_vector = 4;
+  static std::size_t vectors_for(std::size_t rows) { return (rows + in_vector - 1) / in_vector; }
+
+  // Gets the pages that most programs need.
+  Lanes();
 
   // Lane i gets rows[i]. Returns false if the results may differ from Program::run()'s, the CPU
   // lacks vectors, or the program has too many slots. Throws StatusError if it is damaged, or has a
   // condition.
   bool run(const Program& program, const InputTable& table, std::span<const Words::Word> rows);
 
-  // A slot's lanes. They last until this thread runs lanes again.
-  const double* operator[](std::size_t slot) const { return values_ + slot % most_slots * stride_; }
+  // A slot's lanes, after a run that returned true.
+  const double* operator[](std::size_t slot) const {
+    return values_.data() + slot % most_slots * vectors_ * in_vector;
+  }
+  // Gives each lane's weighted sum of these slots; without weights, each is 1. `copies` gets the
+  // first vector of each slot, then the second, and so on.
+  void add_up(Words slots, const double* weights, double* sums, float* copies) const;
 
  private:
   class Evaluator;
   static constexpr std::size_t most_slots = 256;
 
-  const double* values_ = nullptr;
-  std::size_t stride_ = 0;
+  std::size_t vectors_ = 0;  // In a slot.
+  alignas(64) std::array<double, most_slots * most> values_;
 };
 
 }  // namespace warpwright::runtime

@@ -1,7 +1,6 @@
 #include "lib/expression/program.hpp"
 
 #include <map>
-#include <memory>
 
 namespace warpwright::runtime {
 namespace {
@@ -131,14 +130,7 @@ Program::Program(std::string_view code) : slots_(code) {
   runs_ = slots_.take(counts[3] * 2);
 }
 
-const Program::Slots* Program::run(std::span<const std::int64_t> inputs) const {
-  // Only the pages that programs use get memory.
-  thread_local const auto of_thread = std::make_unique_for_overwrite<Slots>();
-  return run(inputs, *of_thread);
-}
-
-[[gnu::flatten]] const Program::Slots* Program::run(std::span<const std::int64_t> inputs,
-                                                    Slots& values) const {
+[[gnu::flatten]] bool Program::run(std::span<const std::int64_t> inputs, Slots& values) const {
   std::memcpy(values.data(), constants_.bytes().data(), constants_.bytes().size());
   for (std::size_t index = 0; index < inputs_.size(); ++index) {
     require_sound(inputs_[index] < inputs.size());
@@ -157,10 +149,10 @@ const Program::Slots* Program::run(std::span<const std::int64_t> inputs) const {
 #undef WW_CASE
       default:
         require_sound(runs_[run] == test);
-        if (values[runs_[run + 1]] == 0) return nullptr;
+        if (values[runs_[run + 1]] == 0) return false;
     }
   }
-  return &values;
+  return true;
 }
 
 }  // namespace warpwright::runtime

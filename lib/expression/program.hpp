@@ -58,10 +58,8 @@ class Program {
 
   // `code` must outlive it. These throw StatusError if they find it damaged.
   explicit Program(std::string_view code);
-  // The slots last until this thread runs a program again. Returns null as soon as the condition
-  // has come out as 0.
-  const Slots* run(std::span<const std::int64_t> inputs) const;
-  const Slots* run(std::span<const std::int64_t> inputs, Slots& values) const;
+  // Returns false as soon as the condition has come out as 0.
+  bool run(std::span<const std::int64_t> inputs, Slots& values) const;
 
  private:
   friend class Lanes;

@@ -11,7 +11,7 @@ namespace warpwright::runtime {
 // Problems with the same text here share a correction, such as "gemm type_a=16-bit".
 std::string task_of(const Problem& problem);
 
-using TermsOf = std::function<CostTerms(const Candidate&)>;
+using TermsOf = std::function<void(const Candidate&, CostTerms& terms)>;
 
 // The cheapest of the problem's own candidates that the model may choose.
 class Finalists {
@@ -19,7 +19,13 @@ class Finalists {
   static constexpr std::size_t most = 32;
   using Row = std::array<float, most>;  // A number for each.
 
-  Finalists(std::span<Candidate> candidates, const Problem& problem, const TermsOf& terms_of);
+  // Without members. It gets the pages that most problems need.
+  Finalists();
+  Finalists(std::span<Candidate> candidates, const Problem& problem, const TermsOf& terms_of) {
+    gather(candidates, problem, terms_of);
+  }
+  // Starts afresh, in the same memory.
+  void gather(std::span<Candidate> candidates, const Problem& problem, const TermsOf& terms_of);
 
   std::size_t size() const { return members_.size(); }
   const Candidate& operator[](std::size_t index) const { return *members_[index]; }
@@ -33,28 +39,31 @@ class Finalists {
   void correct(const Correction& correction);
 
  private:
-  struct Term {
+  struct NamedRow {
     std::string_view name;
-    Row nanoseconds;  // 0 for a variant without it.
+    Row values;
   };
+  using NamedRows = std::vector<NamedRow>;
 
-  void gather_terms(const TermsOf& terms_of);
-  // value_of(variant) is a number, or a function of the setting.
-  template <typename Value>
-  Row each_variant(Value value_of) const;
-  Row terms_named(std::string_view name) const;
+  void gather_variant(std::size_t first, std::size_t end, const TermsOf& terms_of);
+  // Adds a row of `absent` if there is none of that name.
+  static std::size_t place_for(NamedRows& rows, std::string_view name, float absent,
+                               std::size_t guess);
+  static Row row_named(const NamedRows& rows, std::string_view name, float absent);
 
-  const Problem& problem_;
+  const Problem* problem_ = nullptr;
   std::vector<Candidate*> members_;  // Those of one variant lie together.
-  std::vector<std::pair<const Variant*, std::size_t>> variants_;  // And where their members end.
-  Row predicted_;                                                 // Before any correction.
-  std::vector<Term> terms_;
+  Row predicted_;                    // Before any correction.
+  std::array<Row, 3> tile_;
+  NamedRows families_, knobs_, terms_;
+  CostTerms terms_of_one_;
+  std::vector<std::size_t> places_;  // Of those, in terms_.
+  std::vector<Row> asked_;           // A row for each of a correction's features.
 };
 
-// Applies the model's correction for the problem's task, if it has one. `model` may be null.
-void correct(std::span<Candidate> candidates, const Problem& problem, const CostModel* model,
-             const TermsOf& terms_of);
-// The same, and then for the products' variants among a convolution's candidates.
+// The model's correction for the problem's task, or null. `model` may be null.
+const Correction* correction_for(const Problem& problem, const CostModel* model);
+// Applies that, and then the one for the products' variants among a convolution's candidates.
 void correct_with_product(std::span<Candidate> candidates, const Problem& problem,
                           const CostModel* model, const TermsOf& terms_of);
 

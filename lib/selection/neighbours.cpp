@@ -57,7 +57,11 @@ Atlas::Atlas(const Winners& winners) {
   for (const auto& tuned : winners) {
     const auto& [task, coordinates] = tuned.second.place;
     Sheet& sheet = sheets_[{task, coordinates.size()}];
-    sheet.coordinates += coordinates;
+    const std::size_t lane = sheet.tuned.size() % in_block;
+    if (lane == 0) sheet.coordinates.resize(sheet.coordinates.size() + coordinates.size());
+    const auto block = std::span(sheet.coordinates).last(coordinates.size());
+    auto axis = block.begin();
+    for (const char coordinate : coordinates) (*axis++)[lane] = coordinate;
     sheet.tuned.push_back(&tuned);
   }
 }
@@ -67,32 +71,40 @@ const Atlas::Sheet* Atlas::sheet_of(const Place& place) const {
   return found != sheets_.end() ? &found->second : nullptr;
 }
 
-bool Atlas::knows_task_of(const Problem& problem) const {
-  return sheet_of(place_of(problem)) != nullptr;
-}
+bool Atlas::knows_task_of(const Place& place) const { return sheet_of(place) != nullptr; }
 
-std::vector<Neighbour> Atlas::near(const Problem& problem, double limit) const {
+std::vector<Neighbour> Atlas::near(const Place& place, const Schema& schema, double limit) const {
   constexpr double unit = steps_in_octave * steps_in_octave;
-  const Place place = place_of(problem);
+  using Block [[gnu::vector_size(in_block)]] = std::uint8_t;
   const std::string_view own = place.coordinates;
-  const std::size_t first_mode = own.size() - problem.schema->kind_fields().size();
+  const std::size_t first_mode = own.size() - schema.kind_fields().size();
   const auto most_squares = static_cast<int>(std::min<double>(limit * unit, INT32_MAX));
   std::vector<Neighbour> neighbours;
   const Sheet* sheet = sheet_of(place);
-  for (std::size_t index = 0; sheet != nullptr && index < sheet->tuned.size(); ++index) {
-    const char* other = sheet->coordinates.data() + index * own.size();
-    const Winners::value_type* tuned = sheet->tuned[index];
-    int squares = 0, modes = 0;
-    for (std::size_t axis = 0; axis < first_mode && squares < most_squares; ++axis) {
-      const int gap = static_cast<std::uint8_t>(own[axis]) - static_cast<std::uint8_t>(other[axis]);
-      squares += gap * gap;
+  for (std::size_t first = 0; sheet != nullptr && first < sheet->tuned.size(); first += in_block) {
+    const auto* block = sheet->coordinates.data() + first / in_block * own.size();
+    // One axis alone puts most problems out of reach.
+    Block widest{};
+    for (std::size_t axis = 0; axis < first_mode; ++axis) {
+      const Block mine = Block{} + static_cast<std::uint8_t>(own[axis]),
+                  theirs = std::bit_cast<Block>(block[axis]);
+      const Block gap = (mine > theirs ? mine : theirs) - (mine < theirs ? mine : theirs);
+      widest = widest > gap ? widest : gap;
     }
-    if (squares >= most_squares) continue;
-    for (std::size_t axis = first_mode; axis < own.size(); ++axis)
-      modes += own[axis] != other[axis];
-    const double distance = squares / unit + modes * distance_of_a_mode;
-    if (distance < limit)
-      neighbours.push_back({&tuned->first, &tuned->second, distance, modes > 0});
+    for (std::size_t lane = 0; lane < std::min(in_block, sheet->tuned.size() - first); ++lane) {
+      if (widest[lane] * widest[lane] >= most_squares) continue;
+      int squares = 0, modes = 0;
+      for (std::size_t axis = 0; axis < first_mode; ++axis) {
+        const int gap = static_cast<std::uint8_t>(own[axis]) - block[axis][lane];
+        squares += gap * gap;
+      }
+      for (std::size_t axis = first_mode; axis < own.size(); ++axis)
+        modes += static_cast<std::uint8_t>(own[axis]) != block[axis][lane];
+      const double distance = squares / unit + modes * distance_of_a_mode;
+      const Winners::value_type* tuned = sheet->tuned[first + lane];
+      if (distance < limit)
+        neighbours.push_back({&tuned->first, &tuned->second, distance, modes > 0});
+    }
   }
   std::ranges::stable_sort(neighbours, {}, &Neighbour::distance);
   return neighbours;
@@ -112,34 +124,40 @@ std::vector<Vote> votes_of(std::vector<Neighbour> neighbours) {
   return votes;
 }
 
-std::vector<double> discounts(std::span<const Candidate> candidates, std::span<const Vote> votes,
-                              const VariantSet& variants) {
-  std::vector<double> shares(candidates.size());
-  if (votes.empty()) return shares;
-  // A variant's candidates mostly lie together, so each vote looks only at such runs.
-  struct Run {
-    const Variant* variant;
-    std::size_t first, end;
-  };
-  std::vector<Run> runs;
-  for (std::size_t first = 0, end = 0; first < candidates.size(); first = end) {
-    while (end < candidates.size() && candidates[end].variant == candidates[first].variant) ++end;
-    runs.push_back({candidates[first].variant, first, end});
+Ballot::Ballot(std::span<const Vote> votes, std::span<const Candidate> candidates,
+               const VariantSet& variants) {
+  if (votes.empty()) return;
+  std::vector<const Variant*> running;
+  running.reserve(64);
+  const Variant* last = nullptr;
+  for (const Candidate& each : candidates) {
+    if (each.variant != last) running.push_back(last = each.variant);
   }
+  voters_.reserve(votes.size());
   for (const Vote& vote : votes) {
-    const Variant* winner = variants.find(vote.winner->variant);
-    const auto knobs = winner ? KnobFilter::if_valid(*winner, vote.winner->knobs) : std::nullopt;
-    if (!knobs) continue;
-    const bool is_running = std::ranges::count(runs, winner, &Run::variant) > 0;
-    for (const auto& [variant, first, end] : runs) {
-      if (is_running ? variant != winner : !is_counterpart(*variant, *winner)) continue;
-      for (std::size_t index = first; index < end; ++index) {
-        const bool is_same = knobs->admits(candidates[index].setting);
-        shares[index] += vote.weight * (is_same ? largest_discount : discount_for_the_variant);
-      }
-    }
+    if (const Variant* winner = variants.find(vote.winner->variant))
+      voters_.push_back({vote, winner, std::ranges::count(running, winner) > 0});
   }
-  return shares;
+}
+
+// A winner that is not running leaves its vote to its counterparts.
+void Ballot::turn_to(const Variant& variant) {
+  variant_ = &variant;
+  for (auto& [vote, winner, is_running, backs_variant, knobs] : voters_) {
+    backs_variant = winner == &variant || (!is_running && is_counterpart(variant, *winner));
+    if (backs_variant && !knobs) knobs = KnobFilter::if_valid(*winner, vote.winner->knobs);
+  }
+}
+
+double Ballot::discount(const Candidate& candidate) {
+  if (candidate.variant != variant_) turn_to(*candidate.variant);
+  double share = 0;
+  for (const auto& [vote, winner, is_running, backs_variant, knobs] : voters_) {
+    if (!backs_variant || !knobs) continue;
+    share += vote.weight *
+             (knobs->admits(candidate.setting) ? largest_discount : discount_for_the_variant);
+  }
+  return share;
 }
 
 }  // namespace warpwright::runtime

@@ -26,14 +26,16 @@ class Atlas {
   explicit Atlas(const Winners& winners);
 
   // Whether any problem of that one's task was tuned.
-  bool knows_task_of(const Problem& problem) const;
+  bool knows_task_of(const Place& place) const;
   // Those of the same task that are nearer than `limit`, nearest first.
-  std::vector<Neighbour> near(const Problem& problem, double limit) const;
+  std::vector<Neighbour> near(const Place& place, const Schema& schema, double limit) const;
 
  private:
-  // The problems of one task. Their coordinates lie together, since a search reads them all.
+  // The problems of one task. A search reads all their coordinates, so those lie together: for each
+  // block of problems, axis by axis.
+  static constexpr std::size_t in_block = 16;
   struct Sheet {
-    std::string coordinates;
+    std::vector<std::array<std::uint8_t, in_block>> coordinates;
     std::vector<const Winners::value_type*> tuned;
   };
 
@@ -54,8 +56,28 @@ std::vector<Vote> votes_of(std::vector<Neighbour> neighbours);
 // The most that votes take off a predicted time.
 inline constexpr double largest_discount = 0.3;
 
-// For each candidate, the share that the votes take off its predicted time.
-std::vector<double> discounts(std::span<const Candidate> candidates, std::span<const Vote> votes,
-                              const VariantSet& variants);
+// The votes on one problem's candidates.
+class Ballot {
+ public:
+  Ballot(std::span<const Vote> votes, std::span<const Candidate> candidates,
+         const VariantSet& variants);
+
+  // The share that they take off its predicted time. It is fastest a variant at a time.
+  double discount(const Candidate& candidate);
+
+ private:
+  struct Voter {
+    Vote vote;
+    const Variant* winner;
+    bool is_running;
+    bool backs_variant = false;
+    std::optional<KnobFilter> knobs;  // Read once it backs a variant.
+  };
+
+  void turn_to(const Variant& variant);
+
+  std::vector<Voter> voters_;
+  const Variant* variant_ = nullptr;
+};
 
 }  // namespace warpwright::runtime

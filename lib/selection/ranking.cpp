@@ -21,12 +21,18 @@ std::string list_knobs(const Variant& variant) {
   return text.empty() ? "none" : text;
 }
 
-// Null if there is no such map, or it has no such key.
-template <typename Map>
-const typename Map::mapped_type* find_in(const Map* map, std::string_view key) {
-  if (map == nullptr) return nullptr;
-  const auto found = map->find(key);
-  return found == map->end() ? nullptr : &found->second;
+// Null if it has none of that name.
+const TermWeights* find_owner(const decltype(CostModel::variants)& owners, std::string_view name) {
+  const auto found = owners.find(name);
+  return found == owners.end() ? nullptr : &found->second;
+}
+
+const double* find_weight(const TermWeights* weights, std::string_view term) {
+  if (weights == nullptr) return nullptr;
+  for (const auto& [name, weight] : *weights) {
+    if (name == term) return &weight;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -80,11 +86,11 @@ std::vector<double> term_weights(const Variant& variant, std::span<const std::st
                                  const CostModel* model) {
   std::vector<double> weights(terms.size(), 1.0);
   if (model == nullptr) return weights;
-  const std::array owners = {find_in(&model->variants, variant.name),
-                             find_in(&model->families, variant.family)};
+  const TermWeights* own = find_owner(model->variants, variant.name);
+  const TermWeights* of_family = find_owner(model->families, variant.family);
   for (std::size_t index = 0; index < terms.size(); ++index) {
-    const double* weight = find_in(owners[0], terms[index]);
-    if (weight == nullptr) weight = find_in(owners[1], terms[index]);
+    const double* weight = find_weight(own, terms[index]);
+    if (weight == nullptr) weight = find_weight(of_family, terms[index]);
     if (weight != nullptr) weights[index] = *weight;
   }
   return weights;

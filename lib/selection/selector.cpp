@@ -1,12 +1,11 @@
 #include "lib/selection/selector.hpp"
 
-#include <list>
 #include <tuple>
 
 #include "lib/operations/product.hpp"
+#include "lib/selection/contenders.hpp"
 #include "lib/selection/correction.hpp"
 #include "lib/selection/neighbours.hpp"
-#include "lib/selection/shortlist.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
@@ -17,45 +16,22 @@ auto standing(const Candidate& candidate, double cost) {
   return std::tuple(cost, candidate.variant->order(), candidate.setting);
 }
 
+// Null if it admits none.
 template <typename Admit>
-std::optional<Candidate> cheapest(std::span<const Candidate> candidates, Admit admit) {
-  std::optional<Candidate> best;
-  for (const Candidate& candidate : candidates) {
-    if (admit(candidate) && (!best || standing(candidate, candidate.predicted_ns) <
-                                          standing(*best, best->predicted_ns))) {
-      best = candidate;
+const Candidate* cheapest(std::span<const Candidate> candidates, Admit admit) {
+  const Candidate* best = nullptr;
+  for (const Candidate& each : candidates) {
+    if (best != nullptr && each.predicted_ns > best->predicted_ns) continue;
+    if (admit(each) &&
+        (!best || standing(each, each.predicted_ns) < standing(*best, best->predicted_ns))) {
+      best = &each;
     }
   }
   return best;
 }
 
+bool is_any(const Candidate&) { return true; }
 bool is_usable_untuned(const Candidate& candidate) { return !candidate.is_only_if_tuned; }
-
-std::list<Shortlist> shortlists_for(const VariantSet& variants, const Problem& problem,
-                                    const DeviceInfo& device, const CostModel* model,
-                                    std::string_view summation) {
-  std::list<Shortlist> shortlists;
-  for (format::Shortlist& record : variants.shortlists(problem, device))
-    shortlists.emplace_back(std::move(record), variants, model, summation);
-  return shortlists;
-}
-
-// Decided at a fixed shape and without calibration, so that neither m nor tuning can change it.
-std::string_view invariant_summation(const VariantSet& variants, GemmProblem problem,
-                                     const DeviceInfo& device) {
-  problem.m = 256;
-  problem.n = problem.k = problem.lda = problem.ldb = problem.ldc = problem.ldd = 4096;
-  problem.batch = 1;
-  problem.stride_a = problem.stride_b = problem.stride_c = problem.stride_d = 0;
-  problem.align_a = problem.align_b = problem.align_c = problem.align_d = problem.align_bias =
-      max_alignment;
-  const auto shortlists = shortlists_for(variants, problem, device, nullptr, "");
-  const Contenders contenders(shortlists, make_inputs(problem, device), unlimited_workspace);
-  if (const auto best = cheapest(contenders.legal, is_usable_untuned))
-    return best->variant->summation;
-  const std::vector<const Variant*> all = variants.screen(problem, device);
-  return all.empty() ? std::string_view() : all[0]->summation;
-}
 
 // A calibration on a few shapes has weights for a few variants. Left at 1, the others' would be far
 // worse than those that the GPU borrows when it has none at all.
@@ -96,9 +72,9 @@ const TuningFile::value_type* most_similar(const TuningFile& file, const DeviceI
 // Of those that have winners of the problem's task.
 const TuningFile::value_type* most_similar_tuned(
     const TuningFile& file, const std::map<const Winners*, std::unique_ptr<const Atlas>>& atlases,
-    const DeviceInfo& device, const Problem& problem) {
+    const DeviceInfo& device, const Place& place) {
   return most_similar(file, device, [&](const GpuTuning& tuning) {
-    return atlases.at(&tuning.winners)->knows_task_of(problem);
+    return atlases.at(&tuning.winners)->knows_task_of(place);
   });
 }
 
@@ -151,22 +127,22 @@ struct Follower {
 struct Selector::Kind {
   const GpuTuning* tuning = nullptr;  // Of this very GPU.
   const CostModel* model = nullptr;
-  std::string_view summation;  // In batch-invariant mode, that of all its variants.
-  Lazy<std::list<Shortlist>> shortlists;
+  const Correction* correction = nullptr;
+  Lineup lineup;  // In batch-invariant mode, it has a summation.
 };
 
-struct Selector::Query : Contenders {
+struct Selector::Query {
   const Problem& problem;
   const DeviceInfo& device;
   const Constraints& constraints;
   const Kind& kind;
+  std::span<const Candidate> legal;
+};
 
-  // Those that the model may choose, with its last word on their times.
-  std::vector<Candidate> predict() && {
-    std::erase_if(legal, [](const Candidate& each) { return each.is_only_if_tuned; });
-    correct(legal, problem, kind.model, [this](const Candidate& each) { return terms_of(each); });
-    return std::move(legal);
-  }
+// The memory of one selection at a time. Fresh pages would cost it more than its arithmetic does.
+struct Selector::Scratch {
+  Contenders contenders;
+  Finalists finalists;
 };
 
 Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning)
@@ -174,6 +150,13 @@ Selector::Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning
   borrow_missing_weights(tuning_);
   for (const auto& [gpu, tuned] : tuning_)
     atlases_.emplace(&tuned.winners, std::make_unique<Atlas>(tuned.winners));
+  for (const Screen* screen : variants_->packed_screens()) {
+    for (const auto& [gpu, tuned] : tuning_) {
+      if (!tuned.model.empty()) weights_of(*screen, &tuned.model);
+    }
+  }
+  GemmProblem::schema().formulas();  // A convolution may be the first to ask about a product.
+  put_back(take_scratch());
 }
 
 Selector::~Selector() = default;
@@ -184,7 +167,67 @@ const CostModel* Selector::model_for(const DeviceInfo& device) const {
   return similar != nullptr ? &similar->second.model : nullptr;
 }
 
+std::unique_ptr<Selector::Scratch> Selector::take_scratch() const {
+  const std::lock_guard lock(mutex_);
+  if (idle_scratch_.empty()) return std::make_unique_for_overwrite<Scratch>();
+  std::unique_ptr<Scratch> scratch = std::move(idle_scratch_.back());
+  idle_scratch_.pop_back();
+  return scratch;
+}
+
+void Selector::put_back(std::unique_ptr<Scratch> scratch) const {
+  scratch->contenders.clear();
+  const std::lock_guard lock(mutex_);
+  idle_scratch_.push_back(std::move(scratch));
+}
+
+const double* Selector::weights_of(const Screen& screen, const CostModel* model) const {
+  if (model == nullptr) return nullptr;
+  std::vector<double>& weights = weights_[{&screen, model}];
+  if (weights.empty()) weights = term_weights(screen, *model);
+  return weights.data();
+}
+
+Lineup Selector::line_up(const Problem& problem, const DeviceInfo& device, const CostModel* model,
+                         Scratch& scratch) const {
+  Lineup lineup;
+  for (const Screen* screen : variants_->screens(*problem.schema)) {
+    const double* weights = weights_of(*screen, model);
+    for (const Shortlist* shortlist : screen->pass(problem, device, scratch.contenders.slots))
+      lineup.entries.push_back({shortlist, weights});
+  }
+  return lineup;
+}
+
+// Decided at a fixed shape and without calibration, so that neither m nor tuning can change it.
+std::string_view Selector::invariant_summation(GemmProblem problem, const DeviceInfo& device,
+                                               Scratch& scratch) const {
+  problem.m = 256;
+  problem.n = problem.k = problem.lda = problem.ldb = problem.ldc = problem.ldd = 4096;
+  problem.batch = 1;
+  problem.stride_a = problem.stride_b = problem.stride_c = problem.stride_d = 0;
+  problem.align_a = problem.align_b = problem.align_c = problem.align_d = problem.align_bias =
+      max_alignment;
+  Contenders& contenders = scratch.contenders;
+  const Lineup lineup = line_up(problem, device, nullptr, scratch);
+  const auto legal = contenders.add(lineup, make_inputs(problem, device), unlimited_workspace);
+  const Candidate* best = cheapest(legal, is_usable_untuned);
+  const Variant* variant = best != nullptr ? best->variant : nullptr;
+  contenders.legal.resize(contenders.legal.size() - legal.size());
+  if (variant != nullptr) return variant->summation;
+  const std::vector<const Variant*> all = variants_->screen(problem, device);
+  return all.empty() ? std::string_view() : all[0]->summation;
+}
+
 const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo& device) const {
+  std::unique_ptr<Scratch> scratch = take_scratch();
+  const Kind& kind = kind_of(problem, device, *scratch);
+  put_back(std::move(scratch));
+  return kind;
+}
+
+const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo& device,
+                                        Scratch& scratch) const {
   const auto gpu = std::ranges::find_if(tuning_, [&](const auto& entry) {
     return entry.first.sm_count == device.sm_count && entry.first.name == device.name;
   });
@@ -196,11 +239,10 @@ const Selector::Kind& Selector::kind_of(const Problem& problem, const DeviceInfo
 
   const std::lock_guard lock(mutex_);
   if (const auto found = kinds_.find(key); found != kinds_.end()) return *found->second;
-  auto kind = std::make_unique<Kind>();
-  kind->tuning = tuning;
-  kind->model = model;
+  auto kind = std::make_unique<Kind>(Kind{tuning, model, correction_for(problem, model),
+                                          line_up(problem, device, model, scratch)});
   if (const auto product = problem.as<GemmProblem>(); product && product->batch_invariant)
-    kind->summation = invariant_summation(*variants_, *product, device);
+    kind->lineup.summation = invariant_summation(*product, device, scratch);
   return *kinds_.emplace(std::move(key), std::move(kind)).first->second;
 }
 
@@ -216,9 +258,7 @@ const char* Selector::judge(const Variant& variant, const Kind& kind, const Prob
   const std::size_t count_before = legal.size();
   const char* reason =
       add_candidates(variant, *inputs, filter, constraints.workspace_limit, kind.model, legal);
-  if (reason != nullptr || kind.summation.empty() || variant.summation == kind.summation) {
-    return reason;
-  }
+  if (reason != nullptr || kind.lineup.admits(variant)) return reason;
   legal.resize(count_before);
   return "in batch-invariant mode, it would add up k in another order than the other variants";
 }
@@ -236,21 +276,28 @@ const Variant& Selector::named(const Constraints& constraints) const {
   return *variant;
 }
 
-Selector::Query Selector::ask(const Problem& problem, const DeviceInfo& device,
-                              const Constraints& constraints) const {
-  const Kind& kind = kind_of(problem, device);
-  const auto& shortlists = kind.shortlists.get(
-      [&] { return shortlists_for(*variants_, problem, device, kind.model, kind.summation); });
-  return {Contenders(shortlists, make_inputs(problem, device), constraints.workspace_limit),
-          problem, device, constraints, kind};
+std::optional<Choice> Selector::ask(const Problem& problem, const DeviceInfo& device,
+                                    const Constraints& constraints, Scratch& scratch) const {
+  auto& [contenders, finalists] = scratch;
+  const Kind& kind = kind_of(problem, device, scratch);
+  const std::span<Candidate> legal =
+      contenders.add(kind.lineup, make_inputs(problem, device), constraints.workspace_limit);
+  if (const auto choice = settle({problem, device, constraints, kind, legal})) return choice;
+  if (kind.correction != nullptr) {
+    finalists.gather(legal, problem, std::bind_front(&Contenders::terms_of, &scratch.contenders));
+    finalists.correct(*kind.correction);
+  }
+  std::erase_if(contenders.legal, std::not_fn(is_usable_untuned));
+  return std::nullopt;
 }
 
 std::optional<Choice> Selector::tuned_nearby(const Query& query) const {
-  const auto* similar = most_similar_tuned(tuning_, atlases_, query.device, query.problem);
+  const Place place = place_of(query.problem);
+  const auto* similar = most_similar_tuned(tuning_, atlases_, query.device, place);
   if (similar == nullptr) return std::nullopt;
   const std::string left_out = query.constraints.ignore_own_entry ? to_text(query.problem) : "";
   for (const Neighbour& neighbour :
-       atlases_.at(&similar->second.winners)->near(query.problem, unknown_cost)) {
+       atlases_.at(&similar->second.winners)->near(place, *query.problem.schema, unknown_cost)) {
     if (neighbour.has_other_modes || *neighbour.problem == left_out) continue;
     const auto choice =
         Follower{*variants_, query.legal}.follow(*neighbour.winner, WW_CHOSEN_BY_NEIGHBOUR);
@@ -279,30 +326,37 @@ std::vector<Vote> Selector::votes(const Problem& problem, const DeviceInfo& devi
   if (constraints.ignore_tuning) return {};
   std::vector<Neighbour> neighbours;
   const auto add_those_of = [&](const Problem& each) {
+    const Place place = place_of(each);
     // Which tile and split fill a GPU depends on its SMs.
-    const auto* similar = most_similar_tuned(tuning_, atlases_, device, each);
+    const auto* similar = most_similar_tuned(tuning_, atlases_, device, place);
     if (similar == nullptr || similar->first.sm_count != device.sm_count) return;
     const std::string left_out = constraints.ignore_own_entry ? to_text(each) : "";
-    std::ranges::copy_if(atlases_.at(&similar->second.winners)->near(each, Atlas::reach),
-                         std::back_inserter(neighbours),
-                         [&](const Neighbour& other) { return *other.problem != left_out; });
+    std::ranges::copy_if(
+        atlases_.at(&similar->second.winners)->near(place, *each.schema, Atlas::reach),
+        std::back_inserter(neighbours),
+        [&](const Neighbour& other) { return *other.problem != left_out; });
   };
   add_those_of(problem);
   if (const auto product = as_plain_product(problem)) add_those_of(product->problem);
   return votes_of(std::move(neighbours));
 }
 
-Choice Selector::choose_among(std::vector<Candidate> candidates, const Problem& problem,
+Choice Selector::choose_among(std::span<const Candidate> candidates, const Problem& problem,
                               const DeviceInfo& device, const Constraints& constraints) const {
-  const Candidate predicted = *std::ranges::min_element(
-      candidates, {}, [&](const Candidate& each) { return standing(each, each.predicted_ns); });
-  const std::vector<double> shares =
-      discounts(candidates, votes(problem, device, constraints), *variants_);
-  const Candidate& chosen = *std::ranges::min_element(candidates, {}, [&](const Candidate& each) {
-    return standing(each, each.predicted_ns * (1 - shares[&each - candidates.data()]));
-  });
-  const bool agrees = chosen.variant == predicted.variant && chosen.setting == predicted.setting;
-  return {chosen, agrees ? WW_CHOSEN_BY_MODEL : WW_CHOSEN_BY_NEIGHBOUR};
+  const Candidate& predicted = *cheapest(candidates, is_any);
+  const double reach = std::max(predicted.predicted_ns, 0.0);
+  Ballot ballot(votes(problem, device, constraints), candidates, *variants_);
+  const Candidate* chosen = &predicted;
+  double least = predicted.predicted_ns * (1 - ballot.discount(predicted));
+  for (const Candidate& each : candidates) {
+    if (each.predicted_ns * (1 - largest_discount) > reach) continue;
+    const double cost = each.predicted_ns * (1 - ballot.discount(each));
+    if (cost <= least && standing(each, cost) < standing(*chosen, least)) {
+      chosen = &each;
+      least = cost;
+    }
+  }
+  return {*chosen, chosen == &predicted ? WW_CHOSEN_BY_MODEL : WW_CHOSEN_BY_NEIGHBOUR};
 }
 
 std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo& device,
@@ -310,27 +364,32 @@ std::optional<Choice> Selector::choose(const Problem& problem, const DeviceInfo&
   if (!constraints.variant.empty() || !constraints.knobs.empty()) {
     std::vector<Candidate> legal;
     judge(named(constraints), kind_of(problem, device), problem, device, constraints, legal);
-    const auto found = cheapest(legal, [](const Candidate&) { return true; });
+    const Candidate* found = cheapest(legal, is_any);
     return found ? std::optional(Choice{*found, WW_CHOSEN_BY_CALLER}) : std::nullopt;
   }
-  Query own = ask(problem, device, constraints);
-  if (const auto choice = settle(own)) return choice;
-  std::vector<Candidate> field = std::move(own).predict();
+  std::unique_ptr<Scratch> scratch = take_scratch();
+  const std::optional<Choice> choice = choose_freely(problem, device, constraints, *scratch);
+  put_back(std::move(scratch));
+  return choice;
+}
 
+std::optional<Choice> Selector::choose_freely(const Problem& problem, const DeviceInfo& device,
+                                              const Constraints& constraints,
+                                              Scratch& scratch) const {
+  if (const auto choice = ask(problem, device, constraints, scratch)) return choice;
+  std::vector<Candidate>& field = scratch.contenders.legal;
   std::optional<Choice> of_product;
   if (const auto product = as_plain_product(problem)) {
-    const Problem as_product = product->problem;
-    Query plain = ask(as_product, device, constraints);
-    of_product = settle(plain);
+    const std::size_t own_count = field.size();
+    of_product = ask(product->problem, device, constraints, scratch);
     if (of_product) {
       of_product->is_for_product = true;
+      field.resize(own_count);
       field.push_back(of_product->candidate);
-    } else {
-      std::ranges::copy(std::move(plain).predict(), std::back_inserter(field));
     }
   }
   if (field.empty()) return std::nullopt;
-  const Choice choice = choose_among(std::move(field), problem, device, constraints);
+  const Choice choice = choose_among(field, problem, device, constraints);
   return of_product && choice.candidate.variant == of_product->candidate.variant ? of_product
                                                                                  : choice;
 }
@@ -347,8 +406,8 @@ std::vector<Candidate> Selector::rank(const Problem& problem, const DeviceInfo& 
     for (const Variant& variant : variants_->variants()) {
       if (inputs_for(variant, problem, device)) add(variant);
     }
-    correct_with_product(legal, problem, kind.model, [&](const Candidate& each) {
-      return cost_terms(each, inputs_for(*each.variant, problem, device).value());
+    correct_with_product(legal, problem, kind.model, [&](const Candidate& each, CostTerms& terms) {
+      terms = cost_terms(each, inputs_for(*each.variant, problem, device).value());
     });
   } else {
     add(named(constraints));

@@ -6,12 +6,14 @@
 #include <map>
 
 #include "lib/catalog/variant_set.hpp"
+#include "lib/operations/gemm.hpp"
 #include "lib/selection/ranking.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
 
 class Atlas;
+struct Lineup;
 struct Vote;
 
 // ww_plan_options.
@@ -37,6 +39,7 @@ struct Choice {
 // Safe to use from several threads.
 class Selector {
  public:
+  // Decodes the shortlists, looks up their weights, and gets the memory that choose() works in.
   Selector(std::shared_ptr<const VariantSet> variants, TuningFile tuning);
   ~Selector();
 
@@ -48,7 +51,7 @@ class Selector {
                                const Constraints& constraints) const;
 
   // What choose() makes of these legal candidates, at least one, where no tuned entry decides.
-  Choice choose_among(std::vector<Candidate> candidates, const Problem& problem,
+  Choice choose_among(std::span<const Candidate> candidates, const Problem& problem,
                       const DeviceInfo& device, const Constraints& constraints) const;
   // The tuned shapes that have a say in that, nearest first.
   std::vector<Vote> votes(const Problem& problem, const DeviceInfo& device,
@@ -70,18 +73,32 @@ class Selector {
  private:
   struct Kind;
   struct Query;
+  struct Scratch;
   // The operation, the inputs but for the shape, and the tuning.
   using KindKey =
       std::tuple<const Schema*, std::vector<std::int64_t>, const GpuTuning*, const CostModel*>;
 
+  std::unique_ptr<Scratch> take_scratch() const;
+  void put_back(std::unique_ptr<Scratch> scratch) const;
+  // These three need the mutex.
+  const double* weights_of(const Screen& screen, const CostModel* model) const;
+  Lineup line_up(const Problem& problem, const DeviceInfo& device, const CostModel* model,
+                 Scratch& scratch) const;
+  std::string_view invariant_summation(GemmProblem problem, const DeviceInfo& device,
+                                       Scratch& scratch) const;
+
+  const Kind& kind_of(const Problem& problem, const DeviceInfo& device, Scratch& scratch) const;
   const Kind& kind_of(const Problem& problem, const DeviceInfo& device) const;
   const char* judge(const Variant& variant, const Kind& kind, const Problem& problem,
                     const DeviceInfo& device, const Constraints& constraints,
                     std::vector<Candidate>& legal) const;
   const Variant& named(const Constraints& constraints) const;
-  Query ask(const Problem& problem, const DeviceInfo& device, const Constraints& constraints) const;
-  // A query refers to its problem, so that cannot be a temporary.
-  Query ask(Problem&&, const DeviceInfo&, const Constraints&) const = delete;
+  std::optional<Choice> choose_freely(const Problem& problem, const DeviceInfo& device,
+                                      const Constraints& constraints, Scratch& scratch) const;
+  // Appends the problem's candidates to the scratch's. Returns what settle() does; if that is
+  // nothing, the model has had its last word on their times.
+  std::optional<Choice> ask(const Problem& problem, const DeviceInfo& device,
+                            const Constraints& constraints, Scratch& scratch) const;
   // The choice that tuning makes without the cost model, if any.
   std::optional<Choice> settle(const Query& query) const;
   std::optional<Choice> tuned_nearby(const Query& query) const;
@@ -89,7 +106,9 @@ class Selector {
   std::shared_ptr<const VariantSet> variants_;
   TuningFile tuning_;
   std::map<const Winners*, std::unique_ptr<const Atlas>> atlases_;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // Guards all below.
+  mutable std::map<std::pair<const Screen*, const CostModel*>, std::vector<double>> weights_;
+  mutable std::vector<std::unique_ptr<Scratch>> idle_scratch_;
   mutable std::map<KindKey, std::unique_ptr<const Kind>> kinds_;
 };
 

@@ -39,7 +39,9 @@ struct TimedProblem {
     });
   }
   TermsOf terms() const {
-    return [this](const Candidate& candidate) { return sample_of(candidate).terms; };
+    return [this](const Candidate& candidate, CostTerms& terms) {
+      terms = sample_of(candidate).terms;
+    };
   }
 };
 
@@ -144,7 +146,7 @@ TermWeights fit(const std::vector<const Sample*>& samples, const TermWeights& pr
     descend(gram, target, weights);
   }
   TermWeights result;
-  for (const auto& [name, column] : columns) result.emplace(name, weights[column]);
+  for (const auto& [name, column] : columns) result.emplace_back(name, weights[column]);
   return result;
 }
 

@@ -79,7 +79,7 @@ template <typename Amounts = TermWeights>
 Amounts read_amounts(const json& object) {
   Amounts amounts;
   for (const auto& [key, value] : object.get_ref<const json::object_t&>())
-    amounts[key] = amount(value);
+    amounts.insert(amounts.end(), {key, amount(value)});
   return amounts;
 }
 
@@ -228,6 +228,13 @@ std::string text_of(const Correction& correction) {
   };
   return concat("{\"features\": [", join(correction.features, feature_text), "], \"trees\": [",
                 join(correction.trees, tree_text, ","), "\n      ]}");
+}
+
+std::string text_of(const TermWeights& weights) {
+  const auto weight_text = [](const auto& each) {
+    return concat(text_of(each.first), ": ", text_of(each.second));
+  };
+  return concat("{", join(weights, weight_text), "}");
 }
 
 template <typename Value, typename Less>

@@ -36,7 +36,8 @@ struct Winner {
   bool operator==(const Winner&) const = default;
 };
 
-using TermWeights = std::map<std::string, double, std::less<>>;  // By the name of the cost term.
+// By the name of the cost term. Every handle loads thousands, which as maps would take longer.
+using TermWeights = std::vector<std::pair<std::string, double>>;
 
 // A number that describes a candidate or its problem.
 struct Feature {

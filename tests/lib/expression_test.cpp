@@ -20,7 +20,9 @@ std::int64_t value_of(std::string_view text, std::array<std::int64_t, 3> inputs 
   graph.evaluate(inputs, values);
   const std::int64_t value = values[result];
   const std::string code = Program::compile(graph, {&result, 1});
-  EXPECT_EQ((*Program(code).run(inputs))[result], value) << text;
+  static Program::Slots slots;
+  EXPECT_TRUE(Program(code).run(inputs, slots));
+  EXPECT_EQ(slots[result], value) << text;
   return value;
 }
 
@@ -29,9 +31,9 @@ TEST(Expression, AProgramStopsIfItsConditionFails) {
   NodeId result = parse("(m + n) * (m - k)", graph);
   const std::string code = Program::compile(graph, {&result, 1}, parse("m + n > k", graph));
   const Program program(code);
-  EXPECT_EQ(program.run(std::array<std::int64_t, 3>{1, 2, 3}), nullptr);
-  const Program::Slots* values = program.run(std::array<std::int64_t, 3>{5, 2, 3});
-  ASSERT_NE(values, nullptr);
+  const auto values = std::make_unique_for_overwrite<Program::Slots>();
+  EXPECT_FALSE(program.run(std::array<std::int64_t, 3>{1, 2, 3}, *values));
+  ASSERT_TRUE(program.run(std::array<std::int64_t, 3>{5, 2, 3}, *values));
   EXPECT_EQ((*values)[result], 14);
 }
 

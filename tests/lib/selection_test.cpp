@@ -1,4 +1,5 @@
 #include <random>
+#include <thread>
 
 #include "lib/api/handle.hpp"
 #include "tests/lib/fixture.hpp"
@@ -45,6 +46,32 @@ TEST_F(Selection, TheShortlistAgreesWithTheListing) {
   }
 }
 
+// A selection works in memory that the one before has left, and that no other thread may share.
+TEST_F(Selection, AChoiceDependsOnNoOtherSelection) {
+  const auto selector = create().get()->selector();
+  const ww_device_info device = ww::known_device("h100");
+  std::vector<Problem> problems;
+  std::vector<Candidate> listed;
+  for (int index = 1; index <= 300; ++index) {
+    ww_gemm_desc desc = f32_product(1 + index * index % 601, 8, 1 + index * 37 % 5000);
+    desc.batch_invariant = index % 5 == 0;
+    listed.push_back(selector->rank(problems.emplace_back(make_problem(desc)), device, {})[0]);
+  }
+  std::vector<std::jthread> threads;
+  for (const std::size_t step : {1, 7, 11, 13}) {
+    threads.emplace_back([&, step] {
+      for (std::size_t turn = 0; turn < 10 * problems.size(); ++turn) {
+        const std::size_t index = turn * step % problems.size();
+        const Candidate chosen =
+            selector->choose(problems[index], device, {}).value_or(Choice{}).candidate;
+        ASSERT_EQ(std::tie(chosen.variant, chosen.setting),
+                  std::tie(listed[index].variant, listed[index].setting));
+        ASSERT_DOUBLE_EQ(chosen.predicted_ns, listed[index].predicted_ns);
+      }
+    });
+  }
+}
+
 // These settings need several programs, and the best is among the last.
 TEST_F(Selection, AVariantMayHaveMoreSettingsThanAProgramHolds) {
   std::string values = "2";
@@ -59,7 +86,9 @@ TEST_F(Selection, AVariantMayHaveMoreSettingsThanAProgramHolds) {
   const auto selector = handle.get()->selector();
   const auto choice = selector->choose(make_problem(f32_product(6990, 8, 9)), device, {});
   const Candidate listed = selector->rank(make_problem(f32_product(6990, 8, 9)), device, {})[0];
-  EXPECT_GT(selector->variants().shortlists(make_problem(f32_product(1, 1, 1)), device).size(), 1);
+  const auto slots = std::make_unique_for_overwrite<Program::Slots>();
+  const Screen* screen = selector->variants().screens(GemmProblem::schema()).at(0);
+  EXPECT_GT(screen->pass(make_problem(f32_product(1, 1, 1)), device, *slots).size(), 1);
   ASSERT_TRUE(choice);
   EXPECT_EQ(listed.variant->rules().setting_text(listed.setting), "split=4,warps=6990");
   EXPECT_EQ(choice.value_or(Choice{}).candidate.setting, listed.setting);

@@ -339,7 +339,8 @@ TEST_F(Tuning, CalibrationRecoversTrueCostsFromNoisyTimings) {
   EXPECT_GT(mean_loss(measure_regret(selector->variants(), device_, timings, nullptr)), 0.1);
   EXPECT_LT(mean_loss(cross_validate(selector->variants(), device_, timings)), 0.02);
   const CostModel model = calibrate(selector->variants(), device_, timings);
-  EXPECT_NEAR(model.variants.at("aligned").at("loop"), 2, 0.1);
+  EXPECT_THAT(model.variants.at("aligned"),
+              testing::Contains(testing::Pair("loop", testing::DoubleNear(2, 0.1))));
 
   // Another model of the same compute capability borrows the calibration.
   update_tuning_file(path_, {{{"Another GPU", 100}, {90, {}, model}}});
