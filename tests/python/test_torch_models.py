@@ -155,6 +155,14 @@ COPIES = {
     "small cast": lambda x: x[0, 0].float,
     "small cat": lambda x: partial(torch.cat, x[0, 0].chunk(2, -1), -1),
 }
+# Only the first two are for us.
+ARITHMETIC = {
+    "broadcast mul": lambda x: partial(torch.mul, x, x[0]),
+    "broadcast add_": lambda x: partial(x.add_, x[0].clone()),
+    "dense mul": lambda x: partial(torch.mul, x, x),
+    "small mul": lambda x: partial(torch.mul, x[:8], x[0]),
+    "add of a number": lambda x: partial(torch.add, x[0], 1),
+}
 
 
 def host_microseconds(name, call):
@@ -187,6 +195,15 @@ def test_a_copy_costs_the_host_no_more_than_stocks(name):
     is_served = not name.startswith("small")
     assert (wt.report().served > 0) == is_served
     assert ours <= theirs * (1 if is_served else 1.1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_arithmetic_costs_the_host_about_as_much_as_stocks(name):
+    call = ARITHMETIC[name](torch.randn(1024, 1024).bfloat16())
+    ours, theirs = host_microseconds(name, call)
+    assert (wt.report().served > 0) == name.startswith("broadcast")
+    assert ours <= theirs * 1.1
 
 
 @pytest.mark.gpu

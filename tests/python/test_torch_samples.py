@@ -20,6 +20,7 @@ NAMES = ["mm", "addmm", "bmm", "baddbmm", "matmul"]
 NAMES += [f"nn.functional.{name}" for name in FUNCTIONAL.split()]
 NAMES += ["native_layer_norm", "native_batch_norm", "softmax", "log_softmax"]
 NAMES += [f"nn.functional.{kind}_norm" for kind in ("batch", "group", "instance")]
+ARITHMETIC = ["mul", "add"]
 RUNNING_STATISTICS = {"native_batch_norm": (3, 4), "nn.functional.batch_norm": (1, 2)}
 TYPES = [torch.float32, torch.float16, torch.bfloat16]
 
@@ -37,6 +38,16 @@ def channels_last(value):
     return value.detach().to(memory_format=torch.channels_last) if is_image else value
 
 
+def enlarged(sample):
+    """We serve only large products and sums, with aligned rows. A new first axis is broadcast."""
+    (other,) = sample.args
+    rank = max(sample.input.ndim, other.ndim)
+    a, b = (x.tile(8) if x.ndim and x.shape[-1] > 1 else x for x in (sample.input, other))
+    # With whole numbers, the very long sums in the gradient of b are exact in any order.
+    a = a.round().repeat(2**20 // max(a.numel(), 8) + 1, *[1] * rank)
+    return type(sample)(a, args=(b,), kwargs=sample.kwargs)
+
+
 def samples_of(info, device, dtype):
     samples = list(info.sample_inputs(device, dtype))
     count = os.environ.get("WARPWRIGHT_SAMPLES", "all" if device == "cuda" else "3")
@@ -44,6 +55,8 @@ def samples_of(info, device, dtype):
         samples = random.Random(f"{info.name} {dtype}").sample(samples, int(count))
     for index, sample in enumerate(samples):
         yield sample
+        if info.name in ARITHMETIC:
+            yield enlarged(sample)
         if index % 2 == 0:
             yield sample.noncontiguous()
         elif "conv" in info.name or "pool" in info.name:
@@ -106,7 +119,7 @@ def on_cpu(value):
     return value.cpu() if isinstance(value, torch.Tensor) else value
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + ARITHMETIC)
 def test_samples(name, torch_device):
     tried, served, failures = 0, 0, []
     for info in described(name):

@@ -1,22 +1,15 @@
 // The copies for which PyTorch has no vectorised kernel. contiguous(), clone(), to() and reshape()
 // all end in copy_, and stack() ends in cat.
-#include "lib/types.hpp"
 #include "python/native/torch/call.hpp"
+#include "python/native/torch/strided.hpp"
 
 namespace warpwright::pytorch {
 namespace {
 
 // A smaller copy takes a launch's time, whatever its kernel.
 constexpr std::int64_t least_elements = 1 << 18;
-constexpr std::size_t most_sources = 4;  // Of strided_copy.
 
 // ---- Which calls we look at ----
-
-std::int64_t elements_of(const Layout& layout) {
-  std::int64_t elements = 1;
-  for (const std::int64_t extent : layout.shape) elements *= extent;
-  return elements;
-}
 
 // Counted from the end, as broadcasting does: the last axis is 1. It is 0 if there is none.
 std::size_t contiguous_axis(const Layout& layout) {
@@ -34,21 +27,6 @@ bool is_row_major(const Layout& layout) {
   return true;
 }
 
-bool are_dense_alike(const Layout& to, const Layout& from) {
-  if (elements_of(to) != elements_of(from) || from.shape.size() > to.shape.size()) return false;
-  std::int64_t span = 1;
-  for (std::size_t axis = 0; axis < from.shape.size(); ++axis) {
-    if (from.shape[axis] == 1) continue;
-    if (from.strides[axis] != to.strides.last(from.shape.size())[axis]) return false;
-    span += (from.shape[axis] - 1) * from.strides[axis];
-  }
-  return span == elements_of(to);
-}
-
-bool has_floats(const TensorFacts& facts) {
-  return Tensor{.type = type_of(facts.dtype)}.is_float();
-}
-
 // Between tensors that are dense alike, PyTorch has memcpy, and a vectorised cast from f32.
 bool is_slow_copy(std::span<const Value> arguments) {
   Object *const to = arguments[0].object, *const from = arguments[1].object;
@@ -62,7 +40,7 @@ bool is_slow_copy(std::span<const Value> arguments) {
   // `x[:, :n] += 1` ends with a copy of that part to itself, which PyTorch skips.
   if (target.device != source.device || target.data == source.data) return false;
   const bool is_vectorised = source.dtype == target.dtype || type_of(source.dtype) == WW_TYPE_F32;
-  return has_floats(target) && has_floats(source) &&
+  return is_float_dtype(target.dtype) && is_float_dtype(source.dtype) &&
          !(is_vectorised && are_dense_alike(written, read));
 }
 
@@ -87,52 +65,6 @@ bool is_slow_cat(std::span<const Value> arguments) {
 }
 
 // ---- How we copy ----
-
-struct Axis {
-  std::int64_t extent = 1, to_stride = 0;
-  std::array<std::int64_t, most_sources> from_strides{};
-
-  bool is_continued_by(const Axis& next) const {
-    const auto continues = [&](std::int64_t own, std::int64_t its) { return its == extent * own; };
-    return continues(to_stride, next.to_stride) &&
-           std::ranges::equal(from_strides, next.from_strides, continues);
-  }
-};
-
-// From the target's innermost. Axes that continue one another in every tensor become one.
-std::vector<Axis> merged_axes(const Tensor& to, std::span<const Tensor> sources) {
-  std::vector<Axis> axes, merged;
-  axes.reserve(to.rank());
-  merged.reserve(to.rank() + 4);
-  for (std::ptrdiff_t place = 0; place < std::ssize(to.shape); ++place) {
-    Axis axis{to.shape[place], to.strides[place]};
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      const Tensor& from = sources[index];
-      require_valid(from.shape[place] == axis.extent || from.shape[place] == 1);
-      axis.from_strides[index] = from.shape[place] == 1 ? 0 : from.strides[place];
-    }
-    if (axis.extent > 1) axes.push_back(axis);
-  }
-  std::ranges::sort(axes, {}, &Axis::to_stride);
-  std::int64_t span = 1;
-  for (const Axis& axis : axes) {
-    require(axis.to_stride >= span, "its target may overlap itself");
-    span += (axis.extent - 1) * axis.to_stride;
-    if (!merged.empty() && merged.back().is_continued_by(axis)) {
-      merged.back().extent *= axis.extent;
-    } else {
-      merged.push_back(axis);
-    }
-  }
-  require_valid(!merged.empty() && merged[0].to_stride == 1);
-  return merged;
-}
-
-// Both operations take four axes.
-void fill_up(std::vector<Axis>& axes) {
-  require(axes.size() <= 4, "it permutes more than four axes");
-  axes.resize(4);
-}
 
 // Removes the innermost axis but the first that has this stride in the source, if there is one.
 Axis take_axis(std::vector<Axis>& axes, std::int64_t from_stride) {
@@ -164,14 +96,6 @@ void transpose(Call& call, const Tensor& to, const Tensor& from, std::vector<Axi
       {"columns", columns.extent}, {"type", from.type}, {"y_type", to.type}},
       {{"x", x}, {"y", y}});
   // clang-format on
-}
-
-bool has_packets(const Tensor& view, std::int64_t packet) {
-  const auto start = reinterpret_cast<std::int64_t>(view.data) / runtime::element_bytes(view.type);
-  std::int64_t bits = start | view.shape[-1];
-  for (std::ptrdiff_t axis = -2; axis >= -std::ssize(view.shape); --axis)
-    bits |= view.strides[axis];
-  return bits % packet == 0;
 }
 
 // The target has `axes` for each of the slices.

@@ -26,7 +26,6 @@ struct Hook {
 
 // Neither is ever destroyed, since PyTorch may call or outlive us while the program ends.
 std::span<Hook> hooks;
-const Hook *copy_hook = nullptr, *cat_hook = nullptr;
 Memo& memo() {
   static Memo& all = *new Memo;
   return all;
@@ -119,18 +118,25 @@ void kernel(Object*, const Operator& op, std::uint64_t keys, Stack* stack) {
   stack->insert(stack->end(), results.begin(), results.end());
 }
 
-// C++ calls copy_ and cat through these two, and so boxes no arguments for the many calls that are
-// not for us.
+// C++ calls the commonest operators through the functions below, and so boxes no arguments for the
+// many calls that are not for us. Each function stands for one operator.
+template <auto function>
+const Hook* hook_of = nullptr;
+
+template <auto function, typename... Arguments>
+decltype(auto) call_stock(Arguments&&... arguments) {
+  const Kernel& stock = hook_of<function>->stock;
+  return reinterpret_cast<decltype(function)>(stock.unboxed)(stock.functor, arguments...);
+}
+
 Object*& unboxed_copy(Object*, std::uint64_t keys, Object*& to, Object* const& from,
                       bool non_blocking) {
   const Value arguments[] = {Value::borrowing(to), Value::borrowing(from), Value::of(non_blocking)};
-  if (Stack results; try_to_serve(*copy_hook, arguments, results)) {
+  if (Stack results; try_to_serve(*hook_of<unboxed_copy>, arguments, results)) {
     drop(results, results.size());
     return to;
   }
-  const Kernel& stock = copy_hook->stock;
-  return reinterpret_cast<decltype(&unboxed_copy)>(stock.unboxed)(stock.functor, keys, to, from,
-                                                                  non_blocking);
+  return call_stock<unboxed_copy>(keys, to, from, non_blocking);
 }
 
 InMemory<Object*> unboxed_cat(Object*, std::uint64_t keys, const TensorList& tensors,
@@ -138,11 +144,50 @@ InMemory<Object*> unboxed_cat(Object*, std::uint64_t keys, const TensorList& ten
   if (tensors.form == TensorList::Form::array) {
     BorrowedList parts(tensors);
     const Value arguments[] = {parts.value(), Value::of(axis)};
-    if (Stack results; try_to_serve(*cat_hook, arguments, results)) return {results[0].object};
+    if (Stack results; try_to_serve(*hook_of<unboxed_cat>, arguments, results))
+      return {results[0].object};
   }
-  const Kernel& stock = cat_hook->stock;
-  return reinterpret_cast<decltype(&unboxed_cat)>(stock.unboxed)(stock.functor, keys, tensors,
-                                                                 axis);
+  return call_stock<unboxed_cat>(keys, tensors, axis);
+}
+
+// mul, and with a Number, add.
+template <typename... Alpha>
+InMemory<Object*> unboxed_binary(Object*, std::uint64_t keys, Object* const& a, Object* const& b,
+                                 const Alpha&... alpha) {
+  constexpr auto self = &unboxed_binary<Alpha...>;
+  const Value arguments[] = {Value::borrowing(a), Value::borrowing(b), Value::of(alpha)...};
+  if (Stack results; try_to_serve(*hook_of<self>, arguments, results)) return {results[0].object};
+  return call_stock<self>(keys, a, b, alpha...);
+}
+
+template <typename... Alpha>
+Object*& unboxed_in_place(Object*, std::uint64_t keys, Object*& a, Object* const& b,
+                          const Alpha&... alpha) {
+  constexpr auto self = &unboxed_in_place<Alpha...>;
+  const Value arguments[] = {Value::borrowing(a), Value::borrowing(b), Value::of(alpha)...};
+  if (Stack results; try_to_serve(*hook_of<self>, arguments, results)) {
+    drop(results, results.size());
+    return a;
+  }
+  return call_stock<self>(keys, a, b, alpha...);
+}
+
+template <auto function>
+void* bound_to(const Hook& hook) {
+  hook_of<function> = &hook;
+  return reinterpret_cast<void*>(function);
+}
+
+// Null if the operator has no such function.
+void* bind_unboxed(const Hook& hook) {
+  const std::string_view name = hook.served->name;
+  if (name == "aten::copy_") return bound_to<unboxed_copy>(hook);
+  if (name == "aten::cat") return bound_to<unboxed_cat>(hook);
+  if (name == "aten::mul.Tensor") return bound_to<unboxed_binary<>>(hook);
+  if (name == "aten::add.Tensor") return bound_to<unboxed_binary<Number>>(hook);
+  if (name == "aten::mul_.Tensor") return bound_to<unboxed_in_place<>>(hook);
+  if (name == "aten::add_.Tensor") return bound_to<unboxed_in_place<Number>>(hook);
+  return nullptr;
 }
 
 // Calls `probe`, which calls the operator of that name as learn_kinds() expects.
@@ -177,15 +222,7 @@ void install(const std::string& name, const std::string& key, std::size_t argume
   hook.argument_count = argument_count;
   hook.is_our_operator = name.starts_with("warpwright::");
   hook.entry = op.entry;
-  void* unboxed = nullptr;
-  if (name == "aten::copy_") {
-    copy_hook = &hook;
-    unboxed = reinterpret_cast<void*>(unboxed_copy);
-  } else if (name == "aten::cat") {
-    cat_hook = &hook;
-    unboxed = reinterpret_cast<void*>(unboxed_cat);
-  }
-  if (stock.unboxed == nullptr) unboxed = nullptr;
+  void* const unboxed = stock.unboxed != nullptr ? bind_unboxed(hook) : nullptr;
   hook.registration = register_kernel(name, key, {.function = kernel, .unboxed = unboxed});
 }
 

@@ -42,7 +42,7 @@ struct WarningHandler {
   virtual void process(const void*) {}
 };
 
-constexpr int32_t cpu_type = 0, cuda_type = 1;
+constexpr int32_t cuda_type = 1;
 
 class Library {
  public:
@@ -69,6 +69,7 @@ class Library {
 struct {
   int32_t (*get_data_ptr)(Handle, void**);
   int32_t (*get_dim)(Handle, int64_t*);
+  int32_t (*get_numel)(Handle, int64_t*);
   int32_t (*get_sizes)(Handle, int64_t**);
   int32_t (*get_strides)(Handle, int64_t**);
   int32_t (*get_dtype)(Handle, int32_t*);
@@ -123,7 +124,7 @@ Object* adopt(Handle handle) { return *std::unique_ptr<Object*>(handle); }
 void find_c_functions(const Library& torch) {
 #define WW_FIND(name) torch.find(c.name, "aoti_torch_" #name)
   WW_FIND(get_data_ptr), WW_FIND(get_dim), WW_FIND(get_sizes), WW_FIND(get_strides);
-  WW_FIND(get_dtype), WW_FIND(get_device_type), WW_FIND(get_device_index);
+  WW_FIND(get_numel), WW_FIND(get_dtype), WW_FIND(get_device_type), WW_FIND(get_device_index);
   WW_FIND(new_tensor_handle), WW_FIND(new_uninitialized_tensor), WW_FIND(delete_tensor_object);
   WW_FIND(copy_), WW_FIND(library_init_impl), WW_FIND(delete_library_object);
 #undef WW_FIND
@@ -225,6 +226,11 @@ Value Value::of(Object* tensor) {
 
 Value Value::borrowing(Object* tensor) { return {{.object = tensor}, tag_of(Kind::tensor)}; }
 
+Value Value::of(const Number& number) {
+  if (number.form == Number::Form::integer) return of(number.integer);
+  return {{.integer = 0}, tag_of(Kind::none)};
+}
+
 BorrowedList::BorrowedList(const TensorList& tensors) : items_(tensors.size) {
   std::ranges::transform(std::span(tensors.data, tensors.size), items_.begin(), Value::borrowing);
 }
@@ -306,6 +312,18 @@ Layout layout_of(Object* tensor) {
   const bool is_strided = c.get_dim(&tensor, &rank) == 0 && c.get_sizes(&tensor, &shape) == 0 &&
                           c.get_strides(&tensor, &strides) == 0;
   return is_strided ? Layout{{shape, shape + rank}, {strides, strides + rank}} : Layout{};
+}
+
+int64_t elements_in(Object* tensor) {
+  int64_t elements = 0;
+  c.get_numel(&tensor, &elements);
+  return elements;
+}
+
+int32_t dtype_in(Object* tensor) {
+  int32_t dtype = -1;
+  c.get_dtype(&tensor, &dtype);
+  return dtype;
 }
 
 bool is_lazy(Object* tensor) {

@@ -21,6 +21,12 @@ void release(Object* object);
 // _report.py repeats these.
 enum class Kind : std::uint8_t { none, tensor, integer, real, boolean, list, text, other };
 
+// The start of a c10::Scalar, which is how C++ passes a number such as add's alpha.
+struct Number {
+  enum class Form : int { integer = 1 } form;
+  alignas(16) std::int64_t integer;
+};
+
 // A c10::IValue.
 struct Value {
   union {
@@ -35,6 +41,7 @@ struct Value {
   static Value of(bool boolean);
   static Value of(Object* tensor);         // Retains it. Null stands for an undefined tensor.
   static Value borrowing(Object* tensor);  // Not to be dropped.
+  static Value of(const Number& number);   // It is none unless it is an integer.
 
   Kind kind() const;  // An undefined tensor is none.
   std::span<const Value> items() const;
@@ -109,6 +116,9 @@ struct Layout {
 
 // Quicker than facts_of(). It is empty for a tensor without strides.
 Layout layout_of(Object* tensor);
+// These two are quicker still. The second gives a c10::ScalarType.
+std::int64_t elements_in(Object* tensor);
+std::int32_t dtype_in(Object* tensor);
 // Whether the tensor's values are not those in its memory: it is negated, or stands for zeros.
 // PyTorch resolves that before it calls a kernel, except those of copies and views.
 bool is_lazy(Object* tensor);

@@ -11,12 +11,6 @@ namespace {
 constexpr std::int32_t dtypes[] = {-1, 6, 5, 15, 24, 23, 1, 3, -1, -1, 7, 11, 0, 2, 27, 28, 4, 29};
 static_assert(std::size(dtypes) == WW_TYPE_U64 + 1);
 
-Axes usual_order(std::size_t rank) {
-  Axes order;
-  while (order.size() < rank) order.push_back(std::ssize(order));
-  return order;
-}
-
 Axes channels_last_order(std::size_t rank) {
   Axes order = {0};
   while (order.size() < rank - 1) order.push_back(std::ssize(order) + 1);
@@ -30,6 +24,12 @@ void leave(const char* reason) { throw Left{reason}; }
 
 std::int64_t Axes::product() const {
   return std::accumulate(begin(), end(), std::int64_t{1}, std::multiplies());
+}
+
+Axes usual_order(std::size_t rank) {
+  Axes order;
+  while (order.size() < rank) order.push_back(std::ssize(order));
+  return order;
 }
 
 Axes strides_in_order(const Axes& shape, const Axes& order) {

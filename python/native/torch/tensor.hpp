@@ -60,6 +60,7 @@ class Axes {
   std::size_t size_ = 0;
 };
 
+Axes usual_order(std::size_t rank);  // 0, 1, 2 and so on.
 // Dense strides. `order` names the axes from the outermost.
 Axes strides_in_order(const Axes& shape, const Axes& order);
 Axes contiguous_strides(const Axes& shape);

@@ -3,35 +3,23 @@
 // Neighbouring blocks take the same run for different slices. So slices that interleave in memory
 // are written together, and a source that more than one block repeats comes from L2.
 #include "common/dependent.cuh"
-#include "common/divisor.cuh"
 #include "common/packet.cuh"
+#include "common/walk.cuh"
 
 namespace {
 
 using From = FROM;
 using To = TO;
-
-struct Place {
-  uint32_t outer, inner, row, column;
-};
-
-template <class T>
-struct Rows {
-  __device__ T* at(const Place& place) const {
-    return data + (uint64_t{place.outer} * outer_stride + uint64_t{place.inner} * inner_stride +
-                   uint64_t{place.row} * row_stride + place.column);
-  }
-
-  T* data;
-  uint32_t outer_stride, inner_stride, row_stride;  // Wider ones would triple the multiplications.
-};
+using Walk = kit::Walk<THREADS, TURNS>;
+using kit::Place, kit::Rows;
 
 struct Arguments {
   Rows<const From> x, x1, x2, x3;
   Rows<To> y;
+  Walk walk;
   int64_t slice_stride;
-  kit::Divisor<uint32_t> groups, in_row, rows, inner;
-  uint32_t accesses, slices, repeats;
+  kit::Divisor<uint32_t> groups;
+  uint32_t slices, repeats;
   int has_packets;
 };
 
@@ -61,17 +49,13 @@ __device__ void copy(const Arguments& a) {
   const Rows<const From> x = source_of(a, slice);
   Rows<To> y = a.y;
   y.data += slice * a.slice_stride;
-  const uint32_t first = run * (TURNS * THREADS) + threadIdx.x;
 
   const kit::NextKernel next = kit::wait_for_previous_kernel();
   kit::Packet<From, width> loaded[TURNS];
   To* targets[TURNS];
 #pragma unroll
   for (int turn = 0; turn < TURNS; ++turn) {
-    uint32_t index = min(first + turn * THREADS, a.accesses - 1);
-    const uint32_t column = a.in_row.take_from(index) * width, row = a.rows.take_from(index);
-    const auto [outer, inner] = a.inner.divide(index);
-    const Place place{outer, inner, row, column};
+    const Place place = a.walk.place_of(min(Walk::access(run, turn), a.walk.accesses - 1), width);
     loaded[turn] = kit::load<width>(x.at(place));
     targets[turn] = y.at(place);
   }
@@ -81,7 +65,9 @@ __device__ void copy(const Arguments& a) {
   for (uint32_t repeat = 0; repeat < repeats; ++repeat) {
 #pragma unroll
     for (int turn = 0; turn < TURNS; ++turn) {
-      if (first + turn * THREADS < a.accesses) kit::store(targets[turn], converted(loaded[turn]));
+      if (Walk::access(run, turn) < a.walk.accesses) {
+        kit::store(targets[turn], converted(loaded[turn]));
+      }
       targets[turn] += a.slice_stride;
     }
   }
