@@ -13,8 +13,20 @@ std::vector<NodeId> operands_of(const Node& node) {
   return operands;
 }
 
-// Appends those of `nodes` that `order` lacks. To make runs long, it always takes the operation
-// that has the most nodes ready.
+// For each node, the fewest runs that must follow its own.
+std::vector<int> runs_after(const Graph& graph, const std::vector<std::vector<NodeId>>& readers) {
+  std::vector<int> runs(graph.size());
+  for (auto id = static_cast<NodeId>(graph.size()); id-- > 0;) {
+    for (const NodeId reader : readers[id]) {
+      const bool changes = graph[reader].operation != graph[id].operation;
+      runs[id] = std::max(runs[id], runs[reader] + changes);
+    }
+  }
+  return runs;
+}
+
+// Appends those of `nodes` that `order` lacks. Each run costs mispredicted branches. To make them
+// few, it always takes the operation with the most ready nodes on the longest paths.
 void append_in_runs(const Graph& graph, std::span<const NodeId> nodes, std::vector<NodeId>& order) {
   std::vector<bool> is_placed(graph.size());
   for (const NodeId id : order) is_placed[id] = true;
@@ -30,9 +42,14 @@ void append_in_runs(const Graph& graph, std::span<const NodeId> nodes, std::vect
     }
     if (awaited[id] == 0) ready[graph[id].operation].push_back(id);
   }
+  const std::vector<int> following = runs_after(graph, readers);
+  const auto urgency = [&](const auto& entry) {
+    const auto path = [&](NodeId id) { return following[id]; };
+    const int longest = path(std::ranges::max(entry.second, {}, path));
+    return std::pair(longest, std::ranges::count(entry.second, longest, path));
+  };
   while (!ready.empty()) {
-    const auto run =
-        std::ranges::max_element(ready, {}, [](const auto& entry) { return entry.second.size(); });
+    const auto run = std::ranges::max_element(ready, {}, urgency);
     for (std::size_t index = 0; index < run->second.size(); ++index) {
       order.push_back(run->second[index]);
       for (const NodeId reader : readers[order.back()]) {
