@@ -48,7 +48,7 @@ std::vector<NodeId> needed_up_to_hoisted(const Graph& graph, std::span<const Nod
 Division::Division(const Rules& rules, std::span<const NodeId> tests)
     : is_hoisted(nodes_of_knobs_alone(rules.graph)) {
   // A copy takes about as long as a few lanes do. A test's is worth more: it may spare a whole row.
-  const std::size_t most_copies = 8 + rules.setting_count / 8;
+  const std::size_t most_copies = 3 + rules.setting_count / 12;
   const std::size_t most_copies_of_test = 8 + rules.setting_count / 2;
   const std::vector<std::uint64_t> knobs_of = rules.graph.dependencies(first_knob_input);
   const auto copies_of = [&](NodeId id) { return combinations(rules, knobs_of[id]); };

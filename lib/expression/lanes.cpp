@@ -222,7 +222,7 @@ class Lanes::Evaluator {
 };
 
 Lanes::Lanes() {
-  constexpr std::size_t usual_slots = 56;
+  constexpr std::size_t usual_slots = 72;
   std::fill_n(values_.begin(), usual_slots * most, 0);
 }
 

@@ -17,7 +17,7 @@ std::vector<double> term_weights(const Screen& screen, const CostModel& model) {
 }
 
 Contenders::Contenders() {
-  constexpr std::size_t usual_candidates = 768, usual_terms = 16, usual_slots = 2048;
+  constexpr std::size_t usual_candidates = 768, usual_terms = 20, usual_slots = 2048;
   legal.resize(usual_candidates);
   origins_.resize(usual_candidates);
   terms_.resize(usual_candidates * usual_terms);
