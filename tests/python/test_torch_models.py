@@ -199,11 +199,12 @@ def test_a_copy_costs_the_host_no_more_than_stocks(name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ARITHMETIC)
-def test_arithmetic_costs_the_host_about_as_much_as_stocks(name):
+def test_arithmetic_costs_the_host_no_more_than_stocks(name):
     call = ARITHMETIC[name](torch.randn(1024, 1024).bfloat16())
     ours, theirs = host_microseconds(name, call)
-    assert (wt.report().served > 0) == name.startswith("broadcast")
-    assert ours <= theirs * 1.1
+    is_served = name.startswith("broadcast")
+    assert (wt.report().served > 0) == is_served
+    assert ours <= theirs * (1 if is_served else 1.1)
 
 
 @pytest.mark.gpu

@@ -176,7 +176,7 @@ class HopperBackward(Family):
     def _narrow(
         self, jobs: Jobs, shared: Arguments, strips: Expr
     ) -> tuple[list[Step], dict[str, Value]]:
-        bundle = Knob("bundle", [1, 2, 4, 8, 16, 32, 64])
+        bundle = Knob("bundle", [4, 8, 16, 32, 64])
         sums = Workspace("sums", (jobs.key_tiles > 1) * strips * STRIP * self.depth * 4)
         arguments: Arguments = {
             "keys": self._key_arguments(jobs, shared, bundle),
@@ -191,8 +191,10 @@ class HopperBackward(Family):
         # Equal jobs start evenly spaced. Those of a causal mask are shorter, and end in bunches.
         spaced = device.sm_count * TRAIL_NS // (jobs.most_steps * step_ns)
         needed = minimum(select(op.has_band, maximum(2 * spaced, 32), spaced), 64)
-        # On an H200, few streams did best as one bundle.
-        wanted = define("wanted_bundle", select(jobs.streams <= 32, 32, needed))
+        # Few streams do best as one bundle, unless their jobs are long and equal. Those drift
+        # apart, until none finds in L2 what the one before it read.
+        is_one_bundle = (jobs.streams <= 32) & (op.has_band | (spaced >= 4))
+        wanted = define("wanted_bundle", select(is_one_bundle, 32, needed))
         waiting = main_loop * maximum(wanted - bundle, 0) // maximum(8 * wanted, 1)
         # The larger a bundle, the more of its sums leave L2 between turns.
         return [step], {"main_loop": main_loop, "turns": waiting + main_loop * bundle // 1000}
