@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <tuple>
 
 #include "lib/catalog/variant.hpp"
 
@@ -20,6 +21,27 @@ struct Candidate {
   const char* reason = nullptr;   // Why it is illegal.
   bool is_only_if_tuned = false;  // It needs `tune` to have verified it on this GPU.
 };
+
+// Of equal costs, the earlier variant and setting go first.
+inline auto standing(const Candidate& candidate, double cost) {
+  return std::tuple(cost, candidate.variant->order(), candidate.setting);
+}
+
+// Null if it admits none.
+template <typename Admit>
+const Candidate* cheapest(std::span<const Candidate> candidates, Admit admit) {
+  const Candidate* best = nullptr;
+  for (const Candidate& each : candidates) {
+    if (best != nullptr && each.predicted_ns > best->predicted_ns) continue;
+    if (admit(each) &&
+        (!best || standing(each, each.predicted_ns) < standing(*best, best->predicted_ns))) {
+      best = &each;
+    }
+  }
+  return best;
+}
+
+inline bool is_usable_untuned(const Candidate& candidate) { return !candidate.is_only_if_tuned; }
 
 // Some knobs' values, from text such as "split=4,order=1".
 class KnobFilter {

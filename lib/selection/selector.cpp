@@ -1,37 +1,16 @@
 #include "lib/selection/selector.hpp"
 
-#include <tuple>
-
 #include "lib/operations/product.hpp"
 #include "lib/selection/contenders.hpp"
 #include "lib/selection/correction.hpp"
+#include "lib/selection/follower.hpp"
 #include "lib/selection/neighbours.hpp"
 #include "lib/status.hpp"
 
 namespace warpwright::runtime {
 namespace {
 
-// Of equal costs, the earlier variant and setting go first.
-auto standing(const Candidate& candidate, double cost) {
-  return std::tuple(cost, candidate.variant->order(), candidate.setting);
-}
-
-// Null if it admits none.
-template <typename Admit>
-const Candidate* cheapest(std::span<const Candidate> candidates, Admit admit) {
-  const Candidate* best = nullptr;
-  for (const Candidate& each : candidates) {
-    if (best != nullptr && each.predicted_ns > best->predicted_ns) continue;
-    if (admit(each) &&
-        (!best || standing(each, each.predicted_ns) < standing(*best, best->predicted_ns))) {
-      best = &each;
-    }
-  }
-  return best;
-}
-
 bool is_any(const Candidate&) { return true; }
-bool is_usable_untuned(const Candidate& candidate) { return !candidate.is_only_if_tuned; }
 
 // A calibration on a few shapes has weights for a few variants. Left at 1, the others' would be far
 // worse than those that the GPU borrows when it has none at all.
@@ -77,49 +56,6 @@ const TuningFile::value_type* most_similar_tuned(
     return atlases.at(&tuning.winners)->knows_task_of(place);
   });
 }
-
-// Tuned entries against one problem's legal candidates. Stale entries were dropped on loading, but
-// legality is never taken on trust.
-struct Follower {
-  const VariantSet& variants;
-  std::span<const Candidate> legal;
-
-  std::optional<Choice> follow(const Winner& winner, ww_choice why = WW_CHOSEN_BY_TUNING) const {
-    const Variant* variant = variants.find(winner.variant);
-    if (std::ranges::count(legal, variant, &Candidate::variant) == 0) return std::nullopt;
-    const auto knobs = KnobFilter::if_valid(*variant, winner.knobs);
-    const auto found = cheapest(legal, [&](const Candidate& candidate) {
-      return candidate.variant == variant && knobs && knobs->admits(candidate.setting);
-    });
-    return found ? std::optional(Choice{*found, why, &winner}) : std::nullopt;
-  }
-
-  std::optional<Choice> tuned(const Winners& winners, const Problem& problem) const {
-    if (auto conv = problem.as<ConvProblem>(); conv && conv->max_error_growth > 1) {
-      conv->max_error_growth = 1;
-      return tuned_under_any_bound(winners, to_text(*conv));
-    }
-    const auto entry = winners.find(to_text(problem));
-    return entry != winners.end() ? follow(entry->second) : std::nullopt;
-  }
-
-  // The fastest of the winners under any bound above 1. Failing that, the winner of the `direct`
-  // problem, unless the model expects more of a transform, which that winner never raced.
-  std::optional<Choice> tuned_under_any_bound(const Winners& winners,
-                                              const std::string& direct) const {
-    const std::string prefix = direct + " max_error_growth=";
-    std::optional<Choice> best;
-    for (auto entry = winners.lower_bound(prefix);
-         entry != winners.end() && entry->first.starts_with(prefix); ++entry) {
-      if (best && best->winner->median_us <= entry->second.median_us) continue;
-      if (const auto choice = follow(entry->second)) best = choice;
-    }
-    if (best || !winners.contains(direct)) return best;
-    const auto predicted = cheapest(legal, is_usable_untuned);
-    if (predicted && predicted->variant->error_growth() != 1) return std::nullopt;
-    return follow(winners.at(direct));
-  }
-};
 
 }  // namespace
 

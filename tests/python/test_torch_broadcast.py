@@ -176,7 +176,12 @@ def test_other_calls_are_pytorchs():
         ("its rows are not aligned", operator.mul, x.repeat(1, 2)[:, 1:1025], row),
         ("it mixes f16 and bf16", operator.mul, x.half(), row.bfloat16()),
         ("it narrows its result", operator.iadd, x.half(), row),
-        ("it permutes more than four axes", operator.mul, five_axes, five_axes[:, :1, :, :1]),
+        (
+            "it has more than four axes, once merged",
+            operator.mul,
+            five_axes,
+            five_axes[:, :1, :, :1],
+        ),
     ]:
         assert compare(function, a, b) == reason
 

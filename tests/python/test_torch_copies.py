@@ -158,7 +158,10 @@ def test_other_copies_are_pytorchs():
     assert "one of them f32" in compare(lambda: torch.empty_like(x).half().copy_(x.bfloat16().T))
     five_axes = x.view(4, 4, 32, 32, 16)
     for order in [(4, 3, 2, 1, 0), (3, 2, 1, 0, 4)]:
-        assert compare(five_axes.permute(order).contiguous) == "it permutes more than four axes"
+        assert (
+            compare(five_axes.permute(order).contiguous)
+            == "it has more than four axes, once merged"
+        )
     with wt.enable():
         assert torch.cat([x.half(), rows]).equal(torch.cat([x.half().float(), rows.contiguous()]))
     assert "aten::cat left: its parts' types differ" in str(wt.report())

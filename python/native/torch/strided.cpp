@@ -46,7 +46,7 @@ std::vector<Axis> merged_axes(const Tensor& to, std::span<const Tensor> sources)
 }
 
 void fill_up(std::vector<Axis>& axes) {
-  require(axes.size() <= 4, "it permutes more than four axes");
+  require(axes.size() <= 4, "it has more than four axes, once merged");
   axes.resize(4);
 }
 

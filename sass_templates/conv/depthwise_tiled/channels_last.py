@@ -3,29 +3,25 @@
 from generator.expand import (
     Arguments,
     Expr,
-    Knob,
     Step,
     ceil_div,
     conv,
     define,
-    i32,
     maximum,
     minimum,
     round_up,
     u32,
 )
 
-from ...common.divisor import divisor
 from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
+from .bands import Bands
 from .code import Code
 from .cost import cost_of, parts_of, resident_blocks
 from .window import ELEMENT_BYTES, RUN, THREADS, WARPS, Window
 
-# A warp's instructions beside its multiply-adds: to start a band, for a step, and for a value that
-# a step reads or writes.
-_BAND, _STEP, _VALUE = 300, 50, 3
+_VALUE = 3  # A warp's instructions for a value that a step reads or writes.
 
 
 def has_whole_packets(window: Window) -> Expr:
@@ -38,20 +34,14 @@ def has_whole_packets(window: Window) -> Expr:
 class ChannelsLast:
     def __init__(self, window: Window) -> None:
         self.window, self.code = window, Code(window, "last")
-        h, w = window.axes
-        most_rows = Knob("rows", [64, 32, 16, 8, 4])
-        even_share = ceil_div(h.covered, ceil_div(h.covered, most_rows))
-        self.rows = define("rows_of_band", round_up(even_share, window.up))
-        self.bands = define("bands", ceil_div(h.covered, self.rows))
-        self.strips = define("strips", ceil_div(w.covered, window.width))
-        self.items = define("items", conv.n * self.bands * self.strips)
+        self.bands = Bands(window, [64, 32, 16, 8, 4])
         self.channel_blocks = ceil_div(conv.c, 32)
         self.stages = 4 if window.down == 1 else 3  # As in queue.cuh.
 
     def work(self) -> Work:
         is_correlation = self.window.computes == "filter_gradient"
         row = (maximum(conv.w, conv.q) + 64) * conv.c
-        fits = (row < 2**28) & (self.items * self.channel_blocks < 2**30)
+        fits = (row < 2**28) & (self.bands.count * self.channel_blocks < 2**30)
         requires = [
             (has_whole_packets(self.window), "each pixel must be aligned to 16 bytes"),
             (fits, "a row must have under 2^28 elements, and the grid under 2^30 warps"),
@@ -63,7 +53,7 @@ class ChannelsLast:
         results = WARPS * window.up * -(-window.width // 4) * 4
         queues = WARPS * self._queue_bytes(window.span, window.down)
         shared_bytes = define("shared_bytes", 128 * (window.weights + results) + queues)
-        blocks = self.channel_blocks * ceil_div(self.items, WARPS)
+        blocks = self.channel_blocks * ceil_div(self.bands.count, WARPS)
         step = Step(
             kernel=self.code.kernel,
             grid=[blocks],
@@ -76,7 +66,7 @@ class ChannelsLast:
             },
         )
         resident = resident_blocks(self.code, shared_bytes)
-        cost = cost_of(window, blocks, resident, self._band_instructions(), 1, self._drift())
+        cost = cost_of(window, blocks, resident, self.bands.instructions(_VALUE), 1, self._drift())
         return Work([step], cost=cost)
 
     def _correlate(self) -> Work:
@@ -84,7 +74,7 @@ class ChannelsLast:
         queues = self._queue_bytes(window.span, window.down) + self._queue_bytes(RUN, 1)
         warp_bytes = define("warp_bytes", maximum(queues, 128 * window.weights))
         resident = resident_blocks(self.code, WARPS * warp_bytes)
-        parts, turns = parts_of(ceil_div(self.items, WARPS), self.channel_blocks, resident)
+        parts, turns = parts_of(ceil_div(self.bands.count, WARPS), self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
         step = Step(
             kernel=self.code.kernel,
@@ -99,8 +89,8 @@ class ChannelsLast:
                 "warp_bytes": u32(warp_bytes),
             },
         )
-        moves = window.steps(self.rows) * (RUN * (window.depth - 1))
-        instructions = turns * (self._band_instructions() + moves)
+        moves = window.steps(self.bands.rows) * (RUN * (window.depth - 1))
+        instructions = turns * (self.bands.instructions(_VALUE) + moves)
         # These blocks stay to the end, and with more than about three on an SM they spread further.
         crowd = (ceil_div(blocks, conv.sm_count) - 3) * window.stride * ELEMENT_BYTES
         drift = self._drift() // 2 + 70 * maximum(crowd - 4, 0)
@@ -110,11 +100,7 @@ class ChannelsLast:
     def _layer(self) -> Arguments:
         return {
             **self.code.layer_arguments(),
-            "rows": i32(self.rows),
-            "channel_blocks": divisor(self.channel_blocks),
-            "strips": divisor(self.strips),
-            "bands": divisor(self.bands),
-            "items": u32(self.items),
+            **self.bands.arguments(channel_blocks=self.channel_blocks),
         }
 
     def _queue_bytes(self, pixels: int, rows: int) -> Expr:
@@ -122,10 +108,4 @@ class ChannelsLast:
 
     def _drift(self) -> Expr:
         """Memory is slower with long bands, likely because neighbouring warps fall out of step."""
-        return self.rows * self.window.stride * ELEMENT_BYTES
-
-    def _band_instructions(self) -> Expr:
-        window = self.window
-        values = window.down * window.group * window.span + window.up * window.width
-        products = self.rows * (RUN * window.weights) // window.up
-        return _BAND + window.steps(self.rows) * (_STEP + _VALUE * values) + products
+        return self.bands.rows * self.window.stride * ELEMENT_BYTES

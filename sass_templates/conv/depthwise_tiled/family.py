@@ -1,4 +1,4 @@
-"""The usual depthwise layers, and groups of 4, by FFMA on tiles in shared memory, from sm_80 on.
+"""The usual depthwise layers, and groups of 4, by FFMA, from sm_80 on.
 
 The kernels take their element type at launch: it matters only where they read and write.
 """

@@ -3,29 +3,24 @@
 from generator.expand import (
     Arguments,
     Expr,
-    Knob,
     Step,
     ceil_div,
     conv,
     define,
-    i32,
     maximum,
-    round_up,
     u32,
 )
 
-from ...common.divisor import divisor
 from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
+from .bands import Bands
 from .channels_last import has_whole_packets
 from .code import Code
 from .cost import cost_of, parts_of, resident_blocks
 from .window import ELEMENT_BYTES, RUN, THREADS, Window
 
-# A warp's instructions beside its multiply-adds: to start a band, for a step, and for a value that
-# a step reads or writes.
-_BAND, _STEP, _VALUE = 300, 50, 5
+_VALUE = 5  # A warp's instructions for a value that a step reads or writes.
 # stage() of slide_unaligned.cu waits for one batch of weights at a time.
 _BATCH, _BATCH_WEIGHTS = 80, 7 * THREADS
 # Thousandths more bytes, for the sectors that warps share.
@@ -36,13 +31,7 @@ class Unaligned:
     def __init__(self, window: Window) -> None:
         self.window, self.code = window, Code(window, "unaligned")
         self.is_correlation = window.computes == "filter_gradient"
-        h, w = window.axes
-        most_rows = Knob("rows", [32, 16, 8, 4, 2])
-        even_share = ceil_div(h.covered, ceil_div(h.covered, most_rows))
-        self.rows = define("rows_of_band", round_up(even_share, window.up))
-        self.bands = define("bands", ceil_div(h.covered, self.rows))
-        self.strips = define("strips", ceil_div(w.covered, window.width))
-        self.items = define("items", conv.n * self.bands * self.strips)
+        self.bands = Bands(window, [32, 16, 8, 4, 2])
         # A wide slice has long runs of memory, but each block reads or writes all its filters.
         widest = 96 if window.size == 3 and not self.is_correlation else 48
         self.slices = define("slices", ceil_div(conv.c, widest))
@@ -51,7 +40,7 @@ class Unaligned:
     def work(self) -> Work:
         window = self.window
         row = (maximum(conv.w, conv.q) + 64) * conv.c
-        threads = self.items * self.slices * self.slice_channels
+        threads = self.bands.count * self.slices * self.slice_channels
         requires = [
             (ELEMENT_BYTES == 2, "the type must be f16 or bf16"),
             (
@@ -71,7 +60,7 @@ class Unaligned:
     def _slide(self) -> Work:
         window = self.window
         shared_bytes = 4 * self.slice_channels * window.weights
-        blocks = self.slices * ceil_div(self.items * self.slice_channels, THREADS)
+        blocks = self.slices * ceil_div(self.bands.count * self.slice_channels, THREADS)
         step = Step(
             kernel=self.code.kernel,
             grid=[blocks],
@@ -85,7 +74,7 @@ class Unaligned:
         )
         resident = resident_blocks(self.code, shared_bytes)
         batches = define("batches", ceil_div(self.slice_channels * window.weights, _BATCH_WEIGHTS))
-        instructions = self._band_instructions() + batches * _BATCH
+        instructions = self.bands.instructions(_VALUE) + batches * _BATCH
         cost = cost_of(window, blocks, resident, instructions, batches, self._drift())
         return Work([step], cost=cost)
 
@@ -93,10 +82,10 @@ class Unaligned:
         window = self.window
         shared_bytes = 4 * THREADS * window.weights
         resident = resident_blocks(self.code, shared_bytes)
-        pieces = ceil_div(self.items * self.slice_channels, THREADS)
+        pieces = ceil_div(self.bands.count * self.slice_channels, THREADS)
         parts, _ = parts_of(pieces, self.slices, resident)
         slots = define("slots", parts * THREADS // self.slice_channels)
-        turns = ceil_div(self.items, slots)
+        turns = ceil_div(self.bands.count, slots)
         partial_sums, blocks = PartialSums(parts), self.slices * parts
         step = Step(
             kernel=self.code.kernel,
@@ -111,27 +100,16 @@ class Unaligned:
                 "taps": u32(window.weights),
             },
         )
-        moves = window.steps(self.rows) * (RUN * (window.depth - 1))
-        instructions = turns * (self._band_instructions() + moves)
+        moves = window.steps(self.bands.rows) * (RUN * (window.depth - 1))
+        instructions = turns * (self.bands.instructions(_VALUE) + moves)
         cost = cost_of(window, blocks, resident, instructions, turns, self._drift())
         return Work([step, partial_sums.step()], cost={**cost, "reduce": partial_sums.cost_ns()})
 
     def _layer(self) -> Arguments:
         return {
             **self.code.layer_arguments(),
-            "rows": i32(self.rows),
-            "slices": divisor(self.slices),
-            "slice_channels": divisor(self.slice_channels),
-            "strips": divisor(self.strips),
-            "bands": divisor(self.bands),
-            "items": u32(self.items),
+            **self.bands.arguments(slices=self.slices, slice_channels=self.slice_channels),
         }
 
     def _drift(self) -> Expr:
-        return _SHARED_SECTORS + self.rows * self.window.stride * ELEMENT_BYTES
-
-    def _band_instructions(self) -> Expr:
-        window = self.window
-        values = window.down * window.span + window.up * window.width
-        products = self.rows * (RUN * window.weights) // window.up
-        return _BAND + window.steps(self.rows) * (_STEP + _VALUE * values) + products
+        return _SHARED_SECTORS + self.bands.rows * self.window.stride * ELEMENT_BYTES
