@@ -118,9 +118,9 @@ TEST_P(Conv, PointwiseAndCoveringFiltersRunAsProducts) {
     }
   }
   const Problem layer = problems_of("pass=forward,n=32,c=256,k=512,h=28,w=28")[0];
-  // A plain f32 product keeps off the tensor cores, and in tf32 the two share a main loop and tie.
-  // So there the winner depends on the GPU.
-  const bool may_convolve = GetParam() == "f32" || GetParam() == "tf32";
+  // A plain f32 product keeps off the tensor cores, and in tf32 and f32_split the two share a main
+  // loop and tie. So with 32-bit tensors the winner depends on the GPU.
+  const bool may_convolve = !GetParam().ends_with("16");
   const std::string family = rig().library.choose(layer, false).candidate.family;
   EXPECT_TRUE(family.starts_with("gemm") || (may_convolve && family == "conv_wgmma")) << family;
 }
