@@ -30,15 +30,10 @@ MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->
 MODELS_MARKER = "<!-- benchmarks/summarize.py --models docs/models.md writes this table. -->\n\n"
 # The README's rows: the work, its peer, its file, and the cells that select rows from the file.
 HEADLINES = [
-    (
-        "[whole models](docs/models.md), in a graph, `--slower`",
-        "stock PyTorch",
-        "models",
-        "mode=graph",
-    ),
-    ("whole models, eager", "stock PyTorch", "models", "mode=eager"),
+    ("[whole models](docs/models.md), eager", "stock PyTorch", "models", "mode=eager"),
+    ("whole models, in a graph", "stock PyTorch", "models", "mode=graph"),
     ("whole models, compiled", "stock PyTorch", "models", "mode=compile"),
-    ("f32 GEMM, on an H200", "cuBLASLt", "gemm_f32", ""),
+    ("f32 GEMM", "cuBLASLt", "gemm_f32", ""),
     ("f32 GEMM with `f32_split`, large", "cuBLASLt in f32", "gemm_f32_split", ""),
     ("tf32 GEMM, large", "cuBLASLt", "gemm_tf32", ""),
     ("f16 GEMM, large", "cuBLASLt", "gemm_f16", "suite=large"),
@@ -49,15 +44,15 @@ HEADLINES = [
     ("bf16 convolution, channels last", "cuDNN", "conv_bf16", "layout=channels_last"),
     ("bf16 convolution, channels first", "cuDNN", "conv_bf16", "layout=channels_first"),
     ("tf32 convolution", "cuDNN", "conv_tf32", ""),
-    ("f32 convolution, on an H200", "cuDNN", "conv_f32", ""),
+    ("f32 convolution", "cuDNN", "conv_f32", ""),
     (
-        "attention, forward, on an H200",
+        "attention, forward",
         "cuDNN or FlashAttention-2",
         "attention_bf16",
         "suite=attention,pass=forward",
     ),
-    ("attention, backward, on an H200", "the same", "attention_bf16", "pass=backward"),
-    ("attention, decoding, on an H200", "the same", "attention_bf16", "suite=decode"),
+    ("attention, backward", "the same", "attention_bf16", "pass=backward"),
+    ("attention, decoding", "the same", "attention_bf16", "suite=decode"),
     ("4-bit weights, 1 row", "cuBLASLt in bf16", "gemm_w4a16", "m=1"),
     ("block-scaled fp8", "cuBLASLt", "gemm_e4m3_block", ""),
     ("experts, forward", "`torch._grouped_mm`", "experts_bf16", "pass=forward"),
@@ -205,7 +200,7 @@ def chart() -> str:
     def text(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    title = "The peer's time over ours on Hopper: each shape, and the geometric mean"
+    title = "The peer's time over ours on an H100: each shape, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(16, 26, title, "start")]
     for tick in (tick for tick in (0.5, 0.8, 1, 1.5, 2, 3, 4, 6, 8) if low < tick < high):
         color = "black" if tick == 1 else "#ddd"

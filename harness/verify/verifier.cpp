@@ -20,16 +20,19 @@ std::string Finding::report(const std::string& flags) const {
                             as_flags(problem));
 }
 
+Problem posed_for(const Candidate& candidate, Problem problem) {
+  problem.error_growth = candidate.error_growth;
+  if (candidate.error_growth > 1) {
+    problem.planted = planted_none;
+    if (problem.data >= data_tiny) problem.data = data_bounded;
+  }
+  return problem;
+}
+
 void Verifier::check(const Problem& problem, const std::vector<Candidate>& candidates) {
   std::optional<Trial> trial;
   for (const Candidate& candidate : can_continue_ ? candidates : std::vector<Candidate>()) {
-    // A transform mixes the elements of a tile, so it is held only to values near 1.
-    Problem posed = problem;
-    posed.error_growth = candidate.error_growth;
-    if (candidate.error_growth > 1) {
-      posed.planted = planted_none;
-      if (posed.data >= data_tiny) posed.data = data_bounded;
-    }
+    const Problem posed = posed_for(candidate, problem);
     if (!trial || trial->problem().error_growth != posed.error_growth) {
       trial.emplace(rig_.device, *rig_.oracle, posed);
     }

@@ -12,6 +12,9 @@
 
 namespace warpwright::harness {
 
+// A transform mixes the elements of a tile, so it is held only to values near 1.
+Problem posed_for(const Candidate& candidate, Problem problem);
+
 struct Finding {
   Problem problem;
   Candidate candidate;

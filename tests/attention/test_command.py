@@ -57,6 +57,12 @@ def test_scores_at_the_ends_of_their_range(run, problem):
     assert " 0 failed" in run("verify", "--set", shape).stdout
 
 
+def test_a_row_of_only_minus_inf_is_zero_where_no_key_is_hidden(run):
+    shape = "dtype=bf16,batch=1,heads=2,q_len=144,kv_len=1,head_dim=8,planted=inf,seed=828"
+    options = ("--pass", "forward", "--variant", "attention_hopper_bf16_128x*x64_*", "--all")
+    assert " 0 failed" in run("verify", "--set", shape, *options).stdout
+
+
 def test_bench_times_both_passes(run, tmp_path):
     run("bench", "--set", SMALL, "--csv", tmp_path / "times.csv")
     rows = list(csv.DictReader((tmp_path / "times.csv").open()))

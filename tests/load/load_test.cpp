@@ -6,6 +6,7 @@
 #include "harness/bench/stopwatch.hpp"
 #include "harness/device/status.hpp"
 #include "harness/verify/space.hpp"
+#include "harness/verify/verifier.hpp"
 #include "tests/rig/rig.hpp"
 
 namespace warpwright::harness {
@@ -31,7 +32,8 @@ std::vector<Problem> random_problems(uint32_t seed, size_t count) {
         random_problem(*Space::of(*dice.one_of(operations), {}, on_emulator()), dice);
     // A result that replaces an input differs from one call to the next.
     if (!problem || std::ranges::count(problem->passing, Passing::in_place) > 0) continue;
-    if (!rig().library.candidates(*problem).empty()) problems.push_back(*problem);
+    if (rig().library.candidates(*problem).empty()) continue;
+    problems.push_back(posed_for(rig().library.choose(*problem, true).candidate, *problem));
   }
   return problems;
 }

@@ -186,7 +186,8 @@ class Consumer {
   __device__ void store(const Tile& tile, const Softmax::Totals& totals) {
     const int first = tile.first_query + first_row_, rows = tiles_.band.q_len - first;
     output_ *= totals.inverse;
-    if (tiles_.hides_keys()) is_spoiled_ |= kit::has_non_finite(output_);
+    const bool has_no_weight = totals.inverse[0] == 0 || totals.inverse[1] == 0;
+    if (tiles_.hides_keys() || has_no_weight) is_spoiled_ |= kit::has_non_finite(output_);
     kit::store_rows(problem_.o.at(tile.batch, tile.head, first), problem_.o.row_stride,
                     kit::as_operand<Element>(output_), rows, problem_.scale.head_dim);
     const int half = kit::lane_index() % 4, row = kit::row_of(half);

@@ -1,4 +1,4 @@
-// Keeps the values of hidden keys out of the output.
+// Keeps values out of the output if their keys are hidden, or if their row has only scores of -Inf.
 //
 // The tensor cores multiply a hidden key's value by a weight of 0, which is NaN if that value is
 // Inf or NaN. So a warp that has stored such an output goes over its rows again when it has
