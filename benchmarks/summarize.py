@@ -30,9 +30,9 @@ MARKER = "<!-- benchmarks/summarize.py --readme README.md writes this table. -->
 MODELS_MARKER = "<!-- benchmarks/summarize.py --models docs/models.md writes this table. -->\n\n"
 # The README's rows: the work, its peer, its file, and the cells that select rows from the file.
 HEADLINES = [
-    ("[whole models](docs/models.md), eager", "stock PyTorch", "models", "mode=eager"),
-    ("whole models, in a graph", "stock PyTorch", "models", "mode=graph"),
-    ("whole models, compiled", "stock PyTorch", "models", "mode=compile"),
+    ("[whole models](docs/models.md), in a graph", "stock PyTorch", "models", "mode=graph"),
+    ("language models' prefill and decoding, eager", "stock PyTorch", "models", "mode=eager"),
+    ("training steps, compiled", "stock PyTorch", "models", "mode=compile"),
     ("f32 GEMM", "cuBLASLt", "gemm_f32", ""),
     ("f32 GEMM with `f32_split`, large", "cuBLASLt in f32", "gemm_f32_split", ""),
     ("tf32 GEMM, large", "cuBLASLt", "gemm_tf32", ""),

@@ -138,7 +138,7 @@ def judgement(run_command, *arguments):
 
 @pytest.mark.parametrize(
     ("name", "mean", "worst"),
-    [("f16_fresh", 0.055, 0.65), ("f32_unseen", 0.04, 0.3), ("conv_bf16_fresh", 0.06, 0.4)],
+    [("f16_unseen", 0.05, 0.3), ("f32_unseen", 0.04, 0.3), ("conv_bf16_unseen", 0.05, 0.35)],
 )
 def test_the_shipped_model_on_shapes_that_it_was_not_fitted_to(run_command, name, mean, worst):
     """A guard on the figures of docs/tuning.md. The aim is 4%."""
