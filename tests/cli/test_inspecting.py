@@ -130,9 +130,10 @@ def test_calibrate_teaches_the_model_what_was_measured(explain, run_command, tmp
     assert "no timings" in run_command("calibrate", tmp_path / "model.json", status=2).stderr
 
 
-def judgement(run_command, *arguments):
-    (report,) = json.loads(run_command("calibrate", *arguments, "--json").stdout)["gpus"]
-    assert report["problems"] == 100
+def judgement(run_command, path, *options):
+    (report,) = json.loads(run_command("calibrate", path, *options, "--json").stdout)["gpus"]
+    (gpu,) = json.loads(path.read_text())["gpus"]
+    assert report["problems"] == len(gpu["timings"]) > 50
     return report
 
 
