@@ -4,7 +4,6 @@ from generator.expand import (
     Arguments,
     Expr,
     Knob,
-    Step,
     ceil_div,
     conv,
     define,
@@ -18,7 +17,6 @@ from generator.expand import (
 
 from ...common.divisor import divisor
 from ..shared.axes import Number
-from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
 from .code import Code
@@ -78,18 +76,12 @@ class ChannelsFirst:
         source_at = define("source_at", maximum(4 * self.results, filters_at + filters))
         shared_bytes = define("shared_bytes", source_at + ELEMENT_BYTES * self.sources)
         blocks = self.channel_blocks * self.tiles
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=shared_bytes,
-            arguments={
-                "epilogue": epilogue_arguments(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-                "source_at": u32(source_at),
-                "filters_at": u32(filters_at),
-            },
+        step = self.code.slide(
+            blocks,
+            shared_bytes,
+            layer=self._layer(),
+            source_at=u32(source_at),
+            filters_at=u32(filters_at),
         )
         instructions = self._tile_instructions(shared_bytes) + 3 * filters // THREADS
         resident = resident_blocks(self.code, shared_bytes)
@@ -105,21 +97,16 @@ class ChannelsFirst:
         resident = resident_blocks(self.code, shared_bytes)
         parts, turns = parts_of(self.tiles, self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=shared_bytes,
-            arguments={
-                "partial_sums": partial_sums.members(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-                "parts": u32(parts),
-                "tiles": u32(self.tiles),
-                "gradient_at": u32(gradient_at),
-                "sums_at": u32(sums_at),
-                "sums_pitch": i32(pitch),
-            },
+        step = self.code.correlate(
+            blocks,
+            shared_bytes,
+            partial_sums,
+            layer=self._layer(),
+            parts=u32(parts),
+            tiles=u32(self.tiles),
+            gradient_at=u32(gradient_at),
+            sums_at=u32(sums_at),
+            sums_pitch=i32(pitch),
         )
         moves = 0 if window.is_line else window.steps(self.rows) * (RUN * (window.depth - 1))
         adding = ceil_div(self.planes * window.weights, THREADS) * (

@@ -3,7 +3,6 @@
 from generator.expand import (
     Arguments,
     Expr,
-    Step,
     ceil_div,
     conv,
     define,
@@ -13,13 +12,12 @@ from generator.expand import (
     u32,
 )
 
-from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
 from .bands import Bands
 from .code import Code
 from .cost import cost_of, parts_of, resident_blocks
-from .window import ELEMENT_BYTES, RUN, THREADS, WARPS, Window
+from .window import ELEMENT_BYTES, RUN, WARPS, Window
 
 _VALUE = 3  # A warp's instructions for a value that a step reads or writes.
 
@@ -54,17 +52,7 @@ class ChannelsLast:
         queues = WARPS * self._queue_bytes(window.span, window.down)
         shared_bytes = define("shared_bytes", 128 * (window.weights + results) + queues)
         blocks = self.channel_blocks * ceil_div(self.bands.count, WARPS)
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=shared_bytes,
-            arguments={
-                "epilogue": epilogue_arguments(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-            },
-        )
+        step = self.code.slide(blocks, shared_bytes, layer=self._layer())
         resident = resident_blocks(self.code, shared_bytes)
         cost = cost_of(window, blocks, resident, self.bands.instructions(_VALUE), 1, self._drift())
         return Work([step], cost=cost)
@@ -76,18 +64,13 @@ class ChannelsLast:
         resident = resident_blocks(self.code, WARPS * warp_bytes)
         parts, turns = parts_of(ceil_div(self.bands.count, WARPS), self.channel_blocks, resident)
         partial_sums, blocks = PartialSums(parts), self.channel_blocks * parts
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=WARPS * warp_bytes,
-            arguments={
-                "partial_sums": partial_sums.members(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-                "parts": u32(parts),
-                "warp_bytes": u32(warp_bytes),
-            },
+        step = self.code.correlate(
+            blocks,
+            WARPS * warp_bytes,
+            partial_sums,
+            layer=self._layer(),
+            parts=u32(parts),
+            warp_bytes=u32(warp_bytes),
         )
         moves = window.steps(self.bands.rows) * (RUN * (window.depth - 1))
         instructions = turns * (self.bands.instructions(_VALUE) + moves)

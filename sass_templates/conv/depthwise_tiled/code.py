@@ -1,11 +1,13 @@
 """Which windows share a kernel. Most of the time to compile a small kernel is a fixed cost."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from generator.expand import Arguments, Kernel, conv, i32, u32
+from generator.expand import Arguments, Kernel, Step, Value, conv, i32, u32
 
 from ...common.epilogue import EPILOGUE_CODES
-from .window import Window
+from ..shared.epilogue import epilogue_arguments
+from ..shared.partial_sums import PartialSums
+from .window import THREADS, Window
 
 # Each kernel's windows, as size, down, up and group. They need about as many registers, and with
 # them is the number of blocks that an SM then holds.
@@ -53,6 +55,21 @@ class Code:
             f"conv/depthwise_tiled/{job}_{layout}.cu",
             "sm_80",
             {"WINDOWS": windows, "BLOCKS": self.blocks_per_sm, **EPILOGUE_CODES},
+        )
+
+    def slide(self, blocks: Value, shared_bytes: Value, **own: Any) -> Step:
+        return self._step(blocks, shared_bytes, {"epilogue": epilogue_arguments()}, own)
+
+    def correlate(self, blocks: Value, shared_bytes: Value, sums: PartialSums, **own: Any) -> Step:
+        return self._step(blocks, shared_bytes, {"partial_sums": sums.members()}, own)
+
+    def _step(self, blocks: Value, shared_bytes: Value, output: Arguments, own: Arguments) -> Step:
+        return Step(
+            kernel=self.kernel,
+            grid=[blocks],
+            block=[THREADS],
+            shared_bytes=shared_bytes,
+            arguments={**output, **self.window.operand_arguments(), **own},
         )
 
     def layer_arguments(self) -> Arguments:

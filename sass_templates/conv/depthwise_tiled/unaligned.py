@@ -3,7 +3,6 @@
 from generator.expand import (
     Arguments,
     Expr,
-    Step,
     ceil_div,
     conv,
     define,
@@ -11,7 +10,6 @@ from generator.expand import (
     u32,
 )
 
-from ..shared.epilogue import epilogue_arguments
 from ..shared.partial_sums import PartialSums
 from ..shared.work import Work
 from .bands import Bands
@@ -61,17 +59,7 @@ class Unaligned:
         window = self.window
         shared_bytes = 4 * self.slice_channels * window.weights
         blocks = self.slices * ceil_div(self.bands.count * self.slice_channels, THREADS)
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=shared_bytes,
-            arguments={
-                "epilogue": epilogue_arguments(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-            },
-        )
+        step = self.code.slide(blocks, shared_bytes, layer=self._layer())
         resident = resident_blocks(self.code, shared_bytes)
         batches = define("batches", ceil_div(self.slice_channels * window.weights, _BATCH_WEIGHTS))
         instructions = self.bands.instructions(_VALUE) + batches * _BATCH
@@ -87,18 +75,13 @@ class Unaligned:
         slots = define("slots", parts * THREADS // self.slice_channels)
         turns = ceil_div(self.bands.count, slots)
         partial_sums, blocks = PartialSums(parts), self.slices * parts
-        step = Step(
-            kernel=self.code.kernel,
-            grid=[blocks],
-            block=[THREADS],
-            shared_bytes=shared_bytes,
-            arguments={
-                "partial_sums": partial_sums.members(),
-                **window.operand_arguments(),
-                "layer": self._layer(),
-                "slots": u32(slots),
-                "taps": u32(window.weights),
-            },
+        step = self.code.correlate(
+            blocks,
+            shared_bytes,
+            partial_sums,
+            layer=self._layer(),
+            slots=u32(slots),
+            taps=u32(window.weights),
         )
         moves = window.steps(self.bands.rows) * (RUN * (window.depth - 1))
         instructions = turns * (self.bands.instructions(_VALUE) + moves)
